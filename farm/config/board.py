@@ -1,0 +1,94 @@
+"""A board, and the board type that supplies its defaults."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
+
+from farm.config.fields import AnyCase, Environment, Many, Seconds, Section, Size, Text
+from farm.config.links import AdbLink, LabgridLink, Power, SerialLink, SshLink
+
+Backend = Annotated[Literal["cpu", "npu"], AnyCase]
+TransportName = Annotated[Literal["local", "ssh", "adb", "serial"], AnyCase]
+
+
+class Sensors(Section):
+    """Shell globs of the files read before and after each case. What a board lacks is recorded as null."""
+
+    temperature: str = "/sys/class/thermal/thermal_zone*/temp"
+    cpufreq: str = "/sys/devices/system/cpu/cpufreq/policy*"
+    cooling: str = "/sys/class/thermal/cooling_device*"
+    npu_clock: str | None = None
+
+
+class Probes(Section):
+    """Shell commands that print one fact about the board."""
+
+    unit_id: str | None = None
+    driver: str | None = None
+    health: str | None = None
+
+
+class Limits(Section):
+    cache_size: Size = 2 * 1024**3
+    model_size: Size | None = None
+    max_temperature: float | None = None
+
+
+class Traits(Section):
+    """What a board type sets, and any one board may override."""
+
+    runtime: Annotated[str, AnyCase] | None = None
+    backend: Backend = "cpu"
+    workdir: str = "/tmp/npu-farm"
+    tools: dict[str, Many[str]] = Field(default_factory=dict)
+    env: Environment = Field(default_factory=dict)
+    npu_device: str | None = None
+    sensors: Sensors = Sensors()
+    probes: Probes = Probes()
+    limits: Limits = Limits()
+    reboot: str = "reboot"
+    boot_timeout: Seconds = 120
+    regression: Annotated[Literal["fail", "warn", "off"], AnyCase] = "fail"
+    shell: bool = True
+    chip: Annotated[str, AnyCase] | None = None
+
+
+class BoardType(Traits):
+    title: Text | None = None
+    aliases: Many[Text] = ()
+    extends: Text | None = None
+
+
+class Board(Traits):
+    type: Text
+    ssh: SshLink | None = None
+    adb: AdbLink | None = None
+    serial: SerialLink | None = None
+    labgrid: LabgridLink | None = None
+    transport: TransportName | None = None
+    power: Power | None = None
+    tags: Many[Text] = ()
+    enabled: bool = True
+    # Set by the loader, not by the file.
+    name: SkipJsonSchema[str] = ""
+    folder: SkipJsonSchema[Path] = Path()
+
+    @property
+    def link(self) -> TransportName | None:
+        """The transport that runs commands; None until labgrid supplies an address."""
+        if self.transport:
+            return self.transport
+        if self.ssh:
+            return "ssh"
+        if self.adb:
+            return "adb"
+        if self.serial:
+            return "serial"
+        return "local" if self.type == "host" else None
+
+    @property
+    def known_hosts(self) -> Path:
+        """The workspace's own record of host keys."""
+        return self.folder / ".farm" / "known_hosts"

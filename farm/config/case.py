@@ -1,0 +1,21 @@
+"""A case: one benchmark on one board with one backend."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from farm.config.board import Board
+from farm.config.suite import Target
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    benchmark: str
+    board: Board
+    backend: Literal["cpu", "npu"]
+    runtime: str
+    settings: Target
+    inputs: tuple[Path, ...]
+    suite: Path
+    line: int

@@ -1,0 +1,131 @@
+"""Field types that accept values as people write them.
+
+Every YAML scalar arrives as its source text, so `0123456701` stays an identifier and `"10"` is a number.
+"""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    ValidationInfo,
+    WithJsonSchema,
+)
+
+T = TypeVar("T")
+
+_SECONDS = {"ms": 0.001, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_BYTES = {"": 1, "b": 1} | {
+    prefix + suffix: 1024**power for power, prefix in enumerate("kmgt", 1) for suffix in ("", "b", "ib")
+}
+_QUANTITY = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-zµ]*)\s*")
+
+
+class Section(BaseModel):
+    """A map in a file. Unknown keys are errors."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        defer_build=True,
+        hide_input_in_errors=True,
+        protected_namespaces=(),
+    )
+
+
+def _quantity(value: object, units: dict[str, Any], example: str) -> float:
+    text = str(value).lower()
+    parts = [_QUANTITY.fullmatch(part) for part in re.split(r"(?<=[a-df-z])\s*(?=\d)", text)]
+    if not all(part and part[2] in units for part in parts):
+        raise ValueError(f"'{value}' is not {example}")
+    return float(sum(float(part[1]) * units[part[2]] for part in parts if part))
+
+
+def parse_seconds(value: object) -> float:
+    return _quantity(value, _SECONDS, "a time; write seconds, or such as 30s, 2m or 1h30m")
+
+
+def _milliseconds(value: object) -> float:
+    units = {"": 1, "ms": 1, "us": 0.001, "µs": 0.001, "s": 1000}
+    return _quantity(value, units, "a latency; write milliseconds, such as 0.8 or 4ms")
+
+
+def _size(value: object) -> int:
+    return round(_quantity(value, _BYTES, "a size; write bytes, or such as 640KB or 2GB"))
+
+
+def _fraction(value: object) -> object:
+    if isinstance(value, str) and value.endswith("%"):
+        return _quantity(value[:-1], {"": 1}, "a percentage") / 100
+    return value
+
+
+def _integer(value: object) -> object:
+    return int(value, 16) if isinstance(value, str) and re.fullmatch(r"0[xX][0-9a-fA-F_]+", value) else value
+
+
+def _local_path(path: Path, info: ValidationInfo) -> Path:
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a NUL character")
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    # abspath, unlike resolve, keeps a symlink's own name, which is the name it gets on the board.
+    written, with_slashes = (
+        Path(os.path.abspath(folder / os.path.expanduser(text)))  # noqa: PTH100, PTH111
+        for text in (str(path), str(path).replace("\\", "/"))
+    )
+    return written if os.path.lexists(written) or not os.path.lexists(with_slashes) else with_slashes
+
+
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"not a valid regular expression: {error}; escape literal brackets") from None
+    return text
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("must be the name of an environment variable: letters, digits and _")
+    return name
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+class _OneOrMany:
+    """Tells editors that a single value may stand where the list goes."""
+
+    @staticmethod
+    def __get_pydantic_json_schema__(schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        many = handler(schema)
+        return {"anyOf": [many, many.get("items", {})]}
+
+
+def _number_or_text(example: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": ["number", "string"], "examples": [example]})
+
+
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+Many = Annotated[tuple[T, ...], BeforeValidator(_as_list), _OneOrMany]
+Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
+Seconds = Annotated[float, Field(gt=0, le=30 * 86400), BeforeValidator(parse_seconds), _number_or_text("30s")]
+Milliseconds = Annotated[float, Field(gt=0), BeforeValidator(_milliseconds), _number_or_text("4ms")]
+Size = Annotated[int, Field(gt=0), BeforeValidator(_size), _number_or_text("512MB")]
+Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_fraction), _number_or_text("75%")]
+Address = Annotated[int, Field(ge=0), BeforeValidator(_integer), _number_or_text("0x500000")]
+Port = Annotated[int, Field(ge=1, le=65535)]
+LocalPath = Annotated[Path, AfterValidator(_local_path)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
+VariableName = Annotated[str, AfterValidator(_variable_name)]
+Environment = dict[VariableName, Text]

@@ -1,0 +1,151 @@
+"""How a board is reached: the `ssh`, `adb`, `serial`, `power` and `labgrid` keys of an inventory."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, GetJsonSchemaHandler, SecretStr, ValidationInfo, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from farm.config.fields import AnyCase, LocalPath, Port, Seconds, Section, Text, VariableName
+
+_SSH_ADDRESS = re.compile(
+    r"(?:ssh://)?(?:(?P<user>[^\s:]+)@)?(?:\[(?P<ipv6>[^\]]+)\]|(?P<host>[^\s:@]+))(?::(?P<port>\d+))?"
+)
+
+
+def _word(text: str) -> str:
+    # A leading dash would be read as an option by ssh or labgrid-client.
+    if not re.fullmatch(r"[^\s\x00-\x1f-][^\s\x00-\x1f]*", text):
+        raise ValueError("must be one word that does not start with '-'")
+    return text
+
+
+def _host_and_port(text: str) -> str:
+    if not re.fullmatch(r"[^\s-]\S*:\d{1,5}", text):
+        raise ValueError("must be HOST:PORT")
+    return text
+
+
+Word = Annotated[Text, AfterValidator(_word)]
+HostAndPort = Annotated[str, AfterValidator(_host_and_port)]
+
+
+class ShortForm(Section):
+    """A section that may also be written as one value."""
+
+    @classmethod
+    def _expand(cls, text: str) -> dict[str, Any]:
+        raise NotImplementedError
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_text(cls, value: object) -> object:
+        return cls._expand(value.strip()) if isinstance(value, str) else value
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [handler(schema), {"type": ["string", "number"]}]}
+
+
+class SshLink(ShortForm):
+    """`user` and `port` stay None when not written, so that `~/.ssh/config` can supply them."""
+
+    host: Word
+    port: Port | None = None
+    user: Word | None = None
+    key: LocalPath | None = None
+    password_env: VariableName | None = None
+    legacy: bool = False
+    host_key: Annotated[Literal["accept-new", "strict", "ignore"], AnyCase] = "accept-new"
+    jump: "SshLink | None" = None
+    connect_timeout: Seconds = 10
+    # Filled in from labgrid. An inventory cannot set it: files name a variable instead.
+    password: SkipJsonSchema[SecretStr | None] = Field(default=None, exclude=True)
+
+    @classmethod
+    def _expand(cls, text: str) -> dict[str, Any]:
+        match = _SSH_ADDRESS.fullmatch(text)
+        if not match:
+            raise ValueError("write user@host, user@host:port or an alias; a password goes in password_env")
+        return {"host": match["host"] or match["ipv6"], "user": match["user"], "port": match["port"]}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_host(cls, value: object) -> object:
+        """Accept `host: root@board:22` in the long form too."""
+        host = value.get("host") if isinstance(value, dict) else None
+        if isinstance(value, dict) and isinstance(host, str) and ("@" in host or host.count(":") == 1):
+            return cls._expand(host) | {key: item for key, item in value.items() if key != "host"}
+        return value
+
+
+class AdbLink(ShortForm):
+    """`serial` is a USB serial number, or `host:port` for a daemon on the network."""
+
+    serial: Text | None = None
+    usb: Text | None = None
+    server: HostAndPort | None = None
+    connect_timeout: Seconds = 10
+
+    @classmethod
+    def _expand(cls, text: str) -> dict[str, Any]:
+        return {"serial": text}
+
+    @model_validator(mode="after")
+    def _names_a_device(self) -> Self:
+        if not (self.serial or self.usb):
+            raise ValueError("give serial or usb, as `adb devices -l` prints them")
+        return self
+
+
+class SerialLink(ShortForm):
+    """`dtr` and `rts` are the levels held while the port is open; None leaves the driver's default."""
+
+    port: str
+    baud: Annotated[int, Field(gt=0)] = 115200
+    user: Text | None = None
+    password_env: VariableName | None = None
+    dtr: bool | None = None
+    rts: bool | None = None
+    connect_timeout: Seconds = 15
+
+    @classmethod
+    def _expand(cls, text: str) -> dict[str, Any]:
+        return {"port": text}
+
+    @model_validator(mode="after")
+    def _anchor_port(self, info: ValidationInfo) -> Self:
+        if "://" not in self.port and info.context and not self.port.startswith("/"):
+            object.__setattr__(self, "port", str(info.context["folder"] / self.port))
+        return self
+
+
+class Power(ShortForm):
+    """Shell commands, run on the host in the inventory's folder."""
+
+    cycle: str | None = None
+    off: str | None = None
+    on: str | None = None
+
+    @classmethod
+    def _expand(cls, text: str) -> dict[str, Any]:
+        return {"cycle": text}
+
+    @model_validator(mode="after")
+    def _can_cycle(self) -> Self:
+        if not (self.cycle or (self.off and self.on)):
+            raise ValueError("give cycle, or both off and on")
+        return self
+
+
+class LabgridLink(Section):
+    coordinator: HostAndPort
+    place: Word | None = None
+    tags: dict[Word, Word] = Field(default_factory=dict)
+    client: str | None = None
+
+    @model_validator(mode="after")
+    def _names_a_place(self) -> Self:
+        if bool(self.place) == bool(self.tags):
+            raise ValueError("give either place or tags")
+        return self

@@ -1,0 +1,25 @@
+"""What a model file says about itself. A field that the format does not hold is None."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """A dimension of None is dynamic. Quantisation is real = (raw - zero_point) * scale."""
+
+    name: str
+    shape: tuple[int | None, ...] | None = None
+    dtype: str | None = None  # as numpy names it
+    scale: float | None = None
+    zero_point: int | None = None
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    format: str  # axmodel, aipu, thinker, paddle, tflite or onnx
+    compiler: str | None = None
+    target: str | None = None
+    precision: str | None = None  # of the weights: int8, uint8, fp16, fp32
+    inputs: tuple[TensorInfo, ...] = ()
+    outputs: tuple[TensorInfo, ...] = ()
+    facts: dict[str, str | int | float | bool] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""The stored runs, and the statistics on them."""

@@ -1,0 +1,12 @@
+"""One module a tool: which files and command it needs, and what its output means.
+
+The names below are the interface for runtimes in other packages; see docs/extending.md.
+"""
+
+from farm.errors import CaseFailure
+from farm.results import Latency, Prediction
+from farm.runtimes.base import Answer, Reading, Runtime
+from farm.runtimes.job import Job
+from farm.tensors.raw import Tensor
+
+__all__ = ["Answer", "CaseFailure", "Job", "Latency", "Prediction", "Reading", "Runtime", "Tensor"]

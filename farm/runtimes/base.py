@@ -1,0 +1,90 @@
+"""What a runtime is given, and what it hands back."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar
+
+from pydantic import BaseModel
+
+from farm.config.case import Case
+from farm.config.fields import Section
+from farm.results import Fact, Latency, Placement, Prediction
+from farm.tensors.raw import Tensor
+from farm.text import strip_ansi
+
+if TYPE_CHECKING:
+    from farm.runtimes.job import Job
+
+# A kernel line can land in the middle of a tool's line; taking its newline too joins the halves.
+_KERNEL_LINE = re.compile(r"(?:<\d>)?\[ {0,8}\d{1,9}\.\d{6}\][^\n]*(?:\n|\Z)")
+
+
+@dataclass
+class Answer:
+    """The result for one input: raw outputs where the tool gives them, else its own top-k.
+
+    Indices are as the tool printed them; the runner applies `label_offset` and the labels.
+    """
+
+    outputs: list[Tensor] = field(default_factory=list)
+    topk: list[Prediction] = field(default_factory=list)
+
+
+@dataclass
+class Reading:
+    """What a tool reported. What it did not print stays None.
+
+    Give `samples_ms` (warm-up left out) or else `latency`, the tool's own summary.
+    """
+
+    failure: str | None = None
+    samples_ms: list[float] = field(default_factory=list)
+    latency: Latency | None = None
+    answers: list[Answer] = field(default_factory=list)  # one for each of the job's inputs, or none
+    placement: Placement = "unknown"
+    warmup_done: int | None = None
+    resolution_ms: float | None = None
+    load_ms: float | None = None
+    first_inference_ms: float | None = None
+    threads: int | None = None  # set when the tool cannot use the number asked for
+    versions: dict[str, str] = field(default_factory=dict)
+    facts: dict[str, Fact] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def summary(self) -> Latency | None:
+        return Latency.of(self.samples_ms) if self.samples_ms else self.latency
+
+
+class Runtime(ABC):
+    """Drives one tool. An instance serves one case at a time.
+
+    Keep heavy imports out of the module's top level: `farm check` loads it.
+    """
+
+    backends: ClassVar[tuple[str, ...]] = ("cpu", "npu")
+    formats: ClassVar[tuple[str, ...]] = ()  # model formats that the tool loads; empty for any
+    needs_model: ClassVar[bool] = True
+    needs_shell: ClassVar[bool] = True
+    simulator: ClassVar[bool] = False
+    Options: ClassVar[type[BaseModel]] = Section  # the keys allowed under a target's `options`
+
+    def check(self, case: Case) -> Iterator[tuple[str, str]]:
+        """Yield (key, message) for each setting that this tool cannot honour. Touches no board."""
+        return iter(())
+
+    @abstractmethod
+    def run(self, job: "Job") -> Reading:
+        """Deploy, run and read one measurement in a fresh process."""
+
+    def parse(self, log: str) -> Reading:
+        """Read a saved log, for `farm parse`."""
+        return Reading(failure="this runtime has no log format of its own")
+
+
+def clean_log(log: str) -> str:
+    """A log without colours, carriage returns or kernel lines."""
+    text = re.sub(r"\r*\n|\r", "\n", strip_ansi(log).replace("\0", ""))
+    return _KERNEL_LINE.sub("", text)

@@ -1,0 +1,196 @@
+"""A runtime's one way to reach the board: files in, commands, files out. Everything is logged."""
+
+import re
+import shlex
+import signal
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from farm.config.case import Case
+from farm.config.suite import Preprocess
+from farm.errors import CaseFailure, CommandTimeout, DiskFull, LabError
+from farm.formats.info import ModelInfo
+from farm.results import Attempt
+from farm.tensors.raw import Tensor
+from farm.text import printable
+
+if TYPE_CHECKING:
+    from farm.transports.console import Console
+    from farm.transports.shell import Shell
+
+_LIBRARY = re.compile(r".+\.so(\.\d+)*")
+
+
+class Bench(Protocol):
+    """The leased board that a job runs on."""
+
+    # What was learnt about the board since it last connected, such as where a tool is.
+    learnt: dict[str, Any]
+
+    @property
+    def shell(self) -> "Shell": ...
+
+    def deploy(self, slot: str, files: Mapping[str, Path | bytes]) -> str:
+        """Make a cache folder hold exactly these files, and return its path."""
+
+    def scratch(self) -> str:
+        """The path of a folder that does not exist yet, and is removed after the case."""
+
+    def console(self) -> "Console":
+        """The board's serial port, opened on first use."""
+
+    def release_console(self) -> None:
+        """Close the serial port, so that a flashing tool can have it."""
+
+
+@dataclass
+class Job:
+    """One measurement of one case.
+
+    When `timed` is false only the answers are wanted, and `warmup` and `repeat` are 0 and 1.
+    """
+
+    case: Case
+    bench: Bench
+    model: Path | None
+    info: ModelInfo | None
+    inputs: Sequence[Path]
+    options: Any
+    warmup: int
+    repeat: int
+    slot: str
+    log: Callable[[str], None]
+    timed: bool = True
+    folder: str = ""
+    retries: list[Attempt] = field(default_factory=list)
+    _output_folder: str = ""
+    _folder_made: bool = False
+
+    def tensor(self, source: Path, **defaults: Any) -> Tensor:
+        """The input tensor for a photo, `.npy` or raw file, refused if the model needs another size.
+
+        `defaults` are `preprocess` values that apply where neither the suite nor the model file gives one.
+        """
+        from farm.tensors.preprocess import input_tensor
+
+        return input_tensor(source, self.preprocess(**defaults), self.info.inputs if self.info else ())
+
+    def photo(self, source: Path, kind: str = "BMP", **defaults: Any) -> bytes:
+        """A photo resized and cropped to the model's size, as a 24-bit file for tools that load images."""
+        from farm.tensors.preprocess import input_photo
+
+        return input_photo(source, self.preprocess(**defaults), kind)
+
+    def preprocess(self, **defaults: Any) -> Preprocess:
+        """The suite's `preprocess`, completed from the model file and then from `defaults`."""
+        from farm.tensors.preprocess import complete
+
+        first_input = self.info.inputs[0] if self.info and self.info.inputs else None
+        return complete(self.case.settings.preprocess, first_input, defaults)
+
+    def deploy(self, files: Mapping[str, Path | bytes]) -> None:
+        """Put these files, and the target's `files`, in the folder where commands then run."""
+        extra = {path.name: path for path in self.case.settings.files}
+        self.folder = self.bench.deploy(self.slot, extra | dict(files))
+
+    @property
+    def output_folder(self) -> str:
+        """An empty folder for this job's outputs, so that an old result is never read as new."""
+        self._output_folder = self._output_folder or self.bench.scratch()
+        return self._output_folder
+
+    def tool(self, *defaults: str, name: str | None = None) -> str:
+        """The program to run, quoted for the shell. Call it after `deploy`: it may be a pushed file.
+
+        It is the target's `tool`, else the board's `tools` entry, else the first of `defaults`
+        (names or globs) that exists. `name` asks for a second tool, which `tool` does not override.
+        """
+        key = name or self.case.runtime
+        own = self.case.settings.tool if name is None else None
+        candidates = (own,) if own else self.case.board.tools.get(key, defaults)
+        memo = f"tool {self.folder} {candidates}"
+        if memo not in self.bench.learnt:
+            self.bench.learnt[memo] = self._find(key, candidates)
+        return shlex.quote(self.bench.learnt[memo])
+
+    def _find(self, key: str, candidates: Sequence[str]) -> str:
+        words = " ".join(shell_glob(candidate) for candidate in candidates)
+        search = (
+            f'for t in {words}; do case $t in /*) ;; *) [ -f "./$t" ] && t=./${{t#./}};; esac; '
+            'command -v "$t" >/dev/null 2>&1 && echo "$t"; done'
+        )
+        found = self.bench.shell.run(search, cwd=self.folder or None, env=self._environment({}))
+        if paths := found.stdout.decode(errors="replace").splitlines():
+            return paths[0]
+        raise LabError(
+            f"{key} is not on {self.case.board.name} (looked for {', '.join(candidates)}); "
+            "install it, push it with files:, or give its path with tool:"
+        )
+
+    def run(
+        self, command: str, *, env: Mapping[str, str] | None = None, launches: int = 1
+    ) -> subprocess.CompletedProcess[str]:
+        """Run a shell command in the deployed folder. `launches` is how many times it starts the tool."""
+        self.log(f"$ {command}\n")
+        if self._output_folder and not self._folder_made:
+            command = f"mkdir -p {shlex.quote(self._output_folder)} || exit\n{command}"
+            self._folder_made = True
+        try:
+            done = self.bench.shell.run(
+                command,
+                timeout=self.case.settings.timeout * launches,
+                cwd=self.folder or None,
+                env=self._environment(env or {}),
+            )
+        except CommandTimeout as timeout:
+            self.log((timeout.stdout + timeout.stderr).decode(errors="replace"))
+            raise
+        stdout, stderr = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
+        self.log(stdout + stderr + (f"[exit status {done.exit_code}]\n" if done.exit_code else ""))
+        if done.exit_code and "No space left on device" in stdout + stderr:
+            raise DiskFull(f"the disk of {self.case.board.name} is full; free some, or move its workdir")
+        return subprocess.CompletedProcess(command, done.exit_code, stdout, stderr)
+
+    def outputs(self) -> dict[str, bytes]:
+        """Every file in the output folder, by its path within it."""
+        from farm.transports.transfer import read_folder
+
+        return read_folder(self.bench.shell, self.output_folder)
+
+    def _environment(self, defaults: Mapping[str, str]) -> dict[str, str]:
+        env = {**defaults, **self.case.board.env, **self.case.settings.env}
+        libraries = [f"{self.folder}/{name}".rstrip("/") for name in self._library_folders()]
+        if libraries and self.folder:
+            inherited = env.get("LD_LIBRARY_PATH", self.bench.learnt.get("LD_LIBRARY_PATH", ""))
+            env["LD_LIBRARY_PATH"] = ":".join(filter(None, [*libraries, inherited]))
+        return env
+
+    def _library_folders(self) -> list[str]:
+        """Pushed folders, those within them that hold libraries, and "" for a library pushed alone."""
+        folders: list[str] = []
+        for path in self.case.settings.files:
+            if path.is_dir():
+                inner = sorted(file.parent for file in path.rglob("*.so*") if _LIBRARY.fullmatch(file.name))
+                folders += [str(folder.relative_to(path.parent)) for folder in (path, *inner)]
+            elif _LIBRARY.fullmatch(path.name):
+                folders.append("")
+        return list(dict.fromkeys(folders))
+
+
+def shell_glob(pattern: str) -> str:
+    """Quote a path for the shell, leaving `*` and `?` to match."""
+    return "".join(part if part in "*?" else shlex.quote(part) for part in re.split(r"([*?])", pattern))
+
+
+def require_success(done: subprocess.CompletedProcess[str], tool: str) -> None:
+    """Fail the case when a tool exited with an error or crashed, quoting its last words."""
+    if not done.returncode:
+        return
+    signals = {128 + number.value: number.name for number in signal.Signals}
+    crash = signals.get(done.returncode if done.returncode > 0 else 128 - done.returncode)
+    how = f"crashed with {crash}" if crash else f"exited with status {done.returncode}"
+    lines = printable(done.stderr.strip() or done.stdout.strip()).splitlines()
+    raise CaseFailure(f"{tool} {how}" + (f": {lines[-1].strip()[:300]}" if lines else ""))

@@ -1,0 +1,54 @@
+"""Finds a runtime by name, importing only that one."""
+
+from functools import cache
+from importlib import import_module
+
+from farm.errors import UsageError
+from farm.runtimes.base import Runtime
+from farm.text import did_you_mean
+
+ENTRY_POINT_GROUP = "farm.runtimes"
+
+_BUILT_IN = {
+    "onnxruntime": "python:OnnxRuntime",
+    "litert": "python:LiteRT",
+    "command": "command:Command",
+    "benchmark_model": "benchmark_model:BenchmarkModel",
+    "label_image": "label_image:LabelImage",
+    "paddle_demo": "paddle_demo:PaddleDemo",
+    "paddle_benchmark": "paddle_benchmark:PaddleBenchmark",
+    "ax_run_model": "ax_run_model:AxRunModel",
+    "ax_sample": "ax_sample:AxSample",
+    "zhouyi": "zhouyi:Zhouyi",
+    "console": "console:ConsoleFirmware",
+    "mlperf_tiny": "mlperf_tiny:MlperfTiny",
+    "pulsar2_sim": "pulsar2_sim:Pulsar2Sim",
+    "aipu_sim": "aipu_sim:AipuSim",
+    "thinker_sim": "thinker_sim:ThinkerSim",
+}
+
+
+@cache
+def find_runtime(name: str) -> type[Runtime]:
+    name = name.lower()
+    if name in _BUILT_IN:
+        module, class_name = _BUILT_IN[name].split(":")
+        built_in: type[Runtime] = getattr(import_module(f"farm.runtimes.{module}"), class_name)
+        return built_in
+    return _find_installed(name)
+
+
+def _find_installed(name: str) -> type[Runtime]:
+    from importlib.metadata import entry_points
+
+    installed = {entry.name.lower(): entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
+    if name not in installed:
+        raise UsageError(f"unknown runtime '{name}'; {did_you_mean(name, [*_BUILT_IN, *installed])}")
+    source = installed[name].value
+    try:
+        loaded = installed[name].load()
+    except Exception as error:
+        raise UsageError(f"runtime '{name}' ({source}) does not load: {error}; reinstall it") from error
+    if not (isinstance(loaded, type) and issubclass(loaded, Runtime)):
+        raise UsageError(f"runtime '{name}' ({source}) must be a subclass of farm.runtimes.Runtime")
+    return loaded

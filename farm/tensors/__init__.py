@@ -1,0 +1,1 @@
+"""Photo to input tensor, and output tensor to top-k and agreement."""

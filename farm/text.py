@@ -1,0 +1,106 @@
+"""Text from users and boards: decoding it, and making it harmless to show."""
+
+import codecs
+import difflib
+import hashlib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from farm.errors import UsageError
+
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78M])")
+# What XML forbids, and what a terminal would obey.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_GBK_PAIR = re.compile(rb"[\xa1-\xf7][\xa1-\xfe]")
+
+
+def decode(data: bytes) -> str:
+    """Decode a file as editors save it: UTF-8, UTF-16, GBK or Windows-1252, with any line ends."""
+    text = data.decode(_encoding(data), errors="replace")
+    return re.sub(r"\r*\n|\r", "\n", text.replace("\ufeff", ""))
+
+
+def _encoding(data: bytes) -> str:
+    for bom, encoding in _BOMS:
+        if data.startswith(bom):
+            return encoding
+    head = data[:400]
+    for zeros, others, encoding in ((1, 0, "utf-16-le"), (0, 1, "utf-16-be")):
+        if head[zeros::2].count(0) > len(head) / 5 > 4 * head[others::2].count(0):
+            return encoding
+    if _decodes(data, "utf-8"):
+        return "utf-8"
+    # Western text with a lone accent is often valid GBK too, so ask for a common Chinese character.
+    if _GBK_PAIR.search(data) and _decodes(data, "gb18030"):
+        return "gb18030"
+    damaged_utf8 = re.search("[^\x00-\x7f\ufffd]", data.decode(errors="replace"))
+    return "utf-8" if damaged_utf8 else "cp1252"
+
+
+def _decodes(data: bytes, encoding: str) -> bool:
+    try:
+        data.decode(encoding)
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """Read a file that a user supplied, refusing one past `max_bytes`."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except OSError as error:
+        raise UsageError(f"{shown(path)}: cannot be read: {error.strerror}") from None
+    if len(data) > max_bytes:
+        raise UsageError(f"{shown(path)}: larger than the limit of {size_text(max_bytes)}; split the file")
+    return decode(data)
+
+
+def strip_ansi(text: str) -> str:
+    return _ANSI.sub("", text)
+
+
+def printable(text: str) -> str:
+    """Drop colour codes and spell out other control characters, for terminals, HTML, XML and CSV."""
+    text = re.sub(r"\r+\n", "\n", strip_ansi(text))
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def file_name(text: str) -> str:
+    """A short name that is safe on any file system and differs for different texts."""
+    stem = re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[:48]
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:8]
+    return f"{stem}-{digest}" if stem else digest
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """The nearest choice as a question, or else the choices themselves."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if near := difflib.get_close_matches(word.casefold(), by_folded, n=1):
+        return f"did you mean '{by_folded[near[0]]}'?"
+    names = sorted(by_folded.values())
+    if not names:
+        return "there are none to choose from"
+    return "choose from " + ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
+
+
+def shown(path: Path) -> str:
+    """A path as the user would type it: relative where it lies under the current folder."""
+    absolute = path.absolute()
+    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else path)
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if size < 1024:
+            return f"{size:.4g} {unit}"
+        size /= 1024
+    return f"{size:.4g} GiB"
