@@ -45,6 +45,9 @@ class Bench(Protocol):
     def release_console(self) -> None:
         """Close the serial port, so that a flashing tool can have it."""
 
+    def raise_if_cancelled(self) -> None:
+        """Called in loops that wait on something other than the shell."""
+
 
 @dataclass
 class Job:

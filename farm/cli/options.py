@@ -1,0 +1,52 @@
+"""Arguments and options that several commands share."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from farm.errors import UsageError
+
+DEVICES = Path("devices")
+REPORTS = Path("reports")
+
+Suites = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="[SUITE]...", help="Suite files or folders. Default: all of suites/."),
+]
+Devices = Annotated[Path, typer.Option("--devices", metavar="PATH", help="Inventory file or folder.")]
+Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Folder of stored runs.")]
+Json = Annotated[
+    str | None, typer.Option("--json", metavar="FILE", help="Write the result as JSON; - for stdout.")
+]
+Wait = Annotated[
+    str, typer.Option("--wait", metavar="TIME", help="How long to wait for a busy board, such as 30s or 10m.")
+]
+Verify = Annotated[bool, typer.Option("--verify", help="Hash the files already on the board afresh.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show each remote command.")]
+
+
+def write_json(target: str | None, data: Any) -> None:
+    """Write `data` where `--json` asked, if it did."""
+    if target is None:
+        return
+    text = json.dumps(data, indent=1, default=str) + "\n"
+    if target == "-":
+        sys.stdout.write(text)
+        return
+    try:
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        Path(target).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"--json {target}: cannot be written: {error.strerror}") from None
+
+
+def seconds(option: str, text: str) -> float:
+    from farm.config.fields import parse_seconds
+
+    try:
+        return parse_seconds(text)
+    except ValueError as error:
+        raise UsageError(f"{option}: {error}") from None

@@ -1,0 +1,163 @@
+"""Reads a suite file and expands its benchmarks into cases."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from farm.config.case import Case
+from farm.config.document import List, Map, read_document
+from farm.config.inventory import Inventory
+from farm.config.suite import EVERY_INPUT, AcceptanceLimits, Settings, Target
+from farm.config.validate import Entry, Keys
+from farm.errors import Problem, UsageError
+from farm.text import did_you_mean, shown
+
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
+INPUT_SUFFIXES = (*PHOTO_SUFFIXES, ".npy", ".bin", ".raw")
+
+
+@dataclass
+class Suite:
+    path: Path
+    cases: list[Case] = field(default_factory=list)
+    acceptance: AcceptanceLimits | None = None
+
+
+@dataclass(frozen=True)
+class SuiteReader:
+    """The two checks belong to later stages: one sees every target, the other every sound case."""
+
+    inventory: Inventory
+    problems: list[Problem]
+    check_target: Callable[[Target, Entry], None]
+    check_case: Callable[[Case, Entry], None]
+
+    def read(self, path: Path) -> Suite:
+        suite = Suite(path.absolute())
+        document = read_document(path, self.problems)
+        if document is None:
+            return suite
+        file = Entry(document, (shown(path), 1), "", suite.path.parent, self.problems)
+        file.allow_only("benchmarks", "acceptance")
+        if "acceptance" in document and (limits := file.child("acceptance")):
+            suite.acceptance = limits.validate(AcceptanceLimits)
+        for name, benchmark in file.children("benchmarks"):
+            for target in _targets(benchmark) if benchmark else ():
+                suite.cases += self._expand(suite.path, name, target)
+        return suite
+
+    def _expand(self, path: Path, benchmark: str, entry: Entry) -> list[Case]:
+        known = len(self.problems)
+        target = entry.validate(Target)
+        if target is None:
+            return []
+        self.check_target(target, entry)
+        boards = {}
+        for position, word in enumerate(target.board):
+            try:
+                boards |= {board.name: board for board in self.inventory.matching(word)}
+            except UsageError as error:
+                entry.report(["board", position], str(error))
+        if not boards:
+            return []
+        inputs = _check_files(target, entry) if target.skip is None else ()
+        suffix = f"-{target.name}" if target.name else ""
+        cases = [
+            Case(
+                id=f"{benchmark}[{board.name}-{backend}{suffix}]",
+                benchmark=benchmark,
+                board=board,
+                backend=backend,
+                runtime=target.runtime or ("command" if target.command else board.runtime or ""),
+                settings=target,
+                inputs=inputs,
+                suite=path,
+                line=entry.place[1],
+            )
+            for board in boards.values()
+            for backend in target.backend or (board.backend,)
+        ]
+        if len(self.problems) == known and target.skip is None:
+            for case in cases:
+                self.check_case(case, entry)
+        return cases
+
+
+def _targets(benchmark: Entry) -> Iterator[Entry]:
+    """Each target, merged over its benchmark's keys."""
+    shared = benchmark.data.without("targets")
+    written = benchmark.data.get("targets")
+    if not written or isinstance(written, str):
+        near = [key for key in shared if "'targets'" in did_you_mean(key, ["targets"]).split("choose")[0]]
+        if near:
+            benchmark.report(near[:1], "unknown key; did you mean 'targets'?")
+        else:
+            benchmark.report(["targets"], "is required; list boards, as in `targets: [{board: host}]`")
+        replace(benchmark, data=shared.without(*near)).validate(Settings)
+        return
+    places = written.places if isinstance(written, List) else [benchmark.data.places["targets"]]
+    for position, item in enumerate(written if isinstance(written, List) else [written]):
+        if isinstance(item, str):
+            word, item = item, Map()
+            item.put("board", word, places[position])
+        if not isinstance(item, Map):
+            benchmark.report(["targets", position], "must be a map, such as `{board: host, model: m.onnx}`")
+            continue
+        # A target's own model replaces the benchmark's build, and the other way round.
+        base = shared.without("model", "build") if item.keys() & {"model", "build"} == {"model"} else shared
+        base = base.without("model") if "build" in item else base
+        yield replace(benchmark, data=base.merged(item), place=places[position])
+
+
+def _check_files(target: Target, entry: Entry) -> tuple[Path, ...]:
+    """Report missing files, and return the inputs with folders opened."""
+    for keys, path in named_paths(target):
+        if not path.exists():
+            siblings = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
+            hint = did_you_mean(path.name, siblings)
+            fix = hint if hint.endswith("?") else "paths are relative to this file"
+            entry.report(keys, f"{shown(path)} does not exist; {fix}")
+    if target.model and target.build:
+        entry.report(["build"], "give model or build, not both")
+    inputs: list[Path] = []
+    for position, path in enumerate(target.inputs):
+        found = input_files(path) if path.is_dir() else [path]
+        if not found:
+            entry.report(["inputs", position], f"{shown(path)} holds no photo, .npy or .bin file")
+        inputs += found
+    _check_names(entry, "files", target.files)
+    _check_names(entry, "inputs", tuple(inputs))
+    names = {name for path in inputs for name in (path.name, path.stem)}
+    for key in ("top1", "in_top5"):
+        for name in getattr(target.expect, key) or ():
+            if name != EVERY_INPUT and Path(name).name not in names:
+                hint = did_you_mean(name, [path.name for path in inputs])
+                entry.report(["expect", key, name], f"is not one of the inputs; {hint}")
+    return tuple(inputs)
+
+
+def _check_names(entry: Entry, key: str, paths: tuple[Path, ...]) -> None:
+    seen: dict[str, Path] = {}
+    for path in paths:
+        if seen.setdefault(path.name, path) != path:
+            entry.report([key], f"{shown(seen[path.name])} and {shown(path)} have one name; rename one")
+
+
+def input_files(folder: Path) -> list[Path]:
+    return sorted(
+        file for file in folder.iterdir() if file.suffix.lower() in INPUT_SUFFIXES and file.name[0] != "."
+    )
+
+
+def named_paths(value: object, keys: Keys = ()) -> Iterator[tuple[Keys, Path]]:
+    """Every local path in some settings, with the keys that lead to it."""
+    if isinstance(value, Path):
+        yield keys, value
+    elif isinstance(value, BaseModel | dict):
+        for name, item in dict(value).items():
+            yield from named_paths(item, [*keys, name])
+    elif isinstance(value, tuple | list):
+        for position, item in enumerate(value):
+            yield from named_paths(item, [*keys, position])

@@ -1,0 +1,166 @@
+"""Validates a map from a file, turning each mistake into a Problem with its file, line and key."""
+
+import re
+import typing
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic.json_schema import SkipJsonSchema
+from pydantic_core import ErrorDetails
+
+from farm.config.document import List, Map, Place
+from farm.errors import Problem
+from farm.text import did_you_mean
+
+Model = TypeVar("Model", bound=BaseModel)
+Keys = Sequence[str | int]
+
+_EXPECTED = {
+    "int": "a whole number",
+    "float": "a number, with a point for decimals",
+    "finite": "a finite number",
+    "bool": "true or false",
+    "string": "text",
+    "path": "a path",
+    "dict": "a map of `key: value` lines",
+    "model": "a map of `key: value` lines",
+    "tuple": "a list",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A map in a file: where it starts, how to name it, and the list that its problems go to."""
+
+    data: Map
+    place: Place
+    label: str
+    folder: Path
+    problems: list[Problem]
+
+    def report(self, keys: Keys, message: str) -> None:
+        """Note a problem on the line of the deepest of `keys` that the file holds."""
+        node: Any = self.data
+        place = self.place
+        for key in keys:
+            if (isinstance(node, Map) and isinstance(key, str) and key in node) or (
+                isinstance(node, List) and isinstance(key, int) and key < len(node)
+            ):
+                node, place = node[key], node.places[key]
+            else:
+                break
+        names = [key for key in (self.label, *keys) if isinstance(key, str) and key not in ("", "*", "[key]")]
+        self.problems.append(Problem(*place, ".".join(names), message))
+
+    def child(self, key: str) -> "Entry | None":
+        """The map under `key`; an empty one if nothing is there."""
+        value = self.data.get(key)
+        if value is not None and not isinstance(value, Map):
+            self.report([key], "must be a map of `key: value` lines")
+            return None
+        label = f"{self.label}.{key}" if self.label else key
+        return Entry(value or Map(), self.data.places.get(key, self.place), label, self.folder, self.problems)
+
+    def children(self, key: str) -> Iterator[tuple[str, "Entry | None"]]:
+        """The named maps under `key`, such as each board under `boards`."""
+        if section := self.child(key):
+            for name in section.data:
+                if not name.strip() or re.search(r"[\n\r\0]", name):
+                    section.report([name], "a name cannot be empty or hold a line break; rename it")
+                else:
+                    yield name, section.child(name)
+
+    def allow_only(self, *keys: str) -> None:
+        """Top-level keys that start with `x-` or `.` are free, as places to hold anchors."""
+        for key in self.data:
+            if key not in keys and not key.startswith(("x-", ".")):
+                self.report([key], _unknown_key(key, keys))
+
+    def validate(self, model: type[Model]) -> Model | None:
+        """The model, less any keys that were reported as wrong, so that later checks can still run."""
+        data = _plain(self.data)
+        errors: list[ErrorDetails] = []
+        for key, owner in _reserved_keys(model, self.data):
+            self.report(key, _unknown_key(str(key[-1]), _keys_of(owner)))
+            data.pop(key[0], None)
+        try:
+            return model.model_validate(data, context={"folder": self.folder})
+        except ValidationError as failure:
+            errors = failure.errors()
+        for error in errors:
+            self.report(error["loc"], _explain(model, error))
+        wrong = {error["loc"][0] for error in errors if error["loc"]}
+        try:
+            rest = {key: value for key, value in data.items() if key not in wrong}
+            return model.model_validate(rest, context={"folder": self.folder})
+        except ValidationError:
+            return None
+
+
+def _plain(value: Any) -> Any:
+    """Plain dicts and lists. A key with nothing after it counts as not written."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items() if item is not None}
+    return [_plain(item) for item in value] if isinstance(value, list) else value
+
+
+def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
+    kind, value, keys = error["type"], error["input"], error["loc"]
+    if kind == "extra_forbidden":
+        return _unknown_key(str(keys[-1]), _keys_of(_model_at(model, keys[:-1])))
+    if kind == "missing":
+        return "is required; add it"
+    if kind == "literal_error":
+        choices = re.findall(r"'([^']*)'", error["ctx"]["expected"])
+        return f"{_quoted(value)} is not allowed; {did_you_mean(str(value), choices)}"
+    if kind == "value_error":
+        return str(error["ctx"]["error"])
+    if kind != "string_pattern_mismatch" and (expected := _EXPECTED.get(kind.split("_")[0])):
+        return f"must be {expected}, not {_quoted(value)}"
+    return re.sub(r"^\w+ should", "must", error["msg"])
+
+
+def _quoted(value: object) -> str:
+    if isinstance(value, dict | list):
+        return "a map" if isinstance(value, dict) else "a list"
+    return "nothing" if value is None else f"'{str(value)[:60]}'"
+
+
+def _unknown_key(key: str, allowed: Sequence[str]) -> str:
+    if key == "password" and "password_env" in allowed:
+        return "a password does not belong in a file; name a variable that holds it with password_env"
+    return f"unknown key; {did_you_mean(key, allowed)}"
+
+
+def _keys_of(model: type[BaseModel] | None) -> list[str]:
+    """The keys that a file may hold. The fields hidden from the JSON Schema are the program's to set."""
+    fields = model.model_fields if model else {}
+    hidden: Any = SkipJsonSchema
+    return [name for name, field in fields.items() if not any(isinstance(m, hidden) for m in field.metadata)]
+
+
+def _reserved_keys(model: type[BaseModel], data: Map) -> Iterator[tuple[list[str], type[BaseModel]]]:
+    allowed = _keys_of(model)
+    for key, value in data.items():
+        if key in model.model_fields and key not in allowed:
+            yield [key], model
+        elif isinstance(value, Map) and (inner := _model_at(model, [key])):
+            yield from (([key, *keys], owner) for keys, owner in _reserved_keys(inner, value))
+
+
+def _model_at(model: type[BaseModel], keys: Keys) -> type[BaseModel] | None:
+    found: type[BaseModel] | None = model
+    for key in keys:
+        if found and isinstance(key, str):
+            field = found.model_fields.get(key)
+            found = _model_within(field.annotation) if field else None
+    return found
+
+
+def _model_within(annotation: Any) -> type[BaseModel] | None:
+    if typing.get_origin(annotation) is None:
+        return annotation if isinstance(annotation, type) and issubclass(annotation, BaseModel) else None
+    return next(filter(None, map(_model_within, typing.get_args(annotation))), None)
