@@ -23,3 +23,4 @@ class ModelInfo:
     inputs: tuple[TensorInfo, ...] = ()
     outputs: tuple[TensorInfo, ...] = ()
     facts: dict[str, str | int | float | bool] = field(default_factory=dict)
+    external_files: tuple[str, ...] = ()  # ONNX weights kept beside the model, by relative path

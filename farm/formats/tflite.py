@@ -1,0 +1,94 @@
+"""TensorFlow Lite and LiteRT models."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeVar
+
+from farm.formats.flatbuffer import TEXT, Layout, Table
+from farm.formats.info import ModelInfo, TensorInfo
+from farm.formats.precision import precision_of
+from farm.formats.span import Damaged, Span
+
+T = TypeVar("T")
+
+# Field positions of schema.fbs.
+_VERSION, _OPERATOR_CODES, _SUBGRAPHS, _DESCRIPTION, _BUFFERS, _METADATA, _SIGNATURES = 0, 1, 2, 3, 4, 6, 7
+_TENSORS, _INPUTS, _OUTPUTS, _OPERATORS = 0, 1, 2, 3
+_SHAPE, _TYPE, _BUFFER, _NAME, _QUANTIZATION, _SHAPE_SIGNATURE = 0, 1, 2, 3, 4, 7
+_SCALE, _ZERO_POINT = 2, 3
+
+_TENSOR: Layout = {_SHAPE: 4, _NAME: TEXT, _QUANTIZATION: {0: 4, 1: 4, 2: 4, 3: 8}, _SHAPE_SIGNATURE: 4}
+_OPERATOR: Layout = {1: 4, 2: 4, 4: {}, 5: 1}
+_MODEL: Layout = {
+    _OPERATOR_CODES: [{1: TEXT}],
+    _SUBGRAPHS: [{_TENSORS: [_TENSOR], _INPUTS: 4, _OUTPUTS: 4, _OPERATORS: [_OPERATOR], 4: TEXT}],
+    _DESCRIPTION: TEXT,
+    _METADATA: [{0: TEXT}],
+    _SIGNATURES: [{0: [{0: TEXT}], 1: [{0: TEXT}], 2: TEXT}],
+}
+_DTYPES = {
+    0: "float32", 1: "float16", 2: "int32", 3: "uint8", 4: "int64", 6: "bool", 7: "int16", 9: "int8",
+    10: "float64", 12: "uint64", 15: "uint32", 16: "uint16", 17: "int4", 18: "bfloat16",
+}  # fmt: skip
+# Operators that other vendors' compilers leave in place of the graph.
+_COMPILED_FOR = {"edgetpu-custom-op": "Edge TPU", "ethos-u": "Ethos-U", "NeutronGraph": "Neutron NPU"}
+
+
+def matches(file: Span) -> bool:
+    return file.peek(0, 8)[4:] == b"TFL3"
+
+
+def read(file: Span) -> ModelInfo:
+    model = Table.root(file)
+    model.verify(_MODEL)
+    buffers = [_contents(buffer, file) for buffer in model.tables(_BUFFERS)]
+    graph = _item(model.tables(_SUBGRAPHS), 0)
+    tables = graph.tables(_TENSORS)
+    inputs, outputs = (
+        tuple(_tensor(_item(tables, index)) for index in graph.numbers(field, "i"))
+        for field in (_INPUTS, _OUTPUTS)
+    )
+    filled = {index for index, buffer in enumerate(buffers) if buffer.size}
+    weights = [_tensor(table) for table in tables if table.number(_BUFFER, "I") in filled]
+    custom = sorted({code.text(1) for code in model.tables(_OPERATOR_CODES)} - {""})
+    facts: dict[str, str | int | float | bool] = {
+        "schema_version": model.number(_VERSION, "I"),
+        "operators": graph.vector(_OPERATORS, 4).size // 4,
+    }
+    if custom:
+        facts["custom_operators"] = ", ".join(custom)
+    for entry in model.tables(_METADATA):
+        if entry.text(0) == "min_runtime_version":
+            facts["min_runtime_version"] = _item(buffers, entry.number(1, "I")).text()
+    return ModelInfo(
+        format="tflite",
+        compiler=model.text(_DESCRIPTION) or None,
+        target=next((_COMPILED_FOR[name] for name in custom if name in _COMPILED_FOR), None),
+        precision=precision_of((tensor.dtype, tensor.shape) for tensor in weights)
+        or precision_of((tensor.dtype, tensor.shape) for tensor in inputs),
+        inputs=inputs,
+        outputs=outputs,
+        facts=facts,
+    )
+
+
+def _item(items: Sequence[T], index: int) -> T:
+    if not 0 <= index < len(items):
+        raise Damaged("is corrupt: it refers to a table that it does not hold")
+    return items[index]
+
+
+def _contents(buffer: Table, file: Span) -> Span:
+    offset = buffer.number(1, "Q")  # big models keep their weights after the tables
+    return file.part(offset, buffer.number(2, "Q")) if offset > 1 else buffer.vector(0)
+
+
+def _tensor(table: Table) -> TensorInfo:
+    sides = table.numbers(_SHAPE_SIGNATURE, "i") or table.numbers(_SHAPE, "i")
+    shape = tuple(side if side >= 0 else None for side in sides)
+    name, dtype = table.text(_NAME), _DTYPES.get(table.number(_TYPE, "b"))
+    quantization = table.table(_QUANTIZATION)
+    scales = quantization.numbers(_SCALE, "f") if quantization and "int" in (dtype or "") else ()
+    if not quantization or len(scales) != 1 or not 0 < scales[0] < math.inf:
+        return TensorInfo(name, shape, dtype)
+    return TensorInfo(name, shape, dtype, scales[0], next(iter(quantization.numbers(_ZERO_POINT, "q")), 0))
