@@ -91,6 +91,7 @@ class Snapshot(Record):
     temperature_c: float | None = None
     cpu_mhz: dict[str, float] = {}
     cpu_limit_mhz: dict[str, float] = {}
+    cpu_rated_mhz: dict[str, float] = {}
     npu_mhz: float | None = None
     governor: dict[str, str] = {}
     cooling: dict[str, int] = {}
@@ -306,7 +307,9 @@ class Run(Record):
         if "failed" in statuses or False in outcomes:
             return 1
         cut_short = self.interrupted or self.finished is None or self.unfinished
-        if cut_short or statuses & {"error", "invalid"} or None in outcomes or "passed" not in statuses:
+        # A Python test that used no board is no measurement.
+        measured = any(case.status == "passed" and case.board for case in self.cases)
+        if cut_short or statuses & {"error", "invalid"} or None in outcomes or not measured:
             return 3
         return 0
 

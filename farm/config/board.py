@@ -34,6 +34,7 @@ class Limits(Section):
     cache_size: Size = 2 * 1024**3
     model_size: Size | None = None
     max_temperature: float | None = None
+    min_cpu_mhz: float | None = None
 
 
 class Traits(Section):
@@ -49,7 +50,9 @@ class Traits(Section):
     probes: Probes = Probes()
     limits: Limits = Limits()
     reboot: str = "reboot"
+    reconnect_timeout: Seconds = 30
     boot_timeout: Seconds = 120
+    throttling: Annotated[Literal["invalid", "warn"], AnyCase] = "invalid"
     regression: Annotated[Literal["fail", "warn", "off"], AnyCase] = "fail"
     shell: bool = True
     chip: Annotated[str, AnyCase] | None = None

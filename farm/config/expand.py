@@ -1,5 +1,6 @@
 """Reads a suite file and expands its benchmarks into cases."""
 
+import difflib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -90,9 +91,9 @@ def _targets(benchmark: Entry) -> Iterator[Entry]:
     shared = benchmark.data.without("targets")
     written = benchmark.data.get("targets")
     if not written or isinstance(written, str):
-        near = [key for key in shared if "'targets'" in did_you_mean(key, ["targets"]).split("choose")[0]]
+        near = difflib.get_close_matches("targets", shared, n=1, cutoff=0.75)
         if near:
-            benchmark.report(near[:1], "unknown key; did you mean 'targets'?")
+            benchmark.report(near, "unknown key; did you mean 'targets'?")
         else:
             benchmark.report(["targets"], "is required; list boards, as in `targets: [{board: host}]`")
         replace(benchmark, data=shared.without(*near)).validate(Settings)
@@ -106,7 +107,7 @@ def _targets(benchmark: Entry) -> Iterator[Entry]:
             benchmark.report(["targets", position], "must be a map, such as `{board: host, model: m.onnx}`")
             continue
         # A target's own model replaces the benchmark's build, and the other way round.
-        base = shared.without("model", "build") if item.keys() & {"model", "build"} == {"model"} else shared
+        base = shared.without("build") if "model" in item else shared
         base = base.without("model") if "build" in item else base
         yield replace(benchmark, data=base.merged(item), place=places[position])
 
@@ -143,6 +144,10 @@ def _check_names(entry: Entry, key: str, paths: tuple[Path, ...]) -> None:
     for path in paths:
         if seen.setdefault(path.name, path) != path:
             entry.report([key], f"{shown(seen[path.name])} and {shown(path)} have one name; rename one")
+
+
+def is_photo(path: Path) -> bool:
+    return path.suffix.lower() in PHOTO_SUFFIXES
 
 
 def input_files(folder: Path) -> list[Path]:

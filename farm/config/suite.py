@@ -226,6 +226,7 @@ class Benchmark(Settings):
 class AcceptanceLimits(Section):
     """What `farm accept` asks of the unit itself. Versions are shell-style patterns, such as `5.15.*`."""
 
+    unit_id: Text | None = None
     min_memory: Size | None = None
     versions: dict[str, Text] = Field(default_factory=dict)
     max_temperature: float | None = None

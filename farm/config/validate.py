@@ -46,12 +46,9 @@ class Entry:
         node: Any = self.data
         place = self.place
         for key in keys:
-            if (isinstance(node, Map) and isinstance(key, str) and key in node) or (
-                isinstance(node, List) and isinstance(key, int) and key < len(node)
-            ):
-                node, place = node[key], node.places[key]
-            else:
+            if key not in (range(len(node)) if isinstance(node, List) else getattr(node, "places", ())):
                 break
+            node, place = node[key], node.places[key]
         names = [key for key in (self.label, *keys) if isinstance(key, str) and key not in ("", "*", "[key]")]
         self.problems.append(Problem(*place, ".".join(names), message))
 

@@ -29,6 +29,18 @@ class Labels(list[str]):
                 self.synsets[match[1]] = index
             self.append(match[2] if match else name)
 
+    def for_classes(self, count: int | None, offset: int) -> "Labels":
+        """The names by class: a leading background entry goes when the model's classes do not have it."""
+        surplus = offset > 0 if count is None else count - offset == len(self) - 1
+        if not (surplus and self.has_background):
+            return self
+        rest = Labels(self[1:])
+        rest.synsets = {synset: index - 1 for synset, index in self.synsets.items()}
+        return rest
+
+    def name(self, index: int) -> str | None:
+        return (self[index] or None) if 0 <= index < len(self) else None
+
     @property
     def has_background(self) -> bool:
         return self[0].lower().strip("_ ") in ("background", "dummy", "???")
