@@ -1,0 +1,128 @@
+"""Figures as people read them. What was not measured is a dash, never a zero."""
+
+import math
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import TypeGuard
+
+from farm.results import Check, Prediction
+
+MISSING = "\N{EN DASH}"
+TIMES = "\N{MULTIPLICATION SIGN}"
+
+
+def is_finite(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """At most `digits` significant digits, and no padding: a tool's 0.72 stays 0.72."""
+    if value is None:
+        return MISSING
+    if isinstance(value, int):
+        return str(value)
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else str(value)
+    rounded = f"{value:.{digits}g}"
+    return f"{value:.0f}" if "e+" in rounded and abs(value) < 1e12 else rounded
+
+
+def quantity(value: object, unit: str | None = None, digits: int = 4) -> str:
+    """Any value that a check or a fact may hold."""
+    if value is None:
+        return MISSING
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        return number(value, digits) + ("" if not unit else unit if unit == "%" else f" {unit}")
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key}: {quantity(item, unit)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(quantity(item, unit) for item in value)
+    return str(value)
+
+
+def ms(value: float | None) -> str:
+    return quantity(value, "ms")
+
+
+def times(ratio: float | None) -> str:
+    return MISSING if ratio is None else number(ratio, 3) + TIMES
+
+
+def percent(fraction: float | None) -> str:
+    return f"{fraction:.1%}" if is_finite(fraction) else number(fraction)
+
+
+def percent_range(ends: Iterable[float]) -> str:
+    return " to ".join(map(percent, ends))
+
+
+def times_range(ends: Iterable[float]) -> str:
+    return " to ".join(map(times, ends))
+
+
+def change(new: float | None, old: float | None) -> str:
+    return f"{new / old - 1:+.1%}" if is_finite(new) and is_finite(old) and old > 0 else ""
+
+
+def duration(seconds: float | None) -> str:
+    if not is_finite(seconds):
+        return MISSING
+    if seconds < 59.5:
+        return f"{number(seconds, 2)} s"
+    minutes, rest = divmod(round(seconds), 60)
+    parts = {"h": minutes // 60, "min": minutes % 60, "s": rest if minutes < 60 else 0}
+    return " ".join(f"{amount} {unit}" for unit, amount in parts.items() if amount)
+
+
+def in_utc(time: datetime) -> datetime:
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def moment(time: datetime) -> str:
+    return f"{in_utc(time):%Y-%m-%d %H:%M} UTC"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount} {noun}" + ("" if amount == 1 else "s")
+
+
+def class_name(prediction: Prediction | None) -> str:
+    if prediction is None or (prediction.label is None and prediction.index is None):
+        return "no answer"
+    return prediction.label or f"class {prediction.index}"
+
+
+def check_value(check: Check) -> str:
+    if check.value is None and check.passed is None:
+        return "not measured"
+    return quantity(check.value, check.unit, _telling_digits(check))
+
+
+def check_limit(check: Check) -> str:
+    sign = {"max": "≤ ", "min": "≥ ", None: ""}[check.bound]
+    return (
+        MISSING if check.limit is None else sign + quantity(check.limit, check.unit, _telling_digits(check))
+    )
+
+
+def _telling_digits(check: Check) -> int:
+    """Enough digits to tell value from limit: a failed 4.0002 must not read as its limit of 4."""
+    if is_finite(check.value) and is_finite(check.limit):
+        for digits in range(4, 18):
+            if number(check.value, digits) != number(check.limit, digits):
+                return digits
+    return 4
+
+
+def margin(check: Check) -> str:
+    """The room left before the limit: negative when it is broken."""
+    if check.bound is None or not is_finite(check.value) or not is_finite(check.limit):
+        return ""
+    room = check.limit - check.value if check.bound == "max" else check.value - check.limit
+    text = ("+" if room > 0 else "") + quantity(room, check.unit, 3)
+    # A share of a Celsius figure means nothing, and a share of a share confuses.
+    if check.limit and check.unit not in ("C", "°C", "%"):
+        text += f" ({room / abs(check.limit):+.1%})"
+    return text

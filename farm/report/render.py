@@ -1,0 +1,90 @@
+"""Turning templates into pages, and putting files in place."""
+
+import base64
+import contextlib
+import hashlib
+import os
+from functools import cache
+from pathlib import Path
+
+import jinja2
+import platformdirs
+from jinja2.bccache import Bucket
+from markupsafe import Markup
+
+from farm.errors import UsageError
+from farm.report import figures, plots, standing, tables
+from farm.text import printable, shown
+
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+class _OptionalCache(jinja2.FileSystemBytecodeCache):
+    """Compiled templates. A cache that is damaged or cannot be written costs time, never the report."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        # Unpickling a damaged file can raise anything.
+        with contextlib.suppress(Exception):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(OSError):
+            Path(self.directory).mkdir(parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
+def _harmless(value: object) -> object:
+    """Every value passes through here before it is escaped."""
+    return printable(value) if type(value) is str and not value.isprintable() else value
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    # Jinja notices a changed template, but not a change to the options below, so they key the cache too.
+    options = _sha256(Path(__file__).read_bytes() + jinja2.__version__.encode()).hex()[:12]
+    folder = platformdirs.user_cache_path("npu-farm") / "templates"
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        bytecode_cache=_OptionalCache(str(folder), f"{options}-%s.cache"),
+        autoescape=True,
+        auto_reload=False,
+        finalize=_harmless,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    script = (TEMPLATES / "filter.js").read_text(encoding="utf-8")
+    environment.globals.update(
+        figures=figures,
+        plots=plots,
+        states=standing,
+        tables=tables,
+        style=Markup(
+            "".join(path.read_text(encoding="utf-8") for path in sorted(TEMPLATES.glob("css/*.css")))
+        ),
+        script=Markup(script),
+        script_hash=base64.b64encode(_sha256(script.encode())).decode(),
+    )
+    return environment
+
+
+def _sha256(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Write a file so that a reader sees the old one or the new one, whole."""
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+        draft.replace(path)
+    except OSError as error:
+        raise UsageError(f"cannot write {shown(path)}: {error.strerror}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()

@@ -1,0 +1,75 @@
+"""How a case or a run stands, in the words and order that every report shares."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from farm.results import CaseResult, Check, Run
+
+Tone = Literal["bad", "lab", "warn", "good", "none"]
+
+# Each tone has a mark of its own, so that nothing is told by colour alone.
+MARKS: dict[Tone, str] = {"bad": "✕", "lab": "!", "warn": "▲", "good": "✓", "none": "○"}
+PLACEMENTS = {"npu": "NPU", "cpu": "CPU", "partial": "partial NPU", "unknown": "placement unknown"}
+
+
+class Standing(NamedTuple):
+    rank: int  # the most urgent is lowest
+    word: str
+    tone: Tone
+
+
+FAILED = Standing(0, "failed", "bad")
+KNOWN = Standing(1, "known failure", "bad")
+ERROR = Standing(2, "error", "lab")
+INVALID = Standing(3, "invalid", "lab")
+NOT_MEASURED = Standing(4, "not measured", "lab")
+WARNING = Standing(5, "warning", "warn")
+PASSED = Standing(6, "passed", "good")
+SKIPPED = Standing(7, "skipped", "none")
+
+_BY_STATUS = {"failed": FAILED, "error": ERROR, "invalid": INVALID, "passed": PASSED, "skipped": SKIPPED}
+
+
+def standing(case: CaseResult) -> Standing:
+    if case.status == "failed" and case.trend and case.trend.known:
+        return KNOWN
+    if case.status == "passed" and case.warnings:
+        return WARNING
+    return _BY_STATUS[case.status]
+
+
+def check_standing(check: Check) -> Standing:
+    return {True: PASSED, False: FAILED, None: NOT_MEASURED}[check.passed]
+
+
+def run_tone(run: Run) -> Tone:
+    """Follows the exit code, so a page is never green when the command was not."""
+    if code := run.exit_code:
+        return "bad" if code == 1 else "lab"
+    return "warn" if run.kind != "accept" and any(case.warnings for case in run.cases) else "good"
+
+
+def failures_first(cases: Iterable[CaseResult]) -> list[CaseResult]:
+    return sorted(cases, key=lambda case: (standing(case).rank, case.backend is None, case.id))
+
+
+def was_measured(case: CaseResult) -> bool:
+    """A wrong answer is a measurement; a tool that crashed made none."""
+    if case.status in ("error", "skipped"):
+        return False
+    return case.status == "passed" or bool(case.latency_ms or case.topk or case.inputs or case.accuracy)
+
+
+def boards_down(run: Run) -> set[str]:
+    """Boards on which every case that was tried ended in an error."""
+    answered = {case.board for case in run.cases if case.status not in ("error", "skipped")}
+    return {case.board for case in run.cases if case.status == "error"} - answered - {""}
+
+
+def placement(case: CaseResult) -> str:
+    """Where a case ran. What was asked for is never shown as if it had been proved."""
+    if case.placement is None:
+        return f"{case.backend.upper()} asked" if case.backend else "Python test"
+    if case.backend == "npu" and case.placement == "cpu":
+        return "fell back to CPU"
+    return PLACEMENTS[case.placement]

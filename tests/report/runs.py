@@ -1,0 +1,207 @@
+"""Made-up runs for the reports to draw. No figure here was measured."""
+
+import math
+import random
+from datetime import UTC, datetime, timedelta
+
+from PIL import Image
+
+from farm import results as r
+from farm.history.record import RunWriter
+
+START = datetime(2026, 3, 1, 2, 0, tzinfo=UTC)
+RUN_ID = "20260301T020000Z-3f9a"
+CLASSES = [(285, "Egyptian cat", 0.81), (281, "tabby", 0.11), (282, "tiger cat", 0.05), (287, "lynx", 0.01)]
+TOP5 = [r.Prediction(index=i, label=label, score=score) for i, label, score in [*CLASSES, (7, None, 0.004)]]
+
+
+def run_of(*cases, **fields):
+    defaults = {"run": RUN_ID, "started": START, "finished": START + timedelta(seconds=754)}
+    return r.Run(**defaults | {"cases": list(cases), "farm_version": "0.1.0"} | fields)
+
+
+def bare(benchmark="net", board="b1", status="passed", backend="npu", **fields):
+    case_id = f"{benchmark}[{board}-{backend}]" if backend else benchmark
+    return r.CaseResult(
+        id=case_id, benchmark=benchmark, board=board, backend=backend, status=status, **fields
+    )
+
+
+def at_most(name, value, limit, unit="ms"):
+    passed = None if value is None else value <= limit
+    return r.Check(name=name, value=value, limit=limit, passed=passed, bound="max", unit=unit)
+
+
+def measured(benchmark="net", board="b1", ms=4.0, backend="npu", **fields):
+    noise = random.Random(f"{benchmark}{board}")
+    samples = [ms * noise.gauss(1, 0.01) for _ in range(30)]
+    state = {"cpu_mhz": {"policy0": 1800}, "governor": {"policy0": "performance"}, "load": 0.2}
+    defaults = {
+        "placement": backend,
+        "samples_ms": samples,
+        "latency_ms": r.Latency.of(samples).model_copy(update={"median": ms}),
+        "topk": TOP5,
+        "inputs": [r.InputResult(name="cat.jpg", topk=TOP5, thumbnail="thumbs/cat.png")],
+        "checks": [r.Check(name="top1", value=285, limit=285, passed=True), at_most("max_ms", ms, ms * 1.25)],
+        "conditions": r.Conditions(
+            runtime="litert",
+            transport="ssh",
+            threads=4 if backend == "cpu" else 1,
+            precision="fp32" if backend == "cpu" else "int8",
+            repeat=r.Counts(asked=30, done=30),
+            warmup=r.Counts(asked=3),
+            first_inference_ms=ms * 20,
+            model_hash="ab12" * 16,
+            versions={"kernel": "6.1.55"},
+            before=r.Snapshot(temperature_c=41.5, **state),
+            after=r.Snapshot(temperature_c=47.25, **state),
+        ),
+        "reproduce": f"farm run --case '{benchmark}[{board}-{backend}]'",
+        "log": "logs/tool.log",
+    }
+    return bare(benchmark, board, backend=backend, **defaults | fields)
+
+
+def regression(**fields):
+    times = [4 + 0.03 * math.sin(night * 2) for night in range(24)] + [5.18, 5.22]
+    recent = [r.TrendPoint(run=f"night-{night}", ms=ms) for night, ms in enumerate(times)]
+    return r.Trend(
+        verdict="regressed",
+        baseline_ms=4.0,
+        baseline_count=21,
+        baseline_runs=["night-0", "night-20"],
+        detectable_change=0.021,
+        recent=recent,
+        reruns_ms=[5.21, 5.19],
+        ab=r.PairedTrial(old_ms=[4.01, 3.99], new_ms=[5.2, 5.23], slower=True),
+        last_good_run="night-23",
+        first_bad_run="night-24",
+        changes=[r.Change(what="model", old="0f" * 32, new="ab12" * 16)],
+        **fields,
+    )
+
+
+def nightly():
+    mistake = r.Mistake(name="val/17.jpg", expected=TOP5[3], got=TOP5[1], thumbnail="thumbs/wrong.png")
+    accuracy = r.AccuracyResult(
+        images=200,
+        top1=0.69,
+        top5=0.89,
+        top1_interval=(0.623, 0.75),
+        top5_interval=(0.839, 0.926),
+        reference_top1=0.705,
+        drop=0.015,
+        wrong=62,
+        mistakes=[mistake] * 3,
+    )
+    retry = r.Attempt(status="error", reason="the link was lost", recovery=["reconnect", "power-cycle"])
+    known = r.Trend(verdict="ok", known=True)
+    printed = r.Latency(n=10, min=0.71, mean=0.72, max=0.75)
+    return run_of(
+        measured("mobilenet_v2", "imx-1", 38.2, "cpu", accuracy=accuracy),
+        measured(
+            "mobilenet_v2", "ax-1", 0.72, samples_ms=[], latency_ms=printed, notes=["threads are fixed"]
+        ),
+        measured("resnet50", "ax-1", 2.9, retries=[retry], evidence={"dmesg": "logs/dmesg.log"}),
+        measured("resnet50", "imx-1", 17.4, placement="partial", warnings=["3.1% over the baseline"]),
+        measured("mobilenet_v2", "sh-1", 9.1, placement="unknown"),
+        measured(
+            "resnet50", "sh-1", 212.0, status="failed", reason="ran on the CPU", placement="cpu", trend=known
+        ),
+        measured("mobilenet_v2", "imx-1", 5.2, status="failed", reason="30% slower", trend=regression()),
+        *(
+            bare(name, "r329-1", "error", reason="no route to the board")
+            for name in ("mobilenet_v2", "resnet50")
+        ),
+        bare("test_camera", "", backend=None),
+        git_commit="9c1d" * 10,
+    )
+
+
+def rack(boards=50, benchmarks=20):
+    cases = [
+        measured(f"net{n:02}", f"board{b:02}", 1.0 + n + (b * 37 % boards) / 4)
+        for b in range(boards)
+        for n in range(benchmarks)
+    ]
+    cases[-3] = cases[-3].model_copy(update={"status": "failed", "reason": "wrong answer"})
+    return run_of(*cases)
+
+
+def comparison():
+    run = run_of(kind="compare")
+    for name, board, cpu_ms, npu_ms, placed in [
+        ("mobilenet_v2", "imx-1", 38.0, 3.8, "npu"),
+        ("resnet50", "imx-1", 310.0, 17.4, "npu"),
+        ("mobilenet_v2", "sh-1", 61.0, 14.0, "partial"),
+        ("resnet50", "sh-1", 420.0, 415.0, "cpu"),
+    ]:
+        cpu, npu = measured(name, board, cpu_ms, "cpu"), measured(name, board, npu_ms, placement=placed)
+        pair = r.Comparison(
+            benchmark=name, board=board, cpu_case=cpu.id, npu_case=npu.id, cpu_ms=cpu_ms, npu_ms=npu_ms
+        )
+        if placed == "cpu":
+            npu.status, npu.reason = "failed", "the NPU took no node"
+        else:
+            pair.speedup = cpu_ms / npu_ms
+            pair.interval = (pair.speedup * 0.96, pair.speedup * 1.04)
+            pair.cpu_rounds_ms, pair.npu_rounds_ms = [cpu_ms] * 5, [npu_ms] * 5
+            pair.agreement = r.Agreement(top1_same=True, topk_overlap=0.8, cosine=0.9987, max_abs_error=0.031)
+        run.cases += [cpu, npu]
+        run.comparisons.append(pair)
+    return run
+
+
+def acceptance(*extra_checks, **fields):
+    models = {"mobilenet_v1": 2.9, "mobilenet_v2": 4.0, "resnet50": 17.4, "yolov5s": 48.0, "deeplab": 61.0}
+    cases = [measured(name, "imx-9", ms) for name, ms in models.items()]
+    for case in cases:
+        case.checks.append(r.Check(name="placement", value="npu", limit="npu", passed=True))
+    soak = [
+        r.SoakPoint(
+            case=case.id,
+            elapsed_s=t,
+            latency_ms=case.typical_ms * (1 + 0.004 * math.sin(t) + t / 2e5),
+            temperature_c=68 - 26 * math.exp(-t / 400),
+        )
+        for t in range(0, 1801, 20)
+        for case in cases
+    ]
+    unit = r.Acceptance(
+        board="imx-9",
+        board_type="imx8mp",
+        serial="SN-0042",
+        operator="lab",
+        suite_hash="5e" * 32,
+        unit_id="1a2b3c4d5e6f7081",
+        versions={"kernel": "6.1.55", "driver": "6.4.11", "tool": "2.12.1"},
+        like=["imx-1"],
+        checks=[
+            r.Check(name="NPU present", value=True, limit=True, passed=True),
+            r.Check(name="kernel", value="6.1.55", limit="6.1.55", passed=True),
+            r.Check(name="memory", value=3900, limit=3800, passed=True, bound="min", unit="MiB"),
+            r.Check(name="soak outputs identical", value=True, limit=True, passed=True),
+            at_most("soak temperature", 67.7, 85, "°C"),
+            *extra_checks,
+        ],
+        soak_s=1800,
+        soak=soak,
+    )
+    tests = [bare(name, "imx-9", backend=None) for name in ("test_camera", "test_ethernet")]
+    return run_of(*cases, *tests, kind="accept", acceptance=unit, **fields)
+
+
+def store(run, reports):
+    """Record a run as the runner would, with the files that its cases name. Returns its folder."""
+    empty = {"cases": [], "comparisons": [], "acceptance": None, "finished": None}
+    writer = RunWriter(reports, run.model_copy(update=empty))
+    for part in [*run.cases, *run.comparisons, *filter(None, [run.acceptance])]:
+        writer.add(part)
+    writer.finish(interrupted=run.interrupted)
+    for name in ("thumbs", "logs"):
+        (writer.folder / name).mkdir()
+    Image.radial_gradient("L").resize((96, 96)).save(writer.folder / "thumbs/cat.png")
+    Image.linear_gradient("L").resize((96, 64)).save(writer.folder / "thumbs/wrong.png")
+    (writer.folder / "logs/tool.log").write_text("loading the model\ninference done\n")
+    (writer.folder / "logs/dmesg.log").write_text("npu: watchdog timeout\n")
+    return writer.folder
