@@ -1,8 +1,112 @@
 """The `build:` key of a target."""
 
-from farm.config.fields import LocalPath, Section
+import shlex
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, WithJsonSchema, model_validator
+
+from farm.config.fields import AnyCase, Environment, LocalPath, Many, Seconds, Section, Text
+
+_ALIASES = {
+    "pulsar": "pulsar2",
+    "zhouyi": "aipubuild",
+    "opt": "paddle",
+    "paddle_lite": "paddle",
+    "paddle_lite_opt": "paddle",
+    "lnn": "tpacker",
+    "thinker": "tpacker",
+}
+_REQUIRED = {
+    "pulsar2": ("config",),
+    "aipubuild": ("config",),
+    "paddle": ("source",),
+    "tpacker": ("source",),
+    "command": ("command",),
+}
+_UNUSED = {
+    "pulsar2": ("command",),
+    "aipubuild": ("command",),
+    "paddle": ("command", "config", "calibration"),
+    "tpacker": ("command", "calibration"),
+    "command": ("tool", "args", "target"),
+}
+
+
+def _shell_line(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("a command cannot hold a NUL character")
+    return text.strip()
+
+
+def _split(value: object) -> object:
+    try:
+        return shlex.split(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError("a quote is not closed; close it, or write the arguments as a list") from None
+
+
+def _inside_folder(name: str) -> str:
+    path = PurePosixPath(_shell_line(name))
+    if path.is_absolute() or ".." in path.parts or not path.name:
+        raise ValueError("must be a name inside the build's own folder, such as model.tflite")
+    return str(path)
+
+
+_TEXT_OR_LIST = WithJsonSchema({"type": ["string", "array"]})
+
+Word = Annotated[Text, AfterValidator(_shell_line)]
+ShellLine = Annotated[
+    Word,
+    BeforeValidator(lambda value: shlex.join(map(str, value)) if isinstance(value, list) else value),
+    _TEXT_OR_LIST,
+]
+ToolchainName = Annotated[
+    Literal["pulsar2", "aipubuild", "paddle", "tpacker", "command"],
+    BeforeValidator(lambda name: _ALIASES.get(name, name) if isinstance(name, str) else name),
+    AnyCase,
+    WithJsonSchema({"enum": [*_REQUIRED, *_ALIASES]}),
+]
 
 
 class Build(Section):
-    toolchain: str
-    source: LocalPath
+    """How to compile a source model on this computer."""
+
+    toolchain: ToolchainName = "command"
+    source: LocalPath | None = None
+    config: LocalPath | None = None
+    calibration: Many[LocalPath] = ()
+    files: Many[LocalPath] = ()
+    target: Word | None = None
+    prefix: ShellLine | None = None
+    tool: Word | None = None
+    args: Annotated[tuple[Word, ...], BeforeValidator(_split), _TEXT_OR_LIST] = ()
+    command: ShellLine | None = None
+    output: Annotated[str, AfterValidator(_inside_folder)] | None = None
+    version: Text | None = None
+    env: Environment = Field(default_factory=dict)
+    timeout: Seconds = 3600
+
+    _folder: Path = PrivateAttr()
+
+    def model_post_init(self, context: Any, /) -> None:
+        self._folder = Path((context or {}).get("folder", "")).absolute()
+
+    @property
+    def folder(self) -> Path:
+        """Where the suite file is: the start of relative paths inside `tool`, `prefix` and `command`."""
+        return self._folder
+
+    @model_validator(mode="after")
+    def _suits_the_toolchain(self) -> Self:
+        if "toolchain" not in self.model_fields_set and not self.command:
+            raise ValueError("give a toolchain (pulsar2, aipubuild, paddle or tpacker), or a command")
+        for key in _REQUIRED[self.toolchain]:
+            if not getattr(self, key):
+                raise ValueError(f"the {self.toolchain} toolchain needs `{key}`; add it")
+        for key in _UNUSED[self.toolchain]:
+            if getattr(self, key):
+                raise ValueError(f"the {self.toolchain} toolchain has no use for `{key}`; remove it")
+        if self.command and not self.output and "{output}" not in self.command:
+            raise ValueError("write {output} in the command, or name the file that it makes with `output`")
+        return self

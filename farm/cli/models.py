@@ -1,0 +1,104 @@
+"""`farm build` and `farm inspect`: models on this computer, with no board."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from farm.cli.options import DEVICES, REPORTS, Devices, Json, Out, Suites, write_json
+
+if TYPE_CHECKING:
+    from farm.config.case import Case
+    from farm.formats.info import ModelInfo, TensorInfo
+
+
+def build(suites: Suites = None, devices: Devices = DEVICES, out: Out = REPORTS, json: Json = None) -> None:
+    """Compile the models that targets give with build:. Touches no board."""
+    from farm.runner.workspace import load_workspace
+    from farm.text import printable
+
+    cases = load_workspace(devices, suites).cases
+    results = []
+    for case in cases:
+        if case.settings.build and case.settings.skip is None:
+            results.append(result := _build_one(case, out / "builds"))
+            typer.echo(printable(_build_lines(result)), err=json == "-")
+    write_json(json, {"builds": results})
+    if not results:
+        typer.echo("Nothing was built: no target on an enabled board has build:", err=True)
+    statuses = {result["status"] for result in results}
+    raise typer.Exit(1 if "failed" in statuses else 3 if "error" in statuses or not results else 0)
+
+
+def _build_one(case: "Case", cache: Path) -> dict[str, Any]:
+    from dataclasses import asdict, fields
+
+    from farm.errors import CaseFailure, LabError
+    from farm.formats.inspect import vet_model
+    from farm.runtimes.registry import find_runtime
+    from farm.toolchains.build import BuildFailure, Built, build_model
+
+    assert case.settings.build
+    result: dict[str, Any] = {"id": case.id, "toolchain": case.settings.build.toolchain, "reason": None}
+    result |= dict.fromkeys(field.name for field in fields(Built))
+    try:
+        built = build_model(case, cache)
+        result |= asdict(built)
+        formats = find_runtime(case.runtime).formats
+        vet_model(built.model, chip=case.board.chip, formats=formats, max_size=case.board.limits.model_size)
+    except BuildFailure as failure:
+        return result | {"status": "failed", "reason": str(failure), "log": failure.log}
+    except (CaseFailure, LabError) as error:
+        return result | {"status": "error" if isinstance(error, LabError) else "failed", "reason": str(error)}
+    return result | {"status": "cached" if built.cached else "built"}
+
+
+def _build_lines(result: dict[str, Any]) -> str:
+    from farm.text import shown
+
+    told = {key: result[key] for key in ("version", "placement")} | (result["facts"] or {})
+    details = ", ".join(f"{key} {value}" for key, value in told.items() if value is not None)
+    line = f"{result['status']:<6}  {result['id']}  {result['reason'] or shown(result['model'])}"
+    return f"{line}\n        {details}" if details else line
+
+
+def inspect(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file, whatever its name.")],
+    json: Json = None,
+) -> None:
+    """Show a model's format, compiler, target, inputs and outputs."""
+    from dataclasses import asdict
+
+    from farm.errors import CaseFailure, UsageError
+    from farm.formats.inspect import inspect_model
+    from farm.text import printable
+
+    try:
+        info = inspect_model(model)
+    except CaseFailure as failure:
+        raise UsageError(str(failure)) from None
+    if json and Path(json).resolve() == model.resolve():
+        raise UsageError(f"--json {json} would overwrite the model; name another file, or - for stdout")
+    size = model.stat().st_size
+    write_json(json, {"file": model, "size": size, **asdict(info)})
+    if json != "-":
+        rows = _rows(info, size)
+        width = max(len(key) for key, _ in rows)
+        typer.echo(printable("\n".join(f"{key:<{width}}  {value}" for key, value in rows)))
+
+
+def _rows(info: "ModelInfo", size: int) -> list[tuple[str, object]]:
+    rows: list[tuple[str, object]] = [("format", info.format), ("size", f"{size} bytes")]
+    rows += [("compiler", info.compiler), ("target", info.target), ("precision", info.precision)]
+    rows += [("input", _tensor_text(tensor)) for tensor in info.inputs]
+    rows += [("output", _tensor_text(tensor)) for tensor in info.outputs]
+    return [(key, value) for key, value in (*rows, *info.facts.items()) if value is not None]
+
+
+def _tensor_text(tensor: "TensorInfo") -> str:
+    parts = [tensor.name, tensor.dtype]
+    if tensor.shape is not None:
+        parts.append("[" + ", ".join("?" if side is None else str(side) for side in tensor.shape) + "]")
+    if tensor.scale is not None:
+        parts.append(f"scale {tensor.scale:.8g}, zero point {tensor.zero_point}")
+    return "  ".join(filter(None, parts))

@@ -1,0 +1,99 @@
+"""AXera's Pulsar2: `pulsar2 build`."""
+
+import json
+import re
+from pathlib import Path, PurePosixPath
+
+from farm.text import shown
+from farm.toolchains.base import Findings, Recipe, Toolchain
+from farm.toolchains.stage import BadBuild, Stage
+
+_DEFAULT_NAME = "compiled.axmodel"
+_QUOTED = r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'"""
+# Pulsar2 takes JSON with comments, YAML, TOML and prototxt. So values are replaced in the text,
+# which keeps the rest as it was written. Comments and other strings are matched only to step over them.
+_SETTING = re.compile(
+    rf"""//[^\n]*|\#[^\n]*|/\*.*?\*/
+    |(?P<head>["']?\b(?P<key>\w+)["']?[ \t]*[:=](?:\s*(?=["'])|[ \t]*))(?P<value>{_QUOTED}|[\w./][\w./+@-]*)
+    |{_QUOTED}""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def _value(setting: re.Match[str]) -> str:
+    text = setting["value"]
+    try:
+        return str(json.loads(text)) if text[0] == '"' else text.strip("'")
+    except ValueError:
+        return text[1:-1]
+
+
+class Pulsar2(Toolchain):
+    programs = ("pulsar2",)
+    version_argument = "version"
+
+    def recipe(self, tool: str) -> Recipe:
+        assert self.build.config
+        stage = Stage(self.build)
+        text = stage.config_text()
+        settings = [(match["key"], _value(match)) for match in _SETTING.finditer(text) if match["key"]]
+        written = dict(settings)
+        source = self._source(stage, written.get("input"))
+        name = PurePosixPath(self.build.output or written.get("output_name") or _DEFAULT_NAME).name
+        datasets = self._datasets(stage, [value for key, value in settings if key == "calibration_dataset"])
+        fixed = {"input": source, "output_dir": "out", "work_dir": "out", "output_name": name}
+
+        def rewrite(match: re.Match[str]) -> str:
+            if not match["key"]:
+                return match[0]
+            new = datasets.pop(0) if match["key"] == "calibration_dataset" else fixed.get(match["key"])
+            if new is None and (path := stage.locate(_value(match))) and path.is_file() and path.suffix:
+                new = stage.add_data(path)
+            return match[0] if new is None else match["head"] + json.dumps(new, ensure_ascii=False)
+
+        config = f"config{self.build.config.suffix}"
+        stage.files[config] = _SETTING.sub(rewrite, text).encode(errors="surrogateescape")
+        arguments = ["build", "--target_hardware", self._target(written.get("target_hardware"))]
+        arguments += ["--input", source, "--output_dir", "out", "--config", config]
+        if name != _DEFAULT_NAME:
+            arguments += ["--output_name", name]
+        return Recipe(stage, self._command(tool, *arguments), f"out/{name}")
+
+    def _source(self, stage: Stage, written: str | None) -> str:
+        if self.build.source:
+            return stage.add_source(self.build.source)
+        if not written:
+            raise BadBuild(
+                "source", "is required, since the configuration has no `input`; name the ONNX file"
+            )
+        path = stage.require(written, "input")
+        return stage.add_source(path) if path else written
+
+    def _target(self, written: str | None) -> str:
+        target = (self.build.target or written or "AX650").upper()
+        if self.chip == "ax650" and target != "AX650":
+            raise BadBuild("target", f"{target} is another chip than this board's; build for AX650")
+        return target
+
+    def _datasets(self, stage: Stage, written: list[str]) -> list[str]:
+        """The staged name for each `calibration_dataset`, in order. Pulsar2 wants a folder as an archive."""
+        assert self.build.config
+        given = self.build.calibration
+        if given and len(given) != len(written):
+            raise BadBuild(
+                "calibration",
+                f"names {len(given)}, but {shown(self.build.config)} has {len(written)} calibration_dataset "
+                "settings; give one for each entry of quant.input_configs",
+            )
+        paths: list[Path | None] = [*given] or [
+            stage.require(text, "calibration_dataset") for text in written
+        ]
+        return [
+            text if path is None else stage.add_archive(path) if path.is_dir() else stage.add_data(path)
+            for text, path in zip(written, paths, strict=True)
+        ]
+
+    def read(self, log: str) -> Findings:
+        # A good build prints warnings too; a failed one ends in this exception.
+        raised = re.findall(r"^[\w.]*CodeException: .*", log, re.MULTILINE)
+        return Findings(failure=raised[-1] if raised else None)
