@@ -157,13 +157,16 @@ class PairedTrial(Record):
 class Trend(Record):
     """How a case stands against its own history."""
 
-    verdict: LatencyVerdict
+    verdict: LatencyVerdict | None = None  # None when this run gave no valid latency to judge
+    series: str | None = None  # the same in all runs that may be compared
+    files: str | None = None  # names the model and runtime files, as reports/objects/ keeps them
     baseline_ms: float | None = None
     baseline_count: int = 0
     baseline_runs: list[str] = []  # its first and last run; `farm history` lists them all
     detectable_change: float | None = None
     recent: list[TrendPoint] = []
     reruns_ms: list[float] = []
+    jump: bool = False  # the re-runs confirmed a slowdown of 25% or more
     ab: PairedTrial | None = None
     frozen: bool = False
     last_good_run: str | None = None
