@@ -1,0 +1,195 @@
+"""`farm history`, `farm baseline` and `farm export`: reading past runs, and accepting a change."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from farm.cli.options import REPORTS, Json, Out, write_json
+from farm.errors import UsageError
+from farm.text import printable, shown
+
+if TYPE_CHECKING:
+    from farm.history.index import Index
+    from farm.history.review import SeriesView
+
+T = TypeVar("T")
+
+Board = Annotated[str | None, typer.Option("--board", metavar="NAME", help="Only this board.")]
+
+_STATES = {
+    "learning": "too few runs for the statistics, so only a slowdown of 25% fails",
+    "watching": "the runs marked `in`",
+    "frozen": "the runs marked `in`, frozen by a regression",
+}
+
+
+def history(
+    case: Annotated[
+        str | None,
+        typer.Argument(metavar="[CASE]", help="A case id or a benchmark. Default: a line for each case."),
+    ] = None,
+    board: Board = None,
+    serial: Annotated[
+        str | None, typer.Option("--serial", metavar="SN", help="List this unit's acceptance tests instead.")
+    ] = None,
+    out: Out = REPORTS,
+    json: Json = None,
+) -> None:
+    """Show past results, and which runs form each baseline."""
+    from farm.history.review import newest_of_each_case, replay, select, summarise
+
+    if serial is not None:
+        if case or board:
+            raise UsageError("--serial lists acceptance tests, and takes no CASE or --board; leave them out")
+        _list_acceptances(out, serial, json)
+        return
+
+    def question(index: "Index") -> list["SeriesView"]:
+        chosen = select(index.series(), case, board)
+        if case is None:
+            return [summarise(series) for series in newest_of_each_case(chosen)]
+        return [replay(index, series) for series in chosen]
+
+    views = sorted(_ask(out, question), key=lambda view: view.case)
+    write_json(json, {"series": [view.model_dump(mode="json") for view in views]})
+    if json == "-":
+        return
+    if not views:
+        print(f"There are no nightly runs in {shown(out)} yet; `farm run` makes one.")
+    elif case is None:
+        _print_overview(views)
+    else:
+        for view in views:
+            _print_series(view)
+
+
+def baseline(
+    case: Annotated[str, typer.Argument(metavar="CASE", help="A case id, or a benchmark for all its cases.")],
+    why: Annotated[
+        str, typer.Option("--why", metavar="TEXT", help="The reason, which is kept with the history.")
+    ],
+    board: Board = None,
+    out: Out = REPORTS,
+    json: Json = None,
+) -> None:
+    """Accept a case's newest latency as its usual one."""
+    from farm.history.accepted import write_accepted
+    from farm.history.review import acceptance_of, newest_of_each_case, select
+
+    if not why.strip():
+        raise UsageError("--why is empty; say why the new latency is right, for whoever reads the history")
+    found = _ask(
+        out,
+        lambda index: [
+            acceptance_of(index, series, why)
+            for series in newest_of_each_case(select(index.series(), case, board))
+        ],
+    )
+    events = [event for event in found if event]
+    if not events:
+        raise UsageError(f"{case}: no run has a valid latency to accept; mend the case and run it first")
+    for event in events:
+        write_accepted(out, event)
+        if json != "-":
+            print(_line(f"{event.case}: accepted {event.ms:.4g} ms, from run {event.run}"))
+    write_json(json, {"accepted": [event.model_dump(mode="json") for event in events]})
+
+
+def export(
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="The CSV file. Default: stdout.")
+    ] = None,
+    out: Out = REPORTS,
+) -> None:
+    """Write every stored result as CSV, one row for each case of each run."""
+    from farm.history.table import find_records, write_csv
+
+    records = find_records(out)
+    if not records:
+        raise UsageError(f"{shown(out)} holds no runs; `farm run` makes one, or pass --out DIR")
+    if file is None or str(file) == "-":
+        write_csv(records, sys.stdout, _warn)
+        return
+    if file.resolve() in (record.resolve() for record in records):
+        raise UsageError(f"{shown(file)} is a run's own record; name a CSV file to write")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("w", encoding="utf-8", newline="") as target:
+            count = write_csv(records, target, _warn)
+    except OSError as error:
+        raise UsageError(f"{shown(file)}: cannot be written: {error.strerror}") from None
+    print(f"Wrote {count} {'row' if count == 1 else 'rows'} to {shown(file)}")
+
+
+def _ask(out: Path, question: "Callable[[Index], T]") -> T:
+    from farm.history.index import consult
+
+    if out != REPORTS and not out.is_dir():
+        raise UsageError(f"--out {shown(out)}: no such folder; name the one that `farm run` wrote to")
+    warnings, answer = consult(out, lambda index: (index.warnings(), question(index)))
+    for warning in warnings:
+        _warn(warning)
+    return answer
+
+
+def _list_acceptances(out: Path, serial: str, json: str | None) -> None:
+    from farm.history.review import acceptances
+
+    views = acceptances(_ask(out, lambda index: index.runs("accept")), serial, _warn)
+    write_json(json, {"acceptances": [view.model_dump(mode="json") for view in views]})
+    if json != "-":
+        _print_table(
+            ("Date", "Serial", "Verdict", "Board", "Operator", "Report"),
+            [
+                (f"{v.started:%Y-%m-%d %H:%M}", v.serial, v.verdict, v.board, v.operator, v.report)
+                for v in views
+            ],
+        )
+
+
+def _print_overview(views: list["SeriesView"]) -> None:
+    _print_table(
+        ("Case", "Last status", "Last ms", "Baseline ms", "Baseline", "First bad run"),
+        [
+            (view.case, view.status, _ms(view.ms), _ms(view.baseline_ms), view.state, view.first_bad_run)
+            for view in sorted(views, key=lambda view: view.status == "passed")
+        ],
+    )
+
+
+def _print_series(view: "SeriesView") -> None:
+    print(_line(view.case + (f" on unit {view.unit_id}" if view.unit_id else "")))
+    _print_table(
+        ("Run", "Board", "Status", "ms", "Verdict", "Baseline"),
+        [(run.run, run.board, run.status, _ms(run.ms), run.verdict, run.baseline) for run in view.runs or ()],
+    )
+    if view.baseline_ms:
+        print(f"Baseline: {_ms(view.baseline_ms)} ms; {_STATES[view.state]}")
+    if view.detectable_change:
+        print(f"Smallest detectable change: {view.detectable_change:.1%}")
+    for event in view.accepted or ():
+        print(_line(f"Accepted {_ms(event.ms)} ms at run {event.run}, by {event.by}: {event.why}"))
+    print()
+
+
+def _print_table(titles: Sequence[str], rows: Iterable[Sequence[str | None]]) -> None:
+    # Plain columns, so that a long case id is never wrapped or cut and can be copied.
+    lines = [[_line(cell or "-") for cell in row] for row in (titles, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for cells in lines:
+        print("  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip())
+
+
+def _ms(value: float | None) -> str | None:
+    return None if value is None else f"{value:.4g}" if value < 1000 else f"{value:.0f}"
+
+
+def _line(text: str) -> str:
+    return printable(text).replace("\n", " ")
+
+
+def _warn(message: str) -> None:
+    print(_line(f"warning: {message}"), file=sys.stderr)

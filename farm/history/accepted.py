@@ -1,0 +1,45 @@
+"""Accepted changes of latency. Each is a file that never changes, so copying folders merges them."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+
+from farm.errors import UsageError
+from farm.history.record import new_run_id
+from farm.history.scan import DAMAGE, Warn
+from farm.results import Record
+from farm.text import shown
+
+FOLDER = "baselines"
+
+
+class Accepted(Record):
+    """From the run that started at `started` on, the latency of that run is the usual one."""
+
+    series: str
+    case: str
+    run: str
+    started: datetime
+    ms: float
+    why: str
+    by: str
+    at: datetime
+
+
+def write_accepted(reports: Path, event: Accepted) -> None:
+    path = reports / FOLDER / f"{new_run_id(event.at)}-{event.series}.json"
+    partial = path.with_suffix(".partial")
+    try:
+        path.parent.mkdir(exist_ok=True)
+        partial.write_text(json.dumps(event.model_dump(), indent=1, default=str) + "\n", encoding="utf-8")
+        partial.replace(path)
+    except OSError as error:
+        raise UsageError(f"cannot write to {shown(path.parent)}: {error.strerror}") from None
+
+
+def read_accepted(path: Path, warn: Warn) -> Accepted | None:
+    try:
+        return Accepted.model_validate(json.loads(path.read_bytes()))
+    except (OSError, *DAMAGE):
+        warn(f"{shown(path)}: damaged, and left out; restore it, or delete it and run `farm baseline` again")
+        return None

@@ -1,0 +1,101 @@
+"""The centre and spread of a case's past latencies. All of it works on logarithms, so changes are ratios."""
+
+import math
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+from typing import TypeGuard
+
+SMALLEST_CHANGE = math.log(1.01)
+SUSPECT_DEVIATIONS = 2.5
+
+_SMALLEST_DEVIATION = 0.002
+_OUTLIER_DEVIATIONS = 4
+_MAD_TO_DEVIATION = 1.4826
+# Each grid that figures may lie on, and the tick it stands for. A median can fall between two ticks.
+_GRIDS = {1.0: 1.0, 0.1: 0.1, 0.01: 0.01, 0.005: 0.01, 0.001: 0.001, 0.0005: 0.001}
+_USUAL_TICK = 0.01
+
+
+def is_latency(ms: float | None) -> TypeGuard[float]:
+    return ms is not None and 0 < ms < math.inf
+
+
+@dataclass(frozen=True)
+class Baseline:
+    centre: float
+    deviation: float
+    count: int
+    kept: tuple[float, float]  # runs outside this range were dropped as outliers
+
+    @classmethod
+    def of(cls, ordered: list[float], tick_ms: float) -> "Baseline":
+        """From the sorted logarithms of at least one run."""
+        middle = (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+        floor = max(_SMALLEST_DEVIATION, math.log1p(tick_ms / 2 / math.exp(middle)))
+        reach = _OUTLIER_DEVIATIONS * max(floor, _MAD_TO_DEVIATION * _median_distance(ordered, middle))
+        kept = ordered[bisect_left(ordered, middle - reach) : bisect_right(ordered, middle + reach)]
+        count = len(kept)
+        centre = sum(kept) / count
+        spread = math.dist(kept, [centre] * count) / math.sqrt(max(count - 1, 1))
+        return cls(centre, max(spread, floor) * (1 + 3 / count), count, (kept[0], kept[-1]))
+
+    @property
+    def ms(self) -> float:
+        return math.exp(self.centre)
+
+    def excess(self, ms: float) -> float:
+        return math.log(ms) - self.centre
+
+    def margin(self, deviations: float) -> float:
+        """The excess that is both this many deviations and large enough to matter."""
+        return max(deviations * self.deviation, SMALLEST_CHANGE)
+
+    def is_high(self, ms: float) -> bool:
+        return self.excess(ms) > self.margin(1)
+
+    def is_suspect(self, ms: float) -> bool:
+        return self.excess(ms) > self.margin(SUSPECT_DEVIATIONS)
+
+
+def _median_distance(ordered: list[float], middle: float) -> float:
+    """The median distance from `middle`. The nearer half of a sorted list is a slice, found by bisection."""
+    span = len(ordered) // 2
+    low, high = 0, len(ordered) - span - 1
+    while low < high:
+        start = (low + high) // 2
+        if middle - ordered[start] > ordered[start + span + 1] - middle:
+            low = start + 1
+        else:
+            high = start
+    return max(middle - ordered[low], ordered[low + span] - middle)
+
+
+@dataclass
+class Ticks:
+    """The resolution that a tool prints in: as stated, or else as far as its figures show it."""
+
+    stated: float | None = None
+    grid: float = 1.0
+    smallest_step: float | None = None
+
+    def see(self, ms: float) -> None:
+        if self.grid and not _on_grid(ms, self.grid):
+            self.grid = next((grid for grid in _GRIDS if grid < self.grid and _on_grid(ms, grid)), 0.0)
+
+    def see_step(self, step: float) -> None:
+        """Take note of the difference between two neighbouring runs of the baseline."""
+        if step:
+            self.smallest_step = min(step, self.smallest_step or step)
+
+    @property
+    def ms(self) -> float:
+        if self.stated is not None:
+            return self.stated
+        tick = _GRIDS.get(self.grid, 0.0)
+        # A steady 10.0 does not show that a tool prints whole numbers; flicker between 10 and 11 does.
+        flickers = self.smallest_step is not None and self.smallest_step < 1.5 * tick
+        return tick if flickers else min(tick, _USUAL_TICK)
+
+
+def _on_grid(ms: float, grid: float) -> bool:
+    return abs(math.remainder(ms, grid)) < 2e-7 * ms  # loose enough for float32

@@ -1,0 +1,258 @@
+"""The SQLite index of a reports folder. It holds nothing that the records do not, and is rebuilt at need.
+
+A source is a run's record or an accepted change. Each gives rows to some series, and a series is stored
+as its rows leave it. So a new run costs one step a series, however long the history; any other change
+replays the series that it touches.
+"""
+
+import fcntl
+import json
+import os
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from pydantic import TypeAdapter
+
+from farm.history import accepted
+from farm.history.record import RECORD_NAME
+from farm.history.scan import DAMAGE, aware, read_cases, read_start
+from farm.history.series import Entry, Series, series_of
+
+INDEX_NAME = "index.sqlite"
+
+_VERSION = 1  # raise it when the tables, a stored class or the method changes
+_TABLES = f"""
+BEGIN;
+CREATE TABLE sources (id INTEGER PRIMARY KEY, name TEXT UNIQUE, stamp TEXT, position TEXT, kind TEXT,
+                      warnings TEXT);
+CREATE INDEX in_order ON sources (position);
+CREATE TABLE rows (source INTEGER, series TEXT, data TEXT, PRIMARY KEY (source, series)) WITHOUT ROWID;
+CREATE TABLE series (key TEXT PRIMARY KEY, position TEXT, checksum INTEGER, names TEXT, state BLOB);
+PRAGMA user_version = {_VERSION};
+COMMIT;
+"""
+_ACCEPTED = "baseline"
+
+T = TypeVar("T")
+
+
+class Stored(NamedTuple):
+    """A series as the index holds it: enough to find it by, and the rest still packed."""
+
+    key: str
+    position: str
+    case: str
+    board: str
+    family: str
+    unit: str | None
+    good_files: str | None
+    state: bytes
+
+    def unpack(self) -> Series:
+        return _series_format().validate_json(self.state)
+
+
+class Row(NamedTuple):
+    position: str
+    source: str  # a run's folder, or the file of an accepted change
+    entry: Entry | None  # None for an accepted change
+
+    @property
+    def started(self) -> datetime:
+        return datetime.fromisoformat(self.position.partition(" ")[0])
+
+
+@cache
+def _series_format() -> TypeAdapter[Series]:
+    return TypeAdapter(Series)
+
+
+def _position(started: datetime, name: str) -> str:
+    """Text that sorts as history runs: by start time, and an accepted change just after its run."""
+    return f"{aware(started).astimezone(UTC).isoformat(timespec='microseconds')} {name!a}"
+
+
+class Index:
+    def __init__(self, reports: Path, database: sqlite3.Connection) -> None:
+        self.reports = reports
+        self._database = database
+
+    def warnings(self) -> list[str]:
+        found = self._database.execute("SELECT warnings FROM sources WHERE warnings != '[]' ORDER BY name")
+        return [warning for (packed,) in found for warning in json.loads(packed)]
+
+    def runs(self, kind: str) -> list[Path]:
+        """The folders of the runs of one kind, oldest first."""
+        found = self._database.execute("SELECT name FROM sources WHERE kind = ? ORDER BY position", (kind,))
+        return [self.reports / json.loads(name) for (name,) in found]
+
+    def series(self) -> list[Stored]:
+        """Every series, the one that ran last at the end."""
+        found = self._database.execute("SELECT * FROM series")
+        return sorted(map(_checked, found), key=lambda stored: stored.position)
+
+    def rows(self, key: str, after: str = "") -> Iterator[Row]:
+        """The rows of a series in order. A run that was copied under a second name counts once."""
+        query = """SELECT position, name, kind, data FROM sources CROSS JOIN rows ON source = id
+                   WHERE series = ? AND position > ? ORDER BY position, length(name), name"""
+        for position, name, kind, data in self._database.execute(query, (key, after)).fetchall():
+            if position != after:
+                yield Row(position, json.loads(name), None if kind == _ACCEPTED else Entry(*json.loads(data)))
+            after = position
+
+    def update(self) -> None:
+        """Catch up with the folder."""
+        database = self._database
+        if database.execute("PRAGMA user_version").fetchone()[0] != _VERSION:
+            if database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+                raise sqlite3.DatabaseError("the index is of another version")
+            database.executescript(_TABLES)
+        present = _stamps(self.reports)
+        known = {
+            json.loads(name): stamp for name, stamp in database.execute("SELECT name, stamp FROM sources")
+        }
+        earliest: dict[str, str] = {}
+        with database:
+            for name in sorted(known.keys() | present.keys()):
+                if known.get(name) != present.get(name):
+                    for key, position in self._replace(name, present.get(name)):
+                        earliest[key] = min(position, earliest.get(key, position))
+            for key, position in earliest.items():
+                self._advance(key, position)
+
+    def _replace(self, name: str, stamp: str | None) -> list[tuple[str, str]]:
+        """Read a source again, or forget it, and return the series and position of each row that changed."""
+        database, packed_name = self._database, json.dumps(name)
+        query = "SELECT series, position, data FROM sources CROSS JOIN rows ON source = id WHERE name = ?"
+        old = set(database.execute(query, (packed_name,)))
+        database.execute(
+            "DELETE FROM rows WHERE source = (SELECT id FROM sources WHERE name = ?)", (packed_name,)
+        )
+        database.execute("DELETE FROM sources WHERE name = ?", (packed_name,))
+        new = set()
+        if stamp is not None:
+            warnings: list[str] = []
+            kind, position, rows = _read_source(self.reports, name, warnings)
+            source = database.execute(
+                "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?, ?)",
+                (packed_name, stamp, position, kind, json.dumps(warnings)),
+            ).lastrowid
+            database.executemany(
+                "INSERT INTO rows VALUES (?, ?, ?)", [(source, *r) for r in sorted(rows.items())]
+            )
+            new = {(key, position, data) for key, data in rows.items()}
+        return [(key, position) for key, position, _ in old ^ new]
+
+    def _advance(self, key: str, changed_at: str) -> None:
+        database = self._database
+        found = database.execute("SELECT * FROM series WHERE key = ?", (key,)).fetchone()
+        series, position = Series(), ""
+        if found and (stored := _checked(found)).position < changed_at:
+            series, position = stored.unpack(), stored.position
+        for row in self.rows(key, after=position):
+            position = row.position
+            if row.entry:
+                series.add(row.source, row.entry)
+            else:
+                series.accept()
+        if not series.case:
+            database.execute("DELETE FROM series WHERE key = ?", (key,))
+            return
+        names = json.dumps([series.case, series.board, series.family, series.unit, series.good_files])
+        state = _series_format().dump_json(series)
+        database.execute(
+            "INSERT OR REPLACE INTO series VALUES (?, ?, ?, ?, ?)",
+            (key, position, _checksum(key, position, names, state), names, state),
+        )
+
+
+def _checksum(key: str, position: str, names: str, state: bytes) -> int:
+    # SQLite notices damage to its own structure, but not to what it stores.
+    return zlib.crc32(state, zlib.crc32((key + position + names).encode()))
+
+
+def _checked(columns: tuple[str, str, int, str, bytes]) -> Stored:
+    key, position, checksum, names, state = columns
+    if checksum != _checksum(key, position, names, state):
+        raise sqlite3.DatabaseError("a series is damaged")
+    case, board, family, unit, good_files = json.loads(names)
+    return Stored(key, position, case, board, family, unit, good_files, state)
+
+
+def _stamps(reports: Path) -> dict[str, str]:
+    """Each source's name, and text that changes when its file does."""
+    files = {name: f"{name}/{RECORD_NAME}" for name in _names(reports)}
+    events = (f"{accepted.FOLDER}/{name}" for name in _names(reports / accepted.FOLDER))
+    files |= {name: name for name in events if name.endswith(".json")}
+    stamps = {}
+    for name, file in files.items():
+        try:
+            status = (reports / file).stat()
+        except OSError:
+            continue
+        stamps[name] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return stamps
+
+
+def _names(folder: Path) -> list[str]:
+    try:
+        with os.scandir(folder) as entries:
+            return [entry.name for entry in entries if entry.name.isprintable()]
+    except OSError:
+        return []
+
+
+def _read_source(reports: Path, name: str, warnings: list[str]) -> tuple[str, str, dict[str, str]]:
+    """A source's kind, its position, and its row for each series."""
+    if "/" in name:
+        event = accepted.read_accepted(reports / name, warnings.append)
+        return (
+            (_ACCEPTED, _position(event.started, f"~{name}"), {event.series: ""}) if event else ("", "", {})
+        )
+    record = reports / name / RECORD_NAME
+    run = read_start(record, warnings.append)
+    if run is None:
+        return "", "", {}
+    cases = read_cases(record, warnings.append) if run.kind == "run" else []
+    rows = {series_of(case): json.dumps(Entry.of(case, offset)) for offset, case in cases}
+    return run.kind, _position(run.started, run.run), rows
+
+
+def consult(reports: Path, question: Callable[[Index], T]) -> T:
+    """Bring the index up to date and put a question to it.
+
+    A damaged index is rebuilt. Where none can be written, one is built in memory.
+    """
+    path = reports / INDEX_NAME
+    try:
+        with _locked(reports / ".index.lock"):
+            try:
+                return _ask(reports, path, question)
+            except (sqlite3.Error, *DAMAGE):
+                for suffix in ("-journal", ""):
+                    path.with_name(path.name + suffix).unlink(missing_ok=True)
+                return _ask(reports, path, question)
+    except (OSError, sqlite3.Error):
+        return _ask(reports, ":memory:", question)
+
+
+def _ask(reports: Path, path: Path | str, question: Callable[[Index], T]) -> T:
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA synchronous = NORMAL")
+        index = Index(reports, database)
+        index.update()
+        return question(index)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    # SQLite's own locks would not cover one process replacing a damaged index under another.
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield

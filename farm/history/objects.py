@@ -1,0 +1,189 @@
+"""Each case's last good model and runtime files, kept by hash under reports/objects/ for A/B trials.
+
+A file's content is stored once, under its SHA-256. A listing in `sets/` gives a case's files their names.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Literal, NamedTuple
+
+from farm.digests import file_digest
+from farm.history.scan import DAMAGE
+
+FOLDER = "objects"
+
+_OURS = re.compile(r"[0-9a-f]{64}|[0-9a-f]{16}\.partial")
+
+
+@dataclass(frozen=True)
+class CaseFiles:
+    """What a case pushes to its board, bar the inputs. Each may be a folder."""
+
+    model: Path | None
+    files: tuple[Path, ...]
+
+
+class Item(NamedTuple):
+    path: str  # under `model/`, or under the number of one of `files`
+    kind: Literal["file", "program", "link", "folder"]
+    content: str  # a digest, or where a link points
+
+
+@dataclass(frozen=True)
+class Listing:
+    key: str
+    text: bytes
+    sources: dict[str, Path]  # by digest
+
+    @classmethod
+    def of(cls, files: CaseFiles) -> "Listing":
+        roots = {"model": files.model} if files.model else {}
+        roots |= {str(number): path for number, path in enumerate(files.files)}
+        found = [
+            pair for slot, root in roots.items() for pair in _walk(root, f"{slot}/{root.name}", root, ())
+        ]
+        text = json.dumps([item for item, _ in found]).encode()
+        sources = {item.content: path for item, path in found if item.kind in ("file", "program")}
+        return cls(_key(text), text, sources)
+
+
+def _key(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()[:24]
+
+
+def _walk(path: Path, name: str, root: Path, above: tuple[Path, ...]) -> Iterator[tuple[Item, Path]]:
+    """A link within a folder stays a link. One that leads out is followed: its target may change later."""
+    if path != root and path.is_symlink() and (_stays_within(path, root) or not path.exists()):
+        yield Item(name, "link", str(path.readlink())), path
+    elif path.is_dir():
+        if (real := path.resolve()) not in above:
+            yield Item(name, "folder", ""), path
+            for child in sorted(path.iterdir()):
+                yield from _walk(child, f"{name}/{child.name}", root, (*above, real))
+    elif path == root or path.is_file():
+        yield Item(name, "program" if path.stat().st_mode & 0o100 else "file", file_digest(path)), path
+
+
+def _stays_within(link: Path, root: Path) -> bool:
+    target = Path(os.path.normpath(link.parent.relative_to(root) / link.readlink()))
+    return not target.is_absolute() and target.parts[:1] != ("..",)
+
+
+class Objects:
+    """The store, held against pruning by other processes from its first use until `close`."""
+
+    def __init__(self, reports: Path) -> None:
+        self._folder = reports / FOLDER
+        self._sets = self._folder / "sets"
+        self._hold: IO[str] | None = None
+
+    def hold(self) -> None:
+        self._sets.mkdir(parents=True, exist_ok=True)
+        self._hold = (self._folder / ".lock").open("a+")
+        fcntl.flock(self._hold, fcntl.LOCK_SH)
+
+    def close(self) -> None:
+        if self._hold:
+            self._hold.close()
+            self._hold = None
+
+    def keep(self, listing: Listing) -> None:
+        for digest, source in listing.sources.items():
+            if not (self._folder / digest).exists():
+                self._write(self._folder / digest, source)
+        if not (self._sets / listing.key).exists():
+            self._write(self._sets / listing.key, listing.text)
+
+    def _write(self, target: Path, content: Path | bytes) -> None:
+        partial = self._folder / f"{secrets.token_hex(8)}.partial"
+        try:
+            if isinstance(content, bytes):
+                partial.write_bytes(content)
+            else:
+                _copy_checked(content, partial, target.name)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def restore(self, key: str, folder: Path) -> CaseFiles:
+        """Lay a set of files out in an empty folder. Raises OSError if it is missing or damaged."""
+        items = self._items(key)
+        # Links come last, so that nothing is written through one.
+        for item in sorted(items, key=lambda item: item.kind == "link"):
+            target = folder / item.path
+            if not target.parent.resolve().is_relative_to(folder.resolve()):
+                raise OSError(f"{item.path} lies outside its set")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if item.kind == "folder":
+                target.mkdir(exist_ok=True)
+            elif item.kind == "link":
+                target.symlink_to(item.content)
+            else:
+                self._restore_file(item, target)
+        roots = {
+            item.path.partition("/")[0]: folder / item.path for item in items if item.path.count("/") == 1
+        }
+        return CaseFiles(roots.pop("model", None), tuple(roots.values()))
+
+    def _restore_file(self, item: Item, target: Path) -> None:
+        if not _OURS.fullmatch(item.content):
+            raise OSError(f"{item.path} has no digest")
+        try:
+            _copy_checked(self._folder / item.content, target, item.content)
+        except _Changed:
+            (self._folder / item.content).unlink()  # so that the next good run stores it afresh
+            raise
+        target.chmod(0o755 if item.kind == "program" else 0o644)
+
+    def _items(self, key: str) -> list[Item]:
+        text = (self._sets / Path(key).name).read_bytes()
+        with suppress(*DAMAGE):
+            if _key(text) == key:
+                return [Item(*item) for item in json.loads(text)]
+        (self._sets / Path(key).name).unlink()
+        raise OSError("the list of files is damaged")
+
+    def is_alone(self) -> bool:
+        """Whether no other process uses the store. If so, none can until `close`."""
+        if self._hold is None:
+            return False
+        try:
+            fcntl.flock(self._hold, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            return False
+        return True
+
+    def keys(self) -> set[str]:
+        return {path.name for path in self._sets.iterdir()}
+
+    def prune(self, wanted: set[str]) -> None:
+        """Delete every other set, and the contents that only those had."""
+        needed: set[str] = set()
+        for key in self.keys():
+            if key in wanted:
+                with suppress(OSError):
+                    needed |= {item.content for item in self._items(key)}
+            else:
+                (self._sets / key).unlink()
+        for path in self._folder.iterdir():
+            if _OURS.fullmatch(path.name) and path.name not in needed:
+                path.unlink()
+
+
+class _Changed(OSError):
+    pass
+
+
+def _copy_checked(source: Path, target: Path, digest: str) -> None:
+    shutil.copyfile(source, target)
+    if file_digest(target) != digest:
+        raise _Changed(f"{source.name} has changed since it was hashed")
