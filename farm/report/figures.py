@@ -88,6 +88,13 @@ def count(amount: int, noun: str) -> str:
     return f"{amount} {noun}" + ("" if amount == 1 else "s")
 
 
+def short_hash(text: str | None) -> str:
+    """Cut a hex digest to twelve digits. Any other text stays whole."""
+    if text is None:
+        return "none"
+    return text[:12] if len(text) >= 32 and not text.strip("0123456789abcdef") else text
+
+
 def class_name(prediction: Prediction | None) -> str:
     if prediction is None or (prediction.label is None and prediction.index is None):
         return "no answer"

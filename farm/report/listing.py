@@ -3,6 +3,7 @@
 import contextlib
 import json
 from dataclasses import asdict, dataclass
+from datetime import datetime
 from pathlib import Path
 
 from farm.errors import UsageError
@@ -45,7 +46,16 @@ def digest_of(folder: Path) -> Digest:
         return store_digest(read_run(folder), folder, stamp)
     except UsageError as error:
         # The list may be published, so it names no folder of this machine.
-        return Digest("lab", f"Cannot be read: {RECORD_NAME}{str(error).partition(RECORD_NAME)[2]}")
+        problem = f"Cannot be read: {RECORD_NAME}{str(error).rpartition(RECORD_NAME)[2]}"
+    try:
+        started = datetime.fromisoformat(folder.name.partition("-")[0])
+    except ValueError:
+        return Digest("lab", problem)
+    return Digest("lab", problem, started=_sortable(started), date=moment(started))
+
+
+def _sortable(time: datetime) -> str:
+    return in_utc(time).isoformat(timespec="microseconds")
 
 
 def record_stamp(folder: Path) -> str:
@@ -61,7 +71,7 @@ def store_digest(run: Run, folder: Path, stamp: str) -> Digest:
         tone=run_tone(run),
         headline=headline(run),
         kind=run.kind,
-        started=in_utc(run.started).isoformat(timespec="microseconds"),
+        started=_sortable(run.started),
         date=moment(run.started),
         title=run.title or "",
         serial=run.acceptance.serial if run.acceptance else "",

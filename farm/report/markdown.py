@@ -4,13 +4,14 @@ import html
 import re
 from collections.abc import Sequence
 
-from farm.report import figures, tables
+from farm.report import figures, limits, speedups
 from farm.report.standing import (
     MARKS,
     WARNING,
     Standing,
     check_standing,
     failures_first,
+    lab_faults,
     placement,
     run_tone,
     standing,
@@ -29,12 +30,12 @@ _SPECIAL = re.compile(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www
 
 def markdown_summary(run: Run) -> str:
     about = [run.title, f"run {run.run}", figures.moment(run.started)]
-    about.append(run.git_commit and f"commit {tables.short_hash(run.git_commit)}")
+    about.append(run.git_commit and f"commit {figures.short_hash(run.git_commit)}")
     blocks = [f"## {MARKS[run_tone(run)]} {_text(headline(run))}", _text(" · ".join(filter(None, about)))]
     cases = failures_first(run.cases)
     failures = [case for case in cases if case.status == "failed"]
     blocks += _section("Failures", [_failure(case) for case in failures], MAX_FAILURES)
-    blocks += _section("Errors and invalid results", [_fault(group) for group in tables.lab_faults(run)])
+    blocks += _section("Errors and invalid results", [_fault(group) for group in lab_faults(run)])
     warned = [case for case in cases if standing(case) == WARNING]
     blocks += _section(
         "Warnings", [f"- {_code(case.id)}: {_text('; '.join(case.warnings))}" for case in warned]
@@ -90,7 +91,7 @@ def _failure(case: CaseResult) -> str:
             lines.append(f"First bad run: {_text(trend.first_bad_run)}")
         lines += [
             _text(
-                f"Changed: {change.what}, {tables.short_hash(change.old)} → {tables.short_hash(change.new)}"
+                f"Changed: {change.what}, {figures.short_hash(change.old)} → {figures.short_hash(change.new)}"
             )
             for change in trend.changes
         ]
@@ -112,7 +113,7 @@ def _cases(cases: Sequence[CaseResult]) -> list[str]:
             case.id,
             placement(case),
             figures.ms(case.typical_ms),
-            figures.change(case.typical_ms, case.trend and case.trend.baseline_ms),
+            figures.change(case.typical_ms, case.trend.baseline_ms if case.trend else None),
             figures.class_name(case.topk[0]) if case.topk else "",
         )
         for case in cases
@@ -131,7 +132,7 @@ def _speedups(run: Run) -> list[str]:
             figures.times(pair.speedup),
             figures.times_range(pair.interval) if pair.interval else figures.MISSING,
         )
-        for pair in tables.pairs(run)
+        for pair in speedups.pairs(run)
     ]
     return _table(
         "Speed-up", ("Status", "Case", "Placement", "CPU ms", "NPU ms", "Speed-up", "95% interval"), rows
@@ -148,7 +149,7 @@ def _limits(run: Run) -> list[str]:
             figures.check_limit(check),
             figures.margin(check),
         )
-        for block in tables.limits(run)
+        for block in limits.blocks(run)
         for check in block.checks
     ]
     return _table("Limits", ("Result", "Of", "Check", "Value", "Limit", "Margin"), rows)

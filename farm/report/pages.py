@@ -9,7 +9,6 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from farm.history.record import run_folders
-from farm.report import summary
 from farm.report.attachments import Attachments
 from farm.report.figures import in_utc
 from farm.report.listing import Digest, digest_of, record_stamp, store_digest
@@ -19,6 +18,7 @@ from farm.report.standing import failures_first
 from farm.results import Run
 
 PAGE_NAME = "index.html"
+FEW_CASES = 4  # so few are shown open, and need no filter
 # The logs of one page share a budget, so that a report of a thousand cases can still be mailed.
 LOG_BUDGET = 2 << 20
 MIN_LOG_BYTES, MAX_LOG_BYTES = 2 << 10, 32 << 10
@@ -31,9 +31,9 @@ def write_report(run: Run, folder: Path) -> Path:
     page = render(
         f"{run.kind}.html",
         run=run,
-        summary=summary,
         took=(in_utc(run.finished) - in_utc(run.started)).total_seconds() if run.finished else None,
         cases=cases,
+        few=len(cases) <= FEW_CASES,
         anchors={case.id: f"case-{number}" for number, case in enumerate(run.cases, 1)},
         attachments=Attachments(folder),
         passed_log_bytes=_log_bytes(len(cases)),

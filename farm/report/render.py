@@ -13,7 +13,7 @@ from jinja2.bccache import Bucket
 from markupsafe import Markup
 
 from farm.errors import UsageError
-from farm.report import figures, plots, standing, tables
+from farm.report import conditions, figures, grid, limits, plots, speedups, standing, summary
 from farm.text import printable, shown
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -58,7 +58,11 @@ def _environment() -> jinja2.Environment:
         figures=figures,
         plots=plots,
         states=standing,
-        tables=tables,
+        summary=summary,
+        conditions=conditions,
+        grid=grid,
+        limits=limits,
+        speedups=speedups,
         style=Markup(
             "".join(path.read_text(encoding="utf-8") for path in sorted(TEMPLATES.glob("css/*.css")))
         ),

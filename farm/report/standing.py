@@ -1,5 +1,7 @@
 """How a case or a run stands, in the words and order that every report shares."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -42,6 +44,11 @@ def check_standing(check: Check) -> Standing:
     return {True: PASSED, False: FAILED, None: NOT_MEASURED}[check.passed]
 
 
+def urgency(state: Standing) -> int:
+    """A sort key that lifts what went wrong, and leaves the rest in its order."""
+    return min(state.rank, WARNING.rank)
+
+
 def run_tone(run: Run) -> Tone:
     """Follows the exit code, so a page is never green when the command was not."""
     if code := run.exit_code:
@@ -50,7 +57,12 @@ def run_tone(run: Run) -> Tone:
 
 
 def failures_first(cases: Iterable[CaseResult]) -> list[CaseResult]:
-    return sorted(cases, key=lambda case: (standing(case).rank, case.backend is None, case.id))
+    return sorted(cases, key=lambda case: (standing(case).rank, case.backend is None, _natural(case.id)))
+
+
+def _natural(name: str) -> str:
+    """A key that puts board-2 before board-10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)
 
 
 def was_measured(case: CaseResult) -> bool:
@@ -73,3 +85,18 @@ def placement(case: CaseResult) -> str:
     if case.backend == "npu" and case.placement == "cpu":
         return "fell back to CPU"
     return PLACEMENTS[case.placement]
+
+
+def lab_faults(run: Run) -> list[list[CaseResult]]:
+    """Errors and invalid cases, grouped by board and cause: a dead board is one entry, not twenty."""
+    groups: defaultdict[tuple[str, str, str | None], list[CaseResult]] = defaultdict(list)
+    for case in failures_first(case for case in run.cases if case.status in ("error", "invalid")):
+        groups[case.board, case.status, case.reason].append(case)
+    return list(groups.values())
+
+
+def search_text(case: CaseResult) -> str:
+    """What a page's filter looks through."""
+    return " ".join(
+        [case.id, case.board, case.board_type or "", standing(case).word, placement(case), case.status]
+    )

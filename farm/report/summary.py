@@ -35,13 +35,13 @@ def _nightly(run: Run) -> list[str]:
         parts.insert(0, "passed" if parts else "all passed")
     elif tally[SKIPPED] == len(run.cases):
         parts.insert(0, "nothing ran")
+    elif not parts and not any(case.board for case in run.cases):
+        parts.append("nothing measured")
     benchmarks = [case for case in run.cases if case.backend]
     if total := len(benchmarks) + len(run.unfinished):
         parts.append(f"{sum(map(was_measured, benchmarks))} of {total} measured")
-    if tests := [case for case in run.cases if not case.backend]:
-        parts.append(
-            f"{sum(case.status == 'passed' for case in tests)} of {count(len(tests), 'test')} passed"
-        )
+    elif run.cases:
+        parts.append(f"{count(len(run.cases), 'Python test')} and no benchmark")
     return parts
 
 
