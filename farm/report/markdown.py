@@ -29,7 +29,7 @@ _SPECIAL = re.compile(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www
 
 
 def markdown_summary(run: Run) -> str:
-    about = [run.title, f"run {run.run}", figures.moment(run.started)]
+    about = [f"Run {run.run}", figures.moment(run.started), run.title]
     about.append(run.git_commit and f"commit {figures.short_hash(run.git_commit)}")
     blocks = [f"## {MARKS[run_tone(run)]} {_text(headline(run))}", _text(" · ".join(filter(None, about)))]
     cases = failures_first(run.cases)

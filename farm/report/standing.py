@@ -53,6 +53,8 @@ def run_tone(run: Run) -> Tone:
     """Follows the exit code, so a page is never green when the command was not."""
     if code := run.exit_code:
         return "bad" if code == 1 else "lab"
+    if run.kind == "compare" and not any(pair.speedup for pair in run.comparisons):
+        return "lab"
     return "warn" if run.kind != "accept" and any(case.warnings for case in run.cases) else "good"
 
 

@@ -1,0 +1,79 @@
+import math
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from farm.report import figures, plots
+from farm.results import Check, Latency
+from tests.report.runs import RUN_ID, at_most, bare, measured, regression
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(0.72, "0.72"), (3.76543, "3.765"), (123456.7, "123457"), (0.0, "0"), (math.nan, "NaN"), (285, "285")],
+)
+def test_numbers_gain_no_digits(value, text):
+    assert figures.number(value) == text
+
+
+@pytest.mark.parametrize(("seconds", "text"), [(0.42, "0.42 s"), (59.7, "1 min"), (7500, "2 h 5 min")])
+def test_durations(seconds, text):
+    assert figures.duration(seconds) == text
+
+
+@pytest.mark.parametrize(
+    ("check", "text"),
+    [
+        (at_most("t", 3.0, 4), "+1 ms (+25.0%)"),
+        (at_most("t", 5.0, 4), "-1 ms (-25.0%)"),
+        (at_most("t", 70.0, 85, "°C"), "+15 °C"),
+        (at_most("t", 1, 0, None), "-1"),
+        (Check(name="t", value=8, limit=10, passed=False, bound="min"), "-2 (-20.0%)"),
+        (Check(name="top1", value=281, limit=285, passed=False), ""),
+        (at_most("t", None, 4), ""),
+        (at_most("t", math.nan, 4), ""),
+    ],
+)
+def test_margins(check, text):
+    assert figures.margin(check) == text
+
+
+@given(st.floats(0.001, 1e6), st.floats(1e-9, 1e-2))
+def test_a_value_just_over_its_limit_reads_as_over_it(limit, excess):
+    check = at_most("t", limit * (1 + excess), limit, None)
+    assert float(figures.check_value(check)) > float(figures.check_limit(check).removeprefix("≤ "))
+
+
+def heights(chart):
+    return [int(y) for y in chart.line[1:].split()[1::2]]
+
+
+@given(st.lists(st.floats(), max_size=20))
+def test_any_samples_stay_inside_the_chart(samples):
+    chart = plots.samples_chart(bare(samples_ms=samples))
+    assert (chart is not None) == any(map(figures.is_finite, samples))
+    if chart:
+        assert all(0 <= y <= plots.HEIGHT for y in heights(chart))
+
+
+def test_thinning_keeps_a_lone_spike():
+    samples = [1.0] * 50_000
+    samples[31_337] = 9.0
+    chart = plots.samples_chart(bare(samples_ms=samples))
+    assert len(heights(chart)) <= plots.MAX_POINTS + 2
+    assert heights(chart).count(0) == 1 and chart.y_labels[0] == "9"
+
+
+def test_a_tool_that_prints_only_a_mean_gets_one_bar_and_no_curve():
+    latency = Latency(mean=0.72)
+    assert plots.samples_chart(bare(latency_ms=latency)) is None
+    assert plots.summary_bars(latency) == [("mean", "100.0%")]
+
+
+def test_the_trend_ends_with_this_run_and_marks_the_bad_ones():
+    chart = plots.trend_chart(measured(ms=5.2, trend=regression()), RUN_ID)
+    assert len(heights(chart)) == 27
+    assert len(re.findall("M", chart.marked)) == 3
+    assert chart.level > 90

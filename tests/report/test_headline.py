@@ -1,0 +1,95 @@
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from farm.report.standing import run_tone
+from farm.report.summary import headline
+from farm.results import Trend
+from tests.report.runs import acceptance, at_most, bare, comparison, measured, run_of
+
+KNOWN = Trend(known=True)
+
+
+def test_a_bad_night():
+    run = run_of(
+        measured("new", status="failed"),
+        *(measured(f"old{n}", status="failed", trend=KNOWN) for n in range(2)),
+        *(bare(f"net{n}", "dead", "error") for n in range(4)),
+        *(measured(f"net{n}") for n in range(43)),
+    )
+    assert headline(run) == "1 new failure, 2 known, 1 board down, 46 of 50 measured"
+
+
+@pytest.mark.parametrize(
+    ("run", "line"),
+    [
+        (run_of(measured(), bare("test_x", backend=None)), "All passed, 1 of 1 measured"),
+        (run_of(measured(warnings=["slow"])), "Passed, 1 warning, 1 of 1 measured"),
+        (run_of(), "Nothing ran"),
+        (run_of(bare(status="skipped")), "Nothing ran, 1 skipped, 0 of 1 measured"),
+        (run_of(bare("test_x", "", backend=None)), "Nothing measured, 1 Python test and no benchmark"),
+        (run_of(measured(), bare("test_x", "", "error", None)), "1 error, 1 of 1 measured"),
+        (run_of(bare(status="failed")), "1 new failure, 0 of 1 measured"),
+        (run_of(measured(status="failed", trend=KNOWN)), "1 known failure, 1 of 1 measured"),
+        (
+            run_of(measured("a", status="invalid"), bare(status="error")),
+            "1 error, 1 invalid, 1 of 2 measured",
+        ),
+        (run_of(measured(), planned=["x"], interrupted=True), "Interrupted: 1 of 2 measured"),
+        (run_of(measured(), finished=None), "Unfinished: 1 of 1 measured"),
+        (comparison(), "1 failure, NPU speed-up 4.36x to 17.8x, 3 of 4 compared"),
+        (run_of(kind="compare"), "No speed-up measured"),
+        (acceptance(), "ACCEPT: unit SN-0042, 20 of 20 checks passed"),
+        (acceptance(at_most("t", 2, 1)), "REJECT: unit SN-0042, 1 of 21 checks failed"),
+        (
+            acceptance(at_most("t", None, 1)),
+            "INCOMPLETE: unit SN-0042, 20 of 21 checks passed, 1 not measured",
+        ),
+        (run_of(kind="accept"), "INCOMPLETE: no case ran, the unit was not checked"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_wording(run, line):
+    assert headline(run).replace("\N{MULTIPLICATION SIGN}", "x") == line
+
+
+def test_a_comparison_with_no_speedup_is_not_green():
+    assert run_tone(run_of(measured(backend="cpu"), kind="compare")) == "lab"
+
+
+def test_a_single_comparison_gives_its_interval():
+    run = comparison()
+    run.cases, run.comparisons = run.cases[:2], run.comparisons[:1]
+    assert (
+        headline(run).replace("\N{MULTIPLICATION SIGN}", "") == "NPU speed-up 10 (95% interval 9.6 to 10.4)"
+    )
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from([("a", "npu"), ("b", "cpu"), ("a", None), ("", None)]),
+            st.sampled_from(["passed", "passed", "failed", "invalid", "error", "skipped"]),
+        ),
+        max_size=4,
+    ),
+    st.booleans(),
+)
+def test_it_reads_as_a_pass_exactly_when_the_exit_code_is_0(outcomes, interrupted):
+    cases = [bare(f"n{n}", board, status, backend) for n, ((board, backend), status) in enumerate(outcomes)]
+    run = run_of(*cases, interrupted=interrupted)
+    assert ("passed" in headline(run).lower()) == (run_tone(run) == "good") == (run.exit_code == 0)
+
+
+def test_imports_stay_light():
+    code = """if True:
+        import sys, farm.report.summary
+        assert "jinja2" not in sys.modules
+        import farm.report.pages
+        assert not {"numpy", "pandas", "PIL", "rich"} & set(sys.modules)
+    """
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
