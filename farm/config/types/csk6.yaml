@@ -1,0 +1,9 @@
+types:
+  csk6:
+    title: ListenAI CSK6
+    aliases: [csk6002, csk6011a, csk6012, listenai-csk6]
+    runtime: console
+    backend: npu
+    chip: csk6
+    shell: false
+    limits: {model_size: 8MB}
