@@ -14,13 +14,15 @@ LEARNING_RUNS = 20
 CLEARING_RUNS = 3
 
 _WINDOW = 5
-_CLIP = 3.0
-_SLACK = 0.75
-_THRESHOLD = 4.0
+# Tuned with benchmarks/regression.py. The threshold is over clip less slack, so one run never suffices.
+_CLIP = 3.5
+_SLACK = 1.25
+_THRESHOLD = 4.2
 _BACK_WITHOUT_STATISTICS = math.log(1.1)
 
-# What a night's own measurements showed: a large slowdown that re-runs confirmed, or a lost A/B trial.
-Proof = Literal["jump", "trial"]
+# What a night's own measurements showed: a large slowdown that re-runs confirmed ("jump"), one that the
+# last good files shared ("board"), or an A/B trial that the new files lost ("trial").
+Proof = Literal["jump", "board", "trial"]
 
 
 class Point(NamedTuple):
@@ -136,7 +138,7 @@ class Tracker:
             alarm = Alarm(
                 usual, usual * math.exp(_BACK_WITHOUT_STATISTICS), last_good, point, point, point.run
             )
-        alarm.firm = proof == "trial" or point.files != alarm.last_good.files
+        alarm.firm = proof == "trial" or (proof == "jump" and point.files != alarm.last_good.files)
         return alarm
 
     def _alarm(self, baseline: Baseline, bad: list[Point]) -> Alarm:

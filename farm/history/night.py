@@ -15,7 +15,8 @@ PAIRS = 6
 
 _JUMP = 1.25 - 1e-9
 _JUMP_IN_EVERY_RERUN = 1.2
-_CONFIDENCE = 0.99
+_CONFIDENCE = 0.995  # one side of a two-sided 0.99
+_TRIAL_DEVIATIONS = 1.5
 _SPARE_PAIRS = 3
 _SPIKE_DEVIATIONS = 3.5
 
@@ -41,7 +42,9 @@ def level(ms: float, reruns_ms: Sequence[float]) -> float:
 def proof_of(jump: bool, trial: PairedTrial | None) -> Proof | None:
     if trial and trial.slower:
         return "trial"
-    return "jump" if jump else None
+    if jump:
+        return "board" if trial else "jump"
+    return None
 
 
 def judge_night(tracker: Tracker, point: Point, again: Measure | None, last_good: Measure | None) -> Night:
@@ -63,7 +66,7 @@ def judge_night(tracker: Tracker, point: Point, again: Measure | None, last_good
             doubted = all(map(stands_out, night.reruns_ms))
             point = point._replace(ms=level(point.ms, night.reruns_ms))
             night.jump = _is_jump(usual, point.ms, night.reruns_ms)
-        if last_good and baseline and baseline.is_high(point.ms):
+        if last_good and baseline and baseline.excess(point.ms) > baseline.margin(_TRIAL_DEVIATIONS):
             night.trial = paired_trial(last_good, again, baseline.deviation)
             night.trial_spoiled = night.trial is None
     night.verdict = tracker.add(point, proof_of(night.jump, night.trial))

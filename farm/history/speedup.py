@@ -36,4 +36,5 @@ def speedup_interval(
 
 
 def _hidden_rounding(times: list[float], resolution_ms: float | None) -> float:
-    return resolution_ms / 2 / times[0] if resolution_ms and len(set(times)) == 1 else 0.0
+    """What 95% of rounding errors lie within, as a ratio."""
+    return 0.95 * resolution_ms / 2 / times[0] if resolution_ms and len(set(times)) == 1 else 0.0
