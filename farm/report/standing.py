@@ -74,6 +74,12 @@ def was_measured(case: CaseResult) -> bool:
     return case.status == "passed" or bool(case.latency_ms or case.topk or case.inputs or case.accuracy)
 
 
+def untold_failures(case: CaseResult) -> list[Check]:
+    """The broken limits that a case's reason does not already spell out."""
+    broken = [check for check in case.checks if check.passed is False and check.limit is not None]
+    return [check for check in broken if not (check.detail and check.detail in (case.reason or ""))]
+
+
 def boards_down(run: Run) -> set[str]:
     """Boards on which every case that was tried ended in an error."""
     answered = {case.board for case in run.cases if case.status not in ("error", "skipped")}

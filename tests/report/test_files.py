@@ -32,6 +32,13 @@ def test_a_redrawn_report_is_the_same(tmp_path):
     assert write_report(live, folder).read_text() == write_report(read_run(folder), folder).read_text()
 
 
+def test_a_failure_gives_each_broken_limit_once(tmp_path):
+    told = runs.at_most("told", 5.0, 4).model_copy(update={"detail": "5 ms is too slow"})
+    case = bare(status="failed", reason="5 ms is too slow", checks=[told, runs.at_most("other", 9.0, 8)])
+    page = write_report(run_of(case), tmp_path).read_text()
+    assert "<b>9 ms</b>, expected ≤ 8 ms" in page and "expected ≤ 4 ms" not in page
+
+
 def test_a_picture_is_embedded_once_whatever_its_name(tmp_path):
     run = run_of(measured("a"), measured("b"), measured("c"))
     run.cases[2].inputs[0].thumbnail = "copy.png"
