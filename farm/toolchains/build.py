@@ -28,7 +28,6 @@ from farm.toolchains.installed import Installed, find_installed
 from farm.toolchains.stage import BadBuild
 
 _LAYOUT = 1  # of a cache entry; part of the key
-_CANNOT_START = (125, 126, 127)  # from the shell, and from docker and podman
 
 _failures: dict[Path, str] = {}
 
@@ -156,7 +155,7 @@ class _Entry:
         text = printable(self.log.read_bytes()[len(heading) :].decode(errors="replace").replace("\r", "\n"))
         if status is None:
             raise CaseFailure(f"it was still running after {build.timeout:g} s; raise build.timeout")
-        if status in _CANNOT_START:
+        if status in process.CANNOT_START:
             raise LabError(
                 f"the {build.toolchain} toolchain could not be started{_last_words(text)}; "
                 f"install it, or mend build.prefix (see {shown(self.log)})"

@@ -17,6 +17,7 @@ from farm.errors import Cancelled
 
 LOG_LIMIT = 8 << 20
 POLL_SECONDS = 0.05
+CANNOT_START = (125, 126, 127)  # exit statuses of the shell, and of docker and podman
 _GRACE_SECONDS = 3  # for `docker run` to pass the signal on to its container
 
 

@@ -1,0 +1,108 @@
+"""What the vendors' simulators share: a folder of their own, a prefix, and never a latency."""
+
+import math
+import shlex
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from farm.config.build import Build, ShellLine
+from farm.config.case import Case
+from farm.config.fields import Section
+from farm.errors import CaseFailure, LabError
+from farm.formats.info import ModelInfo, TensorInfo
+from farm.runtimes.base import Answer, Reading, Runtime
+from farm.runtimes.job import Job
+from farm.tensors.raw import Tensor
+from farm.text import printable
+from farm.toolchains.process import CANNOT_START, with_prefix
+
+OUT = "out"
+
+
+class SimulatorOptions(Section):
+    prefix: ShellLine | None = None
+
+
+class Simulator(Runtime):
+    backends = ("cpu",)
+    simulator = True
+    Options: ClassVar[type[SimulatorOptions]] = SimulatorOptions
+
+    program: ClassVar[str]
+    toolchain: ClassVar[str | None] = None  # the compiler that is the same program
+
+    def check(self, case: Case) -> Iterator[tuple[str, str]]:
+        if not (case.settings.inputs or case.settings.expect.accuracy):
+            yield "inputs", f"{case.runtime} gives answers and no timing, so it needs inputs; add them"
+
+    def own_build(self, case: Case) -> Build | None:
+        build = case.settings.build
+        return build if build and build.toolchain == self.toolchain else None
+
+    def launch(
+        self, job: Job, files: Mapping[str, Path | bytes], calls: Sequence[Sequence[str]]
+    ) -> subprocess.CompletedProcess[str]:
+        """Run the program once for each list of arguments. What it writes to `out/` is the job's output.
+
+        It works on copies in a fresh folder: a container sees only that, and these tools litter.
+        """
+        job.deploy(files)
+        build = self.own_build(job.case)
+        prefix = job.options.prefix or (build.prefix if build else None)
+        tool, work = self._tool(job, build, prefix), job.bench.scratch()
+        lines = [
+            with_prefix(prefix, f"{tool} {shlex.join(arguments)}", work, job.case.suite.absolute().parent)
+            for arguments in calls
+        ]
+        folder = shlex.quote(work)
+        done = job.run(
+            f"mkdir -p {folder}/{OUT} && cp -RL . {folder} && cd {folder} && chmod -R u+w . || exit\n"
+            f"{' && '.join(lines)}\nstatus=$?\n"
+            f"cp -R {OUT}/. {shlex.quote(job.output_folder)}\n"
+            f"cd /; rm -rf {folder} 2>/dev/null; exit $status",
+            env=build.env if build else None,
+            launches=max(len(calls), len(job.inputs)),
+        )
+        if done.returncode in CANNOT_START:
+            said = printable(done.stderr).strip().rpartition("\n")[2][:300]
+            raise LabError(f"{self.program} could not be started: {said}; install it, or mend options.prefix")
+        return done
+
+    def _tool(self, job: Job, build: Build | None, prefix: str | None) -> str:
+        own = job.case.settings.tool or (build.tool if build else None)
+        if own and "/" in own and (local := job.case.suite.absolute().parent / own).is_file():
+            return shlex.quote(str(local))
+        return shlex.quote(own or self.program) if prefix else job.tool(own or self.program)
+
+
+def simulated(answers: Sequence[Answer] = (), failure: str | None = None) -> Reading:
+    note = "Simulated on the host: no NPU ran, and no time is reported."
+    return Reading(failure=failure, answers=list(answers), placement="cpu", notes=[note])
+
+
+def single_input(job: Job) -> tuple[Path, ModelInfo]:
+    """The model and its description, for a simulator that is fed by the description."""
+    assert job.model
+    if not (job.info and job.info.inputs and job.info.outputs):
+        raise CaseFailure(f"{job.model.name} names no inputs and outputs; see `farm inspect`")
+    if len(job.info.inputs) > 1:
+        raise CaseFailure(f"{job.model.name} takes {len(job.info.inputs)} inputs; a case can feed only one")
+    return job.model, job.info
+
+
+def output_tensor(files: Mapping[str, bytes], name: str, wanted: TensorInfo) -> Tensor:
+    """These tools exit with status 0 after many errors, so the file itself is the proof."""
+    import numpy as np
+
+    if not (data := files.get(name)):
+        raise CaseFailure(f"the simulator wrote no output for {wanted.name}; see the log")
+    dtype = wanted.dtype or "float32"
+    sides = [side for side in wanted.shape or () if side]
+    shape = tuple(sides) if wanted.shape and len(sides) == len(wanted.shape) else None
+    if dtype not in np.sctypeDict:
+        raise CaseFailure(f"{wanted.name} is {dtype}, which cannot be read; build with float32 outputs")
+    if shape and len(data) != (size := math.prod(shape) * np.dtype(dtype).itemsize):
+        raise CaseFailure(f"the simulator wrote {len(data)} bytes for {wanted.name}, which has {size}")
+    return Tensor(data, dtype, shape, wanted.name, wanted.scale, wanted.zero_point)
