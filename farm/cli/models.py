@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from farm.cli.options import DEVICES, REPORTS, Devices, Json, Out, Suites, write_json
 
@@ -60,6 +61,17 @@ def _build_lines(result: dict[str, Any]) -> str:
     details = ", ".join(f"{key} {value}" for key, value in told.items() if value is not None)
     line = f"{result['status']:<6}  {result['id']}  {result['reason'] or shown(result['model'])}"
     return f"{line}\n        {details}" if details else line
+
+
+class InspectCommand(TyperCommand):
+    """Typer has no option with an optional value, so a bare `--json` is spelt out as `--json -` first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if args[-1:] == ["--json"]:
+            args = [*args, "-"]
+        elif len(args) == 2 and args[0] == "--json":
+            args = ["--json", "-", args[1]]
+        return super().parse_args(ctx, args)
 
 
 def inspect(

@@ -21,7 +21,7 @@ _DTYPES = {
 }  # fmt: skip
 _SCALARS = {"float32": "f", "float16": "e", "uint8": "B", "int8": "b", "uint16": "H", "int16": "h"}
 _QUANTISED = re.compile(r"QLinear\w+|DequantizeLinear|\w*(Conv|MatMul)Integer\w*|QGemm|\w+2dInt|LinearInt")
-_NAMED_PRODUCER = re.compile(rb"\x08[\x01-\x1f]\x12[\x04-\x7f][A-Za-z][ -~]{3}")
+_WORDS = re.compile(rb"[A-Za-z][\w .+-]{3,}")
 _GRAPH_START = re.compile(
     rb"\x0a[\x80-\xff]{0,4}[\x01-\x7f][\x0a\x12][\x80-\xff]?[\x01-\x7f][^\x00-\x1f]"  # a node's first name
     rb"|\x12[\x01-\x7f][ -~]"  # the graph's name, where it has no nodes
@@ -47,8 +47,11 @@ def matches(file: Span) -> bool:
         at = len(head) + 1
     if _GRAPH_START.match(head, min(at, len(head))):
         return True
-    ends_early = at > file.size or 0 < file.size - at < 16
-    return ends_early and file.size < 200 and bool(_NAMED_PRODUCER.match(head))
+    return file.size - at < 16 and _names_a_producer(head)  # cut before its graph shows
+
+
+def _names_a_producer(head: bytes) -> bool:
+    return len(head) > 4 and head[2] == PRODUCER << 3 | 2 and bool(_WORDS.fullmatch(head[4 : 4 + head[3]]))
 
 
 def read(file: Span) -> ModelInfo:
