@@ -23,6 +23,7 @@ INPUT_SUFFIXES = (*PHOTO_SUFFIXES, ".npy", ".bin", ".raw")
 class Suite:
     path: Path
     cases: list[Case] = field(default_factory=list)
+    has_benchmarks: bool = False
     acceptance: AcceptanceLimits | None = None
 
 
@@ -45,6 +46,7 @@ class SuiteReader:
         if "acceptance" in document and (limits := file.child("acceptance")):
             suite.acceptance = limits.validate(AcceptanceLimits)
         for name, benchmark in file.children("benchmarks"):
+            suite.has_benchmarks = True
             for target in _targets(benchmark) if benchmark else ():
                 suite.cases += self._expand(suite.path, name, target)
         return suite

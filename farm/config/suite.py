@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
 from farm.config.board import Backend
 from farm.config.build import Build
@@ -38,6 +38,12 @@ def _keyed(key: str) -> BeforeValidator:
 
 def _for_both_backends(value: object) -> object:
     return value if isinstance(value, dict) else {"cpu": value, "npu": value}
+
+
+def _reason_to_skip(text: str) -> str | None:
+    if text.lower() in ("false", "no", "off"):
+        return None
+    return "skipped in the suite" if text.lower() in ("true", "yes", "on") else text
 
 
 EVERY_INPUT = "*"
@@ -210,17 +216,13 @@ class Settings(Section):
     cool: Cool | None = None
     governor: Annotated[str, Field(pattern=r"^\w+$")] | None = None
     regression: Annotated[Literal["fail", "warn", "off"], AnyCase] | None = None
-    skip: Text | None = None
+    skip: Annotated[Text | None, AfterValidator(_reason_to_skip)] = None
     expect: Expect = Expect()
 
 
 class Target(Settings):
     board: Many[Text]
     name: Text | None = None
-
-
-class Benchmark(Settings):
-    targets: Many[Target]
 
 
 class AcceptanceLimits(Section):
@@ -232,8 +234,3 @@ class AcceptanceLimits(Section):
     max_temperature: float | None = None
     like_tolerance: Fraction = 0.1
     soak_drift: Fraction = 0.1
-
-
-class SuiteFile(Section):
-    benchmarks: dict[str, Benchmark] = Field(default_factory=dict)
-    acceptance: AcceptanceLimits | None = None

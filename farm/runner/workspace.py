@@ -11,11 +11,11 @@ from farm.config.document import yaml_files
 from farm.config.expand import Suite, SuiteReader, named_paths
 from farm.config.inventory import Inventory, read_inventory
 from farm.config.suite import Target
-from farm.config.validate import Entry
+from farm.config.validate import Entry, Keys
 from farm.errors import ConfigError, Problem, UsageError
 from farm.runtimes.registry import find_runtime
 from farm.tensors.labels import class_of, read_labels
-from farm.text import did_you_mean, shown
+from farm.text import decode, did_you_mean, shown
 
 SUITES = Path("suites")
 
@@ -24,10 +24,16 @@ SUITES = Path("suites")
 class Workspace:
     inventory: Inventory
     suites: list[Suite]
+    paths: list[Path]  # the files and folders that were asked for; they may hold Python tests too
 
     @property
     def cases(self) -> list[Case]:
         return [case for suite in self.suites for case in suite.cases]
+
+    @property
+    def python_files(self) -> list[Path]:
+        found = (file for path in self.paths for file in (sorted(path.rglob("*.py")) or [path]))
+        return [file for file in found if file.suffix == ".py"]
 
 
 def suite_paths(given: Sequence[Path] | None) -> list[Path]:
@@ -47,8 +53,6 @@ def suite_paths(given: Sequence[Path] | None) -> list[Path]:
 
 def is_suite(path: Path) -> bool:
     """Whether a YAML file found in a folder is meant as a suite, not a tool's configuration beside one."""
-    from farm.text import decode
-
     try:
         with path.open("rb") as file:
             text = decode(file.read(1 << 20))
@@ -60,13 +64,14 @@ def is_suite(path: Path) -> bool:
 def load_workspace(devices: Path, suites: Sequence[Path] | None) -> Workspace:
     problems: list[Problem] = []
     reader = SuiteReader(read_inventory(devices, problems), problems, _check_target, _check_case)
+    paths = suite_paths(suites)
     files = {
         file.resolve(): file
-        for path in suite_paths(suites)
+        for path in paths
         for file in yaml_files(path)
         if file.suffix != ".py" and (file == path or is_suite(file))
     }
-    workspace = Workspace(reader.inventory, [reader.read(file) for file in files.values()])
+    workspace = Workspace(reader.inventory, [reader.read(file) for file in files.values()], paths)
     problems += _duplicate_ids(workspace.cases)
     if problems:
         raise ConfigError(problems)
@@ -75,6 +80,12 @@ def load_workspace(devices: Path, suites: Sequence[Path] | None) -> Workspace:
 
 def runtime_options(runtime: str, options: dict[str, Any], suite: Path) -> Any:
     return find_runtime(runtime).Options.model_validate(options, context={"folder": suite.parent})
+
+
+def named_option_paths(case: Case) -> list[tuple[Keys, Path]]:
+    """The files that a case's `options` name, such as firmware."""
+    options = case.settings.options
+    return list(named_paths(runtime_options(case.runtime, options, case.suite))) if options else []
 
 
 def _duplicate_ids(cases: list[Case]) -> list[Problem]:
@@ -132,6 +143,11 @@ def _check_case(case: Case, entry: Entry) -> None:
         _check_options(reference.runtime, expect.child("reference") or expect)
     for key, message in runtime().check(case) if sound else ():
         entry.report(key.split("."), message)
+    if settings.build:
+        from farm.toolchains.check import check_build
+
+        for key, message in check_build(settings.build, board.chip):
+            entry.report(key.split("."), message)
     _check_expectations(settings, entry)
 
 

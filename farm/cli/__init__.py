@@ -1,0 +1,82 @@
+"""The `farm` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from farm import __version__
+from farm.cli import boards, files, history, jobs, models, parse
+from farm.errors import CaseFailure, FarmError, UsageError
+from farm.text import printable
+
+_COMMANDS = (
+    jobs.demo,
+    files.init,
+    files.check,
+    boards.doctor,
+    jobs.run,
+    jobs.compare,
+    jobs.accept,
+    history.history,
+    history.baseline,
+    jobs.report,
+    history.export,
+    boards.status,
+    boards.exec_,
+    boards.push,
+    boards.pull,
+    boards.trust,
+    models.build,
+    models.inspect,
+    parse.parse,
+    files.schema,
+)
+_PASS_ON_TO_PYTEST = ("run", "compare", "accept")
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for _command in _COMMANDS:
+    app.command(_command.__name__.rstrip("_"))(_command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"farm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Benchmark and regression-test neural networks on a shelf of edge NPU boards."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    for_pytest: list[str] = []
+    if "--" in arguments and arguments[0] in _PASS_ON_TO_PYTEST:
+        split = arguments.index("--")
+        arguments, for_pytest = arguments[:split], arguments[split + 1 :]
+    # A pool of BLAS threads takes time to start and competes with a benchmark on the host.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="farm", obj=for_pytest)
+    except FarmError as error:
+        print(printable(str(error)), file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1 if isinstance(error, CaseFailure) else 3)
+    except OSError as error:
+        about = f"{error.filename}: " if error.filename else ""
+        print(printable(f"{about}{error.strerror or error}"), file=sys.stderr)
+        sys.exit(3)

@@ -1,0 +1,1 @@
+"""What a newcomer meets first: the starter workspace and the demo."""

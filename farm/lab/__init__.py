@@ -1,0 +1,1 @@
+"""A board in use: its lease, conditions, power and health."""

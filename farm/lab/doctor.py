@@ -1,0 +1,166 @@
+"""Probes one board, and says how to mend what is wrong. Changes nothing on it."""
+
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from farm.config.board import Board
+from farm.errors import CaseFailure, LabError, LinkError
+from farm.lab.conditions import throttling
+from farm.lab.health import record_health
+from farm.lab.recovery import can_power_cycle
+from farm.lab.station import Station, Terms
+from farm.runtimes.job import shell_glob
+from farm.text import printable, size_text
+
+_LITTLE_SPACE = 50 * 1024**2
+_PYTHON_MODULES = {
+    "onnxruntime": ("onnxruntime",),
+    "litert": ("ai_edge_litert.interpreter", "tflite_runtime.interpreter", "tensorflow.lite"),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    found: str
+    fix: str | None = None
+
+
+def examine(board: Board, terms: Terms) -> list[Finding]:
+    findings: list[Finding] = []
+    with Station(board, terms) as station:
+        stage = "lease"
+        try:
+            station.acquire()
+            stage = "login"
+            station.connect()
+            findings.append(Finding("link", "ok", f"reached over {station.board.link}"))
+            stage = "health"
+            findings += _on_the_board(station) if board.shell else _flashing_tools(board)
+            station.check_health()
+            record_health(station.board, None)
+        except LinkError as error:
+            name = "health" if stage == "health" else "link"
+            findings.append(Finding(name, "failed", str(error), "check its power, cable and address"))
+            record_health(station.board, str(error))
+        except (LabError, CaseFailure) as error:
+            found, _, fix = str(error).partition("; ")
+            findings.append(Finding(stage, "failed", found, fix or None))
+        if board.link != "local":
+            findings.append(_power(station))
+    return findings
+
+
+def has_npu_device(station: Station) -> bool:
+    device = shell_glob(station.board.npu_device or "")
+    return station.shell.run(f'for f in {device}; do [ -e "$f" ] && exit; done; exit 1').exit_code == 0
+
+
+def _say(station: Station, command: str) -> str:
+    return printable(station.shell.run(command).stdout.decode(errors="replace")).strip()
+
+
+def _on_the_board(station: Station) -> Iterator[Finding]:
+    board, identity = station.board, station.identity
+    kernel = identity.versions.get("kernel", "unknown")
+    yield Finding("login", "ok", f"kernel {kernel}, unit id {identity.unit_id or 'not reported'}")
+    yield from _tools(station)
+    if board.npu_device:
+        if has_npu_device(station):
+            yield Finding("npu device", "ok", board.npu_device)
+        else:
+            yield Finding("npu device", "failed", f"no {board.npu_device}", "load the NPU's kernel module")
+    if driver := identity.versions.get("driver"):
+        yield Finding("npu driver", "ok", driver)
+    elif board.probes.driver:
+        yield Finding("npu driver", "warning", "version not found", "mount debugfs, or set probes.driver")
+    yield _space(station)
+    yield from _conditions(station)
+
+
+def _tools(station: Station) -> Iterator[Finding]:
+    board = station.board
+    if hasher := _say(station, "command -v sha256sum || command -v md5sum"):
+        yield Finding("checksum tool", "ok", hasher)
+    else:
+        yield Finding("checksum tool", "failed", "none", "add BusyBox's md5sum or sha256sum to the image")
+    if board.runtime in _PYTHON_MODULES:
+        yield _python_runtime(station, board.runtime)
+    for name, candidates in board.tools.items():
+        words = " ".join(map(shell_glob, candidates))
+        if path := _say(station, f'for t in {words}; do command -v "$t" && break; done'):
+            yield Finding(name, "ok", path)
+        else:
+            fix = f"push it with a target's files:, or set tools.{name} to its path"
+            yield Finding(name, "warning", f"not at {', '.join(candidates)}", fix)
+
+
+def _python_runtime(station: Station, runtime: str) -> Finding:
+    default = sys.executable if station.board.link == "local" else "python3"
+    python = shell_glob(station.board.tools.get(runtime, (default,))[0])
+    imports = " || ".join(f"{python} -c 'import numpy, {module}'" for module in _PYTHON_MODULES[runtime])
+    if station.shell.run(imports, timeout=120).exit_code == 0:
+        return Finding(runtime, "ok", f"imports in {python}")
+    fix = f"install numpy and {runtime} there, set tools.{runtime} to another Python, or use another runtime"
+    return Finding(runtime, "warning", f"does not import in {python}", fix)
+
+
+def _space(station: Station) -> Finding:
+    folder = station.shell.workdir
+    quoted = shlex.quote(folder)
+    report = _say(station, f"mkdir -p {quoted} && [ -w {quoted} ] && echo writable && df -k {quoted}")
+    if not report:
+        return Finding("free space", "failed", f"{folder} is not writable", "set workdir to another folder")
+    free = re.search(r"(\d+)\s+\d+%", report)
+    if free is None:
+        return Finding("free space", "warning", "unknown", "add df to the image")
+    size = int(free[1]) * 1024
+    found = f"{size_text(size)} in {folder}"
+    if size < _LITTLE_SPACE:
+        return Finding("free space", "warning" if size else "failed", found, "free some, or move workdir")
+    return Finding("free space", "ok", found)
+
+
+def _conditions(station: Station) -> Iterator[Finding]:
+    state = station.snapshot()
+    assert state
+    if cause := throttling(state, state, station.board.limits):
+        yield Finding("throttling", "warning", cause, "cool the board; reboot it if its clock stays down")
+    if state.temperature_c is None:
+        yield Finding("temperature", "warning", "no sensor", "set sensors.temperature, if it has one")
+    else:
+        yield Finding("temperature", "ok", f"{state.temperature_c:.1f} °C")
+    governors = ", ".join(sorted(set(state.governor.values())))
+    if governors in ("performance", ""):
+        yield Finding("governor", "ok", governors or "no cpufreq")
+    else:
+        yield Finding("governor", "warning", governors, "for steady figures set `governor: performance`")
+
+
+def _flashing_tools(board: Board) -> Iterator[Finding]:
+    for name, candidates in board.tools.items():
+        if path := next(filter(None, map(shutil.which, candidates)), None):
+            yield Finding(name, "ok", path)
+        else:
+            yield Finding(name, "warning", "not on this computer", f"install it, or set tools.{name}")
+
+
+def _power(station: Station) -> Finding:
+    """The switch is not thrown: that would reboot a board that someone may care about."""
+    power = station.board.power
+    if not can_power_cycle(station):
+        return Finding(
+            "power", "warning", "no control", "add `power: {cycle: COMMAND}` to recover from hangs"
+        )
+    for command in filter(None, (power.cycle, power.off, power.on) if power else ()):
+        program = next((word for word in command.split() if "=" not in word), "").strip("'\"")
+        found = shutil.which(station.board.folder / program if "/" in program else program)
+        if not found and re.fullmatch(r"[\w./-]+", program) and program not in ("cd", "exec", "if", "."):
+            return Finding("power", "failed", f"{program} is not on this computer", "install it")
+    return Finding("power", "ok", "configured (not switched)")

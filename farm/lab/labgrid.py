@@ -1,0 +1,228 @@
+"""Leases a board through labgrid, by driving `labgrid-client` from labgrid's own environment."""
+
+import os
+import re
+import secrets
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import SecretStr
+from ruamel.yaml import YAML
+
+from farm.config.board import Board
+from farm.config.links import LabgridLink, SerialLink, SshLink
+from farm.errors import Cancelled, LabError
+from farm.lab.host_command import last_words, run_on_host
+from farm.lab.lease import host_name, user_name
+
+_CLIENT_TIMEOUT = 60
+# labgrid's locks never expire, so an owner's name says which process to look for.
+_OWNER = re.compile(r"(?P<host>[^/]+)/.*-farm-(?P<namespace>\d+)-(?P<pid>\d+)-(?P<start>\d+)-\w+")
+
+Fields = dict[str, str]
+
+
+class Place:
+    """One lease. Each has an owner name of its own, so releasing by owner cannot hit a later holder."""
+
+    def __init__(self, board: Board, link: LabgridLink) -> None:
+        self._board = board
+        self._link = link
+        self._filter = {"name": link.place} if link.place else link.tags
+        self._user = f"{user_name()}-farm-{_process_mark(os.getpid())}-{secrets.token_hex(3)}"
+        self._owner = f"{host_name()}/{self._user}"
+        self._token: str | None = None
+        self.name: str | None = None
+        self.has_power = False
+
+    def acquire(self, wait: float, cancel: threading.Event, say: Callable[[str], None]) -> Board:
+        """Returns the board with the place's addresses filled in."""
+        deadline = time.monotonic() + wait
+        self._reap_dead_owners()
+        filters = [f"{key}={value}" for key, value in self._filter.items()]
+        self._token = self._client("reserve", "--shell", *filters).strip().rpartition("=")[2]
+        announced = None
+        while not self._allocated():
+            holders = self._reap_dead_owners()
+            if holders and time.monotonic() > deadline:
+                raise LabError(f"{self._board.name} is busy: held by {holders}; try later, or raise --wait")
+            if holders and holders != announced:
+                say(f"waiting: held by {holders}")
+            announced = holders
+            if time.monotonic() > deadline + _CLIENT_TIMEOUT:
+                raise LabError(f"labgrid gave {self._board.name} no place; see `labgrid-client reservations`")
+            if cancel.wait(0.2):
+                raise Cancelled("stopped while waiting for the board")
+        self._client("-p", f"+{self._token}", "acquire")
+        return self._addressed_board()
+
+    def still_held(self) -> bool:
+        """A coordinator that restarts forgets every lock, and a person can kick one."""
+        try:
+            return self._places().get(self.name or "", {}).get("acquired") == self._owner
+        except LabError:
+            return False
+
+    def holders(self) -> str | None:
+        return _describe(self._places())
+
+    def power_cycle(self) -> None:
+        self._client("-p", str(self.name), "power", "cycle")
+
+    def release(self) -> None:
+        name, token, self.name, self._token = self.name, self._token, None, None
+        if name:
+            with suppress(LabError):
+                self._client("-p", name, "release-from", self._owner)
+        if token:
+            # A reservation outlives its lock, and would keep the place from the next user.
+            with suppress(LabError):
+                self._client("cancel-reservation", token)
+
+    def _allocated(self) -> bool:
+        try:
+            # Waiting is also what keeps a reservation from expiring.
+            self._client("wait", str(self._token), timeout=4)
+        except _NoAnswer:
+            return False
+        reservation = _blocks(self._client("reservations"), "Reservation").get(self._token or "", {})
+        if reservation.get("state") != "allocated":
+            raise LabError(f"the labgrid reservation for {self._board.name} expired or was cancelled")
+        self.name = reservation["main"]
+        return True
+
+    def _places(self) -> dict[str, Fields]:
+        wanted = {f"{key}={value}" for key, value in self._filter.items()}
+        places = {
+            name: fields
+            for name, fields in _blocks(self._client("-v", "places"), "Place").items()
+            if wanted <= {f"name={name}", *fields.get("tags", "").split(", ")}
+        }
+        if not places:
+            # labgrid itself would wait for ever.
+            raise LabError(
+                f"no labgrid place matches {' '.join(sorted(wanted))}; see `labgrid-client places`"
+            )
+        return places
+
+    def _reap_dead_owners(self) -> str | None:
+        """Free what dead jobs of this host left, and say who holds the rest."""
+        places = self._places()
+        for name, fields in places.items():
+            if _is_dead(fields["acquired"]):
+                self._client("-p", name, "release-from", fields["acquired"])
+                fields["acquired"] = "None"
+        for token, fields in _blocks(self._client("reservations"), "Reservation").items():
+            if _is_dead(fields["owner"]):
+                with suppress(LabError):  # another job may have reaped it first
+                    self._client("cancel-reservation", token)
+        return _describe(places)
+
+    def _addressed_board(self) -> Board:
+        # This output holds the board's password, so it goes into no log or message.
+        target = YAML(typ="safe").load(self._client("-p", str(self.name), "env"))["targets"][self.name]
+        resources: dict[str, dict[str, Any]] = {}
+        for resource in reversed(target["resources"]):
+            resources |= resource
+        self.has_power = any(re.search("Power|PDU|GPIO", kind) for kind in resources)
+        links: dict[str, Any] = {}
+        if service := resources.get("NetworkService"):
+            links["ssh"] = _ssh_link(self._board.ssh, service)
+        if port := resources.get("NetworkSerialPort"):
+            links["serial"] = _serial_link(self._board.serial, port)
+        board = self._board.model_copy(update=links)
+        if board.link is None or (board.link != "local" and getattr(board, board.link) is None):
+            raise LabError(f"labgrid place {self.name} has no ssh or serial resource; is its exporter up?")
+        return board
+
+    def _client(self, *arguments: str, timeout: float = _CLIENT_TIMEOUT) -> str:
+        program = self._link.client or os.environ.get("FARM_LABGRID_CLIENT") or "labgrid-client"
+        if "/" in program:
+            program = str(self._board.folder / Path(program).expanduser())
+        if not shutil.which(program):
+            raise LabError(f"{program} is not installed; try `pipx install labgrid`, or set labgrid.client")
+        env = {
+            "LG_COORDINATOR": self._link.coordinator,
+            "LG_USERNAME": self._user,
+            "LG_HOSTNAME": host_name(),
+        }
+        env |= dict.fromkeys(("LG_ENV", "LG_PLACE", "LG_TOKEN"), "")
+        try:
+            done = run_on_host([program, *arguments], what="labgrid-client", timeout=timeout, env=env)
+        except LabError as error:
+            raise _NoAnswer(f"{error}; is the coordinator at {self._link.coordinator} up?") from None
+        if done.returncode:
+            raise LabError(f"labgrid at {self._link.coordinator}: {last_words(done)}")
+        return done.stdout
+
+
+class _NoAnswer(LabError):
+    pass
+
+
+def _ssh_link(own: SshLink | None, service: dict[str, Any]) -> SshLink:
+    """The place gives the address; the inventory may still give the key and other settings."""
+    link = own or SshLink(host="labgrid")
+    address = {"host": service["address"], "port": service.get("port", 22), "user": service["username"]}
+    checked = _validated(SshLink, address)
+    password = SecretStr(str(service["password"])) if service.get("password") else None
+    return link.model_copy(update={key: getattr(checked, key) for key in address} | {"password": password})
+
+
+def _serial_link(own: SerialLink | None, port: dict[str, Any]) -> SerialLink:
+    address = f"{port['host']}:{port['port']}"
+    # ser2net does not answer pyserial's requests to set the control lines.
+    url = f"socket://{address}" if port.get("protocol") == "raw" else f"rfc2217://{address}?ign_set_control"
+    return (own or SerialLink(port=url)).model_copy(update={"port": url, "baud": port.get("speed", 115200)})
+
+
+def _validated(model: type[SshLink], fields: dict[str, Any]) -> SshLink:
+    try:
+        return model.model_validate(fields)
+    except ValueError:
+        raise LabError(f"labgrid gave an ssh address that cannot be used: {fields}") from None
+
+
+def _blocks(output: str, heading: str) -> dict[str, Fields]:
+    """labgrid-client's `Place 'name':` blocks of `key: value` lines. A repeated key keeps its last value."""
+    parts = re.split(rf"^{heading} '(.*)':$", output, flags=re.MULTILINE)
+    return {
+        name: dict(re.findall(r"^ +([\w ]+): (.*)$", body, re.MULTILINE))
+        for name, body in zip(parts[1::2], parts[2::2], strict=True)
+    }
+
+
+def _describe(places: dict[str, Fields]) -> str | None:
+    held = [
+        f"{fields['acquired']} (place {name}) since {fields['changed'].partition('.')[0]}"
+        for name, fields in places.items()
+        if fields["acquired"] != "None"
+    ]
+    return ", ".join(held) or None
+
+
+def _process_mark(pid: int) -> str:
+    """The pid with its namespace and start time, since pids are reused and containers share host names."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    start = "0" if fields[0] == "Z" else fields[19]
+    return f"{Path('/proc/self/ns/pid').stat().st_ino}-{pid}-{start}"
+
+
+def _is_dead(owner: str) -> bool:
+    match = _OWNER.fullmatch(owner)
+    if not match or match["host"] != host_name():
+        return False
+    if not _process_mark(os.getpid()).startswith(f"{match['namespace']}-"):
+        return False
+    try:
+        os.kill(int(match["pid"]), 0)
+        return not _process_mark(int(match["pid"])).endswith(f"-{match['start']}")
+    except ProcessLookupError:
+        return True
+    except OSError:
+        return False  # another user's process, hidden from us

@@ -1,0 +1,173 @@
+"""Leases: kernel file locks, one for each of a board's addresses, which die with their process."""
+
+import fcntl
+import getpass
+import json
+import os
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from farm.config.board import Board
+from farm.errors import Cancelled, LabError
+from farm.lab.addresses import addresses_of
+from farm.text import file_name
+
+_POLL_SECONDS = 0.05
+# `farm status` holds a lock for an instant to test it, so even a job that will not wait tries this long.
+_SHORTEST_WAIT = 0.25
+
+_wanted: Counter[Path] = Counter()
+_wanted_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Holder:
+    user: str = "someone"
+    pid: int = 0
+    job: str = "a job"
+    since: str = "just now"
+
+    def __str__(self) -> str:
+        return f"{self.user} ({self.job}, pid {self.pid}) since {self.since}"
+
+
+def state_folder() -> Path:
+    """One folder for every user and workspace of this machine. TMPDIR differs between jobs, so /tmp it is."""
+    folder = Path(os.environ.get("FARM_LOCK_DIR") or "/tmp/npu-farm-locks")
+    try:
+        folder.mkdir(parents=True)
+        folder.chmod(0o777)
+    except FileExistsError:
+        pass
+    except OSError as error:
+        raise LabError(f"cannot make {folder}: {error.strerror}; set FARM_LOCK_DIR") from None
+    return folder
+
+
+def open_shared(path: Path) -> int:
+    """Open a file in the state folder so that any user can open it next."""
+    try:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+    except OSError as error:
+        raise LabError(f"cannot open {path}: {error.strerror}; make its folder writable by all") from None
+    if os.fstat(descriptor).st_nlink > 1:
+        os.close(descriptor)
+        raise LabError(f"{path} is a link to another file; delete it")
+    with suppress(PermissionError):
+        os.fchmod(descriptor, 0o666)
+    return descriptor
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"uid{os.getuid()}"
+
+
+def host_name() -> str:
+    return socket.gethostname()
+
+
+class Lease:
+    """Holds all of a board's locks or none, so that two jobs cannot each hold a part."""
+
+    def __init__(self, board: Board) -> None:
+        self._name = board.name
+        self._paths = [state_folder() / f"{file_name(address)}.lock" for address in addresses_of(board)]
+        self._held: list[int] = []
+
+    def acquire(self, job: str, wait: float, cancel: threading.Event, say: Callable[[str], None]) -> None:
+        deadline = time.monotonic() + max(wait, _SHORTEST_WAIT)
+        announced = None
+        self._want(1)
+        try:
+            while holder := self._try(job):
+                if holder.pid == os.getpid():
+                    # Another name for the same board in this very job: its turn is sure to end.
+                    deadline = time.monotonic() + max(wait, _SHORTEST_WAIT)
+                elif time.monotonic() > deadline:
+                    raise LabError(f"{self._name} is busy: held by {holder}; try later, or raise --wait")
+                elif holder != announced and holder.pid:
+                    announced = holder
+                    say(f"waiting: held by {holder}")
+                if cancel.wait(_POLL_SECONDS):
+                    raise Cancelled("stopped while waiting for the board")
+        finally:
+            self._want(-1)
+
+    def release(self) -> None:
+        while self._held:
+            descriptor = self._held.pop()
+            with suppress(OSError):
+                os.ftruncate(descriptor, 0)
+            os.close(descriptor)
+
+    @property
+    def wanted_by_this_job(self) -> bool:
+        with _wanted_lock:
+            return any(_wanted[path] for path in self._paths)
+
+    def holder(self) -> Holder | None:
+        for path in self._paths:
+            descriptor = open_shared(path)
+            try:
+                if not _lock(descriptor, fcntl.LOCK_SH):
+                    return _read_holder(descriptor)
+            finally:
+                os.close(descriptor)
+        return None
+
+    def _try(self, job: str) -> Holder | None:
+        own = Holder(user_name(), os.getpid(), job, f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC")
+        for path in self._paths:
+            descriptor = open_shared(path)
+            if not _lock(descriptor, fcntl.LOCK_EX):
+                holder = _read_holder(descriptor)
+                os.close(descriptor)
+                self.release()
+                return holder
+            self._held.append(descriptor)
+            with suppress(OSError):  # a full disk loses the holder's name, not the lock
+                os.ftruncate(descriptor, 0)
+                os.pwrite(descriptor, json.dumps(asdict(own)).encode(), 0)
+        return None
+
+    def _want(self, change: int) -> None:
+        with _wanted_lock:
+            for path in self._paths:
+                _wanted[path] += change
+
+
+def describe_holder(board: Board) -> str | None:
+    if board.labgrid:
+        from farm.lab.labgrid import Place
+
+        try:
+            return Place(board, board.labgrid).holders()
+        except LabError as error:
+            return f"unknown: {error}"
+    holder = Lease(board).holder()
+    return str(holder) if holder else None
+
+
+def _lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _read_holder(descriptor: int) -> Holder:
+    try:
+        return Holder(**json.loads(os.pread(descriptor, 4096, 0)))
+    except (ValueError, TypeError):
+        return Holder()

@@ -1,0 +1,150 @@
+"""Brings a board back in steps (reconnect, reboot, power-cycle), and quarantines one that stays down."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from farm.config.board import Board, Traits
+from farm.errors import CaseFailure, LabError, LinkError
+from farm.lab.health import record_health
+from farm.lab.host_command import last_words, run_on_host
+from farm.lab.identity import identify
+from farm.lab.station import Station
+from farm.transports.connect import connect
+from farm.transports.shell import Shell
+
+_POWER_TIMEOUT = 120
+_POWER_OFF_SECONDS = 2
+# With a power switch at hand there is no point in waiting long for a board to return by itself.
+_RECONNECT_BEFORE_POWER = 5
+
+
+def make_ready(station: Station) -> None:
+    """Lease and connect as needed, and check health. A LinkError from here calls for `recover`."""
+    station.raise_if_cancelled()
+    station.acquire()
+    if station.connected:
+        station.check_health()
+        return
+    try:
+        station.connect()
+        station.check_health()
+    except LinkError:
+        raise
+    except LabError as error:
+        # A refused login would be refused for every case, and repeating it can lock the account.
+        station.fault = str(error)
+        station.disconnect()
+        raise
+    record_health(station.board, None)
+
+
+def recover(station: Station, cause: str, steps: list[str]) -> None:
+    """Return with the board healthy, or quarantine it and raise. `steps` receives what was tried."""
+    ladder: list[tuple[str, Callable[[Station], float | None]]] = [
+        ("reconnect", _reconnect),
+        ("reboot", _reboot),
+        ("power-cycle", _power_cycle),
+    ]
+    fault = cause
+    for name, step in ladder:
+        if not station.lease_holds():
+            raise LabError(f"{cause}; the labgrid lock was lost too, so the board was left alone")
+        try:
+            patience = step(station)
+            if patience is None:
+                continue
+            station.notice(f"{name}, after: {fault}")
+            _wait_until_healthy(station, patience, keep_trying=name != "reconnect")
+        except LabError as error:
+            steps.append(f"{name}: {error}")
+            fault = str(error)
+        else:
+            steps.append(f"{name}: the board is back")
+            record_health(station.board, None)
+            return
+    station.disconnect()
+    reason = cause if fault == cause else f"{cause}; then: {fault}"
+    station.fault = f"{station.board.name} is quarantined: {reason}"
+    record_health(station.board, reason)
+    raise LabError(station.fault)
+
+
+def _wait_until_healthy(station: Station, patience: float, *, keep_trying: bool) -> None:
+    """After a boot, drivers may come up later than the login does, so the health check is repeated too."""
+    deadline = time.monotonic() + patience
+    while True:
+        station.disconnect()
+        try:
+            station.connect()
+            station.check_health()
+            return
+        except LinkError:
+            if time.monotonic() > deadline or (station.connected and not keep_trying):
+                raise
+        station.pause(0.5)
+
+
+def can_power_cycle(station: Station) -> bool:
+    return bool(station.board.power or (station.place and station.place.has_power))
+
+
+def _reconnect(station: Station) -> float:
+    if not station.was_connected:
+        return 0
+    patience = station.board.reconnect_timeout
+    return min(patience, _RECONNECT_BEFORE_POWER) if can_power_cycle(station) else patience
+
+
+def _reboot(station: Station) -> float | None:
+    """Through the shell if it answers, and else through the serial console."""
+    board = station.board
+    if not board.shell or board.reboot.lower() in ("", "false", "off", "no"):
+        return None
+    if station.connected:
+        sent = _send_reboot(station, station.shell, board)
+    elif board.serial and board.link != "serial":
+        station.release_console()
+        with connect(board.model_copy(update={"transport": "serial"})) as shell:
+            sent = _send_reboot(station, shell, board)
+    else:
+        return None
+    return board.boot_timeout if sent else None
+
+
+def _send_reboot(station: Station, shell: Shell, board: Board) -> bool:
+    stock_command = board.reboot == Traits.model_fields["reboot"].default
+    if stock_command and identify(shell, board).may_be_this_computer:
+        return False
+    with suppress(LinkError, CaseFailure):
+        if (done := shell.run(board.reboot, timeout=20)).exit_code:
+            raise LabError(f"`{board.reboot}` exited with status {done.exit_code}")
+        # A board answers for a while after `reboot`; measuring on it then would lose the case again.
+        for _ in range(round(min(board.boot_timeout, 30) * 2)):
+            shell.run(":", timeout=5)
+            station.pause(0.5)
+    return True
+
+
+def _power_cycle(station: Station) -> float | None:
+    power = station.board.power
+    if not can_power_cycle(station):
+        return None
+    station.disconnect()
+    if power and power.cycle:
+        _switch(station, power.cycle)
+    elif power and power.off and power.on:
+        _switch(station, power.off)
+        time.sleep(_POWER_OFF_SECONDS)  # not cancellable: a board must not be left off
+        _switch(station, power.on)
+    elif station.place:
+        station.place.power_cycle()
+    return station.board.boot_timeout
+
+
+def _switch(station: Station, command: str) -> None:
+    # The command is not quoted in messages, since it may hold a power switch's password.
+    what = f"the power command of {station.board.name}"
+    done = run_on_host(["sh", "-c", command], what=what, timeout=_POWER_TIMEOUT, cwd=station.board.folder)
+    if done.returncode:
+        raise LabError(f"{what} failed: {last_words(done)}")

@@ -1,0 +1,240 @@
+"""A board in use: leased, connected, and put back as it was found."""
+
+import itertools
+import secrets
+import shlex
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from farm.config.board import Board
+from farm.errors import Cancelled, FarmError, LabError, LinkError
+from farm.lab.conditions import read_snapshot, snapshot_script
+from farm.lab.governor import restore_script
+from farm.lab.identity import Identity, identify
+from farm.lab.lease import Lease
+from farm.lab.recorder import ConsoleRecorder
+from farm.results import Snapshot
+from farm.text import printable, size_text
+from farm.transports.cache import DeployCache
+from farm.transports.connect import connect
+from farm.transports.console import Console
+from farm.transports.shell import Shell
+
+if TYPE_CHECKING:
+    from farm.lab.labgrid import Place
+
+
+def _silent(board: str, text: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What one job asks of all the boards that it uses."""
+
+    job: str
+    wait: float = 600
+    verify: bool = False
+    cancel: threading.Event = field(default_factory=threading.Event)
+    status: Callable[[str, str], None] = _silent  # what a board is doing now
+    notice: Callable[[str, str], None] = _silent  # what a person would want to read in a log
+
+
+class Station:
+    """Used by one thread at a time; only `interrupt` may come from another."""
+
+    def __init__(self, board: Board, terms: Terms) -> None:
+        self.board = self._written = board
+        self.terms = terms
+        self.identity = Identity()
+        self.learnt: dict[str, Any] = {}
+        self.recorder = ConsoleRecorder()
+        self.place: Place | None = None
+        self.lease: Lease | None = None
+        self.fault: str | None = None  # set once the board is given up for the rest of the job
+        self.was_connected = False
+        self._shell: Shell | None = None
+        self._cache: DeployCache | None = None
+        self._console: Console | None = None
+        self._scratch_names = (f"{secrets.token_hex(4)}-{number}" for number in itertools.count())
+        self._untidy = self._tidying = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+    def acquire(self) -> None:
+        if self.fault:
+            raise LabError(self.fault)
+        if self.lease:
+            return
+        try:
+            if self._written.labgrid:
+                from farm.lab.labgrid import Place
+
+                self.place = Place(self._written, self._written.labgrid)
+                self.board = self.place.acquire(self.terms.wait, self.terms.cancel, self.notice)
+            lease = Lease(self.board)
+            lease.acquire(self.terms.job, self.terms.wait, self.terms.cancel, self.notice)
+        except LabError as error:
+            self.fault = str(error)
+            self.release()
+            raise
+        self.lease = lease
+
+    def release(self) -> None:
+        try:
+            self.tidy()
+            self.disconnect()
+            self.recorder.stop()
+        finally:
+            lease, place, self.lease, self.place = self.lease, self.place, None, None
+            if lease:
+                lease.release()
+            if place:
+                place.release()
+
+    def lease_holds(self) -> bool:
+        """If it does not, the board is left at once: someone else may be using it."""
+        if self.place is None or self.place.still_held():
+            return True
+        self._untidy = False
+        self.release()
+        return False
+
+    @property
+    def shell(self) -> Shell:
+        if self._shell is None:
+            if not self.board.shell:
+                raise LabError(f"{self.board.name} is a microcontroller, and has no shell")
+            self._shell = connect(self.board, on_console=self.recorder.add)
+        return self._shell
+
+    @property
+    def connected(self) -> bool:
+        return self._cache is not None or self._console is not None
+
+    def connect(self) -> None:
+        """Log in, undo whatever a killed job left behind, and learn who the board is."""
+        self.status("connecting")
+        if not self.board.shell:
+            self.console()
+        else:
+            self._record_console()
+            self.shell.reap_leftovers()
+            self.shell.run(self._tidy_script())
+            self.identity = identify(self.shell, self.board)
+            self.learnt = {"LD_LIBRARY_PATH": self.identity.library_path}
+            self._cache = DeployCache(self.shell, self.board.limits.cache_size)
+        self.was_connected = True
+
+    def disconnect(self) -> None:
+        shell, self._shell, self._cache = self._shell, None, None
+        if shell:
+            shell.close()
+        if self._console:
+            self.release_console()
+
+    def check_health(self) -> None:
+        if self.board.probes.health and self.board.shell:
+            try:
+                done = self.shell.run(self.board.probes.health, timeout=30)
+            except (LabError, Cancelled):
+                raise
+            except FarmError as error:
+                raise LinkError(f"its health check hung: {error}") from None
+            if done.exit_code:
+                said = printable((done.stderr or done.stdout).decode(errors="replace")).strip()[-200:]
+                raise LinkError(f"its health check exited with status {done.exit_code} {said}".strip())
+
+    def snapshot(self, *, then_tidy: bool = False) -> Snapshot | None:
+        if not self.board.shell:
+            return None
+        script = snapshot_script(self.board.sensors)
+        if then_tidy and self._untidy:
+            script += "\n" + self._tidy_script()
+        snapshot = read_snapshot(self.shell.run(script).stdout.decode(errors="replace"))
+        self._untidy = self._untidy and not then_tidy
+        return snapshot
+
+    def needs_tidying(self) -> None:
+        self._untidy = True
+
+    def tidy(self) -> None:
+        """Restore the governor and remove outputs. If the link is down, the next login does it."""
+        if self._untidy and self._shell:
+            self._tidying = True
+            with suppress(FarmError):
+                self._shell.run(self._tidy_script(), timeout=20)
+                self._untidy = False
+            self._tidying = False
+
+    def _tidy_script(self) -> str:
+        return f"{restore_script(self.shell)}\nrm -rf {shlex.quote(self._scratch_root)}"
+
+    @property
+    def _scratch_root(self) -> str:
+        return f"{self.shell.workdir}/.farm-outputs"
+
+    def scratch(self) -> str:
+        self.needs_tidying()
+        return f"{self._scratch_root}/{next(self._scratch_names)}"
+
+    def deploy(self, slot: str, files: Mapping[str, Path | bytes]) -> str:
+        assert self._cache
+        self.raise_if_cancelled()
+        folder = self._cache.deploy(slot, files, verify=self.terms.verify, progress=self._show_push)
+        self.status("measuring")
+        return folder
+
+    def _show_push(self, done: int, total: int) -> None:
+        self.status(f"pushing {size_text(done)} of {size_text(total)}")
+
+    def console(self) -> Console:
+        if self._console is None:
+            link = self.board.serial
+            if link is None:
+                raise LabError(f"{self.board.name} has no serial port; add `serial:` to it")
+            if not self.board.shell:
+                # On these boards DTR is wired to RESET and RTS to BOOT.
+                link = link.model_copy(update={"dtr": bool(link.dtr), "rts": bool(link.rts)})
+            self.recorder.stop()
+            self._console = Console(link)
+        return self._console
+
+    def release_console(self) -> None:
+        self.recorder.stop()
+        console, self._console = self._console, None
+        if console:
+            console.close()
+
+    def _record_console(self) -> None:
+        if self.board.serial and self.board.link != "serial":
+            try:
+                self.recorder.listen(self.board.serial)
+            except LabError as error:
+                self.recorder.add(f"[the console could not be recorded: {error}]\n".encode())
+
+    def interrupt(self) -> None:
+        if (shell := self._shell) and not self._tidying:
+            shell.interrupt()
+
+    def raise_if_cancelled(self) -> None:
+        if self.terms.cancel.is_set():
+            raise Cancelled("stopped")
+
+    def pause(self, seconds: float) -> None:
+        self.terms.cancel.wait(seconds)
+        self.raise_if_cancelled()
+
+    def status(self, text: str) -> None:
+        self.terms.status(self.board.name, text)
+
+    def notice(self, text: str) -> None:
+        self.terms.notice(self.board.name, text)

@@ -1,0 +1,149 @@
+"""The hooks that tie one pytest session to one run."""
+
+import signal
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from farm.config.board import Board
+from farm.errors import UsageError
+from farm.plugin.board import BoardHandle
+from farm.plugin.items import SESSION, CaseItem, SuiteFile
+from farm.plugin.python_tests import TestRecord, boards_for, test_id
+from farm.report.summary import headline
+from farm.runner.logs import CaseLog
+from farm.runner.run import RunSession
+from farm.runner.session import PythonTest, Request, Session
+from farm.runner.workspace import load_workspace
+from farm.text import printable, shown
+
+NO_XDIST = "npu-farm already runs all boards at once, one case at a time on each; drop -n (pytest-xdist)"
+
+
+def driver_for_pytest(devices: Path, out: Path, suites: Sequence[Path]) -> "Driver":
+    """For bare `pytest`, which runs the nightly job."""
+    try:
+        return Driver(RunSession(load_workspace(devices, suites), Request(devices, out)))
+    except UsageError as error:
+        raise pytest.UsageError(printable(str(error))) from None
+
+
+class Driver:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.report: Path | None = None
+        self._suites = {suite.path.resolve() for suite in session.workspace.suites}
+        self._roots = [path.resolve() for path in session.workspace.paths]
+        self._tests: dict[pytest.Item, PythonTest] = {}
+        self._records: dict[pytest.Item, TestRecord] = {}
+        self._interrupted = False
+        self._handlers = ExitStack()
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        if getattr(config.option, "numprocesses", None) or hasattr(config, "workerinput"):
+            raise pytest.UsageError(NO_XDIST)
+        config.addinivalue_line("markers", "board(*words): run on each board with this name, type or tag")
+        config.stash[SESSION] = self.session
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+        return SuiteFile.from_parent(parent, path=file_path) if file_path.resolve() in self._suites else None
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if "board" in metafunc.fixturenames and self._is_ours(metafunc.definition):
+            try:
+                boards = boards_for(metafunc.definition, self.session)
+            except UsageError as error:
+                pytest.fail(printable(str(error)), pytrace=False)
+            metafunc.parametrize("board", boards, ids=[board.name for board in boards], indirect=True)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        """Python tests go last: while one waits for its board, no other board's results are shown."""
+        others = []
+        for item in items:
+            if not isinstance(item, CaseItem) and self._is_ours(item):
+                parameters = (
+                    item.callspec.params
+                    if isinstance(item, pytest.Function) and hasattr(item, "callspec")
+                    else {}
+                )
+                board = parameters.get("board")
+                test = PythonTest(test_id(item), board if isinstance(board, Board) else None)
+                # Like a target, a test that matches no enabled board makes no case.
+                if ("board" in parameters and not test.board) or not self.session.wants_test(test):
+                    continue
+                self._tests[item] = test
+            others.append(item)
+        items[:] = sorted(others, key=lambda item: not isinstance(item, CaseItem))
+
+    def _is_ours(self, item: pytest.Item) -> bool:
+        return any(item.path.resolve().is_relative_to(root) for root in self._roots)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> None:
+        if session.config.option.collectonly or session.testsfailed:
+            return
+        self._stop_on(signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+        cases = [item.case for item in session.items if isinstance(item, CaseItem)]
+        try:
+            self.session.start(cases, [self._tests[item] for item in session.items if item in self._tests])
+        except UsageError as error:
+            raise pytest.UsageError(printable(str(error))) from None
+
+    def _stop_on(self, *signals: signal.Signals) -> None:
+        def stop(*_: object) -> None:
+            # CI runners signal twice; only the first may interrupt, so that the clean-up gets done.
+            if not self._interrupted:
+                self._interrupted = True
+                raise KeyboardInterrupt
+
+        for number in signals if threading.current_thread() is threading.main_thread() else ():
+            # A hang-up that nohup has switched off stays off.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                self._handlers.callback(signal.signal, number, signal.signal(number, stop))
+
+    @pytest.fixture
+    def board(self, request: pytest.FixtureRequest) -> Iterator[BoardHandle]:
+        """A board, leased and connected, with `run`, `push` and `pull`."""
+        if request.node not in self._records:
+            pytest.fail("the board fixture serves the tests under suites/ alone", pytrace=False)
+        with self.session.borrow(request.param) as station:
+            yield BoardHandle(station, self._records[request.node].log.write)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> None:
+        if (test := self._tests.get(item)) and self.session.writer:
+            self._records[item] = TestRecord(item, test.board, CaseLog(self.session.writer.folder, test.id))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, CaseItem) and item.result:
+            report.duration = (item.result.duration_s or 0) if call.when == "call" else 0
+        elif record := self._records.get(item):
+            record.add(report, call)
+            if call.when == "teardown":
+                self.session.record(record.result(self.session))
+        return report
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._interrupted = True
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        with self._handlers:
+            if self.session.writer:
+                complete = not (session.shouldfail or session.shouldstop)
+                self.report = self.session.finish(interrupted=self._interrupted, complete=complete)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self.report and self.session.writer:
+            terminalreporter.section("npu-farm")
+            terminalreporter.line(printable(headline(self.session.writer.run)))
+            terminalreporter.line(f"Report: {shown(self.report)}")

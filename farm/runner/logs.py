@@ -1,0 +1,57 @@
+"""The files that a case leaves in its run's folder."""
+
+from pathlib import Path
+
+from farm.digests import file_digest
+from farm.errors import CaseFailure
+from farm.text import file_name, size_text
+
+MAX_LOG_BYTES = 8 * 1024**2
+
+
+class CaseLog:
+    """The raw log, written as it comes. Past the limit only a note is added."""
+
+    def __init__(self, folder: Path, case_id: str) -> None:
+        self._folder = folder
+        self._stem = f"logs/{file_name(case_id)}"
+        self._written = 0
+
+    @property
+    def path(self) -> str | None:
+        return f"{self._stem}.log" if self._written else None
+
+    def write(self, text: str) -> None:
+        if self._written > MAX_LOG_BYTES or not text:
+            return
+        data = (text if text.endswith("\n") else text + "\n").encode(errors="replace")
+        room = MAX_LOG_BYTES - self._written
+        if len(data) > room:
+            data = data[:room] + f"\n[the log stops at its limit of {size_text(MAX_LOG_BYTES)}]\n".encode()
+        self._append(f"{self._stem}.log", data)
+        self._written += len(data)
+
+    def attach(self, kind: str, data: bytes) -> str:
+        name = f"{self._stem}.{kind}.txt"
+        self._append(name, data[-MAX_LOG_BYTES:])
+        return name
+
+    def _append(self, name: str, data: bytes) -> None:
+        (self._folder / "logs").mkdir(exist_ok=True)
+        with (self._folder / name).open("ab") as file:
+            file.write(data)
+
+
+def save_thumbnail(folder: Path, photo: Path) -> str | None:
+    """One file for each photo, however many cases use it."""
+    from farm.tensors.photo import thumbnail
+
+    name = f"thumbnails/{file_digest(photo)[:16]}.jpg"
+    if not (folder / name).exists():
+        try:
+            data = thumbnail(photo)
+        except CaseFailure:
+            return None
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(data)
+    return name

@@ -1,0 +1,254 @@
+"""One run: queues cases by board, records each as it ends, and draws the report."""
+
+import shlex
+import subprocess
+import traceback
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from threading import Event
+from typing import ClassVar
+
+from farm import __version__
+from farm.config.board import Board
+from farm.config.case import Case
+from farm.errors import Cancelled, LinkError, UsageError
+from farm.history.record import RunWriter, new_run_id
+from farm.lab.recovery import make_ready, recover
+from farm.lab.station import Station, Terms
+from farm.results import CaseResult, Kind, Run
+from farm.runner.attempts import measure
+from farm.runner.scheduler import Scheduler
+from farm.runner.trial import Setting, Trial
+from farm.runner.workspace import Workspace
+from farm.text import did_you_mean, shown
+
+
+class Watcher:
+    """Hears of a run's progress, on the boards' threads. This one does nothing."""
+
+    def planned(self, ids_by_board: dict[str, list[str]]) -> None: ...
+
+    def status(self, board: str, text: str) -> None: ...
+
+    def notice(self, board: str, text: str) -> None: ...
+
+    def finished(self, result: CaseResult) -> None: ...
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked of a run."""
+
+    devices: Path = Path("devices")
+    out: Path = Path("reports")
+    boards: Sequence[str] = ()
+    case_ids: Sequence[str] = ()
+    wait: float = 600
+    verify: bool = False
+    title: str | None = None
+    rerun: str | None = None  # the command that reproduces a case, when it is not the job's own
+    watcher: Watcher = field(default_factory=Watcher)
+
+
+@dataclass(frozen=True)
+class PythonTest:
+    id: str
+    board: Board | None
+
+
+class Session:
+    """The parts that the three jobs share. Each says which cases it runs, and how they are grouped."""
+
+    kind: ClassVar[Kind]
+
+    def __init__(self, workspace: Workspace, request: Request) -> None:
+        self.workspace = workspace
+        self.request = request
+        for name in request.boards:
+            workspace.inventory.board(name)
+        self.cases = [case for case in workspace.cases if self.wants_board(case.board)]
+        if request.case_ids:
+            self._choose_by_id()
+        watcher = request.watcher
+        job = f"farm {self.kind}"
+        self.terms = Terms(job, request.wait, request.verify, Event(), watcher.status, watcher.notice)
+        self.scheduler = Scheduler(self.terms)
+        self.writer: RunWriter | None = None
+        self._futures: dict[str, Future[dict[str, CaseResult]]] = {}
+
+    def _choose_by_id(self) -> None:
+        known = [case.id for case in self.workspace.cases]
+        for case_id in self.request.case_ids:
+            # A Python test's id, which holds `::`, is known only once pytest has collected it.
+            if case_id not in known and "::" not in case_id:
+                raise UsageError(f"--case: there is no case '{case_id}'; {did_you_mean(case_id, known)}")
+        self.cases = [case for case in self.cases if case.id in self.request.case_ids]
+
+    def wants_board(self, board: Board) -> bool:
+        return not self.request.boards or board.name in self.request.boards
+
+    def wants_test(self, test: PythonTest) -> bool:
+        if self.request.case_ids:
+            return test.id in self.request.case_ids
+        return self.wants_board(test.board) if test.board else not self.request.boards
+
+    def groups(self, cases: Sequence[Case]) -> list[list[Case]]:
+        """The cases that are measured together."""
+        return [[case] for case in cases]
+
+    def run_group(self, station: Station, trials: list[Trial]) -> list[CaseResult]:
+        (trial,) = trials
+        measure(station, trials, partial(trial.launch_all, station))
+        return [trial.conclude()]
+
+    def on_start(self, run: Run) -> None:
+        """Called before the first case is queued."""
+
+    def on_finish(self, *, complete: bool) -> None:
+        """Called when pytest is done, while the boards' threads still take work."""
+
+    def reproduce(self, suite: Path, case_id: str) -> str:
+        """The command line that runs one case or Python test again."""
+        words = ["farm", "compare" if self.kind == "compare" else "run", shown(suite), "--case", case_id]
+        for option, path in (("devices", self.request.devices), ("out", self.request.out)):
+            if shown(path) != shown(getattr(Request, option)):
+                words += [f"--{option}", shown(path)]
+        return self.request.rerun or shlex.join(words)
+
+    def start(self, cases: Sequence[Case], tests: Sequence[PythonTest]) -> None:
+        groups = self.groups(cases)
+        planned: dict[str, list[str]] = {}
+        items: list[Case | PythonTest] = [*(case for group in groups for case in group), *tests]
+        for item in items:
+            planned.setdefault(item.board.name if item.board else "", []).append(item.id)
+        started = datetime.now(UTC)
+        run = Run(
+            kind=self.kind,
+            run=new_run_id(started),
+            title=self.request.title,
+            started=started,
+            farm_version=__version__,
+            git_commit=_git_commit(self.workspace.paths[0]),
+            planned=[item_id for ids in planned.values() for item_id in ids],
+        )
+        self.writer = RunWriter(self.request.out, run)
+        self.setting = Setting(self.kind, self.writer.folder, self.terms, self.reproduce)
+        self.request.watcher.planned(planned)
+        self.on_start(run)
+        self._queue([[Trial(case, self.setting) for case in group] for group in groups])
+        for test in tests:
+            if test.board:
+                self.scheduler.keep(test.board)
+        self.scheduler.start()
+
+    def _queue(self, groups: list[list[Trial]]) -> None:
+        for trials in groups:
+            self.scheduler.submit(trials[0].case.board, partial(_prepare, trials))
+        for trials in groups:
+            future = self.scheduler.submit(trials[0].case.board, partial(self._run_and_record, trials))
+            self._futures |= {trial.case.id: future for trial in trials}
+
+    def _run_and_record(self, trials: list[Trial], station: Station) -> dict[str, CaseResult]:
+        with _bugs_as_errors(trials):
+            return {result.id: self.record(result) for result in self.run_group(station, trials)}
+        station.disconnect()
+        return {trial.case.id: self.record(trial.conclude()) for trial in trials}
+
+    def record(self, result: CaseResult) -> CaseResult:
+        assert self.writer
+        self.writer.add(result)
+        self.request.watcher.finished(result)
+        return result
+
+    def result(self, case: Case) -> CaseResult:
+        """Waits for the case to end."""
+        return self._futures[case.id].result()[case.id]
+
+    @contextmanager
+    def borrow(self, board: Board) -> Iterator[Station]:
+        """Take a board, leased and connected, once the work queued before is done."""
+        lent: Future[Station] = Future()
+        returned = Event()
+
+        def lend(station: Station) -> None:
+            try:
+                ready(station)
+            except BaseException as error:
+                lent.set_exception(error)
+            else:
+                lent.set_result(station)
+                returned.wait()
+
+        self.scheduler.submit(board, lend)
+        self.scheduler.start()
+        try:
+            yield lent.result()
+        finally:
+            self.scheduler.keep(board, -1)
+            returned.set()
+
+    def finish(self, *, interrupted: bool, complete: bool) -> Path:
+        """Stop the boards' threads, close the record and draw the report. Returns the report's path."""
+        from farm.report.pages import write_index, write_report
+
+        assert self.writer
+        try:
+            self.on_finish(complete=complete and not interrupted)
+            if not interrupted:
+                self.scheduler.close()
+        except KeyboardInterrupt:
+            interrupted = True
+        if interrupted:
+            self.scheduler.close(interrupt=self.setting.interrupt)
+        self.setting.close()
+        self.writer.finish(interrupted=interrupted)
+        self.on_closed()
+        report = write_report(self.writer.run, self.writer.folder)
+        write_index(self.request.out)
+        return report
+
+    def on_closed(self) -> None:
+        """Called once the record is complete."""
+
+
+def ready(station: Station) -> None:
+    try:
+        make_ready(station)
+    except LinkError as error:
+        recover(station, str(error), [])
+
+
+def _prepare(trials: list[Trial], _: Station) -> None:
+    for trial in trials:
+        with _bugs_as_errors([trial]):
+            trial.prepare()
+
+
+@contextmanager
+def _bugs_as_errors(trials: list[Trial]) -> Iterator[None]:
+    """A fault in this program, or in another package's runtime, costs its own cases and not the night."""
+    try:
+        yield
+    except Cancelled:
+        raise
+    except Exception as error:
+        for trial in trials:
+            trial.log.write(traceback.format_exc())
+            trial.stopped = ("error", f"internal error, with details in the raw log: {error!r}")
+
+
+def _git_commit(path: Path) -> str | None:
+    folder = path.absolute() if path.is_dir() else path.absolute().parent
+    if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
+        return None
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    try:
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return done.stdout.strip() or None

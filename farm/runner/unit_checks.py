@@ -1,0 +1,123 @@
+"""What acceptance asks of the unit itself: who it is, what it has, and how it stands against good units."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from farm.config.suite import AcceptanceLimits
+from farm.lab.identity import Identity
+from farm.results import Acceptance, CaseResult, Check
+from farm.runner.checks import open_limit_check
+
+_MIB = 1024**2
+# Kernels reserve a little more or less from build to build.
+_SAME_MEMORY = 0.95
+
+
+@dataclass
+class Unit:
+    """What was seen of one board. `identity` is None if it was never reached."""
+
+    name: str
+    identity: Identity | None = None
+    fault: str | None = None
+    has_npu_device: bool | None = None
+    results: dict[str, CaseResult] = field(default_factory=dict)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        versions = dict(self.identity.versions) if self.identity else {}
+        for result in sorted(self.results.values(), key=lambda result: result.backend != "npu"):
+            versions = result.conditions.versions | versions
+        return versions
+
+    @property
+    def memory_mib(self) -> float | None:
+        return (
+            round(self.identity.memory_bytes / _MIB) if self.identity and self.identity.memory_bytes else None
+        )
+
+
+def identity_checks(
+    unit: Unit, serial: str, limits: AcceptanceLimits, filed: Sequence[Acceptance]
+) -> Iterator[Check]:
+    if unit.identity is None:
+        yield Check(name="identity", passed=None, detail=unit.fault or "the board was not reached")
+        return
+    unit_id = unit.identity.unit_id
+    if limits.unit_id:
+        yield _matches("unit id", unit_id, limits.unit_id.replace("{serial}", serial))
+    if unit_id:
+        # The commonest slip on a bench is to leave the last unit plugged in.
+        known = [record for record in filed if record.unit_id]
+        clash = next((old for old in known if (old.unit_id == unit_id) != (old.serial == serial)), None)
+        detail = (
+            clash and f"unit {clash.unit_id} is on record as {clash.serial}; check the unit and its label"
+        )
+        limit = "one serial number a unit"
+        yield Check(
+            name="identity", value=unit_id, limit=limit, passed=None if clash else True, detail=detail
+        )
+
+
+def hardware_checks(unit: Unit, limits: AcceptanceLimits, npu_device: str | None) -> Iterator[Check]:
+    if npu_device:
+        ran = any(result.placement in ("npu", "partial") for result in unit.results.values())
+        found = npu_device if unit.has_npu_device else "it ran a model" if ran else None
+        passed = True if found else unit.has_npu_device
+        detail = f"there is no {npu_device}, and no model ran on the NPU" if passed is False else None
+        yield Check(name="npu present", value=found, limit=npu_device, passed=passed, detail=detail)
+    if limits.min_memory:
+        yield open_limit_check("memory", unit.memory_mib, "min", limits.min_memory / _MIB, "MiB")
+    for name, pattern in limits.versions.items():
+        yield _matches(f"{name} version", unit.versions.get(name), pattern)
+    if limits.max_temperature is not None:
+        states = (s for r in unit.results.values() for s in (r.conditions.before, r.conditions.after) if s)
+        hottest = max((s.temperature_c for s in states if s.temperature_c is not None), default=None)
+        yield open_limit_check("temperature", hottest, "max", limits.max_temperature, "°C")
+
+
+def _matches(name: str, value: str | None, pattern: str) -> Check:
+    if value is None:
+        return Check(name=name, limit=pattern, passed=None, detail="the board does not report it")
+    passed = value == pattern or fnmatchcase(value, pattern)
+    detail = None if passed else f"it is {value}, not {pattern}"
+    return Check(name=name, value=value, limit=pattern, passed=passed, detail=detail)
+
+
+def likeness_checks(unit: Unit, good_units: Sequence[Unit], tolerance: float) -> Iterator[Check]:
+    """Against known-good units that have just run the same cases."""
+    for good in good_units:
+        trouble = (f"{r.benchmark}: {r.reason}" for r in good.results.values() if r.status != "passed")
+        if fault := good.fault or next(trouble, None):
+            yield Check(name=f"like {good.name}", passed=None, detail=f"no good figures from it: {fault}")
+            return
+    if not good_units or unit.identity is None:
+        return
+    like = "like " + ", ".join(good.name for good in good_units)
+    for name in sorted({name for good in good_units for name in good.versions}):
+        theirs = [good.versions[name] for good in good_units if name in good.versions]
+        own = unit.versions.get(name)
+        yield _matches(f"{name} version {like}", own, own if own in theirs else theirs[0])
+    if memories := [good.memory_mib for good in good_units if good.memory_mib]:
+        yield open_limit_check(f"memory {like}", unit.memory_mib, "min", min(memories) * _SAME_MEMORY, "MiB")
+    for case_id, result in unit.results.items():
+        peers = [good.results[case_id] for good in good_units]
+        if result.status in ("passed", "failed"):
+            yield from _case_likeness(result, peers, like, tolerance)
+
+
+def _case_likeness(own: CaseResult, peers: list[CaseResult], like: str, tolerance: float) -> Iterator[Check]:
+    if times := [peer.typical_ms for peer in peers if peer.typical_ms is not None]:
+        limit = statistics.median(times) * (1 + tolerance) + (own.conditions.resolution_ms or 0)
+        yield open_limit_check(f"{own.id} latency {like}", own.typical_ms, "max", limit, "ms")
+    if own.inputs:
+        hashes = [[item.output_hash for item in result.inputs] for result in (own, *peers)]
+        same = hashes[0] in hashes[1:]
+        value, detail = (
+            ("identical", None) if same else ("different", "its outputs differ from the good units'")
+        )
+        yield Check(
+            name=f"{own.id} outputs {like}", value=value, limit="identical", passed=same, detail=detail
+        )
