@@ -16,7 +16,7 @@ import tempfile
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks.regression import Figure
 from farm.history.index import INDEX_NAME, consult
@@ -24,7 +24,7 @@ from farm.history.record import RECORD_NAME, RunWriter
 from farm.history.series import RECENT_RUNS
 from farm.report.pages import write_index, write_report
 from farm.results import CaseResult, Conditions, Latency, Prediction, Run, Trend, TrendPoint
-from farm.runner.nightly import CaseFiles, Nightly
+from farm.runner.nightly import CaseFiles, Nightly, Remeasure
 
 BENCHMARKS, BOARDS = 20, 50
 FEW, MANY = 36, 365
@@ -73,7 +73,7 @@ def usual_ms(number: int) -> float:
 def store_runs(reports: Path, nights: range) -> None:
     """Write records of the real size. Each is one set of cases with fresh latencies, which is quicker."""
     recent = [TrendPoint(run=make_run(0).run, ms=12.3456)] * RECENT_RUNS
-    lines = []
+    lines: list[dict[str, Any]] = []
     for number, case_id in enumerate(make_run(0).planned):
         case = make_case(number, case_id, usual_ms(number))
         case.trend = Trend(verdict="ok", recent=recent)
@@ -87,6 +87,10 @@ def store_runs(reports: Path, nights: range) -> None:
         writer.finish()
 
 
+def always(ms: float | None) -> Remeasure:
+    return lambda _: ms
+
+
 def new_night(reports: Path, night: int) -> Outcome:
     """All that `farm run` does for a night, bar the measuring."""
     run, chance = make_run(night), random.Random(night)
@@ -96,8 +100,8 @@ def new_night(reports: Path, night: int) -> Outcome:
     began, judging = time.perf_counter(), []
     writer, nightly = RunWriter(reports, run), Nightly(reports, run)
     for case in cases:
-        before, ms = time.perf_counter(), case.typical_ms
-        nightly.judge(case, mode="fail", files=files, remeasure=lambda _, ms=ms: ms)  # type: ignore[misc]
+        before = time.perf_counter()
+        nightly.judge(case, mode="fail", files=files, remeasure=always(case.typical_ms))
         judging.append(time.perf_counter() - before)
         writer.add(case)
     writer.finish()

@@ -17,7 +17,8 @@ _USUAL_TICK = 0.01
 
 
 def is_latency(ms: float | None) -> TypeGuard[float]:
-    return ms is not None and 0 < ms < math.inf
+    """Not missing, NaN or zero, nor so absurd that a ratio of two could overflow."""
+    return ms is not None and 1e-12 < ms < 1e15
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class Baseline:
     @property
     def ms(self) -> float:
         return math.exp(self.centre)
+
+    @property
+    def detectable_change(self) -> float:
+        """The smallest slowdown that makes a run suspect, as a fraction."""
+        return math.expm1(self.margin(SUSPECT_DEVIATIONS))
 
     def excess(self, ms: float) -> float:
         return math.log(ms) - self.centre

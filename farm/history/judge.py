@@ -15,14 +15,16 @@ CLEARING_RUNS = 3
 
 _WINDOW = 5
 # Tuned with benchmarks/regression.py. The threshold is over clip less slack, so one run never suffices.
-_CLIP = 3.5
-_SLACK = 1.25
-_THRESHOLD = 4.2
+_CLIP = 3.0
+_SLACK = 1.1
+_THRESHOLD = 3.7
+_BACK_DEVIATIONS = 2
 _BACK_WITHOUT_STATISTICS = math.log(1.1)
 
 # What a night's own measurements showed: a large slowdown that re-runs confirmed ("jump"), one that the
-# last good files shared ("board"), or an A/B trial that the new files lost ("trial").
-Proof = Literal["jump", "board", "trial"]
+# last good files shared ("board"), an A/B trial that the new files lost ("trial"), or a slowdown that
+# re-runs neither refuted nor proved ("doubt").
+Proof = Literal["jump", "board", "trial", "doubt"]
 
 
 class Point(NamedTuple):
@@ -80,7 +82,9 @@ class Tracker:
                 return verdict
             proof = None
         baseline = self.baseline()
-        self.alarm = self._raise_alarm(baseline, point, proof)
+        if proof == "doubt" and baseline is None:
+            return "suspect"  # and not learnt: among so few runs it would pass for usual
+        self.alarm = self._raise_alarm(baseline, point, None if proof == "doubt" else proof)
         if self.alarm:
             self.faster = []
             return "regressed"
@@ -144,7 +148,7 @@ class Tracker:
     def _alarm(self, baseline: Baseline, bad: list[Point]) -> Alarm:
         # A small regression lies partly within the baseline's own spread, and must not clear by luck.
         halfway = statistics.fmean(baseline.excess(point.ms) for point in bad) / 2
-        margin = min(max(halfway, baseline.margin(1)), baseline.margin(SUSPECT_DEVIATIONS))
+        margin = min(max(halfway, baseline.margin(_BACK_DEVIATIONS)), baseline.margin(SUSPECT_DEVIATIONS))
         return Alarm(
             baseline.ms, baseline.ms * math.exp(margin), self._newest(), bad[0], bad[-1], bad[-1].run
         )

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from farm.history.baseline import SMALLEST_CHANGE, Baseline, is_latency
+from farm.history.baseline import SMALLEST_CHANGE, is_latency
 from farm.history.judge import Point, Proof, Tracker
 from farm.history.student import log_ratio, t_quantile
 from farm.results import LatencyVerdict, PairedTrial
@@ -26,7 +26,6 @@ Measure = Callable[[], float | None]
 @dataclass
 class Night:
     verdict: LatencyVerdict = "learning"
-    baseline: Baseline | None = None
     from_ms: float | None = None
     reruns_ms: list[float] = field(default_factory=list)
     trial: PairedTrial | None = None
@@ -39,12 +38,12 @@ def level(ms: float, reruns_ms: Sequence[float]) -> float:
     return statistics.median([ms, *reruns_ms]) if len(reruns_ms) == RERUNS else ms
 
 
-def proof_of(jump: bool, trial: PairedTrial | None) -> Proof | None:
+def proof_of(jump: bool, trial: PairedTrial | None, doubted: bool) -> Proof | None:
     if trial and trial.slower:
         return "trial"
     if jump:
         return "board" if trial else "jump"
-    return None
+    return "doubt" if doubted else None
 
 
 def judge_night(tracker: Tracker, point: Point, again: Measure | None, last_good: Measure | None) -> Night:
@@ -54,14 +53,14 @@ def judge_night(tracker: Tracker, point: Point, again: Measure | None, last_good
     """
     tracker.ticks.see(point.ms)
     baseline, usual = tracker.baseline(), tracker.usual_ms()
-    night = Night(baseline=baseline, from_ms=baseline.ms if baseline else usual)
+    night = Night(from_ms=baseline.ms if baseline else usual)
     doubted = False
-    if again and usual and not (tracker.alarm and tracker.alarm.firm):
+    if again and usual and not tracker.alarm:
 
         def stands_out(ms: float) -> bool:
             return ms >= usual * _JUMP or bool(baseline and baseline.is_suspect(ms))
 
-        if not tracker.alarm and stands_out(point.ms):
+        if stands_out(point.ms):
             night.reruns_ms = [ms for ms in (again() for _ in range(RERUNS)) if is_latency(ms)]
             doubted = all(map(stands_out, night.reruns_ms))
             point = point._replace(ms=level(point.ms, night.reruns_ms))
@@ -69,7 +68,7 @@ def judge_night(tracker: Tracker, point: Point, again: Measure | None, last_good
         if last_good and baseline and baseline.excess(point.ms) > baseline.margin(_TRIAL_DEVIATIONS):
             night.trial = paired_trial(last_good, again, baseline.deviation)
             night.trial_spoiled = night.trial is None
-    night.verdict = tracker.add(point, proof_of(night.jump, night.trial))
+    night.verdict = tracker.add(point, proof_of(night.jump, night.trial, doubted))
     if tracker.alarm:
         night.from_ms = tracker.alarm.from_ms
     elif doubted:

@@ -10,6 +10,7 @@ import os
 import re
 import secrets
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -85,6 +86,7 @@ class Objects:
         self._folder = reports / FOLDER
         self._sets = self._folder / "sets"
         self._hold: IO[str] | None = None
+        self._writing = threading.Lock()  # or fifty boards would each copy their one model
 
     def hold(self) -> None:
         self._sets.mkdir(parents=True, exist_ok=True)
@@ -97,11 +99,12 @@ class Objects:
             self._hold = None
 
     def keep(self, listing: Listing) -> None:
-        for digest, source in listing.sources.items():
-            if not (self._folder / digest).exists():
-                self._write(self._folder / digest, source)
-        if not (self._sets / listing.key).exists():
-            self._write(self._sets / listing.key, listing.text)
+        with self._writing:
+            for digest, source in listing.sources.items():
+                if not (self._folder / digest).exists():
+                    self._write(self._folder / digest, source)
+            if not (self._sets / listing.key).exists():
+                self._write(self._sets / listing.key, listing.text)
 
     def _write(self, target: Path, content: Path | bytes) -> None:
         partial = self._folder / f"{secrets.token_hex(8)}.partial"

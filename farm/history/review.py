@@ -10,7 +10,6 @@ from typing import Literal
 
 from farm.errors import UsageError
 from farm.history.accepted import Accepted, read_accepted
-from farm.history.baseline import SUSPECT_DEVIATIONS
 from farm.history.index import Index, Stored
 from farm.history.judge import Point, Tracker
 from farm.history.record import read_run
@@ -111,7 +110,7 @@ def summarise(stored: Stored) -> SeriesView:
         ms=series.recent[-1].ms if series.recent else None,
         state="frozen" if alarm and alarm.firm else "watching" if baseline else "learning",
         baseline_ms=alarm.from_ms if alarm else baseline.ms if baseline else tracker.usual_ms(),
-        detectable_change=math.expm1(baseline.margin(SUSPECT_DEVIATIONS)) if baseline else None,
+        detectable_change=baseline.detectable_change if baseline else None,
         first_bad_run=alarm.first_bad.run if alarm else series.failing_since,
     )
 

@@ -84,7 +84,7 @@ class Entry(NamedTuple):
             ms=ms,
             level=level(ms, reruns) if ms else None,
             tick_ms=tick if is_latency(tick) else None,
-            proof=proof_of(trend.jump, trend.ab) if trend else None,
+            proof=proof_of(trend.jump, trend.ab, trend.verdict == "suspect") if trend else None,
             verdict=trend.verdict if trend else None,
             good=is_good(case),
             files=trend.files if trend else None,

@@ -1,27 +1,24 @@
 """Holds each case of a run against its own history, and says what changed when it fails."""
 
-import math
-import shlex
 import tempfile
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
-from farm.history.baseline import SUSPECT_DEVIATIONS, is_latency
+from farm.history.announce import announce
+from farm.history.baseline import is_latency
 from farm.history.changes import answer_warnings, changes_between
 from farm.history.index import Stored, consult
-from farm.history.judge import CLEARING_RUNS, Alarm, Point
+from farm.history.judge import Point
 from farm.history.lineage import Lineage
-from farm.history.night import RERUNS, Night, judge_night
+from farm.history.night import Night, judge_night
 from farm.history.objects import CaseFiles, Listing, Objects
 from farm.history.record import RECORD_NAME
 from farm.history.scan import read_case_at, read_start
 from farm.history.series import RECENT_RUNS, Place, Series, answers_of, is_good, valid_ms
-from farm.history.student import log_ratio
-from farm.results import CaseResult, Change, Check, Run, Trend, TrendPoint
-from farm.text import shown
+from farm.results import CaseResult, Change, Run, Trend, TrendPoint
 
 __all__ = ["CaseFiles", "Nightly"]
 
@@ -52,29 +49,26 @@ class Nightly:
         """Fill `result.trend`, and fail the case or warn if it has regressed."""
         key, stored = self._lineage.claim(result)
         series = stored.unpack() if stored else Series()
-        trend = result.trend = Trend(series=key)
-        points = [(point.run, point.ms) for point in series.recent]
+        trend = result.trend = _trend_so_far(key, series)
         listing = None
         if ms := valid_ms(result):
             listing = self._listing(result, files)
             trend.files = listing.key if listing else None
-            night = self._judge_speed(
-                result, Point(ms, self._run.run, trend.files), series, mode, files, remeasure
-            )
-            points.append((self._run.run, ms))
-        elif baseline := series.tracker.baseline():
-            trend.baseline_ms, trend.baseline_count = baseline.ms, baseline.count
-        else:
-            trend.baseline_ms = series.tracker.usual_ms()
-        trend.recent = [TrendPoint(run=run, ms=value) for run, value in points[-RECENT_RUNS:]]
-        trend.frozen = bool(series.tracker.alarm and series.tracker.alarm.firm)
+            trend.recent = [*trend.recent[1 - RECENT_RUNS :], TrendPoint(run=self._run.run, ms=ms)]
+            tick = result.conditions.resolution_ms
+            series.tracker.ticks.stated = tick if is_latency(tick) else None
+            point = Point(ms, self._run.run, trend.files)
+            night = self._judge_night(point, series, files, None if mode == "off" else remeasure)
+            _record_night(result, trend, night)
+        alarm = series.tracker.alarm
+        trend.frozen = bool(alarm and alarm.firm)
         self._trace_cause(result, trend, series)
         self._note_new_series(result, trend, self._lineage.previous(result))
-        if mode != "off" and ms:
-            self._announce(result, trend, night, series.tracker.alarm, mode)
         self._compare_answers(result, series)
-        if mode != "off" and listing and is_good(result):
-            self._keep(result, key, listing)
+        if mode != "off":
+            announce(result, trend, alarm, self._reports, fail=mode == "fail")
+            if listing and is_good(result):
+                self._keep(result, key, listing)
 
     def close(self) -> None:
         """Delete the kept files that no case needs any more. Call it once the cases are recorded."""
@@ -84,39 +78,21 @@ class Nightly:
                 self._objects.prune({series.good_files or "" for series in stored} | self._kept)
         self._objects.close()
 
-    def _judge_speed(
-        self,
-        result: CaseResult,
-        point: Point,
-        series: Series,
-        mode: Mode,
-        files: CaseFiles,
-        remeasure: Remeasure,
+    def _judge_night(
+        self, point: Point, series: Series, files: CaseFiles, remeasure: Remeasure | None
     ) -> Night:
-        tracker, trend, tick = series.tracker, result.trend, result.conditions.resolution_ms
-        assert trend
-        tracker.ticks.stated = tick if is_latency(tick) else None
-        ends = [tracker.first_settled, tracker.last_settled]
-        if tracker.baseline() is None:
-            ends = [tracker.first_settled, *tracker.waiting]
-        trend.baseline_count = len(tracker.settled) + len(tracker.waiting)
+        if remeasure is None:
+            return judge_night(series.tracker, point, None, None)
+        again, good_files = partial(remeasure, files), series.good_files
+        if not (point.files and good_files) or point.files == good_files:
+            return judge_night(series.tracker, point, again, None)
         with ExitStack() as cleanup:
-            old_files = cache(lambda: self._restore(result, series.good_files or "", cleanup))
+            restored = cache(lambda: self._restore(good_files, cleanup))
 
             def last_good() -> float | None:
-                return remeasure(old) if (old := old_files()) else None
+                return remeasure(old) if (old := restored()) else None
 
-            differ = point.files and series.good_files not in (None, point.files)
-            again = None if mode == "off" else lambda: remeasure(files)
-            night = judge_night(tracker, point, again, last_good if differ else None)
-        runs = [end.run for end in ends if end]
-        trend.baseline_runs = runs and [runs[0], runs[-1]]
-        trend.verdict, trend.baseline_ms = night.verdict, night.from_ms
-        trend.reruns_ms, trend.jump, trend.ab = night.reruns_ms, night.jump, night.trial
-        if night.baseline:
-            trend.baseline_count = night.baseline.count
-            trend.detectable_change = math.expm1(night.baseline.margin(SUSPECT_DEVIATIONS))
-        return night
+            return judge_night(series.tracker, point, again, last_good)
 
     def _listing(self, result: CaseResult, files: CaseFiles) -> Listing | None:
         # With the hashes in it, a file that is rebuilt during the run is listed again.
@@ -138,7 +114,7 @@ class Nightly:
             self._kept.add(listing.key)
             self._good_files[series] = listing.key
 
-    def _restore(self, result: CaseResult, key: str, cleanup: ExitStack) -> CaseFiles | None:
+    def _restore(self, key: str, cleanup: ExitStack) -> CaseFiles | None:
         try:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="farm-last-good-"))
             return self._objects.restore(key, Path(folder))
@@ -181,41 +157,6 @@ class Nightly:
         if place and differ and (old := self._read(place)):
             result.warnings += answer_warnings(old, result, place.run)
 
-    def _announce(
-        self, result: CaseResult, trend: Trend, night: Night, alarm: Alarm | None, mode: Mode
-    ) -> None:
-        if night.trial_spoiled:
-            result.warnings.append("no A/B trial: the last good files are not kept, or could not be measured")
-        if trend.verdict == "suspect":
-            result.warnings.append(f"may have slowed: {_slowdown(result, trend)}")
-        if trend.verdict != "regressed" or alarm is None:
-            return
-        message = f"regressed: {_slowdown(result, trend)}"
-        if alarm.back:
-            message = (
-                f"regressed earlier, and now back at {result.typical_ms:.4g} ms "
-                f"for {len(alarm.back)} of the {CLEARING_RUNS} runs that clear it"
-            )
-        out = "" if shown(self._reports) == "reports" else f" --out {shlex.quote(shown(self._reports))}"
-        advice = f"if this is meant, run: farm baseline {shlex.quote(result.id)}{out} --why TEXT"
-        if mode == "warn":
-            result.warnings.append(f"{message}; {advice}")
-            return
-        limit = float(f"{alarm.limit_ms:.4g}")
-        result.checks.append(
-            Check(
-                name="regression",
-                value=result.typical_ms,
-                limit=limit,
-                passed=False,
-                bound="max",
-                unit="ms",
-                detail=advice,
-            )
-        )
-        result.status = "failed"
-        result.reason = f"{result.reason}; {message}" if result.reason else message
-
     def _read(self, place: Place) -> CaseResult | None:
         return read_case_at(self._reports / place.run / RECORD_NAME, place.offset)
 
@@ -228,22 +169,23 @@ class Nightly:
         return changes_between(old, result, self._commit_of(place.run), self._run.git_commit) if old else []
 
 
-def _slowdown(result: CaseResult, trend: Trend) -> str:
-    ms, usual = result.typical_ms, trend.baseline_ms
-    assert ms and usual
-    parts = [f"{ms:.4g} ms against {usual:.4g} ms ({ms / usual - 1:+.1%})"]
-    if trend.reruns_ms:
-        parts.append(f"re-runs gave {' and '.join(f'{rerun:.4g}' for rerun in trend.reruns_ms)} ms")
-    if trend.verdict == "suspect" and len(trend.reruns_ms) < RERUNS:
-        parts.append("a re-run could not be measured")
-    if trend.ab:
-        change = math.expm1(log_ratio(trend.ab.new_ms, trend.ab.old_ms)[0])
-        outcome = f"{change:.1%} slower than" if trend.ab.slower else "not clearly slower than"
-        parts.append(f"side by side, these files are {outcome} the last good ones")
-    if trend.changes:
-        names = (
-            change.what if change.what != "model" else f"model {result.conditions.model}"
-            for change in trend.changes
-        )
-        parts.append(f"changed: {', '.join(names)}")
-    return "; ".join(parts)
+def _trend_so_far(key: str, series: Series) -> Trend:
+    tracker = series.tracker
+    trend = Trend(series=key, recent=[TrendPoint(run=point.run, ms=point.ms) for point in series.recent])
+    ends = [tracker.first_settled, tracker.last_settled]
+    if baseline := tracker.baseline():
+        trend.baseline_ms, trend.baseline_count = baseline.ms, baseline.count
+        trend.detectable_change = baseline.detectable_change
+    else:
+        trend.baseline_ms, trend.baseline_count = tracker.usual_ms(), len(tracker.settled + tracker.waiting)
+        ends += tracker.waiting
+    if runs := [end.run for end in ends if end]:
+        trend.baseline_runs = [runs[0], runs[-1]]
+    return trend
+
+
+def _record_night(result: CaseResult, trend: Trend, night: Night) -> None:
+    trend.verdict, trend.baseline_ms = night.verdict, night.from_ms
+    trend.reruns_ms, trend.jump, trend.ab = night.reruns_ms, night.jump, night.trial
+    if night.trial_spoiled:
+        result.warnings.append("no A/B trial: the last good files are not kept, or could not be measured")
