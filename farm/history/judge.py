@@ -16,8 +16,8 @@ CLEARING_RUNS = 3
 _WINDOW = 5
 # Tuned with benchmarks/regression.py. The threshold is over clip less slack, so one run never suffices.
 _CLIP = 3.0
-_SLACK = 1.1
-_THRESHOLD = 3.7
+_SLACK = 1.0
+_THRESHOLD = 3.9
 _BACK_DEVIATIONS = 2
 _BACK_WITHOUT_STATISTICS = math.log(1.1)
 
@@ -45,6 +45,7 @@ class Alarm:
     last_bad: Point
     raised_in: str
     firm: bool = True  # otherwise it waits for the next run to agree
+    proved: bool = True  # otherwise only the CUSUM speaks for it, and no later run has agreed
     back: list[Point] = field(default_factory=list)
 
 
@@ -74,6 +75,12 @@ class Tracker:
             return None
         lately = statistics.median_high(point.ms for point in newest if point.files == newest[-1].files)
         return min(lately, math.exp(self.settled[len(self.settled) // 2])) if self.settled else lately
+
+    def is_flicker(self, usual_ms: float, ms: float) -> bool:
+        """Whether `ms` is only the next figure that the tool can print, and good runs have shown it too."""
+        if ms - usual_ms > 1.5 * (self.ticks.stated or 0):
+            return False
+        return math.log(ms) in self.settled or any(point.ms == ms for point in self.waiting)
 
     def add(self, point: Point, proof: Proof | None = None) -> LatencyVerdict:
         self.ticks.see(point.ms)
@@ -117,12 +124,13 @@ class Tracker:
     def _follow(self, alarm: Alarm, point: Point) -> LatencyVerdict | None:
         """The verdict while the baseline is frozen; None when this run clears the alarm."""
         if point.ms > alarm.limit_ms:
-            alarm.firm, alarm.last_bad, alarm.back = True, point, []
+            alarm.firm = alarm.proved = True
+            alarm.last_bad, alarm.back = point, []
             return "regressed"
         if alarm.firm and len(alarm.back) + 1 < CLEARING_RUNS:
             alarm.back.append(point)
             # Other files and the old latency are a mend, not luck: nobody should wait two nights for green.
-            return "ok" if point.files != alarm.last_bad.files else "regressed"
+            return "regressed" if alarm.proved and point.files == alarm.last_bad.files else "ok"
         for earlier in alarm.back:
             self._keep(earlier)
         self.alarm = None
@@ -130,8 +138,9 @@ class Tracker:
 
     def _raise_alarm(self, baseline: Baseline | None, point: Point, proof: Proof | None) -> Alarm | None:
         if baseline and proof != "trial" and (count := _shifted(baseline, [*self.waiting, point], 1)):
-            bad = [*self._take_newest(count - 1), point]
-            return self._alarm(baseline, bad)
+            alarm = self._alarm(baseline, [*self._take_newest(count - 1), point])
+            alarm.proved = proof is not None
+            return alarm
         usual = self.usual_ms() if proof else None
         if usual is None:
             return None

@@ -42,7 +42,7 @@ class Lineage:
 
     def _continued(self, case: CaseResult, family: str) -> Stored | None:
         previous = self.previous(case)
-        if previous and self._is_free(previous.key, case) and _is_unplaced(case):
+        if previous and self._is_free(previous.key, case) and _is_unplaced(case, previous):
             return previous
         kin = [series for series in self._by_family.get(family, ()) if self._is_free(series.key, case)]
         own = next((series for series in kin if series.board == case.board), None)
@@ -58,8 +58,7 @@ class Lineage:
         return series.case not in self._planned and series.board not in self._boards
 
 
-def _is_unplaced(case: CaseResult) -> bool:
-    """Whether a case ended before its unit and settings were known."""
-    conditions = case.conditions
+def _is_unplaced(case: CaseResult, previous: Stored) -> bool:
+    """Whether a case may have ended before its unit and settings were known. It feeds no baseline."""
     unmeasured = case.status != "passed" and valid_ms(case) is None
-    return unmeasured and not (conditions.unit_id and conditions.settings_key)
+    return unmeasured and case.conditions.unit_id in (None, previous.unit)

@@ -58,7 +58,8 @@ def judge_night(tracker: Tracker, point: Point, again: Measure | None, last_good
     if again and usual and not tracker.alarm:
 
         def stands_out(ms: float) -> bool:
-            return ms >= usual * _JUMP or bool(baseline and baseline.is_suspect(ms))
+            jumps = ms >= usual * _JUMP and not tracker.is_flicker(usual, ms)
+            return jumps or bool(baseline and baseline.is_suspect(ms))
 
         if stands_out(point.ms):
             night.reruns_ms = [ms for ms in (again() for _ in range(RERUNS)) if is_latency(ms)]

@@ -53,6 +53,7 @@ def test_a_slower_kernel_warns_then_fails_until_three_runs_are_back(nights):
         nights.runs[20],
     )
     assert changed(second) == ["kernel", "NPU clock", "git commit"]
+    assert night(10.5, "6.1", 800, "def").trend.known
     assert [night(10, "5.4", 1000, "abc").status for _ in range(3)] == ["failed", "failed", "passed"]
 
 
@@ -93,6 +94,11 @@ def test_a_slowdown_that_cannot_be_confirmed_warns_and_is_tried_again(nights):
     case = nights.night(15, remeasure=lambda _: None)
     assert case.status == "passed" and "could not be measured" in case.warnings[0]
     assert nights.night(15).status == "failed"
+
+
+def test_one_tick_of_a_coarse_tool_is_no_slowdown_once_it_has_been_seen(nights):
+    cases = [nights.judge(nights.case(ms, conditions={"resolution_ms": 1})) for ms in (4, 3, 3, 3, 4, 5)]
+    assert [case.status for case in cases[-2:]] == ["passed", "failed"]
 
 
 def test_losing_a_fresh_gain_is_a_slowdown(nights):
