@@ -15,9 +15,13 @@ if TYPE_CHECKING:
 
 def build(suites: Suites = None, devices: Devices = DEVICES, out: Out = REPORTS, json: Json = None) -> None:
     """Compile the models that targets give with build:. Touches no board."""
+    import signal
+
     from farm.runner.workspace import load_workspace
     from farm.text import printable
 
+    # The compiler is in a session of its own, so it is ended only if we unwind as on Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     cases = load_workspace(devices, suites).cases
     results = []
     for case in cases:
