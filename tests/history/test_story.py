@@ -1,0 +1,82 @@
+"""A model gets slower, through the real command, runner and link. The board's tool is a script."""
+
+import json
+
+import pytest
+
+from farm.cli import main
+from farm.history.index import INDEX_NAME
+from farm.history.table import load_results
+from tests.history.nights import quiet
+from tests.support import write, write_yaml
+
+CASE = "net[unit-cpu]"
+# A model file holds its own latency, and the night's luck comes from a file outside the workspace.
+TOOL = """
+    #!/bin/sh
+    awk -v luck="$(cat "$2")" '{ for (i = 0; i < 3; i++) printf "iter %.3f ms\\n", $1 * luck }' "$1"
+"""
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    folder = tmp_path / "workspace"
+    board = {"type": "linux", "transport": "local", "workdir": tmp_path / "board", "throttling": "warn"}
+    write_yaml(folder / "devices/lab.yaml", {"boards": {"unit": board}})
+    write(folder / "suites/bench", TOOL)
+    target = {
+        "board": "unit",
+        "runtime": "command",
+        "model": "net.model",
+        "files": ["bench"],
+        "command": f"./bench {{model}} {tmp_path}/luck",
+        "parse": {"sample": r"iter ([\d.]+) ms"},
+    }
+    write_yaml(
+        folder / "suites/net.yaml", {"benchmarks": {"net": {"warmup": 0, "repeat": 3, "targets": [target]}}}
+    )
+    monkeypatch.chdir(folder)
+    return folder
+
+
+def farm(*args):
+    with pytest.raises(SystemExit) as stop:
+        main(list(args))
+    return stop.value.code
+
+
+def test_a_slower_model_fails_until_it_is_accepted(workspace, capsys):
+    lucks = iter(quiet(99, 1.0, noise=0.005))
+
+    def night(model_ms):
+        write(workspace / "suites/net.model", f"{model_ms}\n")
+        write(workspace.parent / "luck", str(next(lucks)))
+        code = farm("run", "--json", "result.json")
+        result = json.loads((workspace / "result.json").read_text())
+        return code, result["cases"][0] | {"run": result["run"], "report": result["report"]}
+
+    good = [night(10) for _ in range(25)]
+    assert [code for code, _ in good] == [0] * 25 and good[-1][1]["trend"]["verdict"] == "ok"
+
+    code, first = night(10.6)
+    assert (code, first["trend"]["ab"]["slower"], first["trend"]["known"]) == (1, True, False)
+    assert [change["what"] for change in first["trend"]["changes"]] == ["model"]
+    assert "changed: model net.model" in first["reason"]
+    assert first["trend"]["changes"][0]["new"] in (workspace / first["report"]).read_text()
+
+    later = [night(10.6) for _ in range(29)]
+    (workspace / "reports" / INDEX_NAME).unlink()
+    code, last = night(10.6)
+    assert {code for code, _ in later} == {code} == {1} and last["trend"]["known"]
+    assert (last["trend"]["last_good_run"], last["trend"]["first_bad_run"]) == (
+        good[-1][1]["run"],
+        first["run"],
+    )
+    assert last["trend"]["changes"] == first["trend"]["changes"]
+
+    capsys.readouterr()
+    assert farm("baseline", "net[unit-cpo]", "--why", "typo") == 2
+    assert f"did you mean '{CASE}'" in capsys.readouterr().err
+    assert farm("baseline", CASE, "--why", "more accurate") == 0
+    assert [night(ms)[0] for ms in (10.6, 13.5)] == [0, 1]
+    assert len(load_results(workspace)) == 58
