@@ -63,7 +63,7 @@ def times_range(ends: Iterable[float]) -> str:
 
 
 def change(new: float | None, old: float | None) -> str:
-    return f"{new / old - 1:+.1%}" if is_finite(new) and is_finite(old) and old > 0 else ""
+    return f"{new / old - 1:+z.1%}" if is_finite(new) and is_finite(old) and old > 0 else ""
 
 
 def duration(seconds: float | None) -> str:

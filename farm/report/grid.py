@@ -48,7 +48,9 @@ def case_grid(run: Run) -> Grid[CaseResult]:
 def cell_note(case: CaseResult) -> str:
     """The second line of a grid cell."""
     state = standing(case)
-    moved = case.trend and case.trend.verdict != "ok" and change(case.typical_ms, case.trend.baseline_ms)
+    trend = case.trend
+    notable = trend and trend.verdict in ("suspect", "regressed", "improved")
+    moved = trend and notable and change(case.typical_ms, trend.baseline_ms)
     told = state == PASSED or case.typical_ms is None
     parts = (not told and state.word, placement(case), case.target, moved, case.retries and "retried")
     return " · ".join(part for part in parts if isinstance(part, str) and part)

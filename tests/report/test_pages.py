@@ -74,7 +74,7 @@ def test_a_run_labels_every_case_in_words(reports):
     with open_page(reports / "run/index.html") as page:
         cells = " | ".join(texts(page, ".cell"))
         labels = ("38.2 ms CPU", "partial NPU", "placement unknown", "fell back to CPU", "error NPU asked")
-        assert missing(cells, *labels, "known failure", "retried") == []
+        assert missing(cells, *labels, "known failure", "retried", "failed · NPU · +30.0%") == []
         page.evaluate(OPEN_ALL)
         cases = page.inner_text("#cases")
         assert missing(cases, "reconnect → power-cycle", "npu: watchdog timeout", "threads are fixed") == []
