@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MAX_CAPTURE = 1024**2
 
 _THINKER_ERROR = (
-    r"\w+ failed, error cod?e: ?\d+|Failed to (?:t[A-Z]\w+|load model)|open file failed|ZEPHYR FATAL ERROR"
+    r"failed, error cod?e: ?\d+|Failed to (?:t[A-Z]\w+|load model)|open file failed|ZEPHYR FATAL ERROR"
 )
 _THINKER_RESULTS = (
     rf"(?:Max probability: *(?P<score>{SCORE}){END}.*?)?Predicted category index: *(?P<index>{COUNT}){END}"
@@ -86,28 +86,30 @@ def _read(log: str, parse: Parse, backend: str) -> Reading:
 
 
 def _boot(job: Job, extra: dict[int, bytes]) -> Reading:
-    hashes = flash(job, extra)
+    flash(job, extra)
     console, was_reset = restart(job)
-    reading = _listen(job, console)
+    heard = bytearray()
+    try:
+        reading = _listen(job, console, heard)
+    finally:
+        job.log(heard.decode(errors="replace"))
     if job.timed:
         _drop_warmup(job, reading)
-    reading.facts |= {f"sha256 {name}": digest for name, digest in hashes.items()}
     if not was_reset:
         reading.notes.append("the board was not reset after the port opened; output before that is lost")
     return reading
 
 
-def _listen(job: Job, console: "Console") -> Reading:
+def _listen(job: Job, console: "Console", heard: bytearray) -> Reading:
     """Read until the result is whole. Firmware never exits, and may print for ever."""
     settings = job.case.settings
     parse = settings.parse or Parse()
     deadline = time.monotonic() + settings.timeout
-    heard, reading, progress = b"", no_result("no whole line came"), time.monotonic()
+    reading, progress = no_result("no whole line came"), time.monotonic()
     to_send = job.options.send
     while (now := time.monotonic()) < deadline and len(heard) < MAX_CAPTURE:
         job.bench.raise_if_cancelled()
         chunk = console.read(0.1)
-        job.log(chunk.decode(errors="replace"))
         heard += chunk
         if b"\n" in chunk:
             earlier, reading = reading, _read(heard.decode(errors="replace"), parse, job.case.backend)

@@ -17,10 +17,10 @@ from pydantic import AfterValidator, Field
 
 from farm.config.case import Case
 from farm.config.fields import Address, LocalPath, Many, Seconds, Section, Text
-from farm.digests import file_digest
 from farm.errors import CaseFailure, FarmError, LabError, LinkError
 from farm.runtimes.base import clean_log
 from farm.runtimes.job import Job
+from farm.runtimes.printed import first_match
 
 if TYPE_CHECKING:
     from farm.transports.console import Console
@@ -97,11 +97,10 @@ def _overlap(parts: list[tuple[int, str, int]]) -> str | None:
     return None
 
 
-def flash(job: Job, extra: Mapping[int, bytes] | None = None) -> dict[str, str]:
-    """Write what differs from the flash's own checksums. Returns each file's SHA-256, by name."""
+def flash(job: Job, extra: Mapping[int, bytes] | None = None) -> None:
+    """Write the parts that differ from what the flash holds."""
     with tempfile.TemporaryDirectory() as folder:
         parts: list[tuple[int, Path]] = job.options.parts(job.model)
-        hashes = {path.name: file_digest(path) for _, path in parts}
         for address, data in (extra or {}).items():
             parts.append((address, Path(folder, f"input-{address:#x}.bin")))
             parts[-1][1].write_bytes(data)
@@ -112,7 +111,6 @@ def flash(job: Job, extra: Mapping[int, bytes] | None = None) -> dict[str, str]:
                 job,
                 ["--verify-all", *(word for address, path in changed for word in (hex(address), str(path)))],
             )
-    return hashes
 
 
 def _changed(job: Job, parts: list[tuple[int, Path]]) -> list[tuple[int, Path]]:
@@ -153,14 +151,18 @@ def _cskburn(job: Job, arguments: list[str]) -> str:
     command += [*options.flash_args, *arguments]
     job.bench.release_console()
     job.log(f"$ {shlex.join(command)}\n")
-    output = _run(job, command, options.flash_timeout)
+    return require_finished(_run(job, command, options.flash_timeout))
+
+
+def require_finished(output: str) -> str:
     if error := re.search(r"ERROR \[(\w+)\]: .*", output):
         kind, advice = next(entry for code, entry in _ERRORS.items() if error[1].startswith(code))
         raise kind(f"cskburn: {error[0].strip()}; {advice}")
     # It meets an unknown flag by printing its help and exiting 0.
     if not re.search(r"^Finished\b", output, re.MULTILINE):
-        said = re.search(r".*(?:unrecognized|invalid) option.*|.*\S(?=\s*\Z)", output)
-        raise LabError(f"cskburn stopped without saying `Finished`: {said[0][:300] if said else 'no output'}")
+        last_line = output.strip().rpartition("\n")[2][:300] or "no output"
+        said = first_match(r"^.*(?:unrecognized|invalid) option.*", output) or last_line
+        raise LabError(f"cskburn stopped without saying `Finished`: {said}")
     return output
 
 

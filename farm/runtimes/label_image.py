@@ -15,7 +15,7 @@ from farm.runtimes.photos import bitmap, check_photos, numbered_labels, photos
 from farm.runtimes.printed import COUNT, NUMBER, SCORE, first_match, no_result
 
 _CLASS = re.compile(rf"^(?:INFO: )?({SCORE}): ({COUNT})(?: (.*))?\n", re.MULTILINE)
-_FAILURE = r"Failed to (?:invoke|mmap|construct|allocate|verify).*|cannot handle .*|.* not found$"
+_FAILURE = r"Failed to (?:invoke|mmap|construct|allocate|verify).*|cannot handle .*|^.* not found$"
 
 
 class LabelImage(Runtime):

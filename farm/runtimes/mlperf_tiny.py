@@ -36,7 +36,7 @@ class MlperfTiny(Runtime):
 
     def run(self, job: Job) -> Reading:
         tensors = [job.tensor(source, layout="nhwc", dtype="uint8") for source in job.inputs]
-        hashes = flash(job)
+        flash(job)
         device = _Device(job, restart(job)[0])
         profile = device.greet()
         reading, answers = Reading(), []
@@ -50,7 +50,6 @@ class MlperfTiny(Runtime):
         if reading.failure:
             raise CaseFailure(reading.failure)
         reading.answers = answers
-        reading.facts |= {f"sha256 {name}": digest for name, digest in hashes.items()}
         _describe(job, reading, profile, device.transcript)
         return reading
 
