@@ -71,10 +71,12 @@ class _ListingTracker(Tracker):
 
     def role(self, run: str) -> Literal["in", "outlier", "too new"] | None:
         baseline = self.baseline()
+        is_waiting = any(point.run == run for point in self.waiting)
+        if baseline is None:
+            return "in" if is_waiting or run in self.members else None
         if run in self.members:
-            kept = baseline is None or baseline.kept[0] <= math.log(self.members[run]) <= baseline.kept[1]
-            return "in" if kept else "outlier"
-        return "too new" if any(point.run == run for point in self.waiting) else None
+            return "in" if baseline.kept[0] <= math.log(self.members[run]) <= baseline.kept[1] else "outlier"
+        return "too new" if is_waiting else None
 
 
 def select(stored: list[Stored], name: str | None, board: str | None) -> list[Stored]:

@@ -38,6 +38,8 @@ def test_the_overview_puts_trouble_first_and_filters_by_board(nights):
 
 def test_an_accepted_level_passes_and_is_guarded_in_turn(nights):
     nights.many([10, 15, 15])
+    (series,) = json.loads(nights.cli("history", CASE, "--json", "-").stdout)["series"]
+    assert [run["baseline"] for run in series["runs"]] == ["in", None, None]
     assert "accepted 15 ms" in nights.cli("baseline", CASE, "--why", "larger model").stdout
     assert [case.status for case in nights.many([15, 18.75])] == ["passed", "failed"]
     assert "larger model" in nights.cli("history", CASE).stdout
