@@ -1,4 +1,4 @@
-"""A model gets slower, through the real command, runner and link. The board's tool is a script."""
+"""A model gets slower, through the real command, runner and sshd. The board's tool is a script."""
 
 import json
 
@@ -7,6 +7,7 @@ import pytest
 from farm.cli import main
 from farm.history.index import INDEX_NAME
 from farm.history.table import load_results
+from tests.boards import OpenSsh
 from tests.history.nights import quiet
 from tests.support import write, write_yaml
 
@@ -19,9 +20,15 @@ TOOL = """
 
 
 @pytest.fixture
-def workspace(tmp_path, monkeypatch):
+def virtual(tmp_path):
+    with OpenSsh(tmp_path / "board") as board:
+        yield board
+
+
+@pytest.fixture
+def workspace(tmp_path, virtual, monkeypatch):
     folder = tmp_path / "workspace"
-    board = {"type": "linux", "transport": "local", "workdir": tmp_path / "board", "throttling": "warn"}
+    board = {"type": "linux", "throttling": "warn", **virtual.inventory}
     write_yaml(folder / "devices/lab.yaml", {"boards": {"unit": board}})
     write(folder / "suites/bench", TOOL)
     target = {
