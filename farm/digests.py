@@ -13,17 +13,17 @@ _remembered: dict[tuple[int, ...], str] = {}
 
 
 def file_digest(path: Path) -> str:
-    if known := known_digest(path):
-        return known
     before = path.stat()
+    if known := known_digest(before):
+        return known
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     remember_digest(before, digest)
     return digest
 
 
-def known_digest(path: Path) -> str | None:
-    return _remembered.get(_identity(path.stat()))
+def known_digest(status: os.stat_result) -> str | None:
+    return _remembered.get(identity(status))
 
 
 def remember_digest(status: os.stat_result, digest: str) -> None:
@@ -31,7 +31,7 @@ def remember_digest(status: os.stat_result, digest: str) -> None:
     if time.time() - status.st_ctime > _SETTLE_SECONDS:
         if len(_remembered) >= _MOST_REMEMBERED:
             _remembered.clear()
-        _remembered[_identity(status)] = digest
+        _remembered[identity(status)] = digest
 
 
 def tree_digest(path: Path) -> str:
@@ -45,5 +45,5 @@ def tree_digest(path: Path) -> str:
     return whole.hexdigest()
 
 
-def _identity(status: os.stat_result) -> tuple[int, ...]:
+def identity(status: os.stat_result) -> tuple[int, ...]:
     return (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)

@@ -1,0 +1,1 @@
+"""Run a command on a board and move bytes to and from it. Nothing here knows about models."""

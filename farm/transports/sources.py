@@ -1,0 +1,120 @@
+"""What is to be pushed: files, folders and symlinks on this machine, and bytes made on the spot."""
+
+import hashlib
+import io
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from farm import digests
+from farm.errors import UsageError
+from farm.text import shown
+
+_CHUNK = 1 << 20
+
+
+class Source:
+    """The content of one regular file."""
+
+    def __init__(self, origin: Path | bytes) -> None:
+        self._origin = origin
+        self._status = origin.stat() if isinstance(origin, Path) else None
+        self._hashes: dict[str, str] = {}
+        if self._status and (known := digests.known_digest(self._status)):
+            self._hashes["sha256"] = known
+        self.size = len(origin) if isinstance(origin, bytes) else origin.stat().st_size
+        self.mode = self._status.st_mode & 0o755 | 0o600 if self._status else 0o644
+
+    def hash(self, algorithm: str = "sha256") -> str:
+        if algorithm not in self._hashes:
+            for _ in self.chunks(algorithm):
+                pass
+        return self._hashes[algorithm]
+
+    def chunks(self, algorithm: str, size: int = _CHUNK) -> Iterator[bytes]:
+        """The content, hashed as it is read."""
+        wanted = {algorithm, "sha256"} - self._hashes.keys()
+        running = {name: hashlib.new(name, usedforsecurity=False) for name in wanted}
+        for chunk in self._read(size):
+            for state in running.values():
+                state.update(chunk)
+            yield chunk
+        self._hashes |= {name: state.hexdigest() for name, state in running.items()}
+        if self._status:
+            digests.remember_digest(self._status, self._hashes["sha256"])
+
+    def _read(self, size: int) -> Iterator[bytes]:
+        if isinstance(self._origin, bytes):
+            memory = io.BytesIO(self._origin)
+            yield from iter(lambda: memory.read(size), b"")
+            return
+        left = self.size
+        try:
+            with self._origin.open("rb") as file:
+                while left and (chunk := file.read(min(size, left))):
+                    left -= len(chunk)
+                    yield chunk
+                after = os.fstat(file.fileno())
+        except OSError as error:
+            raise UsageError(f"{shown(self._origin)}: cannot be read: {error.strerror}") from None
+        if left or (self._status and digests.identity(after) != digests.identity(self._status)):
+            raise UsageError(f"{shown(self._origin)} changed while it was being read; try again")
+
+
+class Tree:
+    """Everything that one push puts in a folder, by path within it."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, Source] = {}
+        self.links: dict[str, str] = {}
+        self.folders: set[str] = set()
+
+    @property
+    def size(self) -> int:
+        return sum(source.size for source in self.files.values())
+
+    def add(self, name: str, origin: Path | bytes) -> None:
+        """Add a file, or a folder's contents. A folder named "" is the top."""
+        parts = [part for part in name.split("/") if part not in ("", ".")]
+        is_folder = isinstance(origin, Path) and origin.is_dir()
+        if name.startswith("/") or ".." in parts or "\0" in name or not (parts or is_folder):
+            raise UsageError(f"{name!r} cannot name a pushed file: it must be a path within the folder")
+        self.folders |= {"/".join(parts[:length]) for length in range(1, len(parts))}
+        try:
+            if isinstance(origin, bytes):
+                self.files["/".join(parts)] = Source(origin)
+            else:
+                self._add_path("/".join(parts), origin, ())
+        except OSError as error:
+            raise UsageError(f"{shown(Path(error.filename))}: cannot be read: {error.strerror}") from None
+
+    def _add_path(self, name: str, path: Path, above: tuple[Path, ...]) -> None:
+        mode = path.stat().st_mode
+        if stat.S_ISREG(mode):
+            self.files[name] = Source(path)
+        elif stat.S_ISDIR(mode):
+            self._add_folder(name, path.resolve(), above)
+        else:
+            raise UsageError(f"{shown(path)} is neither a file nor a folder, so it cannot be pushed")
+
+    def _add_folder(self, name: str, folder: Path, above: tuple[Path, ...]) -> None:
+        if folder in above:
+            raise UsageError(f"{shown(folder)} holds a symlink that leads back to it; remove the link")
+        above = (*above, folder)
+        if name:
+            self.folders.add(name)
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            inner, path = f"{name}/{entry.name}".lstrip("/"), folder / entry.name
+            # A link that leaves the pushed folder would dangle on the board, so its content goes instead.
+            if entry.is_symlink() and (stays_within(path, path.readlink(), above[0]) or not path.exists()):
+                self.links[inner] = str(path.readlink())
+            else:
+                self._add_path(inner, path, above)
+
+
+def stays_within(link: Path, target: Path, top: Path) -> bool:
+    """Whether a symlink's target is inside `top` wherever that folder is put."""
+    if target.is_absolute() or not link.is_relative_to(top):
+        return False
+    return Path(os.path.normpath(link.parent.relative_to(top) / target)).parts[:1] != ("..",)
