@@ -1,6 +1,8 @@
 """From a board to a shell on it. Each transport's library is imported only when it is used."""
 
+import contextlib
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from farm.config.board import Board
 from farm.config.links import SshLink
@@ -8,6 +10,11 @@ from farm.errors import LabError, UsageError
 from farm.transports.piped import PipedShell
 from farm.transports.pipes import LocalLink
 from farm.transports.shell import PATIENCE, Shell
+
+if TYPE_CHECKING:
+    from farm.transports.openssh import OpenSshLink
+    from farm.transports.ssh import ParamikoLink
+    from farm.transports.sshroute import Hop
 
 _DEFAULT_WORKDIR = "/tmp/npu-farm"
 
@@ -24,30 +31,35 @@ def connect(board: Board, *, on_console: Callable[[bytes], None] | None = None) 
         workdir = board.workdir or platformdirs.user_cache_dir("npu-farm")
         return PipedShell(board.name, LocalLink(), workdir, PATIENCE)
     if board.link == "ssh" and board.ssh:
-        return _over_ssh(board, board.ssh, workdir)
-    raise LabError(
-        f"{board.name} has no {board.link or 'ssh, adb or serial'} address; add it to the inventory"
-    )
+        link, hops = _ssh_client(board, board.ssh)
+        link.connect(hops)
+        return PipedShell(board.name, link, workdir, board.ssh.connect_timeout)
+    if board.link == "adb" and board.adb:
+        from farm.transports.adb import AdbShell
 
+        return AdbShell(board.name, board.adb, workdir)
+    if board.link == "serial" and board.serial:
+        from farm.transports.serialshell import SerialShell
 
-def _over_ssh(board: Board, ssh: SshLink, workdir: str) -> Shell:
-    from farm.transports.ssh import ParamikoLink
-    from farm.transports.sshroute import route
-
-    link = ParamikoLink()
-    link.connect(route(board, ssh))
-    return PipedShell(board.name, link, workdir, ssh.connect_timeout)
+        return SerialShell(board.name, board.serial, workdir, on_console)
+    raise LabError(f"{board.name} has no {board.link or 'ssh, adb or serial'} address; add one")
 
 
 def trust_host_key(board: Board) -> str:
     """Record the key that the board shows now in place of any other, and return its fingerprint."""
+    if not board.ssh:
+        raise UsageError(f"{board.name} is not reached by ssh, so it has no host key")
+    link, hops = _ssh_client(board, board.ssh)
+    with contextlib.closing(link):
+        key = link.present_key(hops)
+    hops[-1].known.replace(key)
+    return key.fingerprint
+
+
+def _ssh_client(board: Board, ssh: SshLink) -> "tuple[OpenSshLink | ParamikoLink, list[Hop]]":
+    from farm.transports.openssh import OpenSshLink
     from farm.transports.ssh import ParamikoLink
     from farm.transports.sshroute import route
 
-    if not board.ssh:
-        raise UsageError(f"{board.name} is not reached by ssh, so it has no host key")
-    hops, link = route(board, board.ssh), ParamikoLink()
-    key = link.present_key(hops)
-    link.close()
-    hops[-1].known.replace(key)
-    return key.fingerprint
+    hops = route(board, ssh)
+    return OpenSshLink() if any(hop.link.legacy for hop in hops) else ParamikoLink(), hops

@@ -11,7 +11,7 @@ TAG = "FARM_JOB"
 PARTIAL = ".npu-farm-partial"
 SESSIONS = ".sessions"
 
-_TOOLS = "base64 dd gzip head hexdump md5sum od sha1sum sha256sum stat stty tar tee"
+TOOLS = "awk base64 gzip head hexdump md5sum od sha1sum sha256sum stat stty tar tee"
 # Linux refuses a single argument of 128 KiB.
 _LONGEST_ARGUMENT = 100_000
 _NAMES_A_COMMAND = 400
@@ -56,7 +56,7 @@ def hello(workdir: str, session: str) -> str:
 w={folder}; case $w in /*) ;; *) w=${{PWD%/}}/$w;; esac
 case $w in /tmp/*) [ -d /tmp ] || [ ! -d /data/local/tmp ] || w=/data/local$w;; esac
 mkdir -p "$w"/{SESSIONS}/{session} 2>/dev/null
-for t in {_TOOLS}; do command -v $t >/dev/null && echo $t; done
+for t in {TOOLS}; do command -v $t >/dev/null && echo $t; done
 printf '\\0%s' "$w" "$HOME" "$PWD" "$(command -v sh)"
 """
 

@@ -7,6 +7,8 @@ A board has its own root folder and processes. It also sees this repository and 
 the folder above `tmp` (writable) at their usual paths, so `sys.executable` runs stand-in tools on any board.
 """
 
+from tests.boards.adb import Adb
+from tests.boards.serial import SerialBoard
 from tests.boards.ssh import Dropbear, LegacySsh, OpenSsh
 
-__all__ = ["Dropbear", "LegacySsh", "OpenSsh"]
+__all__ = ["Adb", "Dropbear", "LegacySsh", "OpenSsh", "SerialBoard"]
