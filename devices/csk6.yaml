@@ -3,5 +3,5 @@ boards:
   csk-1:
     type: csk6
     serial: /dev/serial/by-id/usb-csk-1
-    # tools: {cskburn: ~/bin/cskburn}   # if it is not on PATH
+    # tools: {cskburn: /opt/bin/cskburn}   # if it is not on PATH
     enabled: false

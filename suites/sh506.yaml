@@ -5,6 +5,6 @@ benchmarks:
     preprocess: {size: 224}
     files: [../paddle/demo, ../paddle/lib]
     expect: {in_top5: 285}   # Egyptian cat
-    targets:
+    targets:                 # .nb files suit a light demo; give a full-API one the model's folder
       - {board: sh506, backend: npu, model: ../models/mobilenet_v1_eeasytech.nb}
       - {board: sh506, backend: cpu, model: ../models/mobilenet_v1_arm.nb}

@@ -160,9 +160,10 @@ def _first_launch(text: str) -> str:
 def _phase(count: str, figures: str) -> Latency:
     """A phase whose runs all took one time prints only `curr`."""
     printed = {name: from_microseconds(number) for name, number in re.findall(rf"(\w+)=({NUMBER})", figures)}
-    if "avg" not in printed and (count == "1" or "(all same)" in figures):
-        printed |= {name: printed["curr"] for name in ("min", "max", "avg") if "curr" in printed}
-    return Latency.model_validate({**printed, "n": int(count), "mean": printed.get("avg")})
+    if "std" in printed:
+        return Latency.model_validate({**printed, "n": int(count), "mean": printed.get("avg")})
+    only = printed.get("curr") if count == "1" or "(all same)" in figures else None
+    return Latency(n=int(count), min=only, max=only, mean=only)
 
 
 def _measurement(phases: list[Latency], average: str | None) -> Latency | None:

@@ -146,6 +146,8 @@ def _is_final(job: Job, reading: Reading, parse: Parse, idle_seconds: float) -> 
 def _drop_warmup(job: Job, reading: Reading) -> None:
     """The firmware decides how often it runs. Of the samples beyond `repeat`, the first are the warm-up."""
     samples = reading.samples_ms
+    if samples and len(samples) < job.repeat and "{repeat}" in (job.options.send or ""):
+        raise CaseFailure(f"the firmware stopped after {len(samples)} of {job.repeat} runs")
     if not reading.summary:
         reading.notes.append("the firmware prints no timing")
     elif samples:

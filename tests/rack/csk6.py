@@ -65,7 +65,7 @@ class Csk6:
                 self._reset.unlink()
                 self._boot()
             elif packet[0] == termios.TIOCPKT_DATA:
-                self._receive(packet[1:].decode())
+                self._receive(packet[1:].decode("latin1"))
 
     def _print(self, *lines):
         if select.select([], [self._master], [], 0)[1]:

@@ -121,6 +121,11 @@ SAMPLES = {
     "one slow run": Sample(
         "benchmark_model", tflite("", "count=1 curr=1234567", "1.23457e+06"), {"n": 1, "mean": 1234.567}
     ),
+    "link dropped in mid-line": Sample(
+        "benchmark_model",
+        "count=1 curr=9\ncount=20 first=25 curr=24 min=24 max=27 avg=2\n",
+        failure="no result",
+    ),
     "no runs": Sample("benchmark_model", tflite("", "count=0", "nan"), failure="no result"),
     "timings after a failed invoke": Sample(
         "benchmark_model",

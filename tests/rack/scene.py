@@ -18,7 +18,7 @@ _TOOLS = Path(__file__).parent / "tools"
 
 def logits(red, green, blue):
     """The same network as in tools/network.sh."""
-    return [-1, red // 2, -2, green // 2, -3, blue // 2, -4, -5]
+    return [-4, red // 2, -2, green // 2, -3, blue // 2, -5, -1]
 
 
 def stand_in(name):

@@ -36,6 +36,7 @@ TARGETS = {
     "no-timing-to-limit": thinker(expect={"max_ms": 50}),
     "forever": thinker("forever", parse=TIMED, repeat=8),
     "prompt": thinker("prompt", {"send": "bench {warmup} {repeat}\n"}, parse=TIMED | {"done": "label"}),
+    "stops-early": thinker("prompt", {"send": "bench {repeat} -1\n"}, parse=TIMED),
     "flashed-input": thinker("flashed-input", {"input_address": hex(INPUT_ADDRESS)}, **ALL_PHOTOS),
     "bad-model": thinker(model="labels.txt"),
     "hang": thinker("hang", timeout=2),
@@ -110,6 +111,7 @@ def test_a_target_with_no_files_flashes_nothing(results):
     [
         ("on-cpu", "failed", "CPU fallback"),
         ("no-timing-to-limit", "failed", "latency was not measured"),
+        ("stops-early", "failed", "stopped after 3 of 4 runs"),
         ("bad-model", "failed", "error code:20002"),
         ("hang", "failed", "no result"),
         ("unknown-flag", "error", "`Finished`: cskburn: unrecognized option '--bogus'"),

@@ -6,4 +6,5 @@ types:
     backend: npu
     chip: csk6
     shell: false
+    tools: {cskburn: cskburn}  # on the host
     limits: {model_size: 8MB}

@@ -1,4 +1,4 @@
-warmup=0 repeats=1 input= saved= show= backend= shape= model=
+warmup=0 repeats=1 input= saved= show= backend= shape= model= folder=
 for flag; do
     value=${flag#*=}
     case $flag=$TRAP in
@@ -8,6 +8,7 @@ for flag; do
     --output_data_path=*) saved=$value ;;
     --show_output_elem=true=*) show=1 ;;
     --optimized_model_file=*.nb=*) model=$value ;;
+    --uncombined_model_dir=*) folder=$value ;;
     --input_shape=*) shape=$value ;;
     --input_data_path=*) input=$value ;;
     --backend=*) backend=$value ;;
@@ -17,6 +18,7 @@ for flag; do
     *) die 1 "ERROR: unknown command line flag '$flag'" ;;
     esac
 done
+[ -d "$folder" ] && echo optimised >"$model"
 [ -f "$model" ] && [ -n "$backend" ] && [ "$shape" = 1,3,$SIDE,$SIDE ] || die 0 "For detailed usage info: --help"
 pixel="1 1 1"
 # The model expects ImageNet's normalisation, in planes.

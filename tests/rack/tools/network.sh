@@ -22,7 +22,7 @@ bmp_pixel() {
 
 logits() {
     [ "$TRAP" = background ] && printf '%s ' -6
-    echo "-1 $(($1 / 2)) -2 $(($2 / 2)) -3 $(($3 / 2)) -4 -5"
+    echo "-4 $(($1 / 2)) -2 $(($2 / 2)) -3 $(($3 / 2)) -5 -1"
 }
 
 # The five best of some scores, as `index score` lines.
@@ -47,7 +47,7 @@ as_floats() {
 
 # Floats between 0 and 1 in a file, as pixel values.
 float_pixels() {
-    numbers "$1" "$2" 12 '1/4 "%d "' |
-        awk '{ for (i = 1; i <= NF; i++)
-            printf "%d ", 0.5 + 255 * (1 + $i % 8388608 / 8388608) * 2 ^ (int($i / 8388608) - 127) }'
+    for bits in $(numbers "$1" "$2" 12 '1/4 "%d "'); do
+        printf '%d ' $(((bits % 8388608 + 8388608) * 255 >> (150 - (bits >> 23))))
+    done
 }
