@@ -18,7 +18,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.regression import Figure
+from benchmarks.figure import Figure
 from farm.history.index import INDEX_NAME, consult
 from farm.history.record import RECORD_NAME, RunWriter
 from farm.history.series import RECENT_RUNS

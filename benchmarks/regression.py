@@ -9,8 +9,8 @@ import random
 import statistics
 import sys
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from benchmarks.figure import Figure
 from farm.history.baseline import Ticks
 from farm.history.judge import LEARNING_RUNS, Point, Tracker
 from farm.history.night import judge_night
@@ -22,22 +22,6 @@ STEP = 1.05
 SAMPLES = 10
 SPIKE_CHANCE = 0.02
 LASTING_SPIKES = 0.25  # the share that last all night, and so survive a re-run
-
-
-class Figure(NamedTuple):
-    name: str
-    value: float
-    least: float | None = None
-    most: float | None = None
-
-    @property
-    def holds(self) -> bool:
-        return (self.least or 0) <= self.value <= (math.inf if self.most is None else self.most)
-
-    def __str__(self) -> str:
-        bounds = (("at least", self.least), ("at most", self.most))
-        goal = ", ".join(f"{words} {bound:g}" for words, bound in bounds if bound is not None)
-        return f"{self.name:<72}{self.value:8.2f}  {goal}{'' if self.holds else '  MISSED'}".rstrip()
 
 
 class SimulatedCase:

@@ -4,6 +4,7 @@ import codecs
 import difflib
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -36,12 +37,20 @@ def _encoding(data: bytes) -> str:
         if head[zeros::2].count(0) > len(head) / 5 > 4 * head[others::2].count(0):
             return encoding
     if _decodes(data, "utf-8"):
-        return "utf-8"
+        return "gb2312" if _is_garbled(data.decode()) and _decodes(data, "gb2312") else "utf-8"
     # Western text with a lone accent is often valid GBK too, so ask for a common Chinese character.
     if _GBK_PAIR.search(data) and _decodes(data, "gb18030"):
         return "gb18030"
     damaged_utf8 = re.search("[^\x00-\x7f\ufffd]", data.decode(errors="replace"))
     return "utf-8" if damaged_utf8 else "cp1252"
+
+
+def _is_garbled(text: str) -> bool:
+    """A few GBK characters can be valid UTF-8, but then read as a jumble of alphabets."""
+    if text.isascii() or max(text) > "\u07ff":
+        return False
+    runs = re.findall(r"[^\x00-\x7f\W\d]{2,}", text)
+    return any(len({unicodedata.name(letter, "?").split()[0] for letter in run}) > 1 for run in runs)
 
 
 def _decodes(data: bytes, encoding: str) -> bool:

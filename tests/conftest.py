@@ -1,5 +1,10 @@
+import os
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.workspace import Workspace
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -12,5 +17,13 @@ def private_machine_state(tmp_path_factory):
     """Keep the tests' leases and board caches apart from those of real runs, and of other test workers."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FARM_LOCK_DIR", str(tmp_path_factory.mktemp("locks")))
+        # The model hub's downloads stay where they were, so that they are fetched once.
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(cache / "huggingface")))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def ws(tmp_path):
+    return Workspace(tmp_path / "workspace")

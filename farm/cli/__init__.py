@@ -42,7 +42,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for _command in _COMMANDS:
-    app.command(_command.__name__.rstrip("_"))(_command)
+    _parser = models.InspectCommand if _command is models.inspect else None
+    app.command(_command.__name__.rstrip("_"), cls=_parser)(_command)
 
 
 def _show_version(asked: bool) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from farm.config.board import Board
 from farm.config.case import Case
 from farm.config.document import List, Map, read_document
 from farm.config.inventory import Inventory
@@ -57,7 +58,7 @@ class SuiteReader:
         if target is None:
             return []
         self.check_target(target, entry)
-        boards = {}
+        boards: dict[str, Board] = {}
         for position, word in enumerate(target.board):
             try:
                 boards |= {board.name: board for board in self.inventory.matching(word)}
@@ -92,7 +93,7 @@ def _targets(benchmark: Entry) -> Iterator[Entry]:
     """Each target, merged over its benchmark's keys."""
     shared = benchmark.data.without("targets")
     written = benchmark.data.get("targets")
-    if not written or isinstance(written, str):
+    if not written:
         near = difflib.get_close_matches("targets", shared, n=1, cutoff=0.75)
         if near:
             benchmark.report(near, "unknown key; did you mean 'targets'?")

@@ -53,7 +53,7 @@ def parse_seconds(value: object) -> float:
     return _quantity(value, _SECONDS, "a time; write seconds, or such as 30s, 2m or 1h30m")
 
 
-def _milliseconds(value: object) -> float:
+def parse_milliseconds(value: object) -> float:
     units = {"": 1, "ms": 1, "us": 0.001, "µs": 0.001, "s": 1000}
     return _quantity(value, units, "a latency; write milliseconds, such as 0.8 or 4ms")
 
@@ -120,7 +120,7 @@ AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(valu
 Many = Annotated[tuple[T, ...], BeforeValidator(_as_list), _OneOrMany]
 Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Seconds = Annotated[float, Field(gt=0, le=30 * 86400), BeforeValidator(parse_seconds), _number_or_text("30s")]
-Milliseconds = Annotated[float, Field(gt=0), BeforeValidator(_milliseconds), _number_or_text("4ms")]
+Milliseconds = Annotated[float, Field(gt=0), BeforeValidator(parse_milliseconds), _number_or_text("4ms")]
 Size = Annotated[int, Field(gt=0), BeforeValidator(_size), _number_or_text("512MB")]
 Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_fraction), _number_or_text("75%")]
 Address = Annotated[int, Field(ge=0), BeforeValidator(_integer), _number_or_text("0x500000")]

@@ -118,7 +118,7 @@ def _read_types(files: list[Entry]) -> dict[str, Map]:
 
 
 def _spellings(types: dict[str, Map]) -> dict[str, str]:
-    names = {}
+    names: dict[str, str] = {}
     for name, data in types.items():
         aliases = data.get("aliases") or []
         names |= {_fold(alias): name for alias in (aliases if isinstance(aliases, list) else [aliases])}

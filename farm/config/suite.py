@@ -19,6 +19,7 @@ from farm.config.fields import (
     Section,
     Size,
     Text,
+    parse_milliseconds,
 )
 from farm.config.links import ShortForm
 
@@ -37,7 +38,7 @@ def _keyed(key: str) -> BeforeValidator:
 
 
 def _for_both_backends(value: object) -> object:
-    return value if isinstance(value, dict) else {"cpu": value, "npu": value}
+    return value if isinstance(value, dict) else dict.fromkeys(("cpu", "npu"), parse_milliseconds(value))
 
 
 def _reason_to_skip(text: str) -> str | None:

@@ -71,9 +71,8 @@ def quantise(source: Path, target: Path, photo: Path) -> None:
             Views(),
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
-            weight_type=quantization.QuantType.QInt8,
-            # Full-range weights overflow the 16-bit sums of x86 processors without VNNI.
-            reduce_range=True,
+            # Signed weights would overflow the 16-bit sums of x86 processors without VNNI.
+            weight_type=quantization.QuantType.QUInt8,
         )
     finally:
         logging.disable(logging.NOTSET)

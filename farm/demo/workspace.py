@@ -28,7 +28,7 @@ def prepare_demo(say: Callable[[str], None]) -> tuple[Path, str]:
     """The workspace, and the title for its report."""
     if missing := [name for name in _LIBRARIES if not importlib.util.find_spec(name)]:
         raise UsageError(
-            f"the demo needs {', '.join(missing)}; install npu-farm with its extra, as in `pip install '.[demo]'`"
+            f"the demo needs {', '.join(missing)}; install the demo extra, as in `pip install '.[demo]'`"
         )
     cache = platformdirs.user_cache_path("npu-farm") / f"demo-{_RECIPE}"
     folder = cache / "resnet18"
@@ -88,7 +88,11 @@ def _write_resnet(suites: Path, weights: Path, config: Path) -> dict[str, Any]:
     names = json.loads(config.read_bytes())["id2label"]
     (suites / "imagenet.txt").write_text("".join(f"{names[str(n)]}\n" for n in range(len(names))), "utf-8")
     targets = [{"board": "host", "name": name, "model": f"resnet18-{name}.onnx"} for name in ("fp32", "int8")]
-    benchmark = {"inputs": _PHOTO.name, "labels": "imagenet.txt", "preprocess": resnet.PREPROCESS}
+    benchmark: dict[str, Any] = {
+        "inputs": _PHOTO.name,
+        "labels": "imagenet.txt",
+        "preprocess": resnet.PREPROCESS,
+    }
     benchmark |= {"softmax": True, "repeat": 30, "expect": {"top1": EGYPTIAN_CAT}, "targets": targets}
     return {"resnet18": benchmark}
 

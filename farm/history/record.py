@@ -37,7 +37,7 @@ class RunWriter:
         self._append("start", run.model_dump(mode="json", by_alias=True, exclude=parts))
 
     def add(self, part: CaseResult | Comparison | Acceptance) -> None:
-        """Record a part. A later case with the same id, or a later acceptance, replaces the earlier."""
+        """Record a part. A later acceptance replaces the earlier."""
         with self._lock:
             self._append(_EVENTS[type(part)], part.model_dump(mode="json"))
             _attach(self.run, part)
@@ -61,7 +61,7 @@ _PARTS = {event: part for part, event in _EVENTS.items()}
 
 def _attach(run: Run, part: Record) -> None:
     if isinstance(part, CaseResult):
-        run.cases = [case for case in run.cases if case.id != part.id] + [part]
+        run.cases.append(part)
     elif isinstance(part, Comparison):
         run.comparisons.append(part)
     elif isinstance(part, Acceptance):

@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from farm.config.board import Board
@@ -145,7 +146,8 @@ def _conditions(station: Station) -> Iterator[Finding]:
 
 def _flashing_tools(board: Board) -> Iterator[Finding]:
     for name, candidates in board.tools.items():
-        if path := next(filter(None, map(shutil.which, candidates)), None):
+        paths = (board.folder / Path(name).expanduser() if "/" in name else name for name in candidates)
+        if path := next(filter(None, map(shutil.which, paths)), None):
             yield Finding(name, "ok", path)
         else:
             yield Finding(name, "warning", "not on this computer", f"install it, or set tools.{name}")

@@ -22,7 +22,9 @@ class SuiteFile(pytest.File):
         wanted = {case.id for case in session.cases}
         for case in suite.cases:
             if case.id in wanted:
-                yield CaseItem.from_parent(self, name=printable(case.id), case=case)
+                name = printable(case.id)
+                # Given as text, so that `--lf` reads the brackets the same way on both of its runs.
+                yield CaseItem.from_parent(self, name=name, nodeid=f"{self.nodeid}::{name}", case=case)
 
 
 class CaseItem(pytest.Item):

@@ -59,10 +59,10 @@ class AcceptSession(Session):
         return test.board is None or self.wants_board(test.board)
 
     def groups(self, cases: Sequence[Case]) -> list[list[Case]]:
-        together = side_by_side(cases)
-        return [
-            g for group in together for g in ([group] if demands_speedup(group) else super().groups(group))
-        ]
+        groups: list[list[Case]] = []
+        for group in side_by_side(cases):
+            groups += [group] if demands_speedup(group) else super().groups(group)
+        return groups
 
     def on_start(self, run: Run) -> None:
         assert self.writer

@@ -63,7 +63,8 @@ def watched(station: Station, trials: Sequence[Trial], rounds: Callable[[], None
     """Cool down, pin the governor, and read the conditions on both sides of `rounds`."""
     governor = next(filter(None, (trial.case.settings.governor for trial in trials)), None)
     cool = next(filter(None, (trial.case.settings.cool for trial in trials)), None)
-    warnings, spoiled = [], None
+    warnings: list[str] = []
+    spoiled = None
     try:
         if cool and station.board.shell:
             spoiled = _wait_to_cool(station, cool, warnings)

@@ -130,8 +130,7 @@ def _class_check(case: Case, name: str, word: str, k: int, outcome: Outcome | No
         label = word if index is None else ranking.labels and ranking.labels.name(index)
         expected = _named(Prediction(index=index, label=label))
         found = f"top-1 is {_named(ranking.ranked[0])}, expected" if k == 1 else f"the top-5 {shown} lacks"
-        hint = _hint(case, index, outcome)
-        check.detail = f"{found} {expected}" + (f"; {hint}" if hint else "")
+        check.detail = "; ".join([f"{found} {expected}", *_hints(case, index, outcome)])
     return check
 
 
@@ -141,23 +140,24 @@ def _named(item: Prediction) -> str:
     return f"{item.index} ({item.label})" if item.label else str(item.index)
 
 
-def _hint(case: Case, expected: int | None, outcome: Outcome) -> str | None:
+def _hints(case: Case, expected: int | None, outcome: Outcome) -> Iterator[str]:
     """What a wrong class suggests. It is only ever said, never corrected."""
     ranking, tensor = outcome.ranking, outcome.scores
     best, offset = ranking.ranked[0], case.settings.label_offset
     if expected is None:
-        return None if best.label else "give `labels`, so that a class can be named"
+        if not best.label:
+            yield "give `labels`, so that a class can be named"
+        return
+    if ranking.is_flat or len(ranking.tied_best) > WIDEST_FAIR_TIE:
+        yield "too many classes tie for any to count"
+    elif best.index is not None and abs(best.index - expected) == 1:
+        yield f"off by one, which suggests label_offset: {offset + best.index - expected}"
     if tensor and (other := _OTHER_SIGN.get(tensor.dtype)):
         flipped = Ranking.of_tensor(replace(tensor, dtype=other), offset=offset, softmax=False, labels=None)
         if flipped.within(str(expected), 1):
-            return f"it is right with the other sign: the output looks like {other}, so set output.dtype"
+            yield f"it is right with the other sign: the output looks like {other}, so set output.dtype"
     elif not tensor and _looks_like_small_negatives(case, ranking):
-        return "scores near 255 look like int8 read as uint8: check the output's sign (output.dtype)"
-    if ranking.is_flat or len(ranking.tied_best) > WIDEST_FAIR_TIE:
-        return "too many classes tie for any to count"
-    if best.index is not None and abs(best.index - expected) == 1:
-        return f"off by one, which suggests label_offset: {offset + best.index - expected}"
-    return None
+        yield "scores near 255 look like int8 read as uint8: check the output's sign (output.dtype)"
 
 
 def _looks_like_small_negatives(case: Case, ranking: Ranking) -> bool:

@@ -95,7 +95,12 @@ def _comparison(cpu: Trial, npu: Trial) -> Comparison:
         reason=_no_speedup(npu) or _no_speedup(cpu),
     )
     if comparison.reason is None:
-        comparison.speedup, comparison.interval = speedup_interval(cpu.result.runs_ms, npu.result.runs_ms)
+        comparison.speedup, comparison.interval = speedup_interval(
+            cpu.result.runs_ms,
+            npu.result.runs_ms,
+            cpu_resolution_ms=cpu.result.conditions.resolution_ms,
+            npu_resolution_ms=npu.result.conditions.resolution_ms,
+        )
     return comparison
 
 

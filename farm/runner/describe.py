@@ -114,7 +114,7 @@ def pooled_latency(readings: Sequence[Reading]) -> Latency | None:
     pooled = {}
     for name, combine in (("n", sum), ("min", min), ("max", max), ("mean", statistics.mean)):
         values = [getattr(summary, name) for summary in summaries]
-        pooled[name] = None if None in values else combine(values)  # type: ignore[operator]
+        pooled[name] = None if None in values else combine(values)
     return Latency.model_validate(pooled)
 
 

@@ -31,7 +31,7 @@ _QUANTISED_KEYS = {"dtype", "scale", "zero_point", "layout"}
 
 
 class ReferenceHost:
-    """This computer, running one reference at a time in a folder of its own. It times nothing, so no lease."""
+    """This computer, running one reference at a time in a folder of its own. Untimed, so not leased."""
 
     def __init__(self, terms: Terms) -> None:
         self._terms = Terms(terms.job, cancel=terms.cancel)
@@ -88,7 +88,7 @@ def reference_launcher(own: Launcher, reference: Reference) -> Launcher:
     )
     changes = {
         "model": model,
-        "build": None,
+        "build": settings.build if model == own.model else None,
         "tool": reference.tool,
         "options": reference.options,
         "preprocess": reference.preprocess or Preprocess.model_validate(shared),

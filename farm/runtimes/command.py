@@ -41,7 +41,7 @@ class Command(Runtime):
 
     def run(self, job: Job) -> Reading:
         inputs = dict(_input_file(job, position, path) for position, path in enumerate(job.inputs))
-        job.deploy(({job.model.name: job.model} if job.model else {}) | inputs)
+        job.deploy({**job.model_files, **inputs})
         names = list(inputs) or [""]
         reading = _launch(job, 0, names[0], timed=job.timed)
         for position, name in enumerate(names[1:], 1):

@@ -94,6 +94,14 @@ class Job:
         first_input = self.info.inputs[0] if self.info and self.info.inputs else None
         return complete(self.case.settings.preprocess, first_input, defaults)
 
+    @property
+    def model_files(self) -> dict[str, Path]:
+        """The model under its own name, with any weights that it keeps in files beside it."""
+        if self.model is None:
+            return {}
+        beside = self.info.external_files if self.info else ()
+        return {self.model.name: self.model} | {name: self.model.parent / name for name in beside}
+
     def deploy(self, files: Mapping[str, Path | bytes]) -> None:
         """Put these files, and the target's `files`, in the folder where commands then run."""
         extra = {path.name: path for path in self.case.settings.files}
@@ -114,7 +122,8 @@ class Job:
         key = name or self.case.runtime
         own = self.case.settings.tool if name is None else None
         candidates = (own,) if own else self.case.board.tools.get(key, defaults)
-        memo = f"tool {self.folder} {candidates}"
+        in_folder = bool(self.case.settings.files) or bool(own)
+        memo = f"tool {self.folder if in_folder else ''} {candidates}"
         if memo not in self.bench.learnt:
             self.bench.learnt[memo] = self._find(key, candidates)
         return shlex.quote(self.bench.learnt[memo])

@@ -1,6 +1,7 @@
 """ONNX Runtime and LiteRT, driven on the board by the pushed script `onboard.py`."""
 
 import json
+import posixpath
 import shlex
 import sys
 from pathlib import Path
@@ -27,7 +28,7 @@ class PythonRuntime(Runtime):
         assert job.model
         tensors = {f"farm_inputs/{at}.bin": job.tensor(path) for at, path in enumerate(job.inputs)}
         inputs = {name: tensor.data for name, tensor in tensors.items()}
-        job.deploy({_SCRIPT: Path(onboard.__file__), job.model.name: job.model, **inputs})
+        job.deploy({_SCRIPT: Path(onboard.__file__), **job.model_files, **inputs})
         request = job.options.model_dump() | {
             "engine": self.engine,
             "model": job.model.name,
@@ -36,12 +37,14 @@ class PythonRuntime(Runtime):
             # The first inference is always set apart, and counts as warm-up.
             "warmup": max(job.warmup - 1, 0),
             "repeat": job.repeat if job.timed else 0,
-            "output": job.output_folder,
+            "output": posixpath.relpath(job.output_folder, job.folder),
             "inputs": [{"file": name, "dtype": t.dtype, "shape": t.shape} for name, t in tensors.items()],
         }
         on_host = job.case.board.link == "local"
         python = job.tool(sys.executable) if on_host else job.tool("python3", "python")
-        done = job.run(f"{python} {_SCRIPT} {shlex.quote(json.dumps(request))}")
+        # Through a variable, so that a report that is passed around names nobody's home folder.
+        env = {"FARM_PYTHON": shlex.split(python)[0]}
+        done = job.run(f'"$FARM_PYTHON" {_SCRIPT} {shlex.quote(json.dumps(request))}', env=env)
         if done.returncode == onboard.MISSING_LIBRARY:
             fix = f"install npu-farm with its `{self.extra}` extra" if on_host else "install it there"
             raise LabError(

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from farm.config.suite import Preprocess
 from farm.errors import CaseFailure
@@ -23,7 +23,7 @@ def open_photo(path: Path) -> Image.Image:
     except Image.DecompressionBombError:
         raise CaseFailure(f"{shown(path)}: over the limit of {MAX_PIXELS:,} pixels; scale it down") from None
     except (OSError, ValueError, SyntaxError) as error:
-        cause = "its format is not known" if isinstance(error, Image.UnidentifiedImageError) else error
+        cause = "its format is not known" if isinstance(error, UnidentifiedImageError) else error
         raise CaseFailure(f"{shown(path)}: cannot be read as a photo ({cause}); save it again") from None
     if upright.mode.startswith("I"):
         # Pillow would clip 16-bit grey to white rather than scale it.

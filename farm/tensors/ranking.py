@@ -50,7 +50,7 @@ class Ranking:
             if index is not None:
                 index -= offset
                 label = (labels and labels.name(index)) or label
-            elif labels and label in labels:
+            elif labels and label and label in labels:
                 index = labels.index(label)
             ranked.append(Prediction(index=index, label=label, score=item.score))
         if all(item.score is not None and item.index is not None for item in ranked):

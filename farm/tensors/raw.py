@@ -39,4 +39,7 @@ class Tensor:
 
     def real(self) -> "NDArray[Any]":
         """The dequantised values."""
-        return (self.raw().astype("float64") - (self.zero_point or 0)) * (self.scale or 1.0)
+        values = self.raw().astype("float64")
+        values -= self.zero_point or 0
+        values *= self.scale or 1.0
+        return values

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+LABGRID := .cache/labgrid
+BENCHMARKS ?= startup transports warm_run rack accuracy regression history faults
+
+.PHONY: demo test lint bench test-vendor test-tools example
+
+demo: $(VENV)/.demo
+	$(BIN)/farm demo
+
+test: $(VENV)/.dev test-tools
+	$(BIN)/pytest -n 3 --dist loadfile --timeout 300 $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Every benchmark runs even after one has missed its goal.
+bench: $(VENV)/.dev test-tools
+	@status=0; for name in $(BENCHMARKS); do \
+		echo; echo "== $$name"; $(BIN)/python -m benchmarks.$$name || status=1; \
+	done; exit $$status
+
+test-vendor: $(VENV)/.dev
+	tests/vendor/setup.sh
+	$(BIN)/pytest -m vendor tests/vendor
+
+test-tools: $(LABGRID)/.installed
+	tests/install_packages.sh
+
+example: $(VENV)/.dev
+	$(BIN)/python docs/make_example.py
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "needs Python 3.11+; set PYTHON=")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch $@
+
+# labgrid's fork of pyserial would overwrite ours, so it lives apart.
+$(LABGRID)/.installed:
+	$(PYTHON) -m venv $(LABGRID)
+	$(LABGRID)/bin/python -m pip install --quiet 'labgrid==26.0.1'
+	@touch $@

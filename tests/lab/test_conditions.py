@@ -1,0 +1,90 @@
+"""Temperature, clocks and the governor, on a board whose sensors are plain files."""
+
+import pytest
+
+from tests.workspace import scripted
+
+STEADY = {
+    "zone0": "41000",
+    "zone1": "52500",
+    "policy0/scaling_cur_freq": "1200000",
+    "policy0/scaling_max_freq": "1800000",
+    "policy0/cpuinfo_max_freq": "1800000",
+    "policy0/scaling_governor": "ondemand",
+    "cooler0/type": "thermal-cpufreq-0",
+    "cooler0/cur_state": "0",
+    "cooler1/type": "pwm-fan",
+    "cooler1/cur_state": "3",
+}
+
+
+@pytest.fixture
+def sys(ws):
+    for name, value in STEADY.items():
+        ws.write(f"sys/{name}", value + "\n")
+    return ws.root / "sys"
+
+
+def test_conditions_are_read_on_both_sides_and_a_fan_is_no_throttle(ws, sys):
+    ws.suite(m=scripted(f"echo 60000 >{sys}/zone0; echo took 2 ms"))
+    case = ws.run().only
+    before, after = case["conditions"]["before"], case["conditions"]["after"]
+    assert (case["status"], before["temperature_c"], after["temperature_c"]) == ("passed", 52.5, 60)
+    assert (before["cpu_mhz"], before["governor"]) == ({"policy0": 1200}, {"policy0": "ondemand"})
+    assert before["cooling"] == {"cooler0 thermal-cpufreq-0": 0, "cooler1 pwm-fan": 3} and before["load"] >= 0
+
+
+@pytest.mark.parametrize(
+    ("file", "value", "reason"),
+    [
+        ("cooler0/cur_state", 1, "cooling state 1"),
+        ("policy0/scaling_max_freq", 416000, "held at 416 of 1800"),
+    ],
+)
+def test_a_throttled_run_is_retried_once_then_invalid_and_never_slow(ws, sys, file, value, reason):
+    tool = f"echo {value} >{sys}/{file}; echo took 9 ms"
+    ws.suite(m=scripted(tool, expect={"max_ms": 3}))
+    outcome = ws.run()
+    assert (outcome.code, outcome.only["status"], outcome.only["attempts"]) == (3, "invalid", 2)
+    assert reason in outcome.only["reason"]
+    ws.suite(m=scripted(tool, backend="npu"))
+    assert (ws.run().only["status"], ws.runs()[-1].cases[0].attempts) == ("failed", 1)
+
+
+def test_a_retry_in_good_conditions_counts(ws, sys):
+    state = sys / "policy0/scaling_max_freq"
+    ws.suite(m=scripted(f"[ -e {sys}/once ] || echo 1700000 >{state}; touch {sys}/once; echo took 2 ms"))
+    case = ws.run().only
+    assert (case["status"], case["retries"][0]["status"]) == ("passed", "invalid")
+
+
+def test_the_governor_is_pinned_read_back_and_restored_even_after_a_failure(ws, sys):
+    ws.write("sys/policy0/scaling_cur_freq", "1800000\n")
+    ws.write("sys/policy4/scaling_governor", "offline\n")
+    ws.write("sys/policy4/affected_cpus", "\n")
+    ws.suite(m=scripted(f"cat {sys}/policy*/scaling_governor; exit 1", governor="performance"))
+    outcome = ws.run()
+    assert "performance\noffline\n" in ws.stored(outcome, outcome.only["log"])
+    assert (sys / "policy0/scaling_governor").read_text() == "ondemand\n"
+
+
+def test_what_cannot_be_pinned_or_read_is_said(ws):
+    ws.suite(m=scripted(governor="performance", cool=40))
+    warnings = ws.run().only["warnings"]
+    assert "no temperature sensor" in warnings[0] and "could not be pinned" in warnings[1]
+
+
+def test_a_suite_waits_for_a_board_to_cool(ws, sys):
+    warm_up = (
+        f"echo 70000 >{sys}/zone0; (sleep 0.5; echo 30000 >{sys}/zone0) >/dev/null 2>&1 & echo took 1 ms"
+    )
+    ws.suite(
+        first=scripted(warm_up),
+        cooled=scripted(cool={"below": 55, "timeout": "1m"}),
+        never=scripted(cool={"below": 20, "timeout": 0.1}),
+    )
+    outcome = ws.run()
+    assert outcome.named("cooled")["conditions"]["before"]["temperature_c"] == 52.5
+    assert (
+        outcome.named("never")["status"] == "invalid" and "still at 52.5" in outcome.named("never")["reason"]
+    )
