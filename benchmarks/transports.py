@@ -75,6 +75,13 @@ def make_files(tmp: Path) -> Path:
     return files
 
 
+def start_afresh(files: Path, destination: Path) -> None:
+    """Empty the destination, and touch the sources so that no hash is remembered from the last round."""
+    shutil.rmtree(destination, ignore_errors=True)
+    for path in files.rglob("*"):
+        os.utime(path)
+
+
 @contextlib.contextmanager
 def control_master(virtual: OpenSsh) -> Iterator[list[str]]:
     options = ["-F", "/dev/null", "-i", str(virtual.key), f"-oPort={virtual.port}", f"-oUser={virtual.user}"]
@@ -92,7 +99,7 @@ def over_ssh(tmp: Path) -> Iterator[Row]:
         rsync = ["rsync", "-a", "-e", shlex.join(["ssh", *options])]
 
         def empty() -> None:
-            shutil.rmtree(virtual.host_path("/tmp/to"), ignore_errors=True)
+            start_afresh(files, virtual.host_path("/tmp/to"))
             virtual.host_path("/tmp/to").mkdir()
 
         big, small, to = files / "big", files / "small", "127.0.0.1:/tmp/to"
@@ -104,6 +111,8 @@ def over_ssh(tmp: Path) -> Iterator[Row]:
         yield race(
             "200 small files, against rsync", lambda: push(shell, small, "/tmp/to"), peer, 1.0, 15, empty
         )
+        # A file's hash is remembered only once it has been left alone for a moment.
+        time.sleep(2.5)
         for work, path, slash in (("64 MiB", big, ""), ("200 files", small, "/")):
             yield race(
                 f"{work} unchanged, against rsync",
@@ -127,7 +136,7 @@ def over_adb(tmp: Path) -> Iterator[Row]:
             ["sh", "-c", peer],
             1.25,
             7,
-            lambda: shutil.rmtree(virtual.host_path("/tmp/to"), ignore_errors=True),
+            lambda: start_afresh(files, virtual.host_path("/tmp/to")),
         )
 
 

@@ -175,11 +175,11 @@ class AdbShell(PipedShell):
     def _requests(
         self, folder: str, files: Mapping[str, Source], advance: Callable[[int], None]
     ) -> Iterator[bytearray]:
-        block = bytearray()
+        block, algorithm = bytearray(), checksums.quickest(self, files.values())
         for name, source in files.items():
             target = scripts.encode(f"{folder}/{name},{0o100644}")
             block += _SYNC.pack(b"SEND", len(target)) + target
-            for chunk in source.chunks(checksums.quickest(self), _SYNC_DATA):
+            for chunk in source.chunks(algorithm, _SYNC_DATA):
                 block += _SYNC.pack(b"DATA", len(chunk))
                 block += chunk
                 advance(len(chunk))

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from farm.errors import LabError
 from farm.transports import scripts
@@ -10,11 +10,23 @@ from farm.transports.shell import Shell
 from farm.transports.sources import Source
 
 _LINE = re.compile(rb"^\\?([0-9a-f]{32,64}) [ *]", re.MULTILINE)
+_WORTH_OPENSSL = 4 << 20
 
 
-def quickest(shell: Shell) -> str:
-    """For finding damage in transit. A board's CPU computes MD5 several times faster than SHA-256."""
+def quickest(shell: Shell, files: Iterable[Source] = ()) -> str:
+    """For finding damage in transit.
+
+    `md5sum` is several times faster than `sha256sum`. OpenSSL is slow to start but uses the CPU's SHA-256
+    instructions, and the host needs that hash anyway.
+    """
+    if "openssl" in shell.facts.tools and sum(source.size for source in files) >= _WORTH_OPENSSL:
+        return "sha256"
     return _first(shell, "md5", "sha1", "sha256")
+
+
+def program(shell: Shell, algorithm: str) -> str:
+    has_openssl = algorithm == "sha256" and "openssl" in shell.facts.tools
+    return "openssl dgst -sha256 -r" if has_openssl else f"{algorithm}sum"
 
 
 def strongest(shell: Shell) -> str:
@@ -37,7 +49,9 @@ def matching(shell: Shell, folder: str, files: Mapping[str, Source], algorithm: 
     """The names under `folder` whose content on the board is that of their source."""
     if not files:
         return set()
-    steps = [f"{algorithm}sum {batch}" for batch in scripts.batches(f"./{name}" for name in files)]
+    steps = [
+        f"{program(shell, algorithm)} {batch}" for batch in scripts.batches(f"./{name}" for name in files)
+    ]
     done = shell.run("\n".join([f"cd {shlex.quote(folder)} || exit", *steps]), timeout=None)
     found = parse(done.stdout)
     if len(found) != len(files):

@@ -5,7 +5,6 @@ import hashlib
 import posixpath
 import re
 import shlex
-import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
@@ -17,8 +16,6 @@ from farm.transports.shell import Shell
 
 Progress = Callable[[int, int], None]
 
-# `ls` shows minutes. Dated this far back, a file that is overwritten at once still shows a new time.
-_BACKDATE_SECONDS = 180
 _DF = re.compile(rb"\s\d+\s+\d+\s+(\d+)\s+\d+%")
 
 
@@ -48,6 +45,7 @@ class Landing:
         # One numbered folder for each destination folder lets one `mv` land many files.
         self._numbers: dict[str, int] = {}
         self._staged: dict[str, str] = {}
+        self._finished: set[str] = set()
         for name in changed:
             if name not in self._tree.folders:
                 parent, base = posixpath.split(name)
@@ -83,7 +81,8 @@ class Landing:
 
     def _copied(self, donors: Mapping[str, str]) -> set[str]:
         copies = {self._staged[name]: self.files[name] for name in donors}
-        return checksums.matching(self._shell, self._stage, copies, checksums.quickest(self._shell))
+        algorithm = checksums.quickest(self._shell, copies.values())
+        return checksums.matching(self._shell, self._stage, copies, algorithm)
 
     def _send(self, copied: set[str], progress: Progress | None) -> None:
         files = {self._staged[n]: source for n, source in self.files.items() if self._staged[n] not in copied}
@@ -98,9 +97,10 @@ class Landing:
         if not files:
             return
         advance(0)
-        verified = self._shell.upload(self._stage, files, advance)
-        rest = {name: source for name, source in files.items() if name not in verified}
-        verified |= checksums.matching(self._shell, self._stage, rest, checksums.quickest(self._shell))
+        algorithm = checksums.quickest(self._shell, files.values())
+        self._finished = self._shell.upload(self._stage, files, advance)
+        rest = {name: source for name, source in files.items() if name not in self._finished}
+        verified = self._finished | checksums.matching(self._shell, self._stage, rest, algorithm)
         if damaged := [name for name in self.files if self._staged[name] not in verified | copied]:
             # An old adbd reports nothing when the disk fills.
             if free_space(self._shell, self._stage) == 0:
@@ -113,16 +113,12 @@ class Landing:
         by_mode, by_parent = defaultdict(list), defaultdict(list)
         for name, staged in self._staged.items():
             by_parent[posixpath.dirname(name)].append(staged)
-            if name in self.files:
+            if name in self.files and staged not in self._finished:
                 by_mode[self.files[name].mode].append(staged)
-        date = time.strftime("%Y%m%d%H%M.%S", time.gmtime(time.time() - _BACKDATE_SECONDS))
 
         steps = [clearing, f"cd {shlex.quote(self._stage)} || exit"]
         for mode, names in by_mode.items():
-            # FAT has no modes, which is no reason to fail.
-            for batch in scripts.batches(names):
-                steps.append(f"set -- {batch}")
-                steps.append(f'{{ chmod {mode:o} "$@"; TZ=UTC0 touch -t {date} "$@"; }} 2>/dev/null')
+            steps += [scripts.stamp(mode, batch) for batch in scripts.batches(names)]
         for name, target in self._tree.links.items():
             if name in self._staged:
                 steps.append(f"ln -s -- {shlex.quote(target)} {shlex.quote(self._staged[name])} || exit")

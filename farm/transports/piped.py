@@ -53,8 +53,8 @@ class PipedShell(Shell):
         self._ask(
             self._guard,
             f"exec 2>/dev/null\n{scripts.FUNCTIONS}session={shlex.quote(self.tempdir)}\n"
-            f'trap \'trap "" HUP PIPE TERM; farm_kill {self._session}. {self._worker_pid}; '
-            'farm_forget "$session"\' EXIT; trap exit HUP PIPE TERM',
+            f"trap 'farm_kill {self._session}. {self._worker_pid}; farm_forget \"$session\"' EXIT\n"
+            "trap '' HUP PIPE",
         )
 
     @contextlib.contextmanager

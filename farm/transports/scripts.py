@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 from collections.abc import Iterable, Iterator, Mapping
 
 from farm.errors import UsageError
@@ -57,6 +58,7 @@ w={folder}; case $w in /*) ;; *) w=${{PWD%/}}/$w;; esac
 case $w in /tmp/*) [ -d /tmp ] || [ ! -d /data/local/tmp ] || w=/data/local$w;; esac
 mkdir -p "$w"/{SESSIONS}/{session} 2>/dev/null
 for t in {TOOLS}; do command -v $t >/dev/null && echo $t; done
+openssl dgst -sha256 -r </dev/null >/dev/null 2>&1 && echo openssl
 printf '\\0%s' "$w" "$HOME" "$PWD" "$(command -v sh)"
 """
 
@@ -78,6 +80,17 @@ def launch(command: str, sh: str, tag: str, cwd: str | None, env: Mapping[str, s
     if "\0" in script:
         raise UsageError("a command, its folder and its variables cannot hold a NUL character")
     return script
+
+
+def landing_time() -> int:
+    """`ls` shows only minutes. A file dated this far back shows a new time as soon as it is overwritten."""
+    return int(time.time()) - 180
+
+
+def stamp(mode: int, names: str) -> str:
+    """Give pushed files their mode and date. FAT has no modes, which is no reason to fail."""
+    date = time.strftime("%Y%m%d%H%M.%S", time.gmtime(landing_time()))
+    return f'set -- {names}; {{ chmod {mode:o} "$@"; TZ=UTC0 touch -t {date} "$@"; }} 2>/dev/null || :'
 
 
 def batches(names: Iterable[str]) -> Iterator[str]:

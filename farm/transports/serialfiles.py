@@ -12,7 +12,8 @@ from farm.transports.wire import LONGEST_REQUEST, Wire, checksum
 # Each appends to $T or reads from the spool $D. W holds the tty raw for one block; `time` ends a short one.
 _RAW = (
     'W(){ t=$(stty -g);stty raw -echo min 0 time 30;echo {fg}{fg};head -c $1 >"$D/b";stty $t;'
-    'case $(md5sum <"$D/b") in $2*)cat "$D/b" >>"$T"||r=full;;*)r=bad;[ -s "$D/b" ]||echo >"$D/b"||r=full;;esac;}'
+    'case $(md5sum <"$D/b") in $2*)cat "$D/b" >>"$T"||r=full;;'
+    '*)r=bad;[ -s "$D/b" ]||echo >"$D/b"||r=full;;esac;}'
 )
 _BASE64 = 'B(){ echo $1|base64 -d >>"$T"||r=full;}'
 # Old BusyBox awk cannot print a NUL, so it writes escapes for printf.

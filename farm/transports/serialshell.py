@@ -33,7 +33,8 @@ for D in /dev/shm /tmp /run /data/local/tmp "$HOME" ""; do
 [ -d "$D" ] && D=$D/{spool} && mkdir -m 700 "$D" && printf %9999s . >"$D/b" && break
 case $D in */{spool}) rm -rf "$D";; esac
 done
-C() {{ exec 6<&0; {{ (ulimit -c 0; ulimit -f $L; exec cat) >>"$D/$1" || {{ : >"$D/v"; : >"$D/x"; }}; }} <&6 & }}
+C() {{ exec 6<&0
+{{ (ulimit -c 0; ulimit -f $L; exec cat) >>"$D/$1" || {{ : >"$D/v"; : >"$D/x"; }}; }} <&6 & }}
 S() {{ L=$1; rm -f "$D"/[oevxp]; : >"$D/o"; : >"$D/e"
 ({{ {{ sh "$D/j" 4>&1 >&5 5>&- | C e 5>&-; }} 5>&1 | C o; : >"$D/x"; echo {{fx}}; }} </dev/null &); }}
 K=; k=/proc/sys/kernel/printk
@@ -151,11 +152,12 @@ class SerialShell(Shell):
             advance(count)
             self.raise_if_interrupted()
 
+        algorithm = checksums.quickest(self, files.values())
         with self._on_wire():
             for name, source in files.items():
                 assign(self._wire, "F", f"{folder}/{name}")
                 self._wire.request('true >"$F"')
-                for chunk in source.chunks(checksums.quickest(self)):
+                for chunk in source.chunks(algorithm):
                     self._files.append('"$F"', chunk, advance_or_stop)
         return set()
 

@@ -203,7 +203,7 @@ class Shell(ABC):
 
     @abstractmethod
     def upload(self, folder: str, files: Mapping[str, Source], advance: Callable[[int], None]) -> set[str]:
-        """Write files under `folder`, whose subfolders exist. Returns the names verified on the way."""
+        """Write files under `folder`, whose subfolders exist. Returns those it also verified and stamped."""
 
     @abstractmethod
     def _start(self, command: Command) -> None: ...

@@ -205,5 +205,5 @@ def _load(paths: Sequence[Path], notes: list[str]) -> Iterator[paramiko.PKey]:
             yield paramiko.PKey.from_path(path)
         except (TypeError, paramiko.PasswordRequiredException):
             notes.append(f". {shown(path)} has a passphrase: load it with ssh-add")
-        except (OSError, ValueError, paramiko.SSHException, paramiko.UnknownKeyType):
+        except (OSError, ValueError, paramiko.SSHException, paramiko.pkey.UnknownKeyType):
             notes.append(f". {shown(path)} cannot be read as a private key")

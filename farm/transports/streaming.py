@@ -5,7 +5,7 @@ import tarfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from farm.transports import checksums
+from farm.transports import checksums, scripts
 from farm.transports.sources import Source
 
 if TYPE_CHECKING:
@@ -13,46 +13,70 @@ if TYPE_CHECKING:
 
 # From this size, hashing a file as it arrives saves more than a pipe of its own costs.
 _LARGE = 4 << 20
-_BLOCK = 1 << 18
+# A whole number of ssh packets as paramiko fills them.
+_BLOCK = 16 * (32768 - 64)
+# dropbear drops the connection on a command of about 9,000 bytes.
+_LONGEST_NAMES = 5000
+# Small, so that the board unpacks while the host still packs.
+_ARCHIVE_BLOCK = 28 << 10
 
 
 def upload(
     shell: "PipedShell", folder: str, files: Mapping[str, Source], advance: Callable[[int], None]
 ) -> set[str]:
-    algorithm, tools = checksums.quickest(shell), shell.facts.tools
+    algorithm, tools = checksums.quickest(shell, files.values()), shell.facts.tools
 
     def content(source: Source) -> Iterator[bytes]:
         for chunk in source.chunks(algorithm, _BLOCK):
             yield chunk
             advance(len(chunk))
 
-    def send(script: str, chunks: Iterable[bytes]) -> bytes:
+    def send(script: str, chunks: Iterable[bytes], sources: Iterable[Source]) -> None:
+        """`script` stores its input and prints the hash of each file."""
         done = shell.feed(f"cd {shlex.quote(folder)} && {script}", chunks)
-        if done.exit_code:
-            raise shell.failure("write the pushed files", done.stderr)
-        return done.stdout
-
-    small = {name: source for name, source in files.items() if source.size < _LARGE and "tar" in tools}
-    if small:
-        send("tar xf -", _in_blocks(_archive(small, content)))
-    verified = set()
-    for name in files.keys() - small.keys():
-        if "tee" not in tools:
-            send(f"cat >{shlex.quote(name)}", content(files[name]))
-            continue
-        # A pipeline reports only its last status, so a failed write spoils the hash as well.
-        script = f"{{ tee {shlex.quote(name)} || echo failed; }} | {algorithm}sum"
-        done = shell.feed(f"cd {shlex.quote(folder)} && {script}", content(files[name]))
-        if checksums.parse(done.stdout) != [files[name].hash(algorithm)]:
+        if done.exit_code or checksums.parse(done.stdout) != [one.hash(algorithm) for one in sources]:
             raise shell.failure("write the pushed files", done.stderr or b"they arrived damaged")
-        verified.add(name)
-    return verified
+
+    hasher = checksums.program(shell, algorithm)
+    small = {name: source for name, source in files.items() if source.size < _LARGE and "tar" in tools}
+    for group in _groups(small):
+        # On a board whose clock is slow, GNU tar's warnings of dates would bury a real complaint.
+        unpack = "umask 0 && TAR_OPTIONS=--warning=no-timestamp tar xf -"
+        script = f"{unpack} && {hasher} {shlex.join(group)}"
+        send(script, _in_blocks(_archive(group, content)), group.values())
+    for name in files.keys() - small.keys():
+        path = shlex.quote(name)
+        # A pipeline reports only its last status, so a failed write spoils the hash as well.
+        store = (
+            f"{{ tee {path} || echo failed; }} | {hasher}"
+            if "tee" in tools
+            else f"cat >{path}; {hasher} {path}"
+        )
+        send(
+            f"{store} && {{ {scripts.stamp(files[name].mode, path)}; }}", content(files[name]), [files[name]]
+        )
+    return set(files)
+
+
+def _groups(files: Mapping[str, Source]) -> Iterator[dict[str, Source]]:
+    """As many files as one command can name."""
+    group: dict[str, Source] = {}
+    length = 0
+    for name, source in files.items():
+        group[name] = source
+        # It is quoted twice on its way.
+        length += len(scripts.encode(shlex.quote(shlex.quote(name)))) + 1
+        if length > _LONGEST_NAMES:
+            yield group
+            group, length = {}, 0
+    if group:
+        yield group
 
 
 def _archive(files: Mapping[str, Source], content: Callable[[Source], Iterator[bytes]]) -> Iterator[bytes]:
     for name, source in files.items():
         header = tarfile.TarInfo(name)
-        header.size, header.mtime = source.size, 1
+        header.size, header.mode, header.mtime = source.size, source.mode, scripts.landing_time()
         yield header.tobuf(tarfile.GNU_FORMAT)
         yield from content(source)
         yield bytes(-source.size % tarfile.BLOCKSIZE)
@@ -63,7 +87,7 @@ def _in_blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
     block = bytearray()
     for piece in pieces:
         block += piece
-        if len(block) >= _BLOCK:
+        if len(block) >= _ARCHIVE_BLOCK:
             yield bytes(block)
             block.clear()
     yield bytes(block)

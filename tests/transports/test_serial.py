@@ -64,7 +64,9 @@ def test_a_busy_port_and_a_silent_one(tmp_path):
         virtual.power_off()
         with pytest.raises(LinkError, match="no shell answered"):
             connect(board)
-        with subprocess.Popen(["cat", virtual.device], stdout=subprocess.DEVNULL) as terminal:
+        port = os.open(virtual.device, os.O_RDONLY | os.O_NOCTTY)
+        with subprocess.Popen(["sleep", "600"], stdin=port) as terminal:
+            os.close(port)
             try:
                 with pytest.raises(LabError, match=f"pid {terminal.pid}"):
                     connect(board)
