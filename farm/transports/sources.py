@@ -17,13 +17,13 @@ _CHUNK = 1 << 20
 class Source:
     """The content of one regular file."""
 
-    def __init__(self, origin: Path | bytes) -> None:
+    def __init__(self, origin: Path | bytes, status: os.stat_result | None = None) -> None:
         self._origin = origin
-        self._status = origin.stat() if isinstance(origin, Path) else None
+        self._status = status
         self._hashes: dict[str, str] = {}
         if self._status and (known := digests.known_digest(self._status)):
             self._hashes["sha256"] = known
-        self.size = len(origin) if isinstance(origin, bytes) else origin.stat().st_size
+        self.size = len(origin) if isinstance(origin, bytes) else (status or origin.stat()).st_size
         self.mode = self._status.st_mode & 0o755 | 0o600 if self._status else 0o644
 
     def hash(self, algorithm: str = "sha256") -> str:
@@ -51,7 +51,7 @@ class Source:
             return
         left = self.size
         try:
-            with self._origin.open("rb") as file:
+            with self._origin.open("rb", buffering=0) as file:
                 while left and (chunk := file.read(min(size, left))):
                     left -= len(chunk)
                     yield chunk
@@ -90,10 +90,10 @@ class Tree:
             raise UsageError(f"{shown(Path(error.filename))}: cannot be read: {error.strerror}") from None
 
     def _add_path(self, name: str, path: Path, above: tuple[Path, ...]) -> None:
-        mode = path.stat().st_mode
-        if stat.S_ISREG(mode):
-            self.files[name] = Source(path)
-        elif stat.S_ISDIR(mode):
+        status = path.stat()
+        if stat.S_ISREG(status.st_mode):
+            self.files[name] = Source(path, status)
+        elif stat.S_ISDIR(status.st_mode):
             self._add_folder(name, path.resolve(), above)
         else:
             raise UsageError(f"{shown(path)} is neither a file nor a folder, so it cannot be pushed")

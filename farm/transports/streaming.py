@@ -11,8 +11,9 @@ from farm.transports.sources import Source
 if TYPE_CHECKING:
     from farm.transports.piped import PipedShell
 
-# From this size, hashing a file as it arrives saves more than a pipe of its own costs.
+# From this size, a file is worth a pipe of its own.
 _LARGE = 4 << 20
+_STAYS_IN_MEMORY = 128 << 20
 # A whole number of ssh packets as paramiko fills them.
 _BLOCK = 16 * (32768 - 64)
 # dropbear drops the connection on a command of about 9,000 bytes.
@@ -46,12 +47,12 @@ def upload(
         send(script, _in_blocks(_archive(group, content)), group.values())
     for name in files.keys() - small.keys():
         path = shlex.quote(name)
-        # A pipeline reports only its last status, so a failed write spoils the hash as well.
-        store = (
-            f"{{ tee {path} || echo failed; }} | {hasher}"
-            if "tee" in tools
-            else f"cat >{path}; {hasher} {path}"
-        )
+        # `tee` moves 8 KiB at a time, which costs more than OpenSSL takes to read the file back from memory.
+        if "tee" not in tools or ("openssl" in tools and files[name].size <= _STAYS_IN_MEMORY):
+            store = f"cat >{path} && {hasher} {path}"
+        else:
+            # A pipeline reports only its last status, so a failed write spoils the hash as well.
+            store = f"{{ tee {path} || echo failed; }} | {hasher}"
         send(
             f"{store} && {{ {scripts.stamp(files[name].mode, path)}; }}", content(files[name]), [files[name]]
         )
