@@ -1,5 +1,6 @@
 """A measured figure beside its goal, and the means to measure a whole process."""
 
+import math
 import os
 import subprocess
 import sys

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../schemas/suite.json
 # Runs once an R329 is enabled in devices/. The model is yours to supply.
 benchmarks:
   r329_mobilenet_v2:

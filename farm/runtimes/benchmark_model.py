@@ -102,7 +102,7 @@ class BenchmarkModel(Runtime):
 
 
 def _command(job: Job, tool: str, warmup: int, repeat: int) -> str:
-    flags = [f"--graph={delegates.MODEL}", f"--num_threads={job.case.settings.threads}"]
+    flags = [f"--graph={delegates.MODEL}", f"--num_threads={job.threads}"]
     flags += [f"--warmup_runs={warmup}", f"--num_runs={repeat}", *_EXACT_COUNTS]
     flags += [*delegates.delegate_flags(job, ["--use_nnapi=true"]), *job.options.args]
     return f"{tool} {shlex.join(flags)}"

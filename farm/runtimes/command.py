@@ -82,7 +82,7 @@ def _launch(job: Job, position: int, input_name: str, *, timed: bool) -> Reading
         "warmup": warmup,
         "repeat": repeat,
         "threads": settings.threads,
-        "backend": job.case.backend,
+        "backend": job.backend,
     }
     if "{output}" in template:
         values["output"] = f"{job.output_folder}/{position}"
@@ -97,7 +97,7 @@ def _launch(job: Job, position: int, input_name: str, *, timed: bool) -> Reading
         parse if timed else parse.model_copy(update=_NO_TIMING),
         warmup=warmup,
         repeat=repeat,
-        backend=job.case.backend,
+        backend=job.backend,
     )
 
 

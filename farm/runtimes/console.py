@@ -112,7 +112,7 @@ def _listen(job: Job, console: "Console", heard: bytearray) -> Reading:
         chunk = console.read(0.1)
         heard += chunk
         if b"\n" in chunk:
-            earlier, reading = reading, _read(heard.decode(errors="replace"), parse, job.case.backend)
+            earlier, reading = reading, _read(heard.decode(errors="replace"), parse, job.backend)
             if to_send or earlier.failure or _awaits_samples(job, earlier, reading):
                 progress = now
         if to_send and now - progress > job.options.quiet:

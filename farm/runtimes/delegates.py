@@ -32,7 +32,7 @@ def delegate_flags(job: Job, nnapi: list[str]) -> list[str]:
     """`nnapi` is the tool's own way to ask for that delegate."""
     options: DelegateOptions = job.options
     flags = [] if options.xnnpack is None else [f"--use_xnnpack={str(options.xnnpack).lower()}"]
-    if job.case.backend == "cpu":
+    if job.backend == "cpu":
         return flags
     if options.delegate.lower() == "nnapi":
         return [*flags, *nnapi]

@@ -72,6 +72,14 @@ class Job:
     _output_folder: str = ""
     _folder_made: bool = False
 
+    @property
+    def backend(self) -> str:
+        return self.case.backend
+
+    @property
+    def threads(self) -> int:
+        return self.case.settings.threads
+
     def tensor(self, source: Path, **defaults: Any) -> Tensor:
         """The input tensor for a photo, `.npy` or raw file, refused if the model needs another size.
 

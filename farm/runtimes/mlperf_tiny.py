@@ -179,7 +179,7 @@ def _answer(reply: str) -> Answer:
 
 def _describe(job: Job, reading: Reading, profile: str, transcript: str) -> None:
     proof = Parse(npu=job.case.settings.parse.npu if job.case.settings.parse else None)
-    placed = read_with_patterns(transcript, proof, warmup=None, repeat=None, backend=job.case.backend)
+    placed = read_with_patterns(transcript, proof, warmup=None, repeat=None, backend=job.backend)
     reading.placement = placed.placement
     if version := first_match(r"m-profile-\[(.*)\]", profile):
         reading.versions["tool"] = version

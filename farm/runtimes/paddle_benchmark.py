@@ -93,7 +93,7 @@ def _flags(job: Job, shape: Iterable[int]) -> list[str]:
     if model_path(job).is_dir():
         # A bare name, because the tool hands this path to `rm -rf` without quoting it.
         model = ["--uncombined_model_dir=model", "--optimized_model_file=optimised.nb"]
-    flags = [f"--input_shape={','.join(map(str, shape))}", f"--threads={job.case.settings.threads}"]
+    flags = [f"--input_shape={','.join(map(str, shape))}", f"--threads={job.threads}"]
     return [*model, "--backend=arm", *flags, *job.options.args]
 
 

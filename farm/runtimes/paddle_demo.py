@@ -52,7 +52,7 @@ class PaddleDemo(Runtime):
         reading.answers = [_indexed(answer) for answer in reading.answers[: len(job.inputs)]]
         reading.placement = _placement(job, reading.placement)
         reading.threads = 1
-        if job.case.settings.threads != 1:
+        if job.threads != 1:
             reading.notes.append("the demo always uses one thread; paddle_benchmark can use more")
         if job.timed and reading.warmup_done != job.warmup:
             reading.notes.append(f"the demo ran {reading.warmup_done} warm-up of its own, not {job.warmup}")
@@ -73,7 +73,7 @@ def normalisation(job: Job) -> dict[str, tuple[float, ...]]:
 def _placement(job: Job, logged: Placement) -> Placement:
     """A .nb shows what was left to the CPU, but only the log shows that the NPU ran the rest."""
     facts = job.info.facts if job.info else {}
-    if logged == "unknown" and (job.case.backend == "cpu" or facts.get("subgraph") is False):
+    if logged == "unknown" and (job.backend == "cpu" or facts.get("subgraph") is False):
         return "cpu"
     return "npu" if logged == "partial" and facts.get("cpu_operators") == 0 else logged
 
@@ -116,7 +116,7 @@ def _launch(job: Job, tool: str, arguments: list[str], setup: str = "", launches
     model = "model"
     if model_path(job).is_dir():
         setup, model = setup + _borrow(job, "model"), f"{job.output_folder}/model"
-    device = job.options.device if job.case.backend == "npu" else "cpu"
+    device = job.options.device if job.backend == "npu" else "cpu"
     words = [model, *arguments, device, job.options.context, *["null"] * 4]
     # The streams stay apart: the library's lines would land in the middle of the demo's buffered ones.
     done = job.run(f"{setup}{tool} {shlex.join(words)}", env=_QUIET, launches=launches)

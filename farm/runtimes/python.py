@@ -32,8 +32,8 @@ class PythonRuntime(Runtime):
         request = job.options.model_dump() | {
             "engine": self.engine,
             "model": job.model.name,
-            "backend": job.case.backend,
-            "threads": job.case.settings.threads,
+            "backend": job.backend,
+            "threads": job.threads,
             # The first inference is always set apart, and counts as warm-up.
             "warmup": max(job.warmup - 1, 0),
             "repeat": job.repeat if job.timed else 0,

@@ -1,0 +1,85 @@
+"""The manual's examples are valid, and its links lead somewhere."""
+
+import re
+import textwrap
+
+import pytest
+from ruamel.yaml import YAML
+
+from farm.cli import app, main
+from tests.support import ROOT, write
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCKS = {
+    f"{page.stem}-{number}": textwrap.dedent(block)
+    for page in PAGES
+    for number, block in enumerate(re.findall(r"```yaml\n(.*?)\n *```", page.read_text(), re.DOTALL), 1)
+}
+SHELL_BOARDS = ("linux", "r329", "imx8mp", "sh506", "ax650")
+PATH_KEYS = {
+    "model",
+    "inputs",
+    "files",
+    "labels",
+    "source",
+    "config",
+    "calibration",
+    "firmware",
+    "images",
+    "dataset",
+}
+CONTENT = {
+    ".json": "{}",
+    ".txt": "".join(f"class {number}\n" for number in range(1001)),
+    ".cfg": "[Common]\nmode = build\n[GBuilder]\ntarget = Z1_0701\noutputs = aipu.bin\n",
+}
+
+
+def named_files(node, is_path=False):
+    if isinstance(node, dict):
+        for key, value in node.items():
+            yield from named_files(value, key in PATH_KEYS or (is_path and not isinstance(key, str)))
+    elif isinstance(node, list):
+        for item in node:
+            yield from named_files(item, is_path)
+    elif is_path and isinstance(node, str):
+        yield node
+
+
+@pytest.mark.parametrize("name", BLOCKS)
+def test_a_yaml_example_passes_farm_check(ws, name, monkeypatch, capsys):
+    document = YAML(typ="safe").load(BLOCKS[name])
+    if "benchmarks" in document:
+        boards = {f"my-{kind}": {"type": kind, "ssh": "board.example"} for kind in SHELL_BOARDS}
+        ws.boards(here={"type": "host"}, mcu={"type": "csk6", "serial": "/dev/ttyUSB0"}, **boards)
+        ws.write("suites/example.yaml", BLOCKS[name])
+        for file in named_files(document):
+            path = ws.root / "suites" / (file + "0/photo.jpg" if file.endswith("/") else file)
+            write(path, CONTENT.get(path.suffix, "made for the test"))
+    else:
+        ws.write("devices/lab.yaml", BLOCKS[name])
+        ws.suite()
+    monkeypatch.chdir(ws.root)
+    with pytest.raises(SystemExit) as ended:
+        main(["check"])
+    printed = capsys.readouterr()
+    assert ended.value.code == 0, printed.err
+    assert bool(printed.out) == ("benchmarks" in document)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+def test_every_page_and_command_is_listed():
+    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
+    manual = (ROOT / "docs/commands.md").read_text()
+    assert [
+        command.name for command in app.registered_commands if f"`farm {command.name}" not in manual
+    ] == []
