@@ -59,7 +59,9 @@ def from_wheel(repository, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def from_git(repository, tmp_path_factory):
-    return install(tmp_path_factory.mktemp("git") / "venv", f"npu-farm[demo] @ git+file://{repository}")
+    return install(
+        tmp_path_factory.mktemp("git") / "venv", f"npu-farm[demo] @ git+file://localhost{repository}"
+    )
 
 
 @pytest.mark.parametrize("source", ["from_wheel", "from_git"])

@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from farm.config.case import Case
 from farm.config.expand import is_photo
 from farm.config.suite import EVERY_INPUT
-from farm.results import Check, Placement, Prediction
+from farm.results import Check, Kind, Placement, Prediction
 from farm.runner.launcher import Outcome
 from farm.tensors.ranking import TOP_K, WIDEST_FAIR_TIE, Ranking
 
@@ -17,6 +17,7 @@ T = TypeVar("T")
 Bound = Literal["max", "min"]
 
 PLACEMENT_ORDER: tuple[Placement, ...] = ("cpu", "unknown", "partial", "npu")
+CPU_CASE_ON_NPU = "this cpu case ran on the NPU; set `backend: npu`, or make the tool follow the backend"
 _OTHER_SIGN = {"int8": "uint8", "uint8": "int8"}
 
 
@@ -54,18 +55,16 @@ def latency_checks(case: Case, typical_ms: float | None) -> Iterator[Check]:
         yield limit_check("max_ms", typical_ms, "max", limit, "latency", "ms")
 
 
-def placement_checks(case: Case, placement: Placement, *, need_proof: bool) -> Iterator[Check]:
-    """`need_proof` is for acceptance, where a placement that is not known leaves the verdict open."""
+def placement_checks(case: Case, placement: Placement, kind: Kind) -> Iterator[Check]:
     if case.backend == "cpu":
-        if placement in ("npu", "partial"):
-            detail = "this cpu case ran on the NPU; make the tool follow the backend"
-            yield Check(name="placement", value=placement, limit="cpu", passed=False, detail=detail)
+        if placement in ("npu", "partial") and kind == "compare":
+            yield Check(name="placement", value=placement, limit="cpu", passed=False, detail=CPU_CASE_ON_NPU)
         return
     least = case.settings.expect.placement
     check = Check(name="placement", value=placement, limit=least or "not cpu", passed=False)
     if placement == "cpu":
         check.detail = "CPU fallback: the model ran on the CPU, not the NPU"
-    elif placement == "unknown" and need_proof:
+    elif placement == "unknown" and kind == "accept":
         check.passed, check.detail = None, "the tool gave no proof that the NPU ran"
     elif least and PLACEMENT_ORDER.index(placement) < PLACEMENT_ORDER.index(least):
         check.detail = f"placement is {placement}, and expect.placement asks for {least}"

@@ -166,8 +166,9 @@ class Trial:
             describe.describe_outcomes(result, self.outcomes, self.launcher, self.setting.folder)
             placement = min((item.placement for item in self.readings), key=checks.PLACEMENT_ORDER.index)
             result.placement = "cpu" if (case.backend, placement) == ("cpu", "unknown") else placement
-            need_proof = self.setting.kind == "accept"
-            result.checks += checks.placement_checks(case, result.placement, need_proof=need_proof)
+            if case.backend == "cpu" and result.placement != "cpu":
+                result.warnings.append(checks.CPU_CASE_ON_NPU)
+            result.checks += checks.placement_checks(case, result.placement, self.setting.kind)
             result.checks += checks.answer_checks(case, self.outcomes)
             result.checks += checks.latency_checks(case, result.typical_ms)
             if expect.reference:

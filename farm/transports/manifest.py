@@ -47,7 +47,8 @@ class Manifest:
 
     def survey(self, verify: bool, also: str = "") -> Survey:
         """One round trip, unless files have to be hashed. `also` is shell text to run in the same trip."""
-        script = f"{also}\ncat {shlex.quote(self.path)}\nprintf '\\0'\n{self._signatures()}"
+        # Each missing file would cost a complaint, and each complaint a packet.
+        script = f"exec 2>/dev/null\n{also}\ncat {shlex.quote(self.path)}\nprintf '\\0'\n{self._signatures()}"
         then, _, now = scripts.decode(self.shell.run(script, timeout=None).stdout).rpartition("\0")
         recorded = {unquote(name, errors="surrogateescape"): what for what, name in _ENTRY.findall(then)}
         present = {name: signature for signature, name in _SIGNATURE.findall(now)}

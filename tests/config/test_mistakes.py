@@ -48,7 +48,8 @@ def test_all_mistakes_come_at_once_and_no_board_is_touched(ws):
             "did you mean 'host'?",
             "suites/s.yaml:7: benchmarks.m.model: suites/gone.onnx does not exist; "
             "paths are relative to this file",
-            "suites/s.yaml:7: benchmarks.m.runtime: unknown runtime 'onxruntime'; did you mean 'onnxruntime'?",
+            "suites/s.yaml:7: benchmarks.m.runtime: unknown runtime 'onxruntime'; "
+            "did you mean 'onnxruntime'?",
         ]
     assert not ws.reports.exists()
 

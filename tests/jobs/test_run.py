@@ -28,6 +28,7 @@ EXPECTED = {
     "untimed": ("failed", "latency was not measured"),
     "fallback": ("failed", "CPU fallback"),
     "unproven": ("passed", None),
+    "misnamed": ("passed", None),
     "needs_proof": ("failed", "asks for npu"),
     "skipped": ("skipped", "next year"),
     "down": ("error", "refused"),
@@ -61,6 +62,7 @@ def night(sshd, tmp_path_factory):
         untimed=scripted(said + "'1 1'", "b", {"topk": CLASSES}, expect={"max_ms": 5}),
         fallback=scripted(board="b", backend="npu"),
         unproven=scripted(board="b", parse=timing, backend="npu"),
+        misnamed=scripted("echo took 2 ms on NPU", "b"),
         needs_proof=scripted(board="b", parse=timing, backend="npu", expect={"placement": "npu"}),
         skipped=scripted(board="b", skip="next year"),
         down=scripted(board="gone"),
@@ -152,7 +154,7 @@ def test_a_changed_file_of_the_same_name_and_size_is_pushed_again(ws, sshd):
     copy.write_text("took 1 ms")
     os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert ws.run("--out", "other").only["latency_ms"]["mean"] == 2
-    hashed = ["sha256sum" in ws.run("--out", "other", "-v", *more).stderr for more in ([], ["--verify"])]
+    hashed = ["sha256" in ws.run("--out", "other", "-v", *more).stderr for more in ([], ["--verify"])]
     assert hashed == [False, True]
 
 

@@ -17,7 +17,8 @@ def test_nothing_is_obeyed_and_no_password_is_kept(ws, tmp_path):
     ws.copy(CAT, f"suites/{name}.png")
     ws.write("suites/labels.txt", f"{NASTY}\nother\n")
     ws.write(f"suites/-{name}", "weights")
-    noisy = r"printf 'class 0 0.9\n\033[2J\000\001\377</pre><script>alert(2)</script>]]>' >&2; cat {model} {input} >/dev/null"
+    noisy = r"printf 'class 0 0.9\n\033[2J\000\001\377</pre><script>alert(2)</script>]]>' >&2"
+    noisy += "; cat {model} {input} >/dev/null"
     keys = {
         "name": NASTY,
         "model": f"-{name}",
