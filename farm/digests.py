@@ -28,7 +28,7 @@ def known_digest(status: os.stat_result) -> str | None:
 
 def remember_digest(status: os.stat_result, digest: str) -> None:
     """Keep the digest of content that was read after `status` was taken."""
-    if time.time() - status.st_ctime > _SETTLE_SECONDS:
+    if is_settled(status):
         if len(_remembered) >= _MOST_REMEMBERED:
             _remembered.clear()
         _remembered[identity(status)] = digest
@@ -43,6 +43,10 @@ def tree_digest(path: Path) -> str:
         if entry.is_file():
             whole.update(os.fsencode(entry.relative_to(path)) + b"\0" + file_digest(entry).encode())
     return whole.hexdigest()
+
+
+def is_settled(status: os.stat_result) -> bool:
+    return time.time() - status.st_ctime > _SETTLE_SECONDS
 
 
 def identity(status: os.stat_result) -> tuple[int, ...]:

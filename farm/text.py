@@ -4,6 +4,7 @@ import codecs
 import difflib
 import hashlib
 import re
+import signal
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
@@ -105,6 +106,13 @@ def shown(path: Path) -> str:
     """A path as the user would type it: relative where it lies under the current folder."""
     absolute = path.absolute()
     return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else path)
+
+
+def exit_text(status: int) -> str:
+    """How a program ended, from a shell's status or a negative one of `subprocess`."""
+    names = {number.value: number.name for number in signal.Signals}
+    crash = names.get(-status if status < 0 else status - 128)
+    return f"crashed with {crash}" if crash else f"exited with status {status}"
 
 
 def size_text(size: float) -> str:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -33,18 +34,19 @@ class _Front:
     passed_on: Sequence[str] = ()
 
     def run(
-        self, job: Callable[["Workspace", "Request"], "Session"], suites: list[Path] | None, **request: Any
+        self,
+        job: Callable[["Workspace", "Request"], "Session"],
+        suites: list[Path] | None,
+        request: dict[str, Any],
     ) -> None:
-        from farm.runner.workspace import load_workspace
-
-        workspace = load_workspace(request["devices"], suites)
-
         from farm.cli.outcome import conclude
         from farm.cli.progress import Progress
         from farm.cli.terminal import configure_logging
         from farm.plugin.launch import run_pytest
         from farm.runner.session import Request
+        from farm.runner.workspace import load_workspace
 
+        workspace = load_workspace(request["devices"], suites)
         options = [f"-k={self.keywords}"] if self.keywords else []
         options += [f"--junitxml={self.junitxml}"] if self.junitxml else []
         with Progress(live=not self.passed_on) as progress:
@@ -54,6 +56,11 @@ class _Front:
         if not (report and session.writer):
             raise typer.Exit(3)  # such as `-- --collect-only`: nothing was measured
         conclude(session.writer.run, report, self.json)
+
+
+def _request(devices: Path, out: Path, wait: str, **more: Any) -> dict[str, Any]:
+    given = {name: value for name, value in more.items() if value is not None}
+    return {"devices": devices, "out": out, "wait": seconds("--wait", wait), **given}
 
 
 def run(
@@ -73,10 +80,8 @@ def run(
     """Run the nightly job. Arguments after -- go to pytest."""
     from farm.runner.run import RunSession
 
-    chosen = {"boards": board or (), "case_ids": case or ()}
-    _Front(json, verbose, junitxml, keywords, context.obj).run(
-        RunSession, suites, devices=devices, out=out, wait=seconds("--wait", wait), verify=verify, **chosen
-    )
+    request = _request(devices, out, wait, boards=board, case_ids=case, verify=verify)
+    _Front(json, verbose, junitxml, keywords, context.obj).run(RunSession, suites, request)
 
 
 def compare(
@@ -95,15 +100,11 @@ def compare(
     verbose: Verbose = False,
 ) -> None:
     """Compare CPU and NPU on the same board."""
-    from functools import partial
-
     from farm.runner.compare import CompareSession
 
     job = partial(CompareSession, rounds=rounds)
-    chosen = {"boards": board or (), "case_ids": case or ()}
-    _Front(json, verbose, junitxml, keywords, context.obj).run(
-        job, suites, devices=devices, out=out, wait=seconds("--wait", wait), verify=verify, **chosen
-    )
+    request = _request(devices, out, wait, boards=board, case_ids=case, verify=verify)
+    _Front(json, verbose, junitxml, keywords, context.obj).run(job, suites, request)
 
 
 def accept(
@@ -128,14 +129,12 @@ def accept(
     verbose: Verbose = False,
 ) -> None:
     """Test one unit: ACCEPT, REJECT or INCOMPLETE."""
-    from functools import partial
-
     from farm.lab.lease import user_name
     from farm.runner.accept import AcceptSession, Order
 
     order = Order(board, serial.strip(), operator or user_name(), like or (), seconds("--soak", soak or "0"))
     _Front(json, verbose, junitxml, passed_on=context.obj).run(
-        partial(AcceptSession, order=order), suites, devices=devices, out=out, wait=seconds("--wait", wait)
+        partial(AcceptSession, order=order), suites, _request(devices, out, wait)
     )
 
 
@@ -145,9 +144,8 @@ def demo(out: Out = REPORTS, json: Json = None, junitxml: JUnit = None, verbose:
     from farm.runner.run import RunSession
 
     folder, title = prepare_demo(lambda text: print(text, file=sys.stderr))
-    _Front(json, verbose, junitxml).run(
-        RunSession, [folder / "suites"], devices=folder / "devices", out=out, title=title, rerun="farm demo"
-    )
+    request = _request(folder / "devices", out, "10m", title=title, rerun="farm demo")
+    _Front(json, verbose, junitxml).run(RunSession, [folder / "suites"], request)
 
 
 def report(

@@ -1,11 +1,11 @@
 """Tells a model file's format by its content, and refuses a file that a board could not load."""
 
 import stat
-import time
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from farm.digests import identity, is_settled
 from farm.errors import CaseFailure
 from farm.formats import aipu, axmodel, onnx, paddle, tflite, thinker
 from farm.formats.info import ModelInfo
@@ -26,8 +26,6 @@ _ONLY_ON = {"axmodel": "ax650", "aipu": "r329", "thinker": "csk6"}
 _TARGETS = {"r329": ("Z1_0701", "Z1_0600"), "csk6": ("venus",)}
 _CSK6_FILE_LIMIT = 8 << 20
 _CSK6_MEMORIES = {"share_mem_bytes": ("shared memory", 655_360), "psram_bytes": ("PSRAM", 8 << 20)}
-# A file can change twice within one tick of its file system's clock, so a fresh one is not remembered.
-_SETTLE_SECONDS = 2.0
 
 
 class UnknownFormat(CaseFailure):
@@ -40,9 +38,9 @@ def inspect_model(path: Path) -> ModelInfo:
         if not stat.S_ISREG(status.st_mode):
             kind = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
             raise UnknownFormat(f"{shown(path)} is {kind}; name a model file")
-        if time.time() - status.st_ctime <= _SETTLE_SECONDS:
+        if not is_settled(status):
             return _read(path, status.st_size)
-        return _remembered(path, status.st_size, (status.st_dev, status.st_ino, status.st_ctime_ns))
+        return _remembered(path, status.st_size, identity(status))
     except OSError as error:
         raise CaseFailure(f"{shown(path)} cannot be read: {error.strerror}") from None
 

@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import shutil
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -18,7 +19,8 @@ from farm.config.board import Board
 from farm.config.links import LabgridLink, SerialLink, SshLink
 from farm.errors import Cancelled, LabError
 from farm.lab.host_command import last_words, run_on_host
-from farm.lab.lease import host_name, user_name
+from farm.lab.lease import user_name
+from farm.transports.sessions import start_time
 
 _CLIENT_TIMEOUT = 60
 # labgrid's locks never expire, so an owner's name says which process to look for.
@@ -34,8 +36,9 @@ class Place:
         self._board = board
         self._link = link
         self._filter = {"name": link.place} if link.place else link.tags
-        self._user = f"{user_name()}-farm-{_process_mark(os.getpid())}-{secrets.token_hex(3)}"
-        self._owner = f"{host_name()}/{self._user}"
+        process = f"{_namespace()}-{os.getpid()}-{start_time(os.getpid())}"
+        self._user = f"{user_name()}-farm-{process}-{secrets.token_hex(3)}"
+        self._owner = f"{socket.gethostname()}/{self._user}"
         self._token: str | None = None
         self.name: str | None = None
         self.has_power = False
@@ -149,7 +152,7 @@ class Place:
         env = {
             "LG_COORDINATOR": self._link.coordinator,
             "LG_USERNAME": self._user,
-            "LG_HOSTNAME": host_name(),
+            "LG_HOSTNAME": socket.gethostname(),
         }
         env |= dict.fromkeys(("LG_ENV", "LG_PLACE", "LG_TOKEN"), "")
         try:
@@ -169,7 +172,10 @@ def _ssh_link(own: SshLink | None, service: dict[str, Any]) -> SshLink:
     """The place gives the address; the inventory may still give the key and other settings."""
     link = own or SshLink(host="labgrid")
     address = {"host": service["address"], "port": service.get("port", 22), "user": service["username"]}
-    checked = _validated(SshLink, address)
+    try:
+        checked = SshLink.model_validate(address)
+    except ValueError:
+        raise LabError(f"labgrid gave an ssh address that cannot be used: {address}") from None
     password = SecretStr(str(service["password"])) if service.get("password") else None
     return link.model_copy(update={key: getattr(checked, key) for key in address} | {"password": password})
 
@@ -179,13 +185,6 @@ def _serial_link(own: SerialLink | None, port: dict[str, Any]) -> SerialLink:
     # ser2net does not answer pyserial's requests to set the control lines.
     url = f"socket://{address}" if port.get("protocol") == "raw" else f"rfc2217://{address}?ign_set_control"
     return (own or SerialLink(port=url)).model_copy(update={"port": url, "baud": port.get("speed", 115200)})
-
-
-def _validated(model: type[SshLink], fields: dict[str, Any]) -> SshLink:
-    try:
-        return model.model_validate(fields)
-    except ValueError:
-        raise LabError(f"labgrid gave an ssh address that cannot be used: {fields}") from None
 
 
 def _blocks(output: str, heading: str) -> dict[str, Fields]:
@@ -206,23 +205,21 @@ def _describe(places: dict[str, Fields]) -> str | None:
     return ", ".join(held) or None
 
 
-def _process_mark(pid: int) -> str:
-    """The pid with its namespace and start time, since pids are reused and containers share host names."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    start = "0" if fields[0] == "Z" else fields[19]
-    return f"{Path('/proc/self/ns/pid').stat().st_ino}-{pid}-{start}"
+def _namespace() -> int:
+    """Containers can share a host name and not their process ids."""
+    return Path("/proc/self/ns/pid").stat().st_ino
 
 
 def _is_dead(owner: str) -> bool:
     match = _OWNER.fullmatch(owner)
-    if not match or match["host"] != host_name():
+    if not match or (match["host"], int(match["namespace"])) != (socket.gethostname(), _namespace()):
         return False
-    if not _process_mark(os.getpid()).startswith(f"{match['namespace']}-"):
-        return False
+    pid = int(match["pid"])
     try:
-        os.kill(int(match["pid"]), 0)
-        return not _process_mark(int(match["pid"])).endswith(f"-{match['start']}")
+        os.kill(pid, 0)
     except ProcessLookupError:
         return True
-    except OSError:
-        return False  # another user's process, hidden from us
+    except PermissionError:
+        pass
+    # Process ids are reused. Another user's process may be hidden, and then counts as alive.
+    return start_time(pid) not in (None, int(match["start"]))

@@ -4,7 +4,6 @@ import fcntl
 import getpass
 import json
 import os
-import socket
 import threading
 import time
 from collections import Counter
@@ -70,10 +69,6 @@ def user_name() -> str:
         return getpass.getuser()
     except (KeyError, OSError):
         return f"uid{os.getuid()}"
-
-
-def host_name() -> str:
-    return socket.gethostname()
 
 
 class Lease:

@@ -61,6 +61,8 @@ def describe_files(conditions: Conditions, launcher: Launcher) -> None:
         conditions.model, conditions.model_hash = launcher.model.name, tree_digest(launcher.model)
     conditions.input_hashes = {path.name: tree_digest(path) for path in case.inputs}
     pushed = [*case.settings.files, *(path for _, path in named_option_paths(case))]
+    if launcher.model and info:
+        pushed += [launcher.model.parent / name for name in info.external_files]
     conditions.runtime_hashes = {path.name: tree_digest(path) for path in pushed}
     if info:
         conditions.precision = conditions.precision or info.precision

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from farm.errors import CaseFailure, CommandTimeout, DiskFull, LabError
 from farm.formats.info import ModelInfo
 from farm.results import Attempt
 from farm.tensors.raw import Tensor
-from farm.text import printable
+from farm.text import exit_text, printable
 
 if TYPE_CHECKING:
     from farm.transports.console import Console
@@ -209,8 +208,7 @@ def require_success(done: subprocess.CompletedProcess[str], tool: str) -> None:
     """Fail the case when a tool exited with an error or crashed, quoting its last words."""
     if not done.returncode:
         return
-    signals = {128 + number.value: number.name for number in signal.Signals}
-    crash = signals.get(done.returncode if done.returncode > 0 else 128 - done.returncode)
-    how = f"crashed with {crash}" if crash else f"exited with status {done.returncode}"
     lines = printable(done.stderr.strip() or done.stdout.strip()).splitlines()
-    raise CaseFailure(f"{tool} {how}" + (f": {lines[-1].strip()[:300]}" if lines else ""))
+    raise CaseFailure(
+        f"{tool} {exit_text(done.returncode)}" + (f": {lines[-1].strip()[:300]}" if lines else "")
+    )

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import shutil
-import signal
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -20,7 +19,7 @@ from farm.digests import tree_digest
 from farm.errors import Cancelled, CaseFailure, LabError
 from farm.formats.inspect import UnknownFormat, inspect_model
 from farm.results import Fact
-from farm.text import file_name, printable, shown
+from farm.text import exit_text, file_name, printable, shown
 from farm.toolchains import process
 from farm.toolchains.base import Findings, Recipe, Toolchain
 from farm.toolchains.check import TOOLCHAINS
@@ -164,7 +163,7 @@ class _Entry:
         if findings.failure:
             raise CaseFailure(findings.failure[:300])
         if status:
-            raise CaseFailure(f"it {_ending(status)}{_last_words(text)}")
+            raise CaseFailure(f"it {exit_text(status)}{_last_words(text)}")
         if not (work / self.recipe.output).exists():
             raise CaseFailure(f"it exited with status 0 but wrote no {self.recipe.output}{_last_words(text)}")
         return findings
@@ -182,12 +181,6 @@ class _Entry:
             for name in inspect_model(self.model).external_files:
                 if Path(name).name == name and (made.parent / name).is_file():
                     shutil.copyfile(made.parent / name, self.model.parent / name)
-
-
-def _ending(status: int) -> str:
-    names = {number.value: number.name for number in signal.Signals}
-    crash = names.get(-status if status < 0 else status - 128)
-    return f"crashed with {crash}" if crash else f"exited with status {status}"
 
 
 def _last_words(log: str) -> str:

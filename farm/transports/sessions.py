@@ -35,8 +35,12 @@ def is_abandoned(name: str) -> bool:
 
 def _owner(pid: int) -> str:
     """Machine, process and its start time, since process ids are reused."""
-    started = "0"
+    return f"{hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]}-{pid}-{start_time(pid) or 0}"
+
+
+def start_time(pid: int) -> int | None:
+    """When a process started, in clock ticks: 0 if it has ended but not been reaped, None if it is unseen."""
     with contextlib.suppress(OSError):
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-        started = "0" if fields[0] == b"Z" else fields[19].decode()
-    return f"{hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]}-{pid}-{started}"
+        return 0 if fields[0] == b"Z" else int(fields[19])
+    return None

@@ -138,9 +138,7 @@ def test_every_cut_is_refused(saved, name):
 @settings(max_examples=300)
 @given(st.binary(max_size=300))
 def test_random_bytes_get_a_clear_error(saved, data):
-    with pytest.raises(
-        CaseFailure, match=r"model\.dat is (in no known format|empty|truncated|a Git LFS pointer)"
-    ):
+    with pytest.raises(CaseFailure, match=r"model\.dat is (in no known format|empty|truncated|a Git LFS)"):
         inspect_model(saved(data))
 
 
