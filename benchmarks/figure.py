@@ -4,7 +4,6 @@ import math
 import os
 import subprocess
 import sys
-import time
 from typing import NamedTuple, NoReturn
 
 
@@ -34,13 +33,19 @@ class Cost(NamedTuple):
     peak_mb: float
 
 
+# A child inherits its parent's peak memory, so a bare interpreter stands between.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6)
+"""
+
+
 def cost_of(command: list[str], cwd: os.PathLike[str] | None = None) -> Cost:
     """Run a command that must succeed. The peak is that of its largest process."""
-    start = time.perf_counter()
-    process = subprocess.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    with process:
-        errors = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed:\n{errors.decode()[-2000:]}")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1000)
+    argv = [sys.executable, "-S", "-c", _MEASURE, *command]
+    done = subprocess.run(argv, cwd=cwd, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr[-3000:]}")
+    return Cost(*map(float, done.stdout.split()))

@@ -26,7 +26,8 @@ _GBK_PAIR = re.compile(rb"[\xa1-\xf7][\xa1-\xfe]")
 def decode(data: bytes) -> str:
     """Decode a file as editors save it: UTF-8, UTF-16, GBK or Windows-1252, with any line ends."""
     text = data.decode(_encoding(data), errors="replace")
-    return re.sub(r"\r*\n|\r", "\n", text.replace("\ufeff", ""))
+    # Text pasted from a web page has no-break spaces where the original had plain ones.
+    return re.sub(r"\r*\n|\r", "\n", text.replace("\ufeff", "").replace("\u00a0", " "))
 
 
 def _encoding(data: bytes) -> str:

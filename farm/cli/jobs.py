@@ -9,7 +9,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from farm.cli.options import DEVICES, REPORTS, Devices, Json, Out, Suites, Verbose, Verify, Wait, seconds
+from farm.cli.options import (
+    DEVICES,
+    REPORTS,
+    Devices,
+    Json,
+    Out,
+    Suites,
+    Verbose,
+    Verify,
+    Wait,
+    require_writable,
+    seconds,
+)
 from farm.errors import UsageError
 from farm.text import did_you_mean, shown
 
@@ -47,6 +59,8 @@ class _Front:
         from farm.runner.workspace import load_workspace
 
         workspace = load_workspace(request["devices"], suites)
+        require_writable("--json", self.json)
+        require_writable("--junitxml", self.junitxml)
         options = [f"-k={self.keywords}"] if self.keywords else []
         options += [f"--junitxml={self.junitxml}"] if self.junitxml else []
         with Progress(live=not self.passed_on) as progress:

@@ -43,6 +43,22 @@ def write_json(target: str | None, data: Any) -> None:
         raise UsageError(f"--json {target}: cannot be written: {error.strerror}") from None
 
 
+def require_writable(option: str, target: str | Path | None) -> None:
+    """Found out before a night's work, not after it."""
+    if target is None or str(target) == "-":
+        return
+    path = Path(target)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_file() or path.is_dir():
+            path.open("a").close()
+        elif not path.exists():
+            path.touch()
+            path.unlink()
+    except OSError as error:
+        raise UsageError(f"{option} {target}: cannot be written: {error.strerror}") from None
+
+
 def seconds(option: str, text: str) -> float:
     from farm.config.fields import parse_seconds
 

@@ -1,7 +1,6 @@
 """How a run ends in the terminal and in `--json`."""
 
 import sys
-from json import loads
 from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
@@ -30,9 +29,7 @@ def conclude(run: Run, report: Path, json: str | None) -> NoReturn:
 
 
 def _as_json(run: Run, report: Path) -> dict[str, Any]:
-    # Through JSON text, which turns NaN and infinity into null.
-    fields: dict[str, Any] = loads(run.model_dump_json(by_alias=True))
-    fields["report"] = shown(report)
+    fields = run.as_json() | {"report": shown(report)}
     return fields | ({"verdict": run.verdict} if run.kind == "accept" else {})
 
 

@@ -24,7 +24,11 @@ def parse(
     from farm.runtimes.registry import find_runtime
     from farm.text import printable, read_text, shown
 
-    reading = find_runtime(runtime)().parse(read_text(log, _MAX_LOG_BYTES))
+    parser = find_runtime(runtime)()
+    text = read_text(log, _MAX_LOG_BYTES)
+    reading = parser.parse(text)
+    if text[text.rfind("\n") + 1 :].strip():
+        reading.notes.append("the last line has no line end, so it may be cut short and may not be counted")
     topk = reading.answers[0].topk if reading.answers else []
     reason = reading.failure
     if any(not math.isfinite(entry.score or 0) for entry in topk):

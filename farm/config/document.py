@@ -1,5 +1,6 @@
 """YAML to plain maps, lists and source text, where every entry remembers its line."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -82,8 +83,12 @@ def read_document(path: Path, problems: list[Problem]) -> Map | None:
 
 def _parse_with_tabs(text: str, name: str) -> tuple[Any, list[Problem]]:
     """YAML forbids tabs. They are accepted where every tab width that parses means the same."""
-    # Text pasted from a web page or typed with a Chinese keyboard is often indented with these.
-    text = re.sub("(?m)^[ \u00a0\u3000]+", lambda m: " " * len(m[0].replace("\u3000", "  ")), text)
+    if "\0" in text:
+        raise ConfigError(
+            [Problem(name, text.count("\n", 0, text.index("\0")) + 1, "", "is not a text file")]
+        )
+    # A Chinese keyboard indents with full-width spaces.
+    text = re.sub("(?m)^[ \u3000]+", lambda indent: indent[0].replace("\u3000", "  "), text)
     try:
         return _Builder(name).build(text)
     except ConfigError as error:
@@ -205,6 +210,8 @@ class _Builder:
         fix = "check the indentation, and quote text that holds : # { or ["
         if "escape" in str(error.problem):
             fix = "put text with backslashes in 'single quotes'"
+        elif nearby.startswith("```"):
+            fix = "delete the Markdown fence"
         elif "\uff1a" in nearby:
             fix = "write the ASCII colon and a space in place of the full-width colon"
         begun = f" ({error.context} begun on line {start})" if start != line else ""
@@ -219,12 +226,17 @@ def _line(event: Event) -> int:
 
 
 def yaml_files(path: Path) -> list[Path]:
-    """The file itself, or the YAML files under a folder, less hidden ones."""
-    if not path.is_dir():
-        return [path]
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in (".yaml", ".yml")
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    )
+    return files_under(path, (".yaml", ".yml")) if path.is_dir() else [path]
+
+
+def files_under(top: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """Linked folders are followed, each once. Hidden names are passed over."""
+    found, seen = [], set()
+    for folder, subfolders, names in os.walk(top, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(name for name in subfolders if name[0] != ".")
+        found += [Path(folder, name) for name in names if name.lower().endswith(suffixes) and name[0] != "."]
+    return sorted(found)

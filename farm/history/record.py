@@ -34,19 +34,19 @@ class RunWriter:
         except OSError as error:
             raise UsageError(f"cannot write to {shown(reports)}: {error.strerror}; pass --out DIR") from None
         parts = {"cases", "comparisons", "acceptance", "finished", "interrupted"}
-        self._append("start", run.model_dump(mode="json", by_alias=True, exclude=parts))
+        self._append("start", run.as_json(exclude=parts))
 
     def add(self, part: CaseResult | Comparison | Acceptance) -> None:
         """Record a part. A later acceptance replaces the earlier."""
         with self._lock:
-            self._append(_EVENTS[type(part)], part.model_dump(mode="json"))
+            self._append(_EVENTS[type(part)], part.as_json())
             _attach(self.run, part)
 
     def finish(self, *, interrupted: bool = False) -> None:
         with self._lock:
             self.run.finished = datetime.now(UTC)
             self.run.interrupted = interrupted
-            self._append("end", self.run.model_dump(mode="json", include={"finished", "interrupted"}))
+            self._append("end", self.run.as_json(include={"finished", "interrupted"}))
             os.fsync(self._file.fileno())
             self._file.close()
 

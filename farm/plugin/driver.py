@@ -1,5 +1,6 @@
 """The hooks that tie one pytest session to one run."""
 
+import os
 import signal
 import threading
 from collections.abc import Generator, Iterator, Sequence
@@ -32,12 +33,20 @@ def driver_for_pytest(devices: Path, out: Path, suites: Sequence[Path]) -> "Driv
         raise pytest.UsageError(printable(str(error))) from None
 
 
+def _plain(path: Path) -> Path:
+    """As pytest spells it: absolute and without `..`, but with its links unresolved."""
+    return Path(os.path.normpath(path.absolute()))
+
+
 class Driver:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.report: Path | None = None
-        self._suites = {suite.path.resolve() for suite in session.workspace.suites}
-        self._roots = [path.resolve() for path in session.workspace.paths]
+        workspace = session.workspace
+        self._suites = {suite.path.resolve(): suite for suite in workspace.suites}
+        self._suite_folders = {folder for suite in workspace.suites for folder in _plain(suite.path).parents}
+        self._test_folders = {folder for file in workspace.python_files for folder in _plain(file).parents}
+        self._roots = [_plain(path) for path in workspace.paths]
         self._tests: dict[pytest.Item, PythonTest] = {}
         self._records: dict[pytest.Item, TestRecord] = {}
         self._interrupted = False
@@ -49,11 +58,19 @@ class Driver:
         config.addinivalue_line("markers", "board(*words): run on each board with this name, type or tag")
         config.stash[SESSION] = self.session
 
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """Enter a suite's folder even if it is called `build`, and stay out of folders of photos."""
+        if collection_path in self._suite_folders:
+            return False
+        idle = collection_path not in self._test_folders and self._is_ours(collection_path)
+        return True if idle and collection_path.is_dir() else None
+
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-        return SuiteFile.from_parent(parent, path=file_path) if file_path.resolve() in self._suites else None
+        suite = self._suites.get(file_path.resolve())
+        return SuiteFile.from_parent(parent, path=file_path, suite=suite) if suite else None
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        if "board" in metafunc.fixturenames and self._is_ours(metafunc.definition):
+        if "board" in metafunc.fixturenames and self._is_ours(metafunc.definition.path):
             try:
                 boards = boards_for(metafunc.definition, self.session)
             except UsageError as error:
@@ -65,7 +82,7 @@ class Driver:
         """Python tests go last: while one waits for its board, no other board's results are shown."""
         others = []
         for item in items:
-            if not isinstance(item, CaseItem) and self._is_ours(item):
+            if not isinstance(item, CaseItem) and self._is_ours(item.path):
                 parameters = (
                     item.callspec.params
                     if isinstance(item, pytest.Function) and hasattr(item, "callspec")
@@ -80,8 +97,8 @@ class Driver:
             others.append(item)
         items[:] = sorted(others, key=lambda item: not isinstance(item, CaseItem))
 
-    def _is_ours(self, item: pytest.Item) -> bool:
-        return any(item.path.resolve().is_relative_to(root) for root in self._roots)
+    def _is_ours(self, path: Path) -> bool:
+        return any(path.is_relative_to(root) for root in self._roots)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import pytest
 
 from farm.config.case import Case
+from farm.config.expand import Suite
 from farm.results import CaseResult
 from farm.runner.session import Session
 from farm.text import printable
@@ -15,12 +16,13 @@ SESSION = pytest.StashKey[Session]()
 
 
 class SuiteFile(pytest.File):
+    def __init__(self, *, suite: Suite, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.suite = suite
+
     def collect(self) -> Iterator[pytest.Item]:
-        own = self.path.resolve()
-        session = self.config.stash[SESSION]
-        suite = next(suite for suite in session.workspace.suites if suite.path.resolve() == own)
-        wanted = {case.id for case in session.cases}
-        for case in suite.cases:
+        wanted = {case.id for case in self.config.stash[SESSION].cases}
+        for case in self.suite.cases:
             if case.id in wanted:
                 name = printable(case.id)
                 # Given as text, so that `--lf` reads the brackets the same way on both of its runs.

@@ -121,7 +121,8 @@ class Session:
         return self.request.rerun or shlex.join(words)
 
     def start(self, cases: Sequence[Case], tests: Sequence[PythonTest]) -> None:
-        groups = self.groups(cases)
+        # pytest collects a suite twice if a link leads to it too.
+        groups = self.groups(list({case.id: case for case in cases}.values()))
         planned: dict[str, list[str]] = {}
         items: list[Case | PythonTest] = [*(case for group in groups for case in group), *tests]
         for item in items:

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from farm.config.case import Case
-from farm.config.document import yaml_files
+from farm.config.document import files_under, yaml_files
 from farm.config.expand import Suite, SuiteReader, named_paths
 from farm.config.inventory import Inventory, read_inventory
 from farm.config.suite import Target
@@ -30,9 +31,9 @@ class Workspace:
     def cases(self) -> list[Case]:
         return [case for suite in self.suites for case in suite.cases]
 
-    @property
+    @cached_property
     def python_files(self) -> list[Path]:
-        found = (file for path in self.paths for file in (sorted(path.rglob("*.py")) or [path]))
+        found = (file for path in self.paths for file in files_under(path, (".py",)) or [path])
         return [file for file in found if file.suffix == ".py"]
 
 

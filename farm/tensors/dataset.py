@@ -14,6 +14,7 @@ MAX_LIST_BYTES = 256 * 1024**2
 
 _SUFFIXES = "|".join(map(re.escape, INPUT_SUFFIXES))
 _PATH_THEN_CLASS = re.compile(rf"(.+?(?:{_SUFFIXES}))[\s,;|:\uff0c]+(.+?)[\s,;]*", re.IGNORECASE)
+_CLASS_COLUMN = re.compile(r"(label|class|category|target)([ _]?(id|index|name))?", re.IGNORECASE)
 _NAMES_AN_INPUT = re.compile(rf"(?:{_SUFFIXES})\b", re.IGNORECASE)
 
 
@@ -41,14 +42,17 @@ def _from_folders(root: Path, labels: Labels | None) -> list[Example]:
 
 def _from_list(path: Path, labels: Labels | None) -> list[Example]:
     examples: list[Example] = []
+    header: list[str] = []
     checked = set()
     for number, raw in enumerate(read_text(path, MAX_LIST_BYTES).split("\n"), 1):
-        line = raw.strip().strip("\x1a")
-        is_heading = not examples and not _NAMES_AN_INPUT.search(line)
-        if not line.strip(',;\t" ') or line.startswith("#") or is_heading:
+        line = raw.strip("\x1a ")
+        if not line.strip(',;\t" ') or line.lstrip().startswith("#"):
+            continue
+        if not examples and not _NAMES_AN_INPUT.search(line):
+            header = _cells(line)
             continue
         place = f"{shown(path)}:{number}"
-        match = _PATH_THEN_CLASS.fullmatch(_without_quotes(line))
+        match = _PATH_THEN_CLASS.fullmatch(_path_then_class(line, header))
         if not match:
             raise UsageError(f"{place}: write an input's path and then its class, such as `cat.jpg 285`")
         file, answer = path.parent / match[1].replace("\\", "/"), match[2]
@@ -61,13 +65,23 @@ def _from_list(path: Path, labels: Labels | None) -> list[Example]:
     return examples
 
 
-def _without_quotes(line: str) -> str:
-    """A row that a spreadsheet quoted, as the plain line."""
-    if '"' not in line:
-        return line
+def _path_then_class(line: str, header: list[str]) -> str:
+    """A spreadsheet's row as a plain line. A header may say which of several columns holds the class."""
+    cells = _cells(line)
+    named = [at for at, title in enumerate(header) if _CLASS_COLUMN.fullmatch(title)]
+    paths = [cell for cell in cells if _NAMES_AN_INPUT.search(cell)]
+    if named and paths and len(cells) == len(header):
+        return f"{paths[0]} {cells[named[0]]}"
+    return " ".join(cells).strip() if '"' in line else line.strip()
+
+
+def _cells(line: str) -> list[str]:
     outside = re.sub(r'"[^"]*"', "", line)
-    delimiter = next((mark for mark in ",;\t|" if mark in outside), " ")
-    return " ".join(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))).strip()
+    delimiter = next((mark for mark in "\t;,|" if mark in outside), " ")
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+    except csv.Error:
+        return [line]
 
 
 def _check_class(word: str, labels: Labels | None, place: str) -> None:

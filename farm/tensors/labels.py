@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from farm.errors import UsageError
-from farm.text import did_you_mean, read_text, shown
+from farm.text import did_you_mean, read_text, shown, strip_ansi
 
 MAX_FILE_BYTES = 16 * 1024**2
 MAX_CLASSES = 1_000_000
@@ -57,7 +57,7 @@ def read_labels(path: Path) -> Labels:
 
 @lru_cache(maxsize=32)
 def _read(path: Path, *_version: int) -> Labels:
-    text = read_text(path, MAX_FILE_BYTES)
+    text = strip_ansi(read_text(path, MAX_FILE_BYTES)).replace("\0", "")
     is_json = path.suffix.lower() == ".json" or re.match(r'\s*(\[\s*["\[{]|\{\s*")', text)
     names = _from_json(text, path) if is_json else _from_lines(text, path)
     if not any(names):

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.boards import OpenSsh
-from tests.support import free_port, write
+from tests.support import free_port, write, write_yaml
 from tests.workspace import CLASSES, PATTERNS, Workspace, scripted
 
 ANSWER = {"parse": PATTERNS | {"topk": CLASSES}, "expect": {"top1": 285}}
@@ -126,6 +126,7 @@ def test_exit_codes(night, selection, code, count):
         (["-k", "a and"], "-k"),
         (["--", "-n", "2"], "drop -n"),
         (["--", "--no-such-option"], "--no-such-option"),
+        (["--junitxml", "/proc/none/x.xml"], "cannot be written"),
         (["--wait", "soon"], "is not a time"),
     ],
 )
@@ -219,6 +220,22 @@ def test_x_cancels_what_has_not_started_and_lf_runs_what_failed(ws):
     ws.suite(bad=scripted("true"), **{f"n{n}": scripted("sleep 0.5; echo took 1 ms") for n in range(6)})
     assert len(ws.run("--", "-x").cases) < 5
     assert ws.run("--", "--lf").statuses == {"bad[b-cpu]": "failed"}
+
+
+def test_every_suite_that_check_lists_is_run(ws, tmp_path):
+    write_yaml(ws.root / "suites/build/a.yml", {"benchmarks": {"in_build": scripted()}})
+    write_yaml(tmp_path / "common/b.yaml", {"benchmarks": {"linked": scripted()}})
+    ws.write("suites/compiler.yaml", "quantise: true  # a tool's settings, not a suite")
+    (ws.root / "suites/common").symlink_to(tmp_path / "common")
+    assert ws.farm("check").stdout.split() == list(ws.run().cases) == ["in_build[b-cpu]", "linked[b-cpu]"]
+
+
+def test_a_file_name_that_is_not_utf8_is_recorded(ws):
+    ws.write(os.fsdecode(b"suites/inputs/\xb9\xb7.bin"), "took 3 ms class 1 1")
+    ws.suite(m=scripted("cat {input}", inputs="inputs", parse=ANSWER["parse"]))
+    case = ws.run("--junitxml", "junit.xml").only
+    assert (case["status"], case["inputs"][0]["name"]) == ("passed", r"\udcb9\udcb7.bin")
+    assert ws.runs()[0].cases[0].inputs[0].name == case["inputs"][0]["name"]
 
 
 def test_real_xdist_is_refused(ws):

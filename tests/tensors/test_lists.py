@@ -15,6 +15,7 @@ NAMES = ["tench, Tinca tinca", "小猫", "Egyptian cat"]
 FORMS = {
     "plain": "\n".join(NAMES),
     "blank last lines": "\r\n".join(NAMES) + "\r\n\r\n \r\n",
+    "pasted from a page": "\n".join(NAMES).replace(" ", "\u00a0"),
     "synsets": "".join(f"n0144076{at} {name}\n" for at, name in enumerate(NAMES)),
     "numbers with colons": "".join(f"{at}:{name}\n" for at, name in enumerate(NAMES)),
     "numbers with spaces": "".join(f"{at} {name}\n" for at, name in reversed(list(enumerate(NAMES)))),
@@ -26,7 +27,7 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gb18030"])
 @pytest.mark.parametrize("form", FORMS)
 def test_label_files(tmp_path, form, encoding):
     (tmp_path / "labels.txt").write_bytes(FORMS[form].encode(encoding))
@@ -74,6 +75,7 @@ def test_any_label_file_is_read_or_refused(tmp_path_factory, data):
         "a b.jpg 2\nsub/c.PNG 0\n",
         "\ufeffimage,label\r\na b.jpg,2\r\n\r\nsub\\c.PNG,0\r\n,\r\n",
         '"a b.jpg";"Egyptian cat"\n# a note\n"sub/c.PNG";"tench, Tinca tinca"',
+        "id,Label,file,note\n7,2,a b.jpg,checked\n8,0,sub/c.PNG,\n",
         "a b.jpg\t2.0\n  sub/c.PNG\ttench  \n",
     ],
 )
