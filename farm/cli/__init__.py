@@ -1,6 +1,7 @@
 """The `farm` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
-import os
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -67,8 +68,9 @@ def main(arguments: list[str] | None = None) -> None:
     if "--" in arguments and arguments[0] in _PASS_ON_TO_PYTEST:
         split = arguments.index("--")
         arguments, for_pytest = arguments[:split], arguments[split + 1 :]
-    # A pool of BLAS threads takes time to start and competes with a benchmark on the host.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Start-up makes many lasting objects and no garbage; searching them slows every command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")

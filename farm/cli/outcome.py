@@ -46,7 +46,14 @@ def _print_summary(run: Run, report: Path, stream: TextIO) -> None:
         ]
         print(file=stream)
         print_table([("comparison", "CPU", "NPU", "speed-up", "95% interval"), *rows], stream)
-    remarks = [f"{case.id}: {case.reason}" for case in run.cases if case.reason and case.status != "passed"]
+    by_reason: dict[str, list[str]] = {}
+    for case in run.cases:
+        if case.reason and case.status != "passed":
+            by_reason.setdefault(case.reason, []).append(case.id)
+    remarks = [
+        f"{first}{f' and {len(rest)} more' if rest else ''}: {reason}"
+        for reason, (first, *rest) in by_reason.items()
+    ]
     remarks += [f"{case.id}: warning: {warning}" for case in run.cases for warning in case.warnings]
     if run.acceptance:
         checks = [*run.acceptance.checks, *(c for case in run.cases for c in case.checks if c.passed is None)]

@@ -19,6 +19,7 @@ LABELS = ("microsoft/resnet-50", "config.json", "34c2154c194f829b11125337b98c8f5
 EGYPTIAN_CAT = 285
 
 _LIBRARIES = ("onnxruntime", "onnx", "safetensors", "huggingface_hub")
+_HUB_TIMEOUT = 30
 _PHOTO = STARTER / "suites" / "images" / "cat.png"
 # Raise this when the models or the suite are made differently, so that an old cache is not used.
 _RECIPE = 1
@@ -48,11 +49,15 @@ def prepare_demo(say: Callable[[str], None]) -> tuple[Path, str]:
 
 
 def _download(file: tuple[str, str, str]) -> Path:
-    from huggingface_hub import hf_hub_download
+    import huggingface_hub as hub
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     repository, name, revision = file
-    return Path(hf_hub_download(repository, name, revision=revision))
+    if isinstance(cached := hub.try_to_load_from_cache(repository, name, revision=revision), str):
+        return Path(cached)
+    # With no network this fails at once, where the download would retry for half a minute.
+    hub.get_hf_file_metadata(hub.hf_hub_url(repository, name, revision=revision), timeout=_HUB_TIMEOUT)
+    return Path(hub.hf_hub_download(repository, name, revision=revision))
 
 
 def _made_once(folder: Path, write_models: Callable[[Path], dict[str, Any]]) -> Path:

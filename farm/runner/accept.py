@@ -50,13 +50,16 @@ class AcceptSession(Session):
         self._good_boards = [workspace.inventory.board(name) for name in dict.fromkeys(order.like)]
         self._limits = _limits_for(workspace, order.board)
         _check_order(order, self._board, self._good_boards)
+        self._required = [case.id for case in self.cases]
         self._unit = Unit(order.board)
         self._good_units: list[Future[Unit]] = []
         self._passed: list[Trial] = []
         self._soak: Soak | None = None
 
     def wants_test(self, test: PythonTest) -> bool:
-        return test.board is None or self.wants_board(test.board)
+        wanted = test.board is None or self.wants_board(test.board)
+        self._required += [test.id] if wanted else []
+        return wanted
 
     def groups(self, cases: Sequence[Case]) -> list[list[Case]]:
         groups: list[list[Case]] = []
@@ -109,7 +112,7 @@ class AcceptSession(Session):
             *unit_checks.hardware_checks(unit, limits, self._board.npu_device),
             *unit_checks.likeness_checks(unit, good_units, limits.like_tolerance),
         ]
-        if left_out := [case.id for case in self.cases if case.id not in unit.results]:
+        if left_out := sorted(set(self._required) - set(self.writer.run.planned)):
             checks.append(Check(name="all cases", passed=None, detail=f"left out: {', '.join(left_out)}"))
         if (
             not any(result.backend == "npu" for result in unit.results.values())

@@ -13,11 +13,12 @@ from dataclasses import dataclass
 import adbutils
 
 from farm.config.links import AdbLink
-from farm.errors import LabError, LinkError
+from farm.errors import Cancelled, LabError, LinkError
 from farm.transports import checksums, scripts
 from farm.transports.adbpipes import PacketPipe, TerminalPipe, receive
 from farm.transports.piped import PipedShell
 from farm.transports.pipes import Pipe, ready
+from farm.transports.shell import PATIENCE
 from farm.transports.sources import Source
 
 _SYNC = struct.Struct("<4sI")
@@ -161,7 +162,7 @@ class AdbShell(PipedShell):
                 raise self.failure("write the pushed files", bytes(replies[failed + _SYNC.size :]))
             self.raise_if_interrupted()
 
-        with self.on_link(), self._server.service("sync:") as sync:
+        with self.on_link(), self._server.service("sync:") as sync, self._settled_if_stopped(sync):
             for block in self._requests(folder, files, advance):
                 try:
                     sync.sendall(block)
@@ -171,6 +172,19 @@ class AdbShell(PipedShell):
             while len(replies) < _SYNC.size * len(files):
                 listen(0.1)
         return set()
+
+    @contextlib.contextmanager
+    def _settled_if_stopped(self, sync: socket.socket) -> Iterator[None]:
+        """The daemon makes folders as it writes, so it must finish what is in flight before any clean-up."""
+        try:
+            yield
+        except Cancelled:
+            sync.settimeout(PATIENCE)
+            with contextlib.suppress(OSError):
+                sync.sendall(_SYNC.pack(b"DONE", 0) + _SYNC.pack(b"QUIT", 0))
+                while sync.recv(4096):
+                    pass
+            raise
 
     def _requests(
         self, folder: str, files: Mapping[str, Source], advance: Callable[[int], None]

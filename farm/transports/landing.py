@@ -63,7 +63,9 @@ class Landing:
             self._shell.require(self._commit(clearing), f"put the files in {self._manifest.folder}")
         except BaseException:
             with contextlib.suppress(FarmError):
-                self._shell.run(f"rm -rf {shlex.quote(self._stage)}")
+                # A writer that was cut off may create one last file while this removes its folder.
+                remove = f"rm -rf {shlex.quote(self._stage)}"
+                self._shell.run(f"{remove} || {{ sleep 1; {remove}; }}")
             raise
 
     def _prepare(self, donors: Mapping[str, str]) -> None:

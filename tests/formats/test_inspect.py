@@ -10,8 +10,9 @@ from ai_edge_litert.interpreter import Interpreter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from farm import digests
 from farm.errors import CaseFailure
-from farm.formats import inspect, thinker
+from farm.formats import thinker
 from farm.formats.info import TensorInfo
 from farm.formats.inspect import UnknownFormat, inspect_model, vet_model
 from farm.formats.span import Source, Span
@@ -215,7 +216,7 @@ def test_weights_are_not_loaded(saved):
 
 
 def test_a_file_is_remembered_until_it_changes(saved, monkeypatch):
-    monkeypatch.setattr(inspect, "_SETTLE_SECONDS", -1)
+    monkeypatch.setattr(digests, "_SETTLE_SECONDS", -1)
     path = saved(samples.aipu())
     assert inspect_model(path) is inspect_model(path)
     assert inspect_model(saved(samples.thinker())).format == "thinker"

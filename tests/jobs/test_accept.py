@@ -96,6 +96,11 @@ def test_what_shows_only_under_load_rejects(ws, bench, later, check):
     assert [name for name, passed in not_passed(outcome).items() if passed is False] == [check]
 
 
+def test_a_test_that_was_left_out_is_a_missing_measurement(ws, bench):
+    ws.write("suites/test_unit.py", "def test_awkward(board):\n    assert False\n")
+    assert not_passed(bench()("--", "-k", "not awkward")) == {"all cases": None}
+
+
 def test_a_serial_number_that_every_unit_shares_is_refused(ws, bench):
     bench()
     done = ws.farm("accept", "new", "--serial", "0123456789ABCDEF")

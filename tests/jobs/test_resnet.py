@@ -82,7 +82,7 @@ def test_int8_matches_its_float_reference_and_bgr_is_named(demo, remote):
 
 
 def test_without_a_network_the_demo_says_so_and_runs_the_tiny_model(tmp_path):
-    offline = {"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}", "HF_HUB_OFFLINE": "1"}
+    offline = {"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
     folders = {"HF_HOME": str(tmp_path / "hub"), "XDG_CACHE_HOME": str(tmp_path / "cache")}
     done = run_farm("demo", "--json", "-", cwd=tmp_path, env=offline | folders)
     assert done.returncode == 0 and "No network" in done.stderr

@@ -5,10 +5,11 @@ import os
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import urlsplit
 
 import pytest
 
-from tests.boards import OpenSsh
+from tests.boards import OpenSsh, SerialBoard
 from tests.boards.base import is_listening, spawn
 from tests.support import ROOT, free_port, need, wait_until, write_yaml
 from tests.workspace import scripted
@@ -28,9 +29,17 @@ class Lab(contextlib.ExitStack):
         self.callback(lambda: self.stop(self.coordinator))
         service = {"address": "127.0.0.1", "port": self.board.port, "username": "root", "password": PASSWORD}
         power = {"model": "rest", "host": f"http://127.0.0.1:{self._power_switch()}/{{index}}", "index": 1}
-        exported = write_yaml(
-            self.tmp / "ex.yaml", {"shelf": {"NetworkService": service, "NetworkPowerPort": power}}
-        )
+        console = self.enter_context(SerialBoard(self.tmp / "console", ser2net=True))
+        serial = {
+            "host": "127.0.0.1",
+            "port": urlsplit(console.link["serial"]["port"]).port,
+            "speed": console.baud,
+        }
+        groups = {
+            "shelf": {"NetworkService": service, "NetworkPowerPort": power},
+            "uart": {"NetworkSerialPort": serial},
+        }
+        exported = write_yaml(self.tmp / "ex.yaml", groups)
         self.callback(
             self.stop,
             self._start("exporter", "-c", self.address, "-n", "ex", "--hostname", "127.0.0.1", exported),
@@ -38,6 +47,7 @@ class Lab(contextlib.ExitStack):
         # A name that holds the other, since labgrid matches places by substring.
         for words in (
             "imx-10 create",
+            "imx-10 add-match ex/uart/*",
             "imx-1 create",
             "imx-1 add-match ex/shelf/*",
             "imx-1 set-tags soc=imx",
@@ -94,13 +104,15 @@ def lab(tmp_path_factory):
 
 
 def test_a_run_takes_address_password_and_power_from_its_place_and_gives_it_back(ws, lab):
-    ws.boards(b=lab.entry(tags={"soc": "imx"}), lost=lab.entry(place="imx"))
+    ws.boards(b=lab.entry(tags={"soc": "imx"}), lost=lab.entry(place="imx"), uart=lab.entry(place="imx-10"))
     ws.suite(m=scripted())
     lab.board.power_off()
     outcome = ws.run("-v")
     case = outcome.cases["m[b-cpu]"]
     assert (case["status"], case["conditions"]["facts"]["labgrid place"]) == ("passed", "imx-1")
     assert case["retries"][0]["recovery"][-1] == "power-cycle: the board is back"
+    over_serial = outcome.cases["m[uart-cpu]"]
+    assert (over_serial["status"], over_serial["conditions"]["transport"]) == ("passed", "serial")
     assert "no labgrid place matches name=imx" in outcome.cases["m[lost-cpu]"]["reason"]
     assert "imx-1" not in lab.client("who") and lab.client("reservations") == ""
     stored = b"".join(file.read_bytes() for file in ws.root.rglob("*") if file.is_file())

@@ -5,7 +5,7 @@ import pty
 
 import pytest
 
-from tests.boards import OpenSsh
+from tests.boards import OpenSsh, SerialBoard
 from tests.support import free_port, wait_until
 from tests.workspace import scripted
 
@@ -31,6 +31,15 @@ def test_recovery_climbs_from_reconnect_through_reboot_to_power(ws, sshd):
     ws.boards(b=board | {"reboot": "true", "power": {"off": f"echo off >>{log}", "on": f"rm {sick}"}})
     assert steps(ws.run().named("next")) == ["reconnect", "reboot", "power-cycle"]
     assert log.read_text() == "off\n"
+
+
+def test_a_board_whose_network_is_dead_is_rebooted_through_its_console(ws, tmp_path):
+    with SerialBoard(tmp_path / "console") as console:
+        dead = {"type": "linux", "ssh": f"127.0.0.1:{free_port()}", "boot_timeout": 0.1}
+        ws.boards(b=dead | console.inventory | {"reboot": f"touch {console.tmp}/rebooted"})
+        ws.suite(m=scripted())
+        assert "recovery, reboot: " in ws.run().only["notes"][-1]
+        assert (console.tmp / "rebooted").exists()
 
 
 def test_a_board_that_is_this_computer_is_never_rebooted(ws, sshd):
