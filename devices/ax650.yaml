@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../schemas/inventory.json
+# yaml-language-server: $schema=../schemas/inventory.schema.json
 # An AXera AX650. Put in its address, then delete `enabled: false`.
 boards:
   ax-1:

@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../schemas/inventory.json
+# yaml-language-server: $schema=../schemas/inventory.schema.json
 # A ListenAI CSK6. Put in its serial port, then delete `enabled: false`.
 boards:
   csk-1:

@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../schemas/inventory.json
+# yaml-language-server: $schema=../schemas/inventory.schema.json
 # An NXP i.MX 8M Plus. Put in its address, then delete `enabled: false`.
 boards:
   imx-1:

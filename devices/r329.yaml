@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../schemas/inventory.json
+# yaml-language-server: $schema=../schemas/inventory.schema.json
 # An Allwinner R329. Keep one of the two links, put in its address, then delete `enabled: false`.
 boards:
   r329-1:

@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../schemas/inventory.json
+# yaml-language-server: $schema=../schemas/inventory.schema.json
 # An EEASYTECH SH506. Put in the serial number that `adb devices` prints, then delete `enabled: false`.
 boards:
   sh-1:

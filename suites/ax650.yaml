@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../schemas/suite.json
+# yaml-language-server: $schema=../schemas/suite.schema.json
 # Runs once an AX650 is enabled in devices/. The model is in /opt/data/npu/models on the vendor's image.
 benchmarks:
   ax650_mobilenet_v2:

@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../schemas/suite.json
+# yaml-language-server: $schema=../schemas/suite.schema.json
 # Runs once a CSK6 is enabled in devices/. The firmware and the model are yours to supply.
 benchmarks:
   csk6_resnet18:

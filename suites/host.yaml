@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../schemas/suite.json
+# yaml-language-server: $schema=../schemas/suite.schema.json
 # A tiny generated model that names a photo's average colour. It needs ONNX Runtime, from the `demo` extra.
 benchmarks:
   colour:

@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../schemas/suite.json
+# yaml-language-server: $schema=../schemas/suite.schema.json
 # Runs once an i.MX 8M Plus is enabled in devices/. The model is yours to supply.
 benchmarks:
   imx8mp_mobilenet_v1:

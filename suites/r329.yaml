@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../schemas/suite.json
+# yaml-language-server: $schema=../schemas/suite.schema.json
 # Runs once an R329 is enabled in devices/. The model is yours to supply.
 benchmarks:
   r329_mobilenet_v2:

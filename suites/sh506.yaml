@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=../schemas/suite.json
+# yaml-language-server: $schema=../schemas/suite.schema.json
 # Runs once an SH506 is enabled in devices/. The demo, its libraries and the models are yours to supply.
 benchmarks:
   sh506_mobilenet_v1:

@@ -40,5 +40,5 @@ def _files() -> Iterator[tuple[Path, bytes]]:
         if source.is_file() and not any(part.startswith((".", "__")) for part in name.parts):
             yield name, source.read_bytes()
     for kind in KINDS:
-        yield Path("schemas", f"{kind}.json"), json.dumps(json_schema(kind), indent=1).encode() + b"\n"
+        yield Path("schemas", f"{kind}.schema.json"), json.dumps(json_schema(kind), indent=1).encode() + b"\n"
     yield Path(".gitignore"), _GITIGNORE

@@ -83,11 +83,7 @@ class Driver:
         others = []
         for item in items:
             if not isinstance(item, CaseItem) and self._is_ours(item.path):
-                parameters = (
-                    item.callspec.params
-                    if isinstance(item, pytest.Function) and hasattr(item, "callspec")
-                    else {}
-                )
+                parameters = getattr(getattr(item, "callspec", None), "params", {})
                 board = parameters.get("board")
                 test = PythonTest(test_id(item), board if isinstance(board, Board) else None)
                 # Like a target, a test that matches no enabled board makes no case.

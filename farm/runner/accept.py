@@ -94,7 +94,7 @@ class AcceptSession(Session):
         unit = Unit(station.board.name)
         _inspect(unit, station)
         for case in self.cases:
-            trial = Trial(replace(case, id=f"{case.id} on {unit.name}", board=station.board), self.setting)
+            trial = Trial(replace(case, id=f"{case.id} on {unit.name}", board=station.board), self.context)
             trial.prepare()
             (unit.results[case.id],) = super().run_group(station, [trial])
         return unit

@@ -23,7 +23,7 @@ from farm.lab.station import Station, Terms
 from farm.results import CaseResult, Kind, Run
 from farm.runner.attempts import measure
 from farm.runner.scheduler import Scheduler
-from farm.runner.trial import Setting, Trial
+from farm.runner.trial import RunContext, Trial
 from farm.runner.workspace import Workspace
 from farm.text import did_you_mean, shown
 
@@ -138,10 +138,10 @@ class Session:
             planned=[item_id for ids in planned.values() for item_id in ids],
         )
         self.writer = RunWriter(self.request.out, run)
-        self.setting = Setting(self.kind, self.writer.folder, self.terms, self.reproduce)
+        self.context = RunContext(self.kind, self.writer.folder, self.terms, self.reproduce)
         self.request.watcher.planned(planned)
         self.on_start(run)
-        self._queue([[Trial(case, self.setting) for case in group] for group in groups])
+        self._queue([[Trial(case, self.context) for case in group] for group in groups])
         for test in tests:
             if test.board:
                 self.scheduler.keep(test.board)
@@ -205,8 +205,8 @@ class Session:
         except KeyboardInterrupt:
             interrupted = True
         if interrupted:
-            self.scheduler.close(interrupt=self.setting.interrupt)
-        self.setting.close()
+            self.scheduler.close(interrupt=self.context.interrupt)
+        self.context.close()
         self.writer.finish(interrupted=interrupted)
         self.on_closed()
         report = write_report(self.writer.run, self.writer.folder)

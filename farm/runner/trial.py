@@ -27,7 +27,7 @@ _SPEED_CHECKS = ("max_ms", "min_speedup")
 
 
 @dataclass
-class Setting:
+class RunContext:
     """What the cases of one run share."""
 
     kind: Kind
@@ -59,10 +59,10 @@ class Setting:
 class Trial:
     """Collects launches and faults; `conclude` turns them into the record."""
 
-    def __init__(self, case: Case, setting: Setting) -> None:
+    def __init__(self, case: Case, context: RunContext) -> None:
         self.case = case
-        self.setting = setting
-        self.log = CaseLog(setting.folder, case.id)
+        self.context = context
+        self.log = CaseLog(context.folder, case.id)
         self.retries: list[Attempt] = []
         self.evidence: dict[str, str] = {}
         self.launcher: Launcher | None = None
@@ -71,7 +71,7 @@ class Trial:
 
     def restart(self) -> None:
         """Forget an attempt, all but its log and evidence."""
-        self.result = describe.blank_result(self.case, self.setting.reproduce(self.case.suite, self.case.id))
+        self.result = describe.blank_result(self.case, self.context.reproduce(self.case.suite, self.case.id))
         self.readings: list[Reading] = []
         self.outcomes: list[Outcome] = []
         self.stopped = self._unusable
@@ -97,13 +97,12 @@ class Trial:
     def _built(self) -> Launcher:
         from farm.toolchains.build import BuildFailure, build_model
 
-        terms = self.setting.terms
+        terms = self.context.terms
         terms.status(self.case.board.name, f"building {self.case.benchmark}")
         try:
-            built = build_model(self.case, self.setting.folder.parent / "builds", cancel=terms.cancel)
+            built = build_model(self.case, self.context.folder.parent / "builds", cancel=terms.cancel)
         except BuildFailure as failure:
-            if failure.log:
-                self.evidence["build"] = self.log.attach("build", failure.log.read_bytes())
+            self.evidence["build"] = self.log.attach("build", failure.log.read_bytes())
             raise
         self.evidence["build"] = self.log.attach("build", built.log.read_bytes())
         launcher = self._launcher(built.model)
@@ -146,7 +145,7 @@ class Trial:
 
     def again(self, case: Case) -> "Trial":
         """A further measurement that shares this one's log, and is not recorded as a case."""
-        trial = Trial(case, self.setting)
+        trial = Trial(case, self.context)
         trial.log = self.log
         return trial
 
@@ -163,18 +162,18 @@ class Trial:
         case, result, expect = self.case, self.result, self.case.settings.expect
         with self.own_faults():
             describe.describe_readings(result, self.readings)
-            describe.describe_outcomes(result, self.outcomes, self.launcher, self.setting.folder)
+            describe.describe_outcomes(result, self.outcomes, self.launcher, self.context.folder)
             placement = min((item.placement for item in self.readings), key=checks.PLACEMENT_ORDER.index)
             result.placement = "cpu" if (case.backend, placement) == ("cpu", "unknown") else placement
             if case.backend == "cpu" and result.placement != "cpu":
                 result.warnings.append(checks.CPU_CASE_ON_NPU)
-            result.checks += checks.placement_checks(case, result.placement, self.setting.kind)
+            result.checks += checks.placement_checks(case, result.placement, self.context.kind)
             result.checks += checks.answer_checks(case, self.outcomes)
             result.checks += checks.latency_checks(case, result.typical_ms)
             if expect.reference:
                 from farm.runner.reference import reference_checks
 
-                host = self.setting.host
+                host = self.context.host
                 result.checks += reference_checks(self.launcher, expect.reference, self.outcomes, host)
             if expect.accuracy:
                 self._examine_accuracy(self.launcher, station)
@@ -185,7 +184,7 @@ class Trial:
         wanted = self.case.settings.expect.accuracy
         assert wanted
         self.result.accuracy = measure_accuracy(
-            launcher, wanted, station, self.setting.host, self.setting.folder
+            launcher, wanted, station, self.context.host, self.context.folder
         )
         self.result.checks += accuracy_checks(wanted, self.result.accuracy)
 
@@ -202,9 +201,8 @@ class Trial:
             failed = [check for check in failed if check.name not in _SPEED_CHECKS]
         if failed:
             reasons = [check.detail or check.name for check in failed]
-            return "failed", "; ".join(reasons[:3]) + (
-                f"; and {len(reasons) - 3} more" if reasons[3:] else ""
-            )
+            more = [f"and {len(reasons) - 3} more"] if reasons[3:] else []
+            return "failed", "; ".join(reasons[:3] + more)
         if self.stopped:
             return self.stopped
         return ("invalid", self.spoiled) if self.spoiled else ("passed", None)

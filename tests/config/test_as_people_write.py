@@ -7,7 +7,6 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from farm.config.schema import json_schema
 from farm.errors import ConfigError
 from farm.runner.workspace import load_workspace
 from tests.support import ROOT
@@ -126,10 +125,15 @@ def test_a_user_adds_a_board_type_without_code(ws):
     )
 
 
+def keys_in(schema):
+    return {name: set(part.get("properties", ())) for name, part in schema["$defs"].items()}
+
+
 @pytest.mark.parametrize(("kind", "folder"), [("inventory", "devices"), ("suite", "suites")])
 def test_the_schemas_accept_the_examples_and_catch_a_typo(ws, kind, folder):
     schema = json.loads(ws.farm("schema", kind).stdout)
-    assert schema == json_schema(kind)
+    committed = json.loads((ROOT / f"schemas/{kind}.schema.json").read_text())
+    assert keys_in(committed) == keys_in(schema), f"renew it with `farm schema {kind}`"
     for file in (ROOT / folder).glob("*.yaml"):
         document = YAML(typ="safe").load(file)
         jsonschema.validate(document, schema)

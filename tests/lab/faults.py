@@ -3,17 +3,30 @@
 import contextlib
 import random
 import threading
+import time
 from collections import Counter
+
+import psutil
 
 from farm.lab.lease import describe_holder
 from tests.boards import Dropbear, OpenSsh
 from tests.boards.base import SMALL_DISK
+from tests.support import wait_until
 from tests.workspace import Workspace, scripted
 
 STRIKES = ("link cut", "frozen board", "reboot")
 FAULTS = (*STRIKES, "full disk", "hung tool")
 KILL = "killed harness"
 LINGER = "3600"
+
+
+def sessions_of(board):
+    """The daemon's processes, less the one that listens."""
+    daemons = []
+    for process in board.processes():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            daemons += [process] if process.name().startswith(("sshd", "dropbear")) else []
+    return daemons[1:]
 
 
 class FaultyRack(contextlib.ExitStack):
@@ -40,7 +53,7 @@ class FaultyRack(contextlib.ExitStack):
         switch = self.tmp / f"{name}.power"
         return {
             "type": "linux",
-            "ssh": board.link["ssh"] | {"connect_timeout": 30 if name == "healthy" else 3},
+            "ssh": board.link["ssh"] | {"connect_timeout": 30 if name == "healthy" else 5},
             "workdir": f"{SMALL_DISK}/farm",
             "power": f"touch {switch}; while [ -e {switch} ]; do sleep 0.05; done",
             "reconnect_timeout": 1,
@@ -84,11 +97,22 @@ class FaultyRack(contextlib.ExitStack):
         while reader.is_alive():
             reader.join(0.02)
             self._deal(job)
+        self._settle()
+        return job.returncode, self.ws.runs()[-1]
+
+    def _settle(self):
+        """See to what a killed harness left half done, so that none of it strikes during the next run."""
         for board in self.boards.values():
             board.thaw()
-        # A case that asked just as the harness died has had its fault.
+        wait_until(lambda: not any(map(sessions_of, self.boards.values())))
+        time.sleep(0.5)
+        self._switch_power()
         self.struck |= {mark.stem for mark in self.marks.glob("*.ask")}
-        return job.returncode, self.ws.runs()[-1]
+
+    def _switch_power(self):
+        for switch in self.tmp.glob("*.power"):
+            self._strike(self.boards[switch.stem], "reboot", None)
+            switch.unlink()
 
     def _deal(self, job):
         for case in {mark.stem for mark in self.marks.glob("*.ask")} - self.struck:
@@ -99,9 +123,7 @@ class FaultyRack(contextlib.ExitStack):
             self._strike(self.boards[name], fault, job)
         # No power until the healthy board is through: if it waited on a faulty one, the run would stall.
         if (self.marks / "healthy-3.began").exists():
-            for switch in self.tmp.glob("*.power"):
-                self._strike(self.boards[switch.stem], "reboot", job)
-                switch.unlink()
+            self._switch_power()
 
     def _strike(self, board, fault, job):
         if fault == KILL:
@@ -112,9 +134,9 @@ class FaultyRack(contextlib.ExitStack):
             board.power_off()
             board.power_on()
         else:
-            _listener, *sessions = (p for p in board.processes() if p.name() in ("sshd", "dropbear"))
-            for session in sessions:
-                session.kill()
+            for session in sessions_of(board):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    session.kill()
 
     def _check(self, ended, *, killed):
         code, run = ended

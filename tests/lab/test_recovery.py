@@ -74,7 +74,7 @@ def test_a_case_is_retried_only_once_and_the_next_still_runs(ws, sshd):
     job = ws.start("run")
     for _ in range(2):
         (sleeper,) = wait_until(lambda: sshd.running("3004"))
-        next(parent for parent in sleeper.parents() if parent.name() == "sshd").kill()
+        next(parent for parent in sleeper.parents() if parent.name().startswith("sshd")).kill()
         wait_until(lambda: sleeper not in sshd.running("3004"))  # noqa: B023
     job.communicate(timeout=60)
     assert [(case.status, case.attempts) for case in ws.runs()[0].cases] == [("error", 2), ("passed", 1)]
