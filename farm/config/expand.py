@@ -11,7 +11,7 @@ from farm.config.board import Board
 from farm.config.case import Case
 from farm.config.document import List, Map, read_document
 from farm.config.inventory import Inventory
-from farm.config.suite import EVERY_INPUT, AcceptanceLimits, Settings, Target
+from farm.config.suite import EVERY_INPUT, AcceptanceLimits, Preprocess, Settings, Target
 from farm.config.validate import Entry, Keys
 from farm.errors import Problem, UsageError
 from farm.text import did_you_mean, shown
@@ -112,7 +112,23 @@ def _targets(benchmark: Entry) -> Iterator[Entry]:
         # A target's own model replaces the benchmark's build, and the other way round.
         base = shared.without("build") if "model" in item else shared
         base = base.without("model") if "build" in item else base
-        yield replace(benchmark, data=base.merged(item), place=places[position])
+        data = _with_reference_preprocess(base.merged(item), shared)
+        yield replace(benchmark, data=data, place=places[position])
+
+
+def _with_reference_preprocess(target: Map, benchmark: Map) -> Map:
+    """A float reference starts from the benchmark's recipe, so that a target's mistake is not made twice."""
+    expect, recipe = target.get("expect"), benchmark.get("preprocess")
+    reference = expect.get("reference") if isinstance(expect, Map) else None
+    if not (isinstance(reference, Map) and isinstance(recipe, Map)):
+        return target
+    if "model" not in reference or {"runtime", "preprocess"} & reference.keys():
+        return target
+    addition = recipe.without(*Preprocess.OF_ONE_MODEL)
+    for key in ("preprocess", "reference", "expect"):
+        addition, inner = Map(), addition
+        addition.put(key, inner, target.places["expect"])
+    return addition.merged(target)
 
 
 def _check_files(target: Target, entry: Entry) -> tuple[Path, ...]:

@@ -1,7 +1,7 @@
 """The keys of a suite file."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
@@ -69,6 +69,9 @@ LimitByBackend = Annotated[dict[Backend, Milliseconds], BeforeValidator(_for_bot
 
 class Preprocess(Section):
     """What is left None comes from the model file, where that holds it."""
+
+    # These describe one model file, not the network, so a float reference never inherits them.
+    OF_ONE_MODEL: ClassVar[tuple[str, ...]] = ("dtype", "scale", "zero_point", "layout")
 
     size: ImageSize | None = None
     resize: Side | None = None

@@ -27,7 +27,6 @@ from farm.tensors.raw import Tensor
 from farm.text import file_name, shown
 
 _RUNTIME_FOR_FORMAT = {"onnx": "onnxruntime", "tflite": "litert"}
-_QUANTISED_KEYS = {"dtype", "scale", "zero_point", "layout"}
 
 
 class ReferenceHost:
@@ -84,7 +83,7 @@ def reference_launcher(own: Launcher, reference: Reference) -> Launcher:
     runtime = reference.runtime or _runtime_for(model)
     same_model = find_runtime(runtime).simulator or model == own.model
     shared = settings.preprocess.model_dump(
-        exclude_unset=True, exclude=None if same_model else _QUANTISED_KEYS
+        exclude_unset=True, exclude=None if same_model else set(Preprocess.OF_ONE_MODEL)
     )
     changes = {
         "model": model,

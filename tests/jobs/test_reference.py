@@ -71,7 +71,6 @@ def test_accuracy_its_drop_from_the_reference_and_the_photos_got_wrong(ws):
         "accuracy": {"dataset": "set", "min_top1": "90%", "max_drop": 0.01},
         "reference": {
             "model": TINY["model"],
-            "preprocess": TINY["preprocess"],
             "min_cosine": -1,
             "max_error": 9,
         },
