@@ -95,10 +95,17 @@ def _wrong_format(info: ModelInfo, formats: Sequence[str]) -> str | None:
     return f"is {_TITLES[info.format]}, but this runtime loads {wanted}; convert it with build:"
 
 
+def _home_chip(info: ModelInfo) -> str | None:
+    # The M76H shares the AX650's operators and NPU modes, so an AX650 is left to judge its models.
+    if info.format == "axmodel" and info.target and info.target != "M76H":
+        return info.target.lower()
+    return _ONLY_ON.get(info.format)
+
+
 def _wrong_chip(info: ModelInfo, chip: str | None) -> str | None:
     if chip is None:
         return None
-    if (home := _ONLY_ON.get(info.format)) and home != chip:
+    if (home := _home_chip(info)) and home != chip:
         made_for = f"it is {_TITLES[info.format]}, for the {home}"
     elif home and chip in _TARGETS and info.target not in _TARGETS[chip]:
         made_for = f"its target is {info.target}, not {_TARGETS[chip][0]}"

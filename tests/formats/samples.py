@@ -1,5 +1,6 @@
 """Small model files, written with each format's own library where there is one."""
 
+import base64
 import struct
 
 import flatbuffers
@@ -47,7 +48,7 @@ def quantised_onnx():
     )
 
 
-def axmodel(outputs=(("logits/0", 4),), inputs=("image:0",)):
+def axmodel(outputs=(("logits/0", 4),), inputs=("image:0",), chip=0, extra_data=None):
     node = helper.make_node("neu mode", inputs, [name for name, _ in outputs], npu_graph_info="{}")
     model = onnx_model(
         [node],
@@ -56,7 +57,9 @@ def axmodel(outputs=(("logits/0", 4),), inputs=("image:0",)):
         producer_name="Pulsar2",
         doc_string="Pulsar2 Version: 3.4\nPulsar2 Commit: 0a1b2c3d",
     )
-    onnx.helper.set_model_props(model, {"extra_data": "AAAA"})
+    three_cores = bytes([4 << 3 | 2, 2, 3 << 3, 2])
+    metadata = three_cores + (bytes([5 << 3, chip]) if chip else b"")
+    onnx.helper.set_model_props(model, {"extra_data": extra_data or base64.b64encode(metadata).decode()})
     return model.SerializeToString()
 
 

@@ -102,6 +102,7 @@ def test_tflite_agrees_with_litert(saved):
 def test_headers_of_compiled_models(saved):
     axmodel = inspect_model(saved(samples.axmodel()))
     assert (axmodel.compiler, axmodel.inputs[0].shape) == ("Pulsar2 3.4", (1, 2, 2, 3))
+    assert (axmodel.target, axmodel.facts["npu_mode"]) == ("AX650", "NPU3")
     assert inspect_model(saved(samples.aipu())).target == "Z1_0701"
     packed = inspect_model(saved(samples.thinker()))
     assert packed.inputs == (TensorInfo("input", (1, 3, 2, 2), "int8", 1 / 64, 0),)
@@ -181,6 +182,8 @@ REFUSALS = {
     "git lfs pull": (LFS_POINTER, {}),
     "an ONNX model, but this runtime loads a TensorFlow": (EVERY_FORMAT["onnx"], {"formats": ["tflite"]}),
     "another chip: it is an AXera": (samples.axmodel(), {"chip": "r329"}),
+    "for the ax620e; build it for the ax650": (samples.axmodel(chip=1), {"chip": "ax650"}),
+    "for the chip 9; build it for the ax650": (samples.axmodel(chip=9), {"chip": "ax650"}),
     "another chip: its target is Z2_1104": (samples.aipu(2, 1104), {"chip": "r329"}),
     "another chip: its target is arcs": (samples.thinker(platform=2), {"chip": "csk6"}),
     "another chip: it was compiled for the Ethos-U": (samples.tflite("ethos-u"), {"chip": "imx8mp"}),
@@ -204,6 +207,13 @@ def test_what_suits_the_chip_is_let_through(saved):
         assert vet(saved(EVERY_FORMAT[name]), chip, [name]).format == name
     assert vet(saved(samples.thinker(shared=655_360, psram=8 << 20)), "csk6")
     assert vet(saved(samples.thinker(platform=2)), chip=None)
+    assert vet(saved(samples.axmodel(chip=1)), "ax620e").target == "AX620E"
+
+
+@pytest.mark.parametrize("extra_data", ["not base64", "AAAA"])
+def test_an_axmodel_whose_metadata_cannot_be_read_names_no_chip_and_is_let_through(saved, extra_data):
+    info = vet(saved(samples.axmodel(extra_data=extra_data)), "ax650")
+    assert info.target is None and "npu_mode" not in info.facts
 
 
 def test_weights_are_not_loaded(saved):
@@ -249,6 +259,8 @@ def test_vendors_own_files(saved, name):
 
 
 def test_vendors_own_headers(saved):
+    matmul = inspect_model(shared_file("models/matmul.axmodel"))
+    assert (matmul.target, matmul.facts["npu_mode"]) == ("AX650", "NPU3")
     with pytest.raises(CaseFailure, match="80 of the 2932416 bytes"):
         inspect_model(shared_file("models/thinker_header_only.bin"))
     header = shared_file("models/aipu_header_only.bin").read_bytes()
