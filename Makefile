@@ -4,13 +4,16 @@ BIN := $(VENV)/bin
 LABGRID := .cache/labgrid
 BENCHMARKS ?= startup transports warm_run rack accuracy regression history faults
 
+# Container images often set this, and each of the tests' many processes would then compile its imports afresh.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench test-vendor test-tools example
 
 demo: $(VENV)/.demo
 	$(BIN)/farm demo
 
 test: $(VENV)/.dev test-tools
-	$(BIN)/pytest -n 3 --dist loadfile --timeout 300 $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder --timeout 300 $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

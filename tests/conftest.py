@@ -11,6 +11,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Each worker takes a whole file. These start first, so that none is left running alone at the end.
+SLOW_FILES = ("test_install.py", "test_run.py", "test_story.py", "test_labgrid.py", "test_faults.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in SLOW_FILES)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_machine_state(tmp_path_factory):
