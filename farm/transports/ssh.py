@@ -49,7 +49,8 @@ class ChannelPipe:
         ended = channel.eof_received or channel.closed
         stdout = channel.recv(READ_SIZE) if channel.recv_ready() else b""
         stderr = channel.recv_stderr(READ_SIZE) if channel.recv_stderr_ready() else b""
-        if ended and not (stdout or stderr):
+        # Wait for the process too. dropbear 2022.83 shuts a channel that is opening when it reaps another's.
+        if ended and not (stdout or stderr) and channel.status_event.wait(timeout):
             raise EOFError
         return stdout, stderr
 

@@ -152,3 +152,12 @@ def test_many_writers_lose_no_key(server, home):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda host: host.check(HostKey("ssh-rsa", host.name)), hosts * 2))
     assert [host.keys() for host in hosts] == [[HostKey("ssh-rsa", host.name)] for host in hosts]
+
+
+def test_a_pipe_ends_with_its_process_so_that_dropbear_keeps_the_next_one(home):
+    with Dropbear(home / "b") as virtual, connect(virtual.board()) as shell:
+        pipe = shell._link.open("exec >&- 2>&-; sleep 0.3; : >/tmp/ended")
+        with pytest.raises(EOFError):
+            while True:
+                pipe.read(0.05)
+        assert virtual.host_path("/tmp/ended").exists()
