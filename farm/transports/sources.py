@@ -1,9 +1,11 @@
 """What is to be pushed: files, folders and symlinks on this machine, and bytes made on the spot."""
 
+import contextlib
 import hashlib
 import io
 import os
 import stat
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from farm.errors import UsageError
 from farm.text import shown
 
 _CHUNK = 1 << 20
+_WORTH_A_THREAD = 4 << 20
 
 
 class Source:
@@ -21,12 +24,15 @@ class Source:
         self._origin = origin
         self._status = status
         self._hashes: dict[str, str] = {}
+        self._hasher: threading.Thread | None = None
         if self._status and (known := digests.known_digest(self._status)):
             self._hashes["sha256"] = known
         self.size = len(origin) if isinstance(origin, bytes) else (status or origin.stat()).st_size
         self.mode = self._status.st_mode & 0o755 | 0o600 if self._status else 0o644
 
     def hash(self, algorithm: str = "sha256") -> str:
+        if algorithm == "sha256" and self._hasher:
+            self._hasher.join()
         if algorithm not in self._hashes:
             for _ in self.chunks(algorithm):
                 pass
@@ -35,14 +41,25 @@ class Source:
     def chunks(self, algorithm: str, size: int = _CHUNK) -> Iterator[bytes]:
         """The content, hashed as it is read."""
         wanted = {algorithm, "sha256"} - self._hashes.keys()
+        # Only the manifest waits for this second hash, so it must not hold up the link.
+        if algorithm != "sha256" and "sha256" in wanted and self.size >= _WORTH_A_THREAD:
+            wanted.remove("sha256")
+            self._hasher = threading.Thread(target=self._hash_aside, daemon=True)
+            self._hasher.start()
         running = {name: hashlib.new(name, usedforsecurity=False) for name in wanted}
         for chunk in self._read(size):
             for state in running.values():
                 state.update(chunk)
             yield chunk
         self._hashes |= {name: state.hexdigest() for name, state in running.items()}
-        if self._status:
+        if self._status and "sha256" in wanted:
             digests.remember_digest(self._status, self._hashes["sha256"])
+
+    def _hash_aside(self) -> None:
+        # `hash` then finds none and reads the file itself, which raises the error where it can be shown.
+        with contextlib.suppress(UsageError):
+            for _ in self.chunks("sha256"):
+                pass
 
     def _read(self, size: int) -> Iterator[bytes]:
         if isinstance(self._origin, bytes):

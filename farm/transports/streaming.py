@@ -47,7 +47,7 @@ def upload(
         send(script, _in_blocks(_archive(group, content)), group.values())
     for name in files.keys() - small.keys():
         path = shlex.quote(name)
-        # `tee` moves 8 KiB at a time, which costs more than OpenSSL takes to read the file back from memory.
+        # `tee` moves only 8 KiB at a time. A board with OpenSSL has the memory to read the file back sooner.
         if "tee" not in tools or ("openssl" in tools and files[name].size <= _STAYS_IN_MEMORY):
             store = f"cat >{path} && {hasher} {path}"
         else:

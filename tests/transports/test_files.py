@@ -1,6 +1,9 @@
 """The deploy cache, pulls and clean-up, whose logic is the same on every link."""
 
+import hashlib
+import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,7 +17,7 @@ from farm.transports.connect import connect
 from farm.transports.output import Until
 from farm.transports.transfer import Transfer, pull, push, read_folder
 from tests.boards import Dropbear
-from tests.support import wait_until, write
+from tests.support import need, wait_until, write
 from tests.transports.conftest import Local
 
 
@@ -90,6 +93,22 @@ def test_links_that_leave_a_pushed_folder_are_followed(local, tmp_path):
     (tmp_path / "lib/out.so").symlink_to(write(tmp_path / "real", "content"))
     folder = DeployCache(local, 1000).deploy("s", {"lib": tmp_path / "lib", "one": tmp_path / "lib/out.so"})
     assert read_folder(local, folder) == {"lib/out.so": b"content", "one": b"content"}
+
+
+@pytest.mark.parametrize(("cpu", "hasher"), [({scripts.SHA_INSTRUCTIONS}, "openssl dgst"), (set(), "md5sum")])
+def test_a_large_file_is_verified_as_suits_the_cpu_and_recorded_by_sha256(
+    local, tmp_path, caplog, cpu, hasher
+):
+    need("openssl" in local.facts.tools, "openssl")
+    local.facts = replace(local.facts, tools=local.facts.tools - {scripts.SHA_INSTRUCTIONS} | cpu)
+    source, target = tmp_path / "model", tmp_path / "board/model"
+    for content in (b"a" * (5 << 20), b"b" * (5 << 20)):
+        source.write_bytes(content)
+        with caplog.at_level(logging.DEBUG, "farm.remote"):
+            assert [push(local, source, str(target)).copied for _ in range(2)] == [1, 0]
+        (manifest,) = Path(local.workdir).glob(".manifests/push-*")
+        assert target.read_bytes() == content and hashlib.sha256(content).hexdigest() in manifest.read_text()
+    assert hasher in caplog.text
 
 
 def test_push_destinations(local, tmp_path):
