@@ -7,7 +7,7 @@ import re
 from farm.formats import onnx
 from farm.formats.info import ModelInfo
 from farm.formats.protobuf import Message
-from farm.formats.span import Damaged, Source, Span
+from farm.formats.span import Damaged, Span
 
 _NPU_NODE = "neu mode"
 
@@ -65,7 +65,7 @@ def _built_for(model: Message) -> tuple[str, str] | None:
         return None
     try:
         data = binascii.a2b_base64(encoded.read(0, encoded.size), strict_mode=True)
-        extra = Message(Span(Source(io.BytesIO(data), len(data)), 0, len(data)))
+        extra = Message(Span.whole(io.BytesIO(data), len(data)))
         chip, mode = extra.integer(_CHIP), extra.message(_BUILD).integer(_NPU_MODE)
     except (binascii.Error, Damaged):
         return None

@@ -9,7 +9,7 @@ from farm.digests import identity, is_settled
 from farm.errors import CaseFailure
 from farm.formats import aipu, axmodel, onnx, paddle, tflite, thinker
 from farm.formats.info import ModelInfo
-from farm.formats.span import Damaged, Source, Span
+from farm.formats.span import Damaged, Span
 from farm.text import printable, shown, size_text
 
 # ONNX has the weakest signature, and an .axmodel is one too, so it comes last.
@@ -54,7 +54,7 @@ def _read(path: Path, size: int) -> ModelInfo:
     if not size:
         raise CaseFailure(f"{shown(path)} is empty; copy or build it again")
     with path.open("rb") as opened:
-        file = Span(Source(opened, size), 0, size)
+        file = Span.whole(opened, size)
         try:
             if file.peek(0, 64).startswith(b"version https://git-lfs"):
                 raise CaseFailure(f"{shown(path)} is a Git LFS pointer, not the model; run `git lfs pull`")

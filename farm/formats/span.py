@@ -42,6 +42,10 @@ class Span:
     start: int
     size: int
 
+    @classmethod
+    def whole(cls, file: BinaryIO, size: int) -> "Span":
+        return cls(Source(file, size), 0, size)
+
     def part(self, offset: int, size: int) -> "Span":
         self.require(offset, size)
         return Span(self.source, self.start + offset, size)

@@ -16,10 +16,10 @@ _WORTH_OPENSSL = 4 << 20
 def quickest(shell: Shell, files: Iterable[Source] = ()) -> str:
     """For finding damage in transit.
 
-    `md5sum` is several times faster than `sha256sum`. OpenSSL is slow to start, but beats it on a CPU with
+    `md5sum` is several times faster than `sha256sum`. OpenSSL is slow to start, but beats both on a CPU with
     SHA-256 instructions, and the host needs that hash anyway.
     """
-    is_fast = {"openssl", scripts.SHA_INSTRUCTIONS} <= shell.facts.tools
+    is_fast = scripts.SHA_INSTRUCTIONS in shell.facts.tools
     if is_fast and sum(source.size for source in files) >= _WORTH_OPENSSL:
         return "sha256"
     return _first(shell, "md5", "sha1", "sha256")

@@ -13,7 +13,7 @@ PARTIAL = ".npu-farm-partial"
 SESSIONS = ".sessions"
 
 TOOLS = "awk base64 gzip head hexdump md5sum od sha1sum sha256sum stat stty tar tee"
-# Listed among the tools where the CPU has them.
+# Listed among the tools where the CPU has them, and OpenSSL is there to use them.
 SHA_INSTRUCTIONS = "sha-instructions"
 # Linux refuses a single argument of 128 KiB.
 _LONGEST_ARGUMENT = 100_000
@@ -60,7 +60,7 @@ w={folder}; case $w in /*) ;; *) w=${{PWD%/}}/$w;; esac
 case $w in /tmp/*) [ -d /tmp ] || [ ! -d /data/local/tmp ] || w=/data/local$w;; esac
 mkdir -p "$w"/{SESSIONS}/{session} 2>/dev/null
 for t in {TOOLS}; do command -v $t >/dev/null && echo $t; done
-openssl dgst -sha256 -r </dev/null >/dev/null 2>&1 && echo openssl
+openssl dgst -sha256 -r </dev/null >/dev/null 2>&1 && echo openssl &&
 grep -q -e ' sha2' -e ' sha_ni' /proc/cpuinfo 2>/dev/null && echo {SHA_INSTRUCTIONS}
 printf '\\0%s' "$w" "$HOME" "$PWD" "$(command -v sh)"
 """

@@ -44,8 +44,9 @@ class Source:
         # Only the manifest waits for this second hash, so it must not hold up the link.
         if algorithm != "sha256" and "sha256" in wanted and self.size >= _WORTH_A_THREAD:
             wanted.remove("sha256")
-            self._hasher = threading.Thread(target=self._hash_aside, daemon=True)
-            self._hasher.start()
+            if not self._hasher:
+                self._hasher = threading.Thread(target=self._hash_aside, daemon=True)
+                self._hasher.start()
         running = {name: hashlib.new(name, usedforsecurity=False) for name in wanted}
         for chunk in self._read(size):
             for state in running.values():
