@@ -112,10 +112,22 @@ class VirtualBoard:
     def running(self, word):
         """The board's live processes that have `word` as an argument."""
         found = []
-        for process in self.processes():
+        for pid in self._pids():
             with contextlib.suppress(psutil.Error):
+                process = psutil.Process(pid)
                 found += [process] if word in process.cmdline() else []
         return found
+
+    def _pids(self):
+        """By namespace where there is one: a walk of the tree misses everything below a dying process."""
+        if not self.isolated:
+            return [process.pid for process in self.processes()]
+        own = Path(f"/proc/{self._process.pid}/ns/pid_for_children").readlink()
+        pids = []
+        for pid in psutil.pids():
+            with contextlib.suppress(OSError):
+                pids += [pid] if Path(f"/proc/{pid}/ns/pid").readlink() == own else []
+        return pids
 
     def freeze(self):
         while fresh := [process for process in self.processes() if process not in self._frozen]:

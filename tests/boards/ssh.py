@@ -1,9 +1,12 @@
 """Boards behind OpenSSH and dropbear, on loopback."""
 
+import contextlib
 import getpass
 import shlex
 import shutil
 import subprocess
+
+import psutil
 
 from tests.boards.base import VirtualBoard, is_listening
 from tests.boards.rootfs import PATH, program
@@ -35,6 +38,19 @@ class SshBoard(VirtualBoard):
     @property
     def link(self):
         return {"ssh": {"host": "127.0.0.1", "port": self.port, "user": self.user, "key": str(self.key)}}
+
+    def sessions(self):
+        """The daemon's processes, less the one that listens."""
+        daemons = []
+        for process in self.processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                daemons += [process] if process.name().startswith(("sshd", "dropbear")) else []
+        return daemons[1:]
+
+    def cut_link(self):
+        for session in self.sessions():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                session.kill()
 
     def _boot(self):
         self._start(shlex.join(self._daemon()))

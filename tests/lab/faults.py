@@ -6,8 +6,6 @@ import threading
 import time
 from collections import Counter
 
-import psutil
-
 from farm.lab.lease import describe_holder
 from tests.boards import Dropbear, OpenSsh
 from tests.boards.base import SMALL_DISK
@@ -18,15 +16,6 @@ STRIKES = ("link cut", "frozen board", "reboot")
 FAULTS = (*STRIKES, "full disk", "hung tool")
 KILL = "killed harness"
 LINGER = "3600"
-
-
-def sessions_of(board):
-    """The daemon's processes, less the one that listens."""
-    daemons = []
-    for process in board.processes():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            daemons += [process] if process.name().startswith(("sshd", "dropbear")) else []
-    return daemons[1:]
 
 
 class FaultyRack(contextlib.ExitStack):
@@ -104,7 +93,7 @@ class FaultyRack(contextlib.ExitStack):
         """See to what a killed harness left half done, so that none of it strikes during the next run."""
         for board in self.boards.values():
             board.thaw()
-        wait_until(lambda: not any(map(sessions_of, self.boards.values())))
+        wait_until(lambda: not any(board.sessions() for board in self.boards.values()))
         time.sleep(0.5)
         self._switch_power()
         self.struck |= {mark.stem for mark in self.marks.glob("*.ask")}
@@ -134,9 +123,7 @@ class FaultyRack(contextlib.ExitStack):
             board.power_off()
             board.power_on()
         else:
-            for session in sessions_of(board):
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    session.kill()
+            board.cut_link()
 
     def _check(self, ended, *, killed):
         code, run = ended

@@ -70,14 +70,16 @@ def test_a_dead_board_is_quarantined_and_returns_when_a_check_passes(ws, sshd):
 
 def test_a_case_is_retried_only_once_and_the_next_still_runs(ws, sshd):
     ws.boards(b={"type": "linux", **sshd.inventory})
-    ws.suite(cuts=scripted("sleep 3004"), next=scripted())
+    began = sshd.tmp / "began"
+    ws.suite(cuts=scripted(f"touch {began}; sleep 3004"), next=scripted())
     job = ws.start("run")
     for _ in range(2):
-        (sleeper,) = wait_until(lambda: sshd.running("3004"))
-        next(parent for parent in sleeper.parents() if parent.name().startswith("sshd")).kill()
-        wait_until(lambda: sleeper not in sshd.running("3004"))  # noqa: B023
+        wait_until(began.exists)
+        began.unlink()
+        sshd.cut_link()
     job.communicate(timeout=60)
     assert [(case.status, case.attempts) for case in ws.runs()[0].cases] == [("error", 2), ("passed", 1)]
+    assert not began.exists() and not sshd.running("3004")
 
 
 def test_dmesg_and_the_console_are_saved_with_a_failure(ws, sshd):
