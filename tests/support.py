@@ -1,7 +1,10 @@
 """Small helpers that every test folder shares."""
 
+import contextlib
+import itertools
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -69,10 +72,23 @@ def by_id(result):
     return {case["id"]: case for case in result["cases"]}
 
 
+def _ports():
+    """Below those the kernel hands out, and dealt among the test workers so that no two get the same."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    own = range(20000 + worker, 32768, workers)
+    return itertools.cycle(random.SystemRandom().sample(own, len(own)))
+
+
+_PORTS = _ports()
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that stays free while a board boots or is powered off."""
+    while True:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", next(_PORTS)))
+            return probe.getsockname()[1]
 
 
 def wait_until(condition, timeout=60):
