@@ -18,8 +18,8 @@ from ruamel.yaml import YAML
 from farm.config.board import Board
 from farm.config.links import LabgridLink, SerialLink, SshLink
 from farm.errors import Cancelled, LabError
-from farm.lab.host_command import last_words, run_on_host
 from farm.lab.lease import user_name
+from farm.transports.host_command import last_words, run_on_host
 from farm.transports.sessions import start_time
 
 _CLIENT_TIMEOUT = 60

@@ -7,10 +7,10 @@ from contextlib import suppress
 from farm.config.board import Board, Traits
 from farm.errors import CaseFailure, LabError, LinkError
 from farm.lab.health import record_health
-from farm.lab.host_command import last_words, run_on_host
 from farm.lab.identity import identify
 from farm.lab.station import Station
 from farm.transports.connect import connect
+from farm.transports.host_command import last_words, run_on_host
 from farm.transports.shell import Shell
 
 _POWER_TIMEOUT = 120

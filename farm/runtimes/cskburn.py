@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
@@ -21,6 +20,7 @@ from farm.errors import CaseFailure, FarmError, LabError, LinkError
 from farm.runtimes.base import clean_log
 from farm.runtimes.job import Job
 from farm.runtimes.printed import first_match
+from farm.transports.host_command import HostTimeout, run_on_host
 
 if TYPE_CHECKING:
     from farm.transports.console import Console
@@ -151,7 +151,18 @@ def _cskburn(job: Job, arguments: list[str]) -> str:
     command += [*options.flash_args, *arguments]
     job.bench.release_console()
     job.log(f"$ {shlex.join(command)}\n")
-    return require_finished(_run(job, command, options.flash_timeout))
+    try:
+        done = run_on_host(
+            command,
+            what="cskburn",
+            timeout=options.flash_timeout,
+            env={**job.case.board.env, **job.case.settings.env},
+            log=lambda output: job.log(clean_log(output)),
+            raise_if_cancelled=job.bench.raise_if_cancelled,
+        )
+    except HostTimeout as late:
+        raise LabError(f"{late}; check the cable, or raise flash_timeout") from None
+    return require_finished(clean_log(done.stdout))
 
 
 def require_finished(output: str) -> str:
@@ -163,31 +174,6 @@ def require_finished(output: str) -> str:
         last_line = output.strip().rpartition("\n")[2][:300] or "no output"
         said = first_match(r"^.*(?:unrecognized|invalid) option.*", output) or last_line
         raise LabError(f"cskburn stopped without saying `Finished`: {said}")
-    return output
-
-
-def _run(job: Job, command: list[str], timeout: float) -> str:
-    deadline = time.monotonic() + timeout
-    env = {**os.environ, **job.case.board.env, **job.case.settings.env}
-    with tempfile.TemporaryFile() as sink:
-        try:
-            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, env=env)
-        except OSError as error:
-            raise LabError(f"{command[0]} cannot be started: {error.strerror}") from None
-        try:
-            while process.poll() is None:
-                job.bench.raise_if_cancelled()
-                if time.monotonic() > deadline:
-                    raise LabError(
-                        f"cskburn took over {timeout:g} s; check the cable, or raise flash_timeout"
-                    )
-                time.sleep(0.02)
-        finally:
-            process.kill()
-            process.wait()
-            sink.seek(0)
-            output = clean_log(sink.read(4 * 1024**2).decode(errors="replace"))
-            job.log(output)
     return output
 
 

@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""A stand-in for cskburn that writes to the flash file of tests/rack/csk6.py. $TRAP picks an error code."""
+"""A stand-in for cskburn that writes to the flash file of tests/rack/csk6.py. $TRAP picks a fault."""
 
 import argparse
 import fcntl
 import hashlib
 import os
 import sys
+import time
 from pathlib import Path
 
 
@@ -37,8 +38,13 @@ def main():
         fcntl.flock(os.open(arguments.s, os.O_RDWR | os.O_NOCTTY), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         fail(3003, "Serial port is already in use")
-    if code := os.environ.get("TRAP"):
-        fail(code, "as the test asked")
+    trap = os.environ.get("TRAP")
+    if trap == "hang":
+        time.sleep(3600)
+    while trap == "flood":
+        print("Entering update mode..." * 1000)
+    if trap:
+        fail(trap, "as the test asked")
     state = Path(os.environ["CSK6_STATE"])
     flash = bytearray((state / "flash").read_bytes())
     for region in arguments.verify:
