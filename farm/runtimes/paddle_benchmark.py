@@ -2,16 +2,17 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from farm.config.case import Case
 from farm.config.fields import Many, Section, Text
 from farm.errors import CaseFailure
 from farm.results import Latency
 from farm.runtimes.base import Answer, Reading, Runtime, clean_log
 from farm.runtimes.job import Job
 from farm.runtimes.launches import help_text, launch_each, model_path, require_result
-from farm.runtimes.paddle_demo import normalisation
+from farm.runtimes.paddle_demo import check_backend, normalisation
 from farm.runtimes.photos import USUAL_SIZE, photo_size
 from farm.runtimes.printed import COUNT, END, NUMBER, SCORE, first_match, no_result
 from farm.tensors.raw import Tensor
@@ -28,6 +29,9 @@ class PaddleBenchmark(Runtime):
     backends = ("cpu",)
     formats = ("paddle",)
     Options = PaddleBenchmarkOptions
+
+    def check(self, case: Case) -> Iterator[tuple[str, str]]:
+        return check_backend(case)
 
     def run(self, job: Job) -> Reading:
         defaults = {"size": USUAL_SIZE, "layout": "nchw", "dtype": "float32", **normalisation(job)}

@@ -3,12 +3,14 @@
 import posixpath
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from subprocess import CompletedProcess
 
 from farm.config.case import Case
 from farm.config.fields import Section
 from farm.errors import CaseFailure
+from farm.formats.inspect import inspect_model
 from farm.results import Placement, Prediction
 from farm.runtimes.base import Answer, Reading, Runtime
 from farm.runtimes.job import Job
@@ -40,7 +42,8 @@ class PaddleDemo(Runtime):
     Options = PaddleDemoOptions
 
     def check(self, case: Case) -> Iterator[tuple[str, str]]:
-        return check_photos(case)
+        yield from check_photos(case)
+        yield from check_backend(case)
 
     def run(self, job: Job) -> Reading:
         model = model_path(job)
@@ -60,6 +63,16 @@ class PaddleDemo(Runtime):
 
     def parse(self, log: str) -> Reading:
         return read_demo_log(log)
+
+
+def check_backend(case: Case) -> Iterator[tuple[str, str]]:
+    """`opt` fixes each operator's kernel, so the CPU cannot take over a subgraph."""
+    model = case.settings.model
+    if case.backend != "cpu" or not model:
+        return
+    with suppress(CaseFailure):  # a folder is optimised on the board, and a damaged file fails its own case
+        if inspect_model(model).facts.get("subgraph"):
+            yield "model", f"{model.name} was optimised for the NPU; give the cpu a .nb built for arm alone"
 
 
 def normalisation(job: Job) -> dict[str, tuple[float, ...]]:

@@ -8,6 +8,7 @@ import pytest
 from farm.config.inventory import load_inventory
 from farm.errors import ConfigError
 from farm.runner.workspace import load_workspace
+from tests.formats.samples import paddle
 from tests.rack.scene import lay_out, write_workspace
 from tests.support import ROOT, write, write_yaml
 
@@ -26,6 +27,8 @@ FLASHED = {"model_address": "0x1000"}
         ("ax650", {"options": {"affinity": "0b1000"}}, "affinity"),
         ("ax650", {"options": {"vnpu": "biglitle"}}, "did you mean 'biglittle'"),
         ("sh506", {"runtime": "paddle_benchmark"}, "cannot run on the npu"),
+        ("sh506", {"model": "npu.nb", "backend": ["npu", "cpu"]}, "npu.nb was optimised for the NPU"),
+        ("sh506", {"model": "npu.nb", "backend": "cpu", "runtime": "paddle_benchmark"}, "for arm alone"),
         ("imx8mp", {"env": {"USE_GPU_INFERENCE": 1}}, "GPU, not the NPU"),
         ("csk6", {}, "needs options.model_address"),
         ("csk6", {"runtime": "zhouyi"}, "has no shell"),
@@ -39,6 +42,7 @@ FLASHED = {"model_address": "0x1000"}
 def test_what_cannot_work_is_refused(tmp_path, board_type, target, message):
     write(lay_out(tmp_path) / "raw.bin", "x" * 5000)
     write(tmp_path / "app.hex", ":00000001FF")
+    (tmp_path / "npu.nb").write_bytes(paddle("subgraph", target=18))
     suite = write_workspace(tmp_path, {"one": {"type": board_type, "serial": "unplugged"}}, {"net": target})
     with pytest.raises(ConfigError, match=rf"suite.yaml:\d+: .*{re.escape(message)}"):
         load_workspace(tmp_path / "devices", [suite])
