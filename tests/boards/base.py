@@ -28,7 +28,8 @@ _starter = ThreadPoolExecutor(1)
 
 def spawn(argv, **options):
     """Start a process that cannot outlive this one."""
-    argv = ["setpriv", "--pdeathsig", "KILL", *map(str, argv)]
+    # Under nohup or `&` the tests ignore SIGINT, and a board that inherited that would not hear Ctrl-C.
+    argv = ["env", "--default-signal", "setpriv", "--pdeathsig", "KILL", *map(str, argv)]
     options = {"stdin": subprocess.DEVNULL, "start_new_session": True} | options
     return _starter.submit(subprocess.Popen, argv, **options).result()
 
