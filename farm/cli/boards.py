@@ -1,6 +1,5 @@
 """The commands for one board by hand: `exec`, `push`, `pull`, `trust`, `doctor` and `status`."""
 
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 import typer
 
 from farm.cli.options import DEVICES, Devices, Json, Verbose, Verify, Wait, seconds, write_json
+from farm.cli.signals import unwind_when_stopped
 from farm.errors import CaseFailure, LabError, UsageError
 from farm.text import printable, size_text
 
@@ -31,7 +31,7 @@ def _terms(job: str, wait: str, verbose: bool) -> "Terms":
     from farm.lab.station import Terms
 
     configure_logging(verbose)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    unwind_when_stopped()
     return Terms(
         f"farm {job}",
         seconds("--wait", wait),

@@ -7,21 +7,20 @@ import typer
 from typer.core import TyperCommand
 
 from farm.cli.options import DEVICES, REPORTS, Devices, Json, Out, Suites, write_json
+from farm.cli.signals import unwind_when_stopped
 
 if TYPE_CHECKING:
     from farm.config.case import Case
     from farm.formats.info import ModelInfo, TensorInfo
+    from farm.toolchains.build import Built
 
 
 def build(suites: Suites = None, devices: Devices = DEVICES, out: Out = REPORTS, json: Json = None) -> None:
     """Compile the models that targets give with build:. Touches no board."""
-    import signal
-
     from farm.runner.workspace import load_workspace
     from farm.text import printable
 
-    # The compiler is in a session of its own, so it is ended only if we unwind as on Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    unwind_when_stopped()
     cases = load_workspace(devices, suites).cases
     results = []
     for case in cases:
@@ -41,13 +40,13 @@ def _build_one(case: "Case", cache: Path) -> dict[str, Any]:
     from farm.errors import CaseFailure, LabError
     from farm.formats.inspect import vet_model
     from farm.runtimes.registry import find_runtime
-    from farm.toolchains.build import BuildFailure, Built, build_model
+    from farm.toolchains.build import BuildFailure, Built
 
     assert case.settings.build
     result: dict[str, Any] = {"id": case.id, "toolchain": case.settings.build.toolchain, "reason": None}
     result |= dict.fromkeys(field.name for field in fields(Built))
     try:
-        built = build_model(case, cache)
+        built = _build_interruptibly(case, cache)
         result |= asdict(built)
         formats = find_runtime(case.runtime).formats
         vet_model(built.model, chip=case.board.chip, formats=formats, max_size=case.board.limits.model_size)
@@ -56,6 +55,21 @@ def _build_one(case: "Case", cache: Path) -> dict[str, Any]:
     except (CaseFailure, LabError) as error:
         return result | {"status": "error" if isinstance(error, LabError) else "failed", "reason": str(error)}
     return result | {"status": "cached" if built.cached else "built"}
+
+
+def _build_interruptibly(case: "Case", cache: Path) -> "Built":
+    """On a thread: an interrupt that landed while the compiler was being started would leave it running."""
+    import threading
+    from concurrent.futures import ThreadPoolExecutor
+
+    from farm.toolchains.build import build_model
+
+    cancel = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(build_model, case, cache, cancel=cancel).result()
+        finally:
+            cancel.set()
 
 
 def _build_lines(result: dict[str, Any]) -> str:

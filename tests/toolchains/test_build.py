@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -197,15 +198,29 @@ def test_cancel_ends_the_compile_and_those_who_wait_for_it(lab, monkeypatch):
     assert not list(lab.cache.glob("*/work-*"))
 
 
-def test_terminating_farm_build_ends_the_compiler(lab):
+SIGNALLED_AS_IT_STARTS = """
+import os, signal, subprocess, sys
+from farm.cli import main
+
+class Signalling(subprocess.Popen):
+    def __init__(self, *args, **options):
+        super().__init__(*args, **options)
+        with open(os.environ["COMPILES"], "a") as record:
+            print(self.pid, file=record)
+        os.kill(os.getpid(), signal.Signals[sys.argv[1]])
+
+subprocess.Popen = Signalling
+main(["build"])
+"""
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP"])
+def test_stopping_farm_build_ends_even_a_compiler_that_is_just_starting(lab, name):
     lab.suite(net={"build": {"command": HANG}})
-    with subprocess.Popen([*FARM, "build"], cwd=lab.root) as farm:
-        try:
-            wait_until(lambda: lab.compiles)
-        finally:
-            farm.terminate()
-    assert farm.returncode != 0
-    assert wait_until(lambda: is_gone(lab.compiles[0]))
+    argv = ["env", "--default-signal", sys.executable, "-c", SIGNALLED_AS_IT_STARTS, name]
+    done = subprocess.run(argv, cwd=lab.root, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, "Traceback" in done.stderr) == (130, False)
+    assert wait_until(lambda: all(map(is_gone, lab.compiles)), 10) and lab.compiles
 
 
 def test_the_log_keeps_its_start_and_end_within_a_bound(lab, monkeypatch):
