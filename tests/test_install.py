@@ -12,6 +12,9 @@ import pytest
 from tests.support import ROOT, need, write
 from tests.workspace import CAT, Workspace
 
+# Every dependency is downloaded and unpacked, while the other tests take most of the CPU.
+pytestmark = pytest.mark.timeout(600)
+
 
 def run(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
