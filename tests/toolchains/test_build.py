@@ -198,6 +198,17 @@ def test_cancel_ends_the_compile_and_those_who_wait_for_it(lab, monkeypatch):
     assert not list(lab.cache.glob("*/work-*"))
 
 
+def test_terminating_farm_build_ends_the_compiler(lab):
+    lab.suite(net={"build": {"command": HANG}})
+    with subprocess.Popen([*FARM, "build"], cwd=lab.root) as farm:
+        try:
+            wait_until(lambda: lab.compiles)
+        finally:
+            farm.terminate()
+    assert farm.returncode != 0
+    assert wait_until(lambda: is_gone(lab.compiles[0]))
+
+
 SIGNALLED_AS_IT_STARTS = """
 import os, signal, subprocess, sys
 from farm.cli import main
