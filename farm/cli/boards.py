@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 import typer
 
 from farm.cli.options import DEVICES, Devices, Json, Verbose, Verify, Wait, seconds, write_json
-from farm.cli.signals import unwind_when_stopped
 from farm.errors import CaseFailure, LabError, UsageError
+from farm.signals import unwind_when_stopped
 from farm.text import printable, size_text
 
 if TYPE_CHECKING:

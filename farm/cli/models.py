@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 from farm.cli.options import DEVICES, REPORTS, Devices, Json, Out, Suites, write_json
-from farm.cli.signals import unwind_when_stopped
+from farm.signals import unwind_when_stopped
 
 if TYPE_CHECKING:
     from farm.config.case import Case

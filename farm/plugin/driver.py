@@ -20,6 +20,7 @@ from farm.runner.logs import CaseLog
 from farm.runner.run import RunSession
 from farm.runner.session import PythonTest, Request, Session
 from farm.runner.workspace import load_workspace
+from farm.signals import stop_signals
 from farm.text import printable, shown
 
 NO_XDIST = "npu-farm already runs all boards at once, one case at a time on each; drop -n (pytest-xdist)"
@@ -100,7 +101,7 @@ class Driver:
     def pytest_runtestloop(self, session: pytest.Session) -> None:
         if session.config.option.collectonly or session.testsfailed:
             return
-        self._stop_on(signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+        self._stop_on(signal.SIGINT, *stop_signals())
         cases = [item.case for item in session.items if isinstance(item, CaseItem)]
         try:
             self.session.start(cases, [self._tests[item] for item in session.items if item in self._tests])
@@ -115,9 +116,7 @@ class Driver:
                 raise KeyboardInterrupt
 
         for number in signals if threading.current_thread() is threading.main_thread() else ():
-            # A hang-up that nohup has switched off stays off.
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                self._handlers.callback(signal.signal, number, signal.signal(number, stop))
+            self._handlers.callback(signal.signal, number, signal.signal(number, stop))
 
     @pytest.fixture
     def board(self, request: pytest.FixtureRequest) -> Iterator[BoardHandle]:
