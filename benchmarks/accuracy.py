@@ -9,9 +9,9 @@ from PIL import Image
 
 from benchmarks.figure import Figure, conclude, cost_of
 from farm.demo.tiny import COLOURS
-from tests.boards import OpenSsh
 from tests.support import FARM
-from tests.workspace import TINY, Workspace
+from tests.support.boards import OpenSsh
+from tests.support.workspace import TINY, Workspace
 
 FEW, MANY = 100, 1000
 

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.figure import Figure, conclude
-from tests.lab.faults import FaultyRack
+from tests.support.faults import FaultyRack
 
 FAULTS = 200
 

@@ -22,9 +22,9 @@ from benchmarks.figure import Figure
 from farm.history.index import INDEX_NAME, consult
 from farm.history.record import RECORD_NAME, RunWriter
 from farm.history.series import RECENT_RUNS
+from farm.jobs.regression import CaseFiles, Nightly, Remeasure
 from farm.report.pages import write_index, write_report
 from farm.results import CaseResult, Conditions, Latency, Prediction, Run, Trend, TrendPoint
-from farm.runner.nightly import CaseFiles, Nightly, Remeasure
 
 BENCHMARKS, BOARDS = 20, 50
 FEW, MANY = 36, 365

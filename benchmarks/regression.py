@@ -11,10 +11,10 @@ import sys
 from collections.abc import Iterator
 
 from benchmarks.figure import Figure
-from farm.history.baseline import Ticks
-from farm.history.judge import LEARNING_RUNS, Point, Tracker
-from farm.history.night import judge_night
 from farm.history.speedup import speedup_interval
+from farm.stats.baseline import Ticks
+from farm.stats.confirm import judge_night
+from farm.stats.tracker import LEARNING_RUNS, Point, Tracker
 
 NOISES = (0.003, 0.01, 0.03)
 NIGHTS = 60

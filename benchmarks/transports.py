@@ -19,9 +19,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from farm.transports.connect import connect
-from farm.transports.transfer import push
-from tests.boards import Adb, OpenSsh, SerialBoard
+from farm.transports.files.transfer import push
 from tests.support import ROOT
+from tests.support.boards import Adb, OpenSsh, SerialBoard
 
 MIB = 1 << 20
 BAUD = 115200

@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.figure import Figure, conclude, cost_of
-from tests.boards import OpenSsh
 from tests.support import FARM
-from tests.workspace import Workspace, scripted
+from tests.support.boards import OpenSsh
+from tests.support.workspace import Workspace, scripted
 
 CASES = 50
 ROUNDS = 3

@@ -17,9 +17,9 @@ __all__ = ["__version__", "judge_latency", "load_results"]
 
 def judge_latency(values: Iterable[float]) -> Literal["learning", "ok", "suspect", "regressed", "improved"]:
     """The verdict on the last of one case's latencies, which come oldest first."""
-    from farm.history import judge
+    from farm.stats import tracker
 
-    return judge.judge_latency(list(values))
+    return tracker.judge_latency(list(values))
 
 
 def load_results(path: str | PathLike[str] = "reports") -> "DataFrame":

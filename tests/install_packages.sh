@@ -34,4 +34,4 @@ else
     echo "Running as root on Debian: the packages that the tests need are installed already."
 fi
 
-"$(dirname "$0")/boards/get_adbd.sh"
+"$(dirname "$0")/support/boards/get_adbd.sh"

@@ -11,7 +11,7 @@ import pytest
 import farm
 from farm import runtimes
 from tests.support import ROOT, run_farm
-from tests.workspace import TINY
+from tests.support.workspace import TINY
 
 HEAVY = {"numpy", "pandas", "paramiko", "adbutils", "jinja2", "pytest", "rich", "PIL"}
 

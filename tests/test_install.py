@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from tests.support import ROOT, need, write
-from tests.workspace import CAT, Workspace
+from tests.support.workspace import CAT, Workspace
 
 # Every dependency is downloaded and unpacked, while the other tests take most of the CPU.
 pytestmark = pytest.mark.timeout(600)

@@ -17,7 +17,7 @@ from farm.text import printable, size_text
 if TYPE_CHECKING:
     from farm.config.board import Board
     from farm.lab.station import Station, Terms
-    from farm.transports.transfer import Transfer
+    from farm.transports.files.transfer import Transfer
 
 LINK_FAILED = 255
 TIMED_OUT = 124
@@ -105,7 +105,7 @@ def push(
     verbose: Verbose = False,
 ) -> None:
     """Copy a file, or a folder's contents, to a board. Verified; skips what is unchanged."""
-    from farm.transports import transfer
+    from farm.transports.files import transfer
 
     if not source.exists():
         raise UsageError(f"{source} does not exist; check the path")
@@ -124,7 +124,7 @@ def pull(
     verbose: Verbose = False,
 ) -> None:
     """Copy a file, or a folder's contents, from a board. Verified."""
-    from farm.transports import transfer
+    from farm.transports.files import transfer
 
     with _leased(devices, board, _terms("pull", wait, verbose)) as station, _progress_bar() as progress:
         done = transfer.pull(station.shell, source, destination, progress=progress)

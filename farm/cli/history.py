@@ -13,7 +13,7 @@ from farm.text import printable, shown
 
 if TYPE_CHECKING:
     from farm.history.index import Index
-    from farm.history.review import SeriesView
+    from farm.history.views import SeriesView
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ def history(
     json: Json = None,
 ) -> None:
     """Show past results, and which runs form each baseline."""
-    from farm.history.review import newest_of_each_case, replay, select, summarise
+    from farm.history.views import newest_of_each_case, replay, select, summarise
 
     if serial is not None:
         if case or board:
@@ -76,8 +76,8 @@ def baseline(
     json: Json = None,
 ) -> None:
     """Accept a case's newest latency as its usual one."""
-    from farm.history.accepted import write_accepted
-    from farm.history.review import acceptance_of, newest_of_each_case, select
+    from farm.history.baselines import write_accepted
+    from farm.history.views import acceptance_of, newest_of_each_case, select
 
     if not why.strip():
         raise UsageError("--why is empty; say why the new latency is right, for whoever reads the history")
@@ -136,7 +136,7 @@ def _ask(out: Path, question: "Callable[[Index], T]") -> T:
 
 
 def _list_acceptances(out: Path, serial: str, json: str | None) -> None:
-    from farm.history.review import acceptances
+    from farm.history.views import acceptances
 
     views = acceptances(_ask(out, lambda index: index.runs("accept")), serial, _warn)
     write_json(json, {"acceptances": [view.model_dump(mode="json") for view in views]})

@@ -92,7 +92,7 @@ def run(
     verbose: Verbose = False,
 ) -> None:
     """Run the nightly job. Arguments after -- go to pytest."""
-    from farm.runner.run import RunSession
+    from farm.jobs.run import RunSession
 
     request = _request(devices, out, wait, boards=board, case_ids=case, verify=verify)
     _Front(json, verbose, junitxml, keywords, context.obj).run(RunSession, suites, request)
@@ -114,7 +114,7 @@ def compare(
     verbose: Verbose = False,
 ) -> None:
     """Compare CPU and NPU on the same board."""
-    from farm.runner.compare import CompareSession
+    from farm.jobs.compare import CompareSession
 
     job = partial(CompareSession, rounds=rounds)
     request = _request(devices, out, wait, boards=board, case_ids=case, verify=verify)
@@ -143,8 +143,8 @@ def accept(
     verbose: Verbose = False,
 ) -> None:
     """Test one unit: ACCEPT, REJECT or INCOMPLETE."""
+    from farm.jobs.accept.session import AcceptSession, Order
     from farm.lab.lease import user_name
-    from farm.runner.accept import AcceptSession, Order
 
     order = Order(board, serial.strip(), operator or user_name(), like or (), seconds("--soak", soak or "0"))
     _Front(json, verbose, junitxml, passed_on=context.obj).run(
@@ -155,7 +155,7 @@ def accept(
 def demo(out: Out = REPORTS, json: Json = None, junitxml: JUnit = None, verbose: Verbose = False) -> None:
     """Benchmark a real model on this computer. Needs no workspace."""
     from farm.demo.workspace import prepare_demo
-    from farm.runner.run import RunSession
+    from farm.jobs.run import RunSession
 
     folder, title = prepare_demo(lambda text: print(text, file=sys.stderr))
     request = _request(folder / "devices", out, "10m", title=title, rerun="farm demo")
@@ -171,8 +171,8 @@ def report(
     """Redraw a report from its record, and exit as that run did."""
     from farm.cli.outcome import conclude
     from farm.history.record import read_run, run_folders
-    from farm.report.listing import digest_of
     from farm.report.pages import PAGE_NAME, write_index, write_report
+    from farm.report.run_list import digest_of
 
     folders = {folder.name: folder for folder in run_folders(out)}
     if not folders:

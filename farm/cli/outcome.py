@@ -8,8 +8,8 @@ import typer
 
 from farm.cli.options import write_json
 from farm.cli.terminal import one_line, print_table
-from farm.report.figures import class_name, ms, times, times_range
-from farm.report.summary import headline
+from farm.report.views.formatting import class_name, ms, times, times_range
+from farm.report.views.headline import headline
 from farm.results import CaseResult, Run
 from farm.text import shown
 

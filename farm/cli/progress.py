@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from farm.cli.terminal import one_line, painted
-from farm.report.figures import ms
+from farm.report.views.formatting import ms
 from farm.results import CaseResult
 from farm.runner.session import Watcher
 

@@ -1,7 +1,7 @@
 """Zhouyi's aipu.bin. Its header names the NPU and the compiler, but no tensors."""
 
+from farm.formats.binary.window import Span
 from farm.formats.info import ModelInfo
-from farm.formats.span import Span
 
 
 def matches(file: Span) -> bool:

@@ -5,9 +5,9 @@ import io
 import re
 
 from farm.formats import onnx
+from farm.formats.binary.protobuf import Message
+from farm.formats.binary.window import Damaged, Span
 from farm.formats.info import ModelInfo
-from farm.formats.protobuf import Message
-from farm.formats.span import Damaged, Span
 
 _NPU_NODE = "neu mode"
 

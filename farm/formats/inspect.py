@@ -8,8 +8,8 @@ from pathlib import Path
 from farm.digests import identity, is_settled
 from farm.errors import CaseFailure
 from farm.formats import aipu, axmodel, onnx, paddle, tflite, thinker
+from farm.formats.binary.window import Damaged, Span
 from farm.formats.info import ModelInfo
-from farm.formats.span import Damaged, Span
 from farm.text import printable, shown, size_text
 
 # ONNX has the weakest signature, and an .axmodel is one too, so it comes last.

@@ -2,10 +2,10 @@
 
 import re
 
-from farm.formats.flatbuffer import Table
+from farm.formats.binary.flatbuffer import Table
+from farm.formats.binary.window import Damaged, Span
 from farm.formats.info import ModelInfo, TensorInfo
 from farm.formats.precision import precision_of
-from farm.formats.span import Damaged, Span
 
 _GRAPH_AT = 26
 # After the layout's number comes opt's release or, in a build between releases, its commit.

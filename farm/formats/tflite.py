@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
-from farm.formats.flatbuffer import TEXT, Layout, Table
+from farm.formats.binary.flatbuffer import TEXT, Layout, Table
+from farm.formats.binary.window import Damaged, Span
 from farm.formats.info import ModelInfo, TensorInfo
 from farm.formats.precision import precision_of
-from farm.formats.span import Damaged, Span
 
 T = TypeVar("T")
 

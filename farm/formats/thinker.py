@@ -2,8 +2,8 @@
 
 from collections import Counter, deque
 
+from farm.formats.binary.window import CutShort, Damaged, Span
 from farm.formats.info import ModelInfo, TensorInfo
-from farm.formats.span import CutShort, Damaged, Span
 
 _HEADER_SIZE = 80
 _PLATFORMS = {0: "venus", 1: "mars", 2: "arcs", 3: "venusA"}

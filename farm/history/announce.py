@@ -4,10 +4,10 @@ import math
 import shlex
 from pathlib import Path
 
-from farm.history.judge import CLEARING_RUNS, Alarm
-from farm.history.night import RERUNS
-from farm.history.student import log_ratio
 from farm.results import CaseResult, Check, Trend
+from farm.stats.confirm import RERUNS
+from farm.stats.paired import log_ratio
+from farm.stats.tracker import CLEARING_RUNS, Alarm
 from farm.text import shown
 
 

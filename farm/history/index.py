@@ -19,7 +19,7 @@ from typing import NamedTuple, TypeVar
 
 from pydantic import TypeAdapter
 
-from farm.history import accepted
+from farm.history import baselines
 from farm.history.record import RECORD_NAME
 from farm.history.scan import DAMAGE, aware, read_cases, read_start
 from farm.history.series import Entry, Series, series_of
@@ -188,7 +188,7 @@ def _checked(columns: tuple[str, str, int, str, bytes]) -> Stored:
 def _stamps(reports: Path) -> dict[str, str]:
     """Each source's name, and text that changes when its file does."""
     files = {name: f"{name}/{RECORD_NAME}" for name in _names(reports)}
-    events = (f"{accepted.FOLDER}/{name}" for name in _names(reports / accepted.FOLDER))
+    events = (f"{baselines.FOLDER}/{name}" for name in _names(reports / baselines.FOLDER))
     files |= {name: name for name in events if name.endswith(".json")}
     stamps = {}
     for name, file in files.items():
@@ -211,7 +211,7 @@ def _names(folder: Path) -> list[str]:
 def _read_source(reports: Path, name: str, warnings: list[str]) -> tuple[str, str, dict[str, str]]:
     """A source's kind, its position, and its row for each series."""
     if "/" in name:
-        event = accepted.read_accepted(reports / name, warnings.append)
+        event = baselines.read_accepted(reports / name, warnings.append)
         return (
             (_ACCEPTED, _position(event.started, f"~{name}"), {event.series: ""}) if event else ("", "", {})
         )

@@ -5,10 +5,10 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from farm.history.baseline import is_latency
-from farm.history.judge import Point, Proof, Tracker
-from farm.history.night import level, proof_of
 from farm.results import CaseResult, LatencyVerdict, Status
+from farm.stats.baseline import is_latency
+from farm.stats.confirm import level, proof_of
+from farm.stats.tracker import Point, Proof, Tracker
 
 RECENT_RUNS = 30
 

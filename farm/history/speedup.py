@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from farm.history.baseline import is_latency
-from farm.history.student import log_ratio, t_quantile
+from farm.stats.baseline import is_latency
+from farm.stats.paired import log_ratio, t_quantile
 
 
 def speedup_interval(

@@ -24,7 +24,7 @@ def addresses_of(board: Board) -> list[str]:
 
 
 def _ssh(board: Board, link: SshLink) -> str:
-    from farm.transports.sshroute import route
+    from farm.transports.ssh.route import route
 
     try:
         first, *rest = [(hop.host, hop.port) for hop in route(board, link)]

@@ -4,7 +4,7 @@ import shlex
 
 from farm.config.board import Sensors
 from farm.runtimes.job import shell_glob
-from farm.transports.shell import Shell
+from farm.transports.shell.base import Shell
 
 
 def pin_governor(shell: Shell, sensors: Sensors, governor: str) -> str | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from farm.config.board import Board
 from farm.text import printable
-from farm.transports.shell import Shell
+from farm.transports.shell.base import Shell
 
 _BOOT_ID = "/proc/sys/kernel/random/boot_id"
 _SERIAL_NUMBER = (

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from farm.config.links import SerialLink
 from farm.errors import LabError
-from farm.transports.console import Console
+from farm.transports.serial.port import Console
 
 KEPT_BYTES = 256 * 1024
 

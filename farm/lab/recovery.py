@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from farm.config.board import Board, Traits
 from farm.errors import CaseFailure, LabError, LinkError
+from farm.host.process import last_words, run_on_host
 from farm.lab.health import record_health
 from farm.lab.identity import identify
 from farm.lab.station import Station
 from farm.transports.connect import connect
-from farm.transports.host_command import last_words, run_on_host
-from farm.transports.shell import Shell
+from farm.transports.shell.base import Shell
 
 _POWER_TIMEOUT = 120
 _POWER_OFF_SECONDS = 2

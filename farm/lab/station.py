@@ -19,10 +19,10 @@ from farm.lab.lease import Lease
 from farm.lab.recorder import ConsoleRecorder
 from farm.results import Snapshot
 from farm.text import printable, size_text
-from farm.transports.cache import DeployCache
 from farm.transports.connect import connect
-from farm.transports.console import Console
-from farm.transports.shell import Shell
+from farm.transports.files.cache import DeployCache
+from farm.transports.serial.port import Console
+from farm.transports.shell.base import Shell
 
 if TYPE_CHECKING:
     from farm.lab.labgrid import Place

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from farm.errors import LinkError
 from farm.lab.station import Station
-from farm.transports import transfer
+from farm.transports.files import transfer
 
 
 class BoardHandle:

@@ -12,12 +12,12 @@ import pytest
 
 from farm.config.board import Board
 from farm.errors import UsageError
+from farm.jobs.run import RunSession
 from farm.plugin.board import BoardHandle
 from farm.plugin.items import SESSION, CaseItem, SuiteFile
 from farm.plugin.python_tests import TestRecord, boards_for, test_id
-from farm.report.summary import headline
+from farm.report.views.headline import headline
 from farm.runner.logs import CaseLog
-from farm.runner.run import RunSession
 from farm.runner.session import PythonTest, Request, Session
 from farm.runner.workspace import load_workspace
 from farm.signals import stop_signals

@@ -4,8 +4,11 @@ import html
 import re
 from collections.abc import Sequence
 
-from farm.report import figures, limits, speedups
-from farm.report.standing import (
+from farm.report.views import acceptance as limits
+from farm.report.views import formatting as figures
+from farm.report.views import speedups
+from farm.report.views.headline import headline
+from farm.report.views.status import (
     MARKS,
     WARNING,
     Standing,
@@ -16,7 +19,6 @@ from farm.report.standing import (
     run_tone,
     standing,
 )
-from farm.report.summary import headline
 from farm.results import CaseResult, Run
 from farm.text import printable
 

@@ -10,11 +10,11 @@ from urllib.parse import quote
 
 from farm.history.record import run_folders
 from farm.report.attachments import Attachments
-from farm.report.figures import in_utc
-from farm.report.listing import Digest, digest_of, record_stamp, store_digest
 from farm.report.markdown import markdown_summary
 from farm.report.render import render, replace_file
-from farm.report.standing import failures_first
+from farm.report.run_list import Digest, digest_of, record_stamp, store_digest
+from farm.report.views.formatting import in_utc
+from farm.report.views.status import failures_first
 from farm.results import Run
 
 PAGE_NAME = "index.html"

@@ -13,7 +13,11 @@ from jinja2.bccache import Bucket
 from markupsafe import Markup
 
 from farm.errors import UsageError
-from farm.report import conditions, figures, grid, limits, plots, speedups, standing, summary
+from farm.report.views import acceptance as limits
+from farm.report.views import conditions, grid, plots, speedups
+from farm.report.views import formatting as figures
+from farm.report.views import headline as summary
+from farm.report.views import status as standing
 from farm.text import printable, shown
 
 TEMPLATES = Path(__file__).parent / "templates"

@@ -11,7 +11,7 @@ from farm.config.expand import is_photo
 from farm.config.suite import EVERY_INPUT
 from farm.results import Check, Kind, Placement, Prediction
 from farm.runner.launcher import Outcome
-from farm.tensors.ranking import TOP_K, WIDEST_FAIR_TIE, Ranking
+from farm.tasks.classification.ranking import TOP_K, WIDEST_FAIR_TIE, Ranking
 
 T = TypeVar("T")
 Bound = Literal["max", "min"]

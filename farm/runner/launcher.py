@@ -15,8 +15,8 @@ from farm.runner.workspace import runtime_options
 from farm.runtimes.base import Answer, Reading
 from farm.runtimes.job import Bench, Job
 from farm.runtimes.registry import find_runtime
-from farm.tensors.labels import Labels, read_labels
-from farm.tensors.ranking import Ranking
+from farm.tasks.classification.ranking import Ranking
+from farm.tasks.labels import Labels, read_labels
 from farm.tensors.raw import Tensor
 from farm.text import did_you_mean, file_name
 

@@ -21,7 +21,7 @@ from farm.runner.checks import limit_check
 from farm.runner.launcher import Launcher, Outcome
 from farm.runtimes.registry import find_runtime
 from farm.tensors.agreement import Distance, distance
-from farm.tensors.mistakes import likely_mistake
+from farm.tensors.diagnose import likely_mistake
 from farm.tensors.preprocess import load_array
 from farm.tensors.raw import Tensor
 from farm.text import file_name, shown

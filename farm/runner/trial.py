@@ -14,7 +14,7 @@ from farm.config.case import Case
 from farm.errors import CaseFailure, LabError, LinkError, UsageError
 from farm.lab.station import Station, Terms
 from farm.results import Attempt, CaseResult, Kind, Status
-from farm.runner import checks, describe
+from farm.runner import checks, recording
 from farm.runner.launcher import Launcher, Outcome
 from farm.runner.logs import CaseLog
 from farm.runtimes.base import Reading
@@ -71,7 +71,7 @@ class Trial:
 
     def restart(self) -> None:
         """Forget an attempt, all but its log and evidence."""
-        self.result = describe.blank_result(self.case, self.context.reproduce(self.case.suite, self.case.id))
+        self.result = recording.blank_result(self.case, self.context.reproduce(self.case.suite, self.case.id))
         self.readings: list[Reading] = []
         self.outcomes: list[Outcome] = []
         self.stopped = self._unusable
@@ -126,7 +126,7 @@ class Trial:
     def begin(self, station: Station) -> None:
         _ = self._began
         station.status(self.case.id)
-        describe.describe_board(self.result.conditions, station)
+        recording.describe_board(self.result.conditions, station)
 
     def launch(self, station: Station) -> None:
         """Time the case once more, in a fresh process."""
@@ -161,8 +161,8 @@ class Trial:
             return
         case, result, expect = self.case, self.result, self.case.settings.expect
         with self.own_faults():
-            describe.describe_readings(result, self.readings)
-            describe.describe_outcomes(result, self.outcomes, self.launcher, self.context.folder)
+            recording.describe_readings(result, self.readings)
+            recording.describe_outcomes(result, self.outcomes, self.launcher, self.context.folder)
             placement = min((item.placement for item in self.readings), key=checks.PLACEMENT_ORDER.index)
             result.placement = "cpu" if (case.backend, placement) == ("cpu", "unknown") else placement
             if case.backend == "cpu" and result.placement != "cpu":
@@ -179,7 +179,7 @@ class Trial:
                 self._examine_accuracy(self.launcher, station)
 
     def _examine_accuracy(self, launcher: Launcher, station: Station) -> None:
-        from farm.runner.accuracy import accuracy_checks, measure_accuracy
+        from farm.runner.dataset import accuracy_checks, measure_accuracy
 
         wanted = self.case.settings.expect.accuracy
         assert wanted
@@ -215,7 +215,7 @@ class Trial:
                 check.passed = None if check.name in _SPEED_CHECKS else check.passed
         if self.launcher:
             with self.own_faults():
-                describe.describe_files(result.conditions, self.launcher)
+                recording.describe_files(result.conditions, self.launcher)
         result.retries, result.evidence, result.log = self.retries, self.evidence, self.log.path
         result.attempts = 1 + len(self.retries)
         result.started, result.duration_s = self._began[0], round(time.monotonic() - self._began[1], 3)

@@ -15,7 +15,7 @@ from farm.config.suite import Target
 from farm.config.validate import Entry, Keys
 from farm.errors import ConfigError, Problem, UsageError
 from farm.runtimes.registry import find_runtime
-from farm.tensors.labels import class_of, read_labels
+from farm.tasks.labels import class_of, read_labels
 from farm.text import decode, did_you_mean, shown
 
 SUITES = Path("suites")
@@ -145,7 +145,7 @@ def _check_case(case: Case, entry: Entry) -> None:
     for key, message in runtime().check(case) if sound else ():
         entry.report(key.split("."), message)
     if settings.build:
-        from farm.toolchains.check import check_build
+        from farm.toolchains.registry import check_build
 
         for key, message in check_build(settings.build, board.chip):
             entry.report(key.split("."), message)
@@ -182,7 +182,7 @@ def _check_expectations(settings: Target, entry: Entry) -> None:
     if expect.accuracy and expect.accuracy.max_drop is not None and not expect.reference:
         entry.report(["expect", "accuracy", "max_drop"], "needs expect.reference, the model to drop from")
     if expect.accuracy:
-        from farm.tensors.dataset import read_dataset
+        from farm.tasks.classification.dataset import read_dataset
 
         try:
             read_dataset(expect.accuracy.dataset, labels)

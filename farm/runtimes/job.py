@@ -17,8 +17,8 @@ from farm.tensors.raw import Tensor
 from farm.text import exit_text, printable
 
 if TYPE_CHECKING:
-    from farm.transports.console import Console
-    from farm.transports.shell import Shell
+    from farm.transports.serial.port import Console
+    from farm.transports.shell.base import Shell
 
 _LIBRARY = re.compile(r".+\.so(\.\d+)*")
 
@@ -175,7 +175,7 @@ class Job:
 
     def outputs(self) -> dict[str, bytes]:
         """Every file in the output folder, by its path within it."""
-        from farm.transports.transfer import read_folder
+        from farm.transports.files.transfer import read_folder
 
         return read_folder(self.bench.shell, self.output_folder)
 

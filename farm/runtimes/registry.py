@@ -10,21 +10,21 @@ from farm.text import did_you_mean
 ENTRY_POINT_GROUP = "farm.runtimes"
 
 _BUILT_IN = {
-    "onnxruntime": "python:OnnxRuntime",
-    "litert": "python:LiteRT",
-    "command": "command:Command",
-    "benchmark_model": "benchmark_model:BenchmarkModel",
-    "label_image": "label_image:LabelImage",
-    "paddle_demo": "paddle_demo:PaddleDemo",
-    "paddle_benchmark": "paddle_benchmark:PaddleBenchmark",
-    "ax_run_model": "ax_run_model:AxRunModel",
-    "ax_sample": "ax_sample:AxSample",
-    "zhouyi": "zhouyi:Zhouyi",
-    "console": "console:ConsoleFirmware",
-    "mlperf_tiny": "mlperf_tiny:MlperfTiny",
-    "pulsar2_sim": "pulsar2_sim:Pulsar2Sim",
-    "aipu_sim": "aipu_sim:AipuSim",
-    "thinker_sim": "thinker_sim:ThinkerSim",
+    "onnxruntime": "generic.python:OnnxRuntime",
+    "litert": "generic.python:LiteRT",
+    "command": "generic.command:Command",
+    "benchmark_model": "tflite.benchmark_model:BenchmarkModel",
+    "label_image": "tflite.label_image:LabelImage",
+    "paddle_demo": "paddle.demo:PaddleDemo",
+    "paddle_benchmark": "paddle.benchmark:PaddleBenchmark",
+    "ax_run_model": "axera.run_model:AxRunModel",
+    "ax_sample": "axera.sample:AxSample",
+    "zhouyi": "zhouyi.demo:Zhouyi",
+    "console": "mcu.console:ConsoleFirmware",
+    "mlperf_tiny": "mcu.mlperf_tiny:MlperfTiny",
+    "pulsar2_sim": "axera.simulator:Pulsar2Sim",
+    "aipu_sim": "zhouyi.simulator:AipuSim",
+    "thinker_sim": "mcu.thinker_sim:ThinkerSim",
 }
 
 

@@ -22,8 +22,8 @@ from farm.results import Fact
 from farm.text import exit_text, file_name, printable, shown
 from farm.toolchains import process
 from farm.toolchains.base import Findings, Recipe, Toolchain
-from farm.toolchains.check import TOOLCHAINS
 from farm.toolchains.installed import Installed, find_installed
+from farm.toolchains.registry import TOOLCHAINS
 from farm.toolchains.stage import BadBuild
 
 _LAYOUT = 1  # of a cache entry; part of the key

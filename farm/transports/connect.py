@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 from farm.config.board import Board
 from farm.config.links import SshLink
 from farm.errors import LabError, UsageError
-from farm.transports.piped import PipedShell
-from farm.transports.pipes import LocalLink
-from farm.transports.shell import PATIENCE, Shell
+from farm.transports.shell.base import PATIENCE, Shell
+from farm.transports.shell.piped import PipedShell
+from farm.transports.shell.pipes import LocalLink
 
 if TYPE_CHECKING:
-    from farm.transports.openssh import OpenSshLink
-    from farm.transports.ssh import ParamikoLink
-    from farm.transports.sshroute import Hop
+    from farm.transports.ssh.openssh import OpenSshLink
+    from farm.transports.ssh.paramiko_link import ParamikoLink
+    from farm.transports.ssh.route import Hop
 
 _DEFAULT_WORKDIR = "/tmp/npu-farm"
 
@@ -35,11 +35,11 @@ def connect(board: Board, *, on_console: Callable[[bytes], None] | None = None) 
         link.connect(hops)
         return PipedShell(board.name, link, workdir, board.ssh.connect_timeout)
     if board.link == "adb" and board.adb:
-        from farm.transports.adb import AdbShell
+        from farm.transports.adb.shell import AdbShell
 
         return AdbShell(board.name, board.adb, workdir)
     if board.link == "serial" and board.serial:
-        from farm.transports.serialshell import SerialShell
+        from farm.transports.serial.shell import SerialShell
 
         return SerialShell(board.name, board.serial, workdir, on_console)
     raise LabError(f"{board.name} has no {board.link or 'ssh, adb or serial'} address; add one")
@@ -57,9 +57,9 @@ def trust_host_key(board: Board) -> str:
 
 
 def _ssh_client(board: Board, ssh: SshLink) -> "tuple[OpenSshLink | ParamikoLink, list[Hop]]":
-    from farm.transports.openssh import OpenSshLink
-    from farm.transports.ssh import ParamikoLink
-    from farm.transports.sshroute import route
+    from farm.transports.ssh.openssh import OpenSshLink
+    from farm.transports.ssh.paramiko_link import ParamikoLink
+    from farm.transports.ssh.route import route
 
     hops = route(board, ssh)
     return OpenSshLink() if any(hop.link.legacy for hop in hops) else ParamikoLink(), hops

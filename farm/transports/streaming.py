@@ -5,11 +5,11 @@ import tarfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from farm.transports import checksums, scripts
-from farm.transports.sources import Source
+from farm.transports.shell import checksums, scripts
+from farm.transports.shell.sources import Source
 
 if TYPE_CHECKING:
-    from farm.transports.piped import PipedShell
+    from farm.transports.shell.piped import PipedShell
 
 # From this size, a file is worth a pipe of its own.
 _LARGE = 4 << 20

@@ -13,12 +13,11 @@ from hypothesis import strategies as st
 from farm import digests
 from farm.errors import CaseFailure
 from farm.formats import thinker
+from farm.formats.binary.window import Source, Span
 from farm.formats.info import TensorInfo
 from farm.formats.inspect import UnknownFormat, inspect_model, vet_model
-from farm.formats.span import Source, Span
-from tests.formats import samples
-from tests.formats.samples import EVERY_FORMAT
-from tests.support import farm_json, run_farm, shared_file
+from tests.support import farm_json, run_farm, samples, shared_file
+from tests.support.samples import EVERY_FORMAT
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"
 

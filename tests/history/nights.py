@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 from farm.cli import history as commands
 from farm.digests import tree_digest
 from farm.history.record import RunWriter, new_run_id
+from farm.jobs.regression import CaseFiles, Nightly
 from farm.results import CaseResult, Conditions, Latency, Run
-from farm.runner.nightly import CaseFiles, Nightly
 
 CASE = "net[a-npu]"
 

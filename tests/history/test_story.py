@@ -7,9 +7,9 @@ import pytest
 from farm.cli import main
 from farm.history.index import INDEX_NAME
 from farm.history.table import load_results
-from tests.boards import OpenSsh
 from tests.history.nights import quiet
 from tests.support import write, write_yaml
+from tests.support.boards import OpenSsh
 
 CASE = "net[unit-cpu]"
 # A model file holds its own latency, and the night's luck comes from a file outside the workspace.

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.report.browser import open_page
 from tests.support import free_port
-from tests.workspace import CLASSES, PATTERNS, scripted
+from tests.support.browser import open_page
+from tests.support.workspace import CLASSES, PATTERNS, scripted
 
 TOOL = "echo took ${MS:-4.00} ms on NPU; echo class 285 ${SCORE:-0.9}"
 LIMITS = {"min_memory": "100MB", "versions": {"driver": "6.4.*"}, "max_temperature": 80}

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.report.browser import open_page
-from tests.workspace import scripted
+from tests.support.browser import open_page
+from tests.support.workspace import scripted
 
 BOTH = ["cpu", "npu"]
 

@@ -6,10 +6,10 @@ from onnx import TensorProto, helper
 from PIL import Image
 
 from farm.demo.tiny import COLOURS
-from tests.boards import Dropbear
-from tests.boards.base import SMALL_DISK
-from tests.report.browser import open_page
-from tests.workspace import CLASSES, TINY, scripted
+from tests.support.boards import Dropbear
+from tests.support.boards.base import SMALL_DISK
+from tests.support.browser import open_page
+from tests.support.workspace import CLASSES, TINY, scripted
 
 
 def detector(path, second):

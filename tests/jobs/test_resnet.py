@@ -9,10 +9,10 @@ import pytest
 
 from farm.demo.resnet import PREPROCESS
 from farm.demo.tiny import tiny_model
-from tests.boards import OpenSsh
-from tests.report.browser import open_page
 from tests.support import farm_json, free_port, need, run_farm
-from tests.workspace import CAT, TINY, Workspace
+from tests.support.boards import OpenSsh
+from tests.support.browser import open_page
+from tests.support.workspace import CAT, TINY, Workspace
 
 
 @pytest.fixture(scope="module")

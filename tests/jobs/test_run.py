@@ -9,9 +9,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.boards import OpenSsh
 from tests.support import free_port, write, write_yaml
-from tests.workspace import CLASSES, PATTERNS, Workspace, scripted
+from tests.support.boards import OpenSsh
+from tests.support.workspace import CLASSES, PATTERNS, Workspace, scripted
 
 ANSWER = {"parse": PATTERNS | {"topk": CLASSES}, "expect": {"top1": 285}}
 EXPECTED = {

@@ -4,9 +4,9 @@ import csv
 import io
 from xml.etree import ElementTree
 
-from tests.boards import OpenSsh
-from tests.report.browser import open_page
-from tests.workspace import CAT, CLASSES, scripted
+from tests.support.boards import OpenSsh
+from tests.support.browser import open_page
+from tests.support.workspace import CAT, CLASSES, scripted
 
 NASTY = """=cmd '"$(touch pwned)`touch pwned`<script>alert(1)</script>/../../x"""
 PASSWORD = "pass word $(x) 1234"

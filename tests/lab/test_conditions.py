@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.workspace import scripted
+from tests.support.workspace import scripted
 
 STEADY = {
     "zone0": "41000",

@@ -1,4 +1,4 @@
-from tests.lab.faults import FAULTS, KILL, FaultyRack
+from tests.support.faults import FAULTS, KILL, FaultyRack
 
 
 def test_a_short_seeded_fault_run(tmp_path):

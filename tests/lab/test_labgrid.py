@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.boards import OpenSsh, SerialBoard
-from tests.boards.base import is_listening, spawn
 from tests.support import ROOT, free_port, need, wait_until, write_yaml
-from tests.workspace import scripted
+from tests.support.boards import OpenSsh, SerialBoard
+from tests.support.boards.base import is_listening, spawn
+from tests.support.workspace import scripted
 
 BIN = ROOT / ".cache/labgrid/bin"
 PASSWORD = "s3cret-from-labgrid"

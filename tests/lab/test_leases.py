@@ -7,9 +7,9 @@ import signal
 
 import pytest
 
-from tests.boards import OpenSsh
 from tests.support import wait_until
-from tests.workspace import Workspace, scripted
+from tests.support.boards import OpenSsh
+from tests.support.workspace import Workspace, scripted
 
 
 @pytest.fixture(scope="module")

@@ -5,9 +5,9 @@ import pty
 
 import pytest
 
-from tests.boards import OpenSsh, SerialBoard
 from tests.support import free_port, wait_until
-from tests.workspace import scripted
+from tests.support.boards import OpenSsh, SerialBoard
+from tests.support.workspace import scripted
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.report import figures, plots
+from farm.report.views import formatting as figures
+from farm.report.views import plots
 from farm.results import Check, Latency
 from tests.report.runs import RUN_ID, at_most, bare, measured, regression
 

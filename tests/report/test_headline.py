@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.report.standing import run_tone
-from farm.report.summary import headline
+from farm.report.views.headline import headline
+from farm.report.views.status import run_tone
 from farm.results import Trend
 from tests.report.runs import acceptance, at_most, bare, comparison, measured, run_of
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from farm.report.markdown import markdown_summary
 from farm.report.pages import write_index, write_report
 from tests.report import runs
-from tests.report.browser import chromium, open_page
+from tests.support.browser import chromium, open_page
 
 HOSTILE = (
     "\"'></style></title></pre><script>window.hit=1</script><img src=x onerror=hit=1>"

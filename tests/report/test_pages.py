@@ -8,7 +8,7 @@ import pytest
 
 from farm.report.pages import write_index, write_report
 from tests.report import runs
-from tests.report.browser import chromium, open_page
+from tests.support.browser import chromium, open_page
 
 OPEN_ALL = "document.querySelectorAll('details').forEach(item => item.open = true)"
 

@@ -7,8 +7,7 @@ import pytest
 
 from farm.runner.workspace import load_workspace
 from farm.toolchains.build import build_model
-from tests.formats import samples
-from tests.support import write, write_yaml
+from tests.support import samples, write, write_yaml
 
 PULSAR2_CONFIG = """
     {

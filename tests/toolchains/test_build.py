@@ -13,8 +13,7 @@ from farm.digests import tree_digest
 from farm.errors import Cancelled, ConfigError, LabError
 from farm.toolchains import installed, process
 from farm.toolchains.build import BuildFailure, build_model
-from tests.formats import samples
-from tests.support import FARM, by_id, farm_json, run_farm, wait_until, write
+from tests.support import FARM, by_id, farm_json, run_farm, samples, wait_until, write
 
 PULSAR2 = {"toolchain": "pulsar2", "source": "net.onnx", "config": "config/pulsar2.json"}
 AIPUBUILD = {"toolchain": "aipubuild", "config": "config/aipu.cfg"}

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from farm.config.build import Build
 from farm.text import strip_ansi
-from farm.toolchains.check import TOOLCHAINS, check_build
+from farm.toolchains.registry import TOOLCHAINS, check_build
 from tests.support import shared_file, write
 
 REQUIRED = {

@@ -5,8 +5,7 @@ import pytest
 from PIL import Image
 
 from farm.runtimes.registry import find_runtime
-from tests.formats import samples
-from tests.support import farm_json, shared_file
+from tests.support import farm_json, samples, shared_file
 
 AIPUBUILD = {"toolchain": "aipubuild", "config": "config/aipu.cfg"}
 THINKER = {"runtime": "thinker_sim", "model": "net.bin", "inputs": ["first.bin", "second.bin"]}

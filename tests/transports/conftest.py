@@ -6,9 +6,9 @@ import psutil
 import pytest
 
 from farm.config.board import Board
-from farm.transports import shell as shell_module
 from farm.transports.connect import connect
-from tests.boards import Adb, Dropbear, LegacySsh, OpenSsh, SerialBoard
+from farm.transports.shell import base as shell_module
+from tests.support.boards import Adb, Dropbear, LegacySsh, OpenSsh, SerialBoard
 
 FAST = 4_000_000
 

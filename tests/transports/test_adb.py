@@ -7,10 +7,10 @@ import pytest
 from farm.config.board import Board
 from farm.config.links import AdbLink
 from farm.errors import LabError, LinkError
-from farm.transports.adb import choose, parse_devices
+from farm.transports.adb.shell import choose, parse_devices
 from farm.transports.connect import connect
-from tests.boards import Adb
 from tests.support import free_port
+from tests.support.boards import Adb
 
 DEVICES = parse_devices(
     "0123456789ABCDEF       device usb:1-1.2 product:a model:b device:c transport_id:4\n"

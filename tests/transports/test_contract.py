@@ -7,9 +7,9 @@ import threading
 import pytest
 
 from farm.errors import Cancelled, CaseFailure, CommandTimeout, UsageError
-from farm.transports.cache import DeployCache
-from farm.transports.shell import Completed
-from farm.transports.transfer import Transfer, pull, push, read_folder
+from farm.transports.files.cache import DeployCache
+from farm.transports.files.transfer import Transfer, pull, push, read_folder
+from farm.transports.shell.base import Completed
 from tests.support import wait_until
 from tests.transports.conftest import scaled
 

@@ -9,9 +9,9 @@ import pytest
 
 from farm.errors import Cancelled, DiskFull, LabError, LinkError
 from farm.transports.connect import connect
-from farm.transports.transfer import push
-from tests.boards import SerialBoard
+from farm.transports.files.transfer import push
 from tests.support import ROOT, wait_until
+from tests.support.boards import SerialBoard
 from tests.transports.conftest import REMOTE, scaled
 
 HARNESS = """

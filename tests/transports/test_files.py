@@ -11,13 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.errors import CaseFailure, DiskFull, LabError, UsageError
-from farm.transports import scripts, sessions, transfer
-from farm.transports.cache import DeployCache
 from farm.transports.connect import connect
-from farm.transports.output import Until
-from farm.transports.transfer import Transfer, pull, push, read_folder
-from tests.boards import Dropbear
+from farm.transports.files import transfer
+from farm.transports.files.cache import DeployCache
+from farm.transports.files.transfer import Transfer, pull, push, read_folder
+from farm.transports.shell import owners, scripts
+from farm.transports.shell.output import Until
 from tests.support import need, wait_until, write
+from tests.support.boards import Dropbear
 from tests.transports.conftest import Local
 
 
@@ -157,7 +158,7 @@ def test_reaping_takes_only_what_was_abandoned(tmp_path, nap):
         try:
             wait_until(lambda: len(here.running(nap)) == 3)
             for shell in (dead, other):
-                sessions.end(Path(shell.tempdir).name)
+                owners.end(Path(shell.tempdir).name)
             live.reap_leftovers()
             wait_until(lambda: {process.pid for process in here.running(nap)} == set(pids[1:]))
             assert [Path(shell.tempdir).exists() for shell in (dead, live, other)] == [False, True, True]

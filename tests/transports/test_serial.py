@@ -9,9 +9,9 @@ import pytest
 from farm.config.links import SerialLink
 from farm.errors import LabError, LinkError
 from farm.transports.connect import connect
-from farm.transports.console import Console
-from farm.transports.transfer import push, read_folder
-from tests.boards import SerialBoard
+from farm.transports.files.transfer import push, read_folder
+from farm.transports.serial.port import Console
+from tests.support.boards import SerialBoard
 from tests.transports.conftest import FAST
 
 

@@ -8,11 +8,11 @@ from pydantic import SecretStr
 
 from farm.errors import LabError, LinkError
 from farm.transports.connect import connect, trust_host_key
-from farm.transports.hostkeys import HostKey, KnownHost
-from tests.boards import Dropbear, LegacySsh, OpenSsh
-from tests.boards.base import spawn
-from tests.boards.ssh import make_key
+from farm.transports.ssh.hostkeys import HostKey, KnownHost
 from tests.support import free_port, wait_until, write
+from tests.support.boards import Dropbear, LegacySsh, OpenSsh
+from tests.support.boards.base import spawn
+from tests.support.boards.ssh import make_key
 
 PASSWORD = "pa ss'$x"
 either_client = pytest.mark.parametrize("legacy", [False, True])

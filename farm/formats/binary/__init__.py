@@ -1,0 +1,1 @@
+"""Readers of binary containers that skip the weights."""

@@ -1,0 +1,1 @@
+"""This computer: its processes, its files and its user."""

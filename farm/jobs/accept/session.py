@@ -1,0 +1,200 @@
+"""`farm accept`: the acceptance test of one unit."""
+
+import hashlib
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from farm.config.board import Board
+from farm.config.case import Case
+from farm.config.expand import Suite
+from farm.config.suite import AcceptanceLimits
+from farm.digests import file_digest
+from farm.errors import CaseFailure, LabError, UsageError
+from farm.history.index import consult
+from farm.history.record import read_run
+from farm.jobs.accept import unit_checks
+from farm.jobs.accept.soak import Soak
+from farm.jobs.accept.unit_checks import Unit
+from farm.jobs.compare import compare, demands_speedup, side_by_side
+from farm.lab.doctor import has_npu_device
+from farm.lab.identity import is_placeholder
+from farm.lab.station import Station
+from farm.results import Acceptance, CaseResult, Check, Run
+from farm.runner.session import PythonTest, Request, Session, ready
+from farm.runner.trial import Trial
+from farm.runner.workspace import Workspace
+from farm.text import shown
+
+
+@dataclass(frozen=True)
+class Order:
+    """Which unit to test, for whom, and how hard."""
+
+    board: str
+    serial: str
+    operator: str
+    like: Sequence[str] = ()
+    soak: float | None = None
+
+
+class AcceptSession(Session):
+    kind = "accept"
+
+    def __init__(self, workspace: Workspace, request: Request, order: Order) -> None:
+        super().__init__(workspace, replace(request, boards=[order.board], verify=True))
+        self._order = order
+        self._board = workspace.inventory.board(order.board)
+        self._good_boards = [workspace.inventory.board(name) for name in dict.fromkeys(order.like)]
+        self._limits = _limits_for(workspace, order.board)
+        _check_order(order, self._board, self._good_boards)
+        self._required = [case.id for case in self.cases]
+        self._unit = Unit(order.board)
+        self._good_units: list[Future[Unit]] = []
+        self._passed: list[Trial] = []
+        self._soak: Soak | None = None
+
+    def wants_test(self, test: PythonTest) -> bool:
+        wanted = test.board is None or self.wants_board(test.board)
+        self._required += [test.id] if wanted else []
+        return wanted
+
+    def groups(self, cases: Sequence[Case]) -> list[list[Case]]:
+        groups: list[list[Case]] = []
+        for group in side_by_side(cases):
+            groups += [group] if demands_speedup(group) else super().groups(group)
+        return groups
+
+    def on_start(self, run: Run) -> None:
+        assert self.writer
+        # On record from the start, so that even a killed test can be found by its serial number.
+        self.writer.add(
+            self._acceptance([Check(name="finished", passed=None, detail="the test was cut short")])
+        )
+        self.scheduler.keep(self._board)
+        self.scheduler.submit(self._board, partial(_inspect, self._unit))
+        self._good_units = [self.scheduler.submit(board, self._run_good_unit) for board in self._good_boards]
+
+    def run_group(self, station: Station, trials: list[Trial]) -> list[CaseResult]:
+        assert self.writer
+        if demands_speedup([trial.case for trial in trials]):
+            for comparison in compare(station, trials):
+                self.writer.add(comparison)
+            results = [trial.conclude() for trial in trials]
+        else:
+            results = super().run_group(station, trials)
+        self._unit.results |= {result.id: result for result in results}
+        self._passed += [trial for trial in trials if trial.result.status == "passed"]
+        return results
+
+    def _run_good_unit(self, station: Station) -> Unit:
+        """The same cases on a known-good board. Their results set limits, and are not cases of this run."""
+        unit = Unit(station.board.name)
+        _inspect(unit, station)
+        for case in self.cases:
+            trial = Trial(replace(case, id=f"{case.id} on {unit.name}", board=station.board), self.context)
+            trial.prepare()
+            (unit.results[case.id],) = super().run_group(station, [trial])
+        return unit
+
+    def on_finish(self, *, complete: bool) -> None:
+        assert self.writer
+        if not complete:
+            return
+        # If the good unit shares this one's address, it can have its turn only once this one is idle.
+        good_units = [future.result() for future in self._good_units]
+        self.scheduler.submit(self._board, self._run_soak).result()
+        unit, limits = self._unit, self._limits
+        checks = [
+            *unit_checks.identity_checks(unit, self._order.serial, limits, self._filed()),
+            *unit_checks.hardware_checks(unit, limits, self._board.npu_device),
+            *unit_checks.likeness_checks(unit, good_units, limits.like_tolerance),
+        ]
+        if left_out := sorted(set(self._required) - set(self.writer.run.planned)):
+            checks.append(Check(name="all cases", passed=None, detail=f"left out: {', '.join(left_out)}"))
+        if (
+            not any(result.backend == "npu" for result in unit.results.values())
+            and self._board.backend == "npu"
+        ):
+            checks.append(Check(name="npu tested", passed=None, detail="the suite has no npu case for it"))
+        if self._soak:
+            hottest = limits.max_temperature
+            checks += self._soak.checks(
+                limits, self._board.limits.max_temperature if hottest is None else hottest
+            )
+        self.writer.add(self._acceptance(checks))
+
+    def _run_soak(self, station: Station) -> None:
+        if self._order.soak:
+            self._soak = Soak(station, self._passed, self._order.soak)
+            self._soak.run()
+
+    def _filed(self) -> list[Acceptance]:
+        """Earlier tests that tied a unit to a serial number. One whose identity was in doubt ties nothing."""
+        if not (self._unit.identity and self._unit.identity.unit_id):
+            return []
+        filed = []
+        for folder in consult(self.request.out, lambda index: index.runs("accept")):
+            with suppress(UsageError):
+                old = read_run(folder).acceptance
+                if old and any(check.name == "identity" and check.passed for check in old.checks):
+                    filed.append(old)
+        return filed
+
+    def _acceptance(self, checks: list[Check]) -> Acceptance:
+        order, unit = self._order, self._unit
+        return Acceptance(
+            board=order.board,
+            board_type=self._board.type,
+            serial=order.serial,
+            operator=order.operator,
+            suite_hash=self._suite_hash(),
+            unit_id=unit.identity.unit_id if unit.identity else None,
+            versions=unit.versions,
+            like=[board.name for board in self._good_boards],
+            checks=checks,
+            soak_s=order.soak,
+            soak=self._soak.curve() if self._soak else [],
+        )
+
+    def _suite_hash(self) -> str:
+        """Of the suite's text, its Python tests, and the models, inputs and programs that its cases used."""
+        suites = [suite.path for suite in self.workspace.suites if _applies(suite, self._order.board)]
+        digests = {file_digest(path) for path in [*suites, *self.workspace.python_files]}
+        for result in self._unit.results.values():
+            used = result.conditions
+            digests |= {used.model_hash or "", *used.input_hashes.values(), *used.runtime_hashes.values()}
+        return hashlib.sha256(" ".join(sorted(digests)).encode()).hexdigest()
+
+
+def _inspect(unit: Unit, station: Station) -> None:
+    try:
+        ready(station)
+        unit.identity = station.identity
+        if station.board.npu_device and station.board.shell:
+            unit.has_npu_device = has_npu_device(station)
+    except (LabError, CaseFailure) as error:
+        unit.fault = str(error)
+
+
+def _applies(suite: Suite, board: str) -> bool:
+    """A suite's limits hold for the boards that it has cases on; a file of limits alone holds for all."""
+    return not suite.has_benchmarks or any(case.board.name == board for case in suite.cases)
+
+
+def _limits_for(workspace: Workspace, board: str) -> AcceptanceLimits:
+    given = [suite for suite in workspace.suites if suite.acceptance and _applies(suite, board)]
+    if any(suite.acceptance != given[0].acceptance for suite in given):
+        names = " and ".join(shown(suite.path) for suite in given)
+        raise UsageError(f"{names} give different `acceptance` limits for {board}; name one suite")
+    return (given[0].acceptance if given else None) or AcceptanceLimits()
+
+
+def _check_order(order: Order, board: Board, good_boards: Sequence[Board]) -> None:
+    if not order.serial.strip() or is_placeholder(order.serial):
+        raise UsageError(f"--serial '{order.serial}' is not one unit's own; give the number on its label")
+    for good in good_boards:
+        if good.name == board.name or good.type != board.type:
+            raise UsageError(f"--like {good.name}: name another {board.type} board, one known to be good")

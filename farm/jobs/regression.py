@@ -1,0 +1,191 @@
+"""Holds each case of a run against its own history, and says what changed when it fails."""
+
+import tempfile
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Literal
+
+from farm.history.announce import announce
+from farm.history.changes import answer_warnings, changes_between
+from farm.history.index import Stored, consult
+from farm.history.matching import Lineage
+from farm.history.objects import CaseFiles, Listing, Objects
+from farm.history.record import RECORD_NAME
+from farm.history.scan import read_case_at, read_start
+from farm.history.series import RECENT_RUNS, Place, Series, answers_of, is_good, valid_ms
+from farm.results import CaseResult, Change, Run, Trend, TrendPoint
+from farm.stats.baseline import is_latency
+from farm.stats.confirm import Night, judge_night
+from farm.stats.tracker import Point
+
+__all__ = ["CaseFiles", "Nightly"]
+
+Mode = Literal["fail", "warn", "off"]
+Remeasure = Callable[[CaseFiles], float | None]
+
+
+class Nightly:
+    """One run's view of the runs before it. Board threads share it.
+
+    `boards` names every board of the inventory, so that one left out of this run is not taken for
+    renamed. `warnings` tells of stored records that could not be used.
+    """
+
+    def __init__(self, reports: Path, run: Run, boards: Collection[str] = ()) -> None:
+        self._reports, self._run = reports, run
+        self._objects = Objects(reports)
+        with suppress(OSError):  # each case that then cannot keep its files says so
+            self._objects.hold()
+        stored, self.warnings = consult(reports, lambda index: (index.series(), index.warnings()))
+        self._lineage = Lineage(stored, run.planned, boards)
+        self._good_files = {series.key: series.good_files for series in stored}
+        self._listings: dict[object, Listing] = {}
+        self._kept: set[str] = set()
+        self._commit_of = cache(self._read_commit)
+
+    def judge(self, result: CaseResult, *, mode: Mode, files: CaseFiles, remeasure: Remeasure) -> None:
+        """Fill `result.trend`, and fail the case or warn if it has regressed."""
+        key, stored = self._lineage.claim(result)
+        series = stored.unpack() if stored else Series()
+        trend = result.trend = _trend_so_far(key, series)
+        listing = None
+        if ms := valid_ms(result):
+            listing = self._listing(result, files)
+            trend.files = listing.key if listing else None
+            trend.recent = [*trend.recent[1 - RECENT_RUNS :], TrendPoint(run=self._run.run, ms=ms)]
+            tick = result.conditions.resolution_ms
+            series.tracker.ticks.stated = tick if is_latency(tick) else None
+            point = Point(ms, self._run.run, trend.files)
+            night = self._judge_night(point, series, files, None if mode == "off" else remeasure)
+            _record_night(result, trend, night)
+        alarm = series.tracker.alarm
+        trend.frozen = bool(alarm and alarm.firm)
+        self._trace_cause(result, trend, series)
+        self._note_new_series(result, trend, self._lineage.previous(result))
+        self._compare_answers(result, series)
+        if mode != "off":
+            announce(result, trend, alarm, self._reports, fail=mode == "fail")
+            if listing and is_good(result):
+                self._keep(result, key, listing)
+
+    def close(self) -> None:
+        """Delete the kept files that no case needs any more. Call it once the cases are recorded."""
+        with suppress(OSError):  # what is left is pruned by a later run
+            if self._objects.keys() - set(self._good_files.values()) and self._objects.is_alone():
+                stored = consult(self._reports, lambda index: index.series())
+                self._objects.prune({series.good_files or "" for series in stored} | self._kept)
+        self._objects.close()
+
+    def _judge_night(
+        self, point: Point, series: Series, files: CaseFiles, remeasure: Remeasure | None
+    ) -> Night:
+        if remeasure is None:
+            return judge_night(series.tracker, point, None, None)
+        again, good_files = partial(remeasure, files), series.good_files
+        if not (point.files and good_files) or point.files == good_files:
+            return judge_night(series.tracker, point, again, None)
+        with ExitStack() as cleanup:
+            restored = cache(lambda: self._restore(good_files, cleanup))
+
+            def last_good() -> float | None:
+                return remeasure(old) if (old := restored()) else None
+
+            return judge_night(series.tracker, point, again, last_good)
+
+    def _listing(self, result: CaseResult, files: CaseFiles) -> Listing | None:
+        # With the hashes in it, a file that is rebuilt during the run is listed again.
+        memo = (files, result.conditions.model_hash, *result.conditions.runtime_hashes.values())
+        try:
+            if memo not in self._listings:
+                self._listings[memo] = Listing.of(files)
+        except OSError as error:
+            result.warnings.append(f"the case's files could not be read again, for A/B trials: {error}")
+        return self._listings.get(memo)
+
+    def _keep(self, result: CaseResult, series: str, listing: Listing) -> None:
+        try:
+            if listing.key not in self._kept:
+                self._objects.keep(listing)
+        except OSError as error:
+            result.warnings.append(f"the case's files could not be kept for A/B trials: {error}")
+        else:
+            self._kept.add(listing.key)
+            self._good_files[series] = listing.key
+
+    def _restore(self, key: str, cleanup: ExitStack) -> CaseFiles | None:
+        try:
+            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="farm-last-good-"))
+            return self._objects.restore(key, Path(folder))
+        except OSError:
+            return None
+
+    def _trace_cause(self, result: CaseResult, trend: Trend, series: Series) -> None:
+        """Since when a case has been in trouble, and what is different from before."""
+        alarm, last_good = series.tracker.alarm, series.last_good
+        if alarm and trend.verdict == "regressed":
+            trend.first_bad_run = alarm.first_bad.run
+            trend.known = alarm.raised_in != self._run.run or series.failing_since is not None
+            last_good = Place(alarm.last_good.run, alarm.last_good.offset)
+        elif result.status in ("failed", "error", "invalid"):
+            since = series.failing_since if result.status == "failed" else series.spoiled_since
+            trend.first_bad_run, trend.known = since or self._run.run, since is not None
+            last_good = series.last_passed
+        elif trend.verdict not in ("suspect", "improved"):
+            return
+        if last_good:
+            trend.last_good_run = last_good.run
+            trend.changes = self._changes(last_good, result)
+
+    def _note_new_series(self, result: CaseResult, trend: Trend, previous: Stored | None) -> None:
+        if previous is None or previous.key == trend.series:
+            return
+        unit = result.conditions.unit_id
+        if not trend.changes and (last_passed := previous.unpack().last_passed):
+            trend.changes = self._changes(last_passed, result)
+        if previous.unit and unit and previous.unit != unit:
+            result.warnings.append(
+                f"the unit changed from {previous.unit} to {unit}; each has its own history"
+            )
+            if all(change.what != "unit" for change in trend.changes):
+                trend.changes.append(Change(what="unit", old=previous.unit, new=unit))
+
+    def _compare_answers(self, result: CaseResult, series: Series) -> None:
+        place = series.last_passed
+        differ = result.status in ("passed", "failed") and series.answers != answers_of(result)
+        if place and differ and (old := self._read(place)):
+            result.warnings += answer_warnings(old, result, place.run)
+
+    def _read(self, place: Place) -> CaseResult | None:
+        return read_case_at(self._reports / place.run / RECORD_NAME, place.offset)
+
+    def _read_commit(self, run: str) -> str | None:
+        start = read_start(self._reports / run / RECORD_NAME, lambda _: None)
+        return start.git_commit if start else None
+
+    def _changes(self, place: Place, result: CaseResult) -> list[Change]:
+        old = self._read(place)
+        return changes_between(old, result, self._commit_of(place.run), self._run.git_commit) if old else []
+
+
+def _trend_so_far(key: str, series: Series) -> Trend:
+    tracker = series.tracker
+    trend = Trend(series=key, recent=[TrendPoint(run=point.run, ms=point.ms) for point in series.recent])
+    ends = [tracker.first_settled, tracker.last_settled]
+    if baseline := tracker.baseline():
+        trend.baseline_ms, trend.baseline_count = baseline.ms, baseline.count
+        trend.detectable_change = baseline.detectable_change
+    else:
+        trend.baseline_ms, trend.baseline_count = tracker.usual_ms(), len(tracker.settled + tracker.waiting)
+        ends += tracker.waiting
+    if runs := [end.run for end in ends if end]:
+        trend.baseline_runs = [runs[0], runs[-1]]
+    return trend
+
+
+def _record_night(result: CaseResult, trend: Trend, night: Night) -> None:
+    trend.verdict, trend.baseline_ms = night.verdict, night.from_ms
+    trend.reruns_ms, trend.jump, trend.ab = night.reruns_ms, night.jump, night.trial
+    if night.trial_spoiled:
+        result.warnings.append("no A/B trial: the last good files are not kept, or could not be measured")

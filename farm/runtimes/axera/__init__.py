@@ -1,0 +1,1 @@
+"""AXera's tools."""

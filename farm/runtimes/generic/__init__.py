@@ -1,0 +1,1 @@
+"""Runtimes that work on any board with a shell."""

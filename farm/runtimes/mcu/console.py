@@ -1,0 +1,162 @@
+"""Microcontroller firmware that prints its results on the serial port."""
+
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from farm.config.case import Case
+from farm.config.fields import Seconds
+from farm.config.suite import Parse
+from farm.errors import CaseFailure, LinkError
+from farm.results import Prediction
+from farm.runtimes.base import Answer, Reading, Runtime, clean_log
+from farm.runtimes.common.numbers import COUNT, END, NO_RESULT, SCORE, no_result
+from farm.runtimes.common.patterns import read_with_patterns
+from farm.runtimes.job import Job
+from farm.runtimes.mcu.cskburn import FlashAddress, FlashOptions, check_flashing, flash, restart
+
+if TYPE_CHECKING:
+    from farm.transports.serial.port import Console
+
+MAX_CAPTURE = 1024**2
+
+_THINKER_ERROR = (
+    r"failed, error cod?e: ?\d+|Failed to (?:t[A-Z]\w+|load model)|open file failed|ZEPHYR FATAL ERROR"
+)
+_THINKER_RESULTS = (
+    rf"(?:Max probability: *(?P<score>{SCORE}){END}.*?)?Predicted category index: *(?P<index>{COUNT}){END}"
+    rf"(?:.*Predicted label: *(?P<label>.*)\n)?(?:(?!.*Max).*probability: *(?P<late_score>{SCORE}){END})?",
+    rf"best score: (?P<score>{SCORE}), index: (?P<index>{COUNT}), label: (?P<label>.*)\n",
+)
+
+
+class ConsoleOptions(FlashOptions):
+    input_address: FlashAddress | None = None
+    send: str | None = None
+    quiet: Seconds = 1
+
+
+class ConsoleFirmware(Runtime):
+    needs_model = False
+    needs_shell = False
+    Options = ConsoleOptions
+
+    def check(self, case: Case) -> Iterator[tuple[str, str]]:
+        settings = case.settings
+        options = ConsoleOptions.model_validate(settings.options, context={"folder": case.suite.parent})
+        yield from check_flashing(case, options)
+        if (settings.model or settings.build) and options.model_address is None:
+            yield "model", "needs options.model_address, the place in flash where the firmware reads it"
+        if (len(case.inputs) > 1 or settings.expect.accuracy) and options.input_address is None:
+            yield "inputs", "firmware has one input built in; give options.input_address, or use mlperf_tiny"
+
+    def run(self, job: Job) -> Reading:
+        address = job.options.input_address
+        if address is None or not job.inputs:
+            reading = _boot(job, {})
+            if job.inputs:
+                reading.notes.append(f"{job.inputs[0].name} was not sent: the firmware used its own input")
+            return reading
+        tensors = (job.tensor(source, layout="nchw", dtype="int8") for source in job.inputs)
+        reading, *others = (_boot(job, {address: tensor.data}) for tensor in tensors)
+        reading.answers += [answer for other in others for answer in other.answers]
+        return reading
+
+    def parse(self, log: str) -> Reading:
+        return _read(log, Parse(), "npu")
+
+
+def _read(log: str, parse: Parse, backend: str) -> Reading:
+    """The suite's patterns, with thinker's for its errors and classes where the suite gives none."""
+    text = clean_log(log)
+    text = text[: text.rfind("\n") + 1]  # the last line may still be arriving
+    patterns = parse.model_copy(update={"error": parse.error or _THINKER_ERROR})
+    reading = read_with_patterns(text, patterns, warmup=None, repeat=None, backend=backend)
+    if reading.failure or reading.answers:
+        return reading
+    for pattern in _THINKER_RESULTS:
+        if match := re.search(pattern, text):
+            score = match["score"] or match.groupdict().get("late_score")
+            label = (match["label"] or "").strip() or None
+            best = Prediction(index=int(match["index"]), label=label, score=float(score) if score else None)
+            return replace(reading, answers=[Answer(topk=[best])], facts={"raw_scores": True})
+    return reading if reading.summary else no_result("no class in thinker's format; give patterns in parse:")
+
+
+def _boot(job: Job, extra: dict[int, bytes]) -> Reading:
+    flash(job, extra)
+    console, was_reset = restart(job)
+    heard = bytearray()
+    try:
+        reading = _listen(job, console, heard)
+    finally:
+        job.log(heard.decode(errors="replace"))
+    if job.timed:
+        _drop_warmup(job, reading)
+    if not was_reset:
+        reading.notes.append("the board was not reset after the port opened; output before that is lost")
+    return reading
+
+
+def _listen(job: Job, console: "Console", heard: bytearray) -> Reading:
+    """Read until the result is whole. Firmware never exits, and may print for ever."""
+    settings = job.case.settings
+    parse = settings.parse or Parse()
+    deadline = time.monotonic() + settings.timeout
+    reading, progress = no_result("no whole line came"), time.monotonic()
+    to_send = job.options.send
+    while (now := time.monotonic()) < deadline and len(heard) < MAX_CAPTURE:
+        job.bench.raise_if_cancelled()
+        chunk = console.read(0.1)
+        heard += chunk
+        if b"\n" in chunk:
+            earlier, reading = reading, _read(heard.decode(errors="replace"), parse, job.backend)
+            if to_send or earlier.failure or _awaits_samples(job, earlier, reading):
+                progress = now
+        if to_send and now - progress > job.options.quiet:
+            counts = to_send.replace("{warmup}", str(job.warmup)).replace("{repeat}", str(job.repeat))
+            console.write(counts.encode())
+            to_send = None
+        elif not to_send and _is_final(job, reading, parse, now - progress):
+            break
+    if not heard:
+        raise LinkError(
+            f"{job.case.board.name} printed nothing in {settings.timeout:g} s; "
+            "check its power, the baud rate, and that it holds firmware"
+        )
+    if reading.failure:
+        raise CaseFailure(reading.failure)
+    return reading
+
+
+def _awaits_samples(job: Job, earlier: Reading, reading: Reading) -> bool:
+    return len(earlier.samples_ms) < len(reading.samples_ms) <= job.warmup + job.repeat
+
+
+def _is_final(job: Job, reading: Reading, parse: Parse, idle_seconds: float) -> bool:
+    if reading.failure:
+        return not reading.failure.startswith(NO_RESULT)
+    # A slow model is silent for a whole inference between two samples.
+    patience: float = job.options.quiet + 2 * max(reading.samples_ms, default=0) / 1000
+    return bool(parse.done) or idle_seconds > patience
+
+
+def _drop_warmup(job: Job, reading: Reading) -> None:
+    """The firmware decides how often it runs. Of the samples beyond `repeat`, the first are the warm-up."""
+    samples = reading.samples_ms
+    if samples and len(samples) < job.repeat and "{repeat}" in (job.options.send or ""):
+        raise CaseFailure(f"the firmware stopped after {len(samples)} of {job.repeat} runs")
+    if not reading.summary:
+        reading.notes.append("the firmware prints no timing")
+    elif samples:
+        dropped = min(job.warmup, max(len(samples) - job.repeat, 0))
+        reading.samples_ms = samples[dropped : dropped + job.repeat]
+        if dropped:
+            reading.warmup_done, reading.first_inference_ms = dropped, samples[0]
+        if len(samples) < job.warmup + job.repeat:
+            reading.notes.append(
+                f"the firmware printed {len(samples)} timings, for a warmup of {job.warmup} "
+                f"and a repeat of {job.repeat}"
+            )

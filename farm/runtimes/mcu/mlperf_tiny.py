@@ -1,0 +1,192 @@
+"""The MLPerf Tiny serial protocol: commands end with `%`, and each reply ends with `m-ready`."""
+
+import re
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NoReturn
+
+from farm.config.case import Case
+from farm.config.suite import Parse
+from farm.errors import CaseFailure, LinkError
+from farm.results import Latency, Prediction
+from farm.runtimes.base import Answer, Reading, Runtime, clean_log
+from farm.runtimes.common.numbers import COUNT, END, SCORE, first_match, no_result
+from farm.runtimes.common.patterns import read_with_patterns
+from farm.runtimes.job import Job
+from farm.runtimes.mcu.console import MAX_CAPTURE
+from farm.runtimes.mcu.cskburn import FlashOptions, check_flashing, flash, restart
+from farm.tensors.raw import Tensor
+
+if TYPE_CHECKING:
+    from farm.transports.serial.port import Console
+
+_BYTES_A_COMMAND = 31  # as the reference runner sends; a command may have 80 characters
+_GREETING_SECONDS = 1
+_ERROR = r"(?<![\w-])e-\[(.*)\]"
+
+
+class MlperfTiny(Runtime):
+    needs_model = False
+    needs_shell = False
+    Options = FlashOptions
+
+    def check(self, case: Case) -> Iterator[tuple[str, str]]:
+        context = {"folder": case.suite.parent}
+        return check_flashing(case, FlashOptions.model_validate(case.settings.options, context=context))
+
+    def run(self, job: Job) -> Reading:
+        tensors = [job.tensor(source, layout="nhwc", dtype="uint8") for source in job.inputs]
+        flash(job)
+        device = _Device(job, restart(job)[0])
+        profile = device.greet()
+        reading, answers = Reading(), []
+        for position, tensor in enumerate(tensors or [None]):
+            if tensor:
+                device.load(tensor.data)
+            if job.timed and position == 0:
+                reading = self.parse(device.infer(job.repeat, job.warmup))
+            # Some runtimes overwrite their input, so only a lone inference gives the right class.
+            answers.append(_answer(device.infer(1, 0)))
+        if reading.failure:
+            raise CaseFailure(reading.failure)
+        reading.answers = answers
+        _describe(job, reading, profile, device.transcript)
+        return reading
+
+    def parse(self, log: str) -> Reading:
+        """The first `infer` of a log."""
+        text = clean_log(log)
+        before, started, after = text.partition("m-infer-start-")
+        reply = after.partition("m-ready")[0]
+        if error := first_match(_ERROR, reply if started else text):
+            return Reading(failure=f"the firmware reported: {error}")
+        count = re.match(rf"({COUNT}){END}", reply)
+        if not count or not int(count[1]) or "m-infer-done" not in reply:
+            return no_result("no inference runs from `m-infer-start` to `m-infer-done`")
+        reading = Reading(answers=[Answer(topk=_top_five(_results(reply)))])
+        laps = re.findall(rf"m-lap-us-(\d{{1,20}}){END}", reply)
+        if len(laps) == 2:
+            microseconds = int(laps[1]) - int(laps[0])
+            microseconds += 2**32 if microseconds < 0 else 0  # the usual 32-bit counter wrapped
+            reading.latency = Latency(n=int(count[1]), mean=microseconds / (1000 * int(count[1])))
+        elif laps or not _results(reply):
+            return no_result("an inference needs two `m-lap-us` lines")
+        if warmups := re.findall(rf"m-warmup-start-({COUNT}){END}", before):
+            reading.warmup_done = int(warmups[-1])
+        return reading
+
+
+class _Device:
+    def __init__(self, job: Job, console: "Console") -> None:
+        self.job = job
+        self.console = console
+        self.unread = b""
+        self.transcript = ""
+
+    def greet(self) -> str:
+        """Ask until the firmware has booted and answers. Returns its name and profile."""
+        deadline = time.monotonic() + self.job.case.settings.timeout
+        name = ""
+        while "m-name-" not in name:
+            if time.monotonic() > deadline:
+                self._give_up("name")
+            self._send("name")
+            name = self._reply(_GREETING_SECONDS) or ""
+        self._send("profile")
+        # Greetings sent while it booted may still be answered.
+        while re.search(r"m-name-|m-init-done", profile := self._require_reply("profile")):
+            if time.monotonic() > deadline + _GREETING_SECONDS:
+                self._give_up("profile")
+        return name + profile
+
+    def load(self, data: bytes) -> None:
+        if "Expecting" not in (reply := self._ask(f"db load {len(data)}")):
+            raise CaseFailure(f"the firmware refused an input of {len(data)} bytes: {reply.strip()[:200]}")
+        for start in range(0, len(data), _BYTES_A_COMMAND):
+            reply = self._ask(f"db {data[start : start + _BYTES_A_COMMAND].hex()}", logged=False)
+        if "m-load-done" not in reply:
+            raise LinkError("bytes of the input were lost on the serial line; check the cable and baud rate")
+
+    def infer(self, repeat: int, warmup: int) -> str:
+        return self._ask(f"infer {repeat} {warmup}")
+
+    def _ask(self, command: str, logged: bool = True) -> str:
+        self._send(command, logged)
+        reply = self._require_reply(command)
+        if error := first_match(_ERROR, reply):
+            raise CaseFailure(f"the firmware reported: {error}")
+        return reply
+
+    def _send(self, command: str, logged: bool = True) -> None:
+        if logged:
+            self.job.log(f"> {command}%\n")
+        self.console.write(f"{command}%".encode())
+
+    def _require_reply(self, command: str) -> str:
+        reply = self._reply(self.job.case.settings.timeout)
+        if reply is None:
+            self._give_up(command)
+        if "m-init-done" in reply and command != "profile":
+            raise CaseFailure(f"the firmware restarted during `{command[:20]}`")
+        return reply
+
+    def _reply(self, seconds: float) -> str | None:
+        """Everything before the next `m-ready`, or None if that does not come in time."""
+        deadline = time.monotonic() + seconds
+        while not (end := re.search(rb"m-ready\r*\n", self.unread)):
+            self.job.bench.raise_if_cancelled()
+            if time.monotonic() > deadline:
+                return None
+            self.unread = (self.unread + self.console.read(0.1))[-MAX_CAPTURE:]
+        reply, self.unread = (
+            clean_log(self.unread[: end.start()].decode(errors="replace")),
+            self.unread[end.end() :],
+        )
+        if reply.strip():
+            self.job.log(f"{reply}m-ready\n")
+            self.transcript = (self.transcript + reply)[:MAX_CAPTURE]
+        return reply
+
+    def _give_up(self, command: str) -> NoReturn:
+        self.job.log(self.unread.decode(errors="replace"))
+        board, timeout = self.job.case.board.name, self.job.case.settings.timeout
+        if not (self.transcript or self.unread):
+            raise LinkError(f"{board} printed nothing in {timeout:g} s; check its power and the baud rate")
+        advice = "; is it MLPerf Tiny firmware, at this baud rate?" if command == "name" else ""
+        raise CaseFailure(f"timed out: the firmware did not finish `{command[:20]}` in {timeout:g} s{advice}")
+
+
+def _results(reply: str) -> list[float]:
+    vector = re.search(r"m-results-\[([^\]]*)\]", reply)
+    words = [word.strip() for word in vector[1].rstrip(", ").split(",")] if vector else []
+    return list(map(float, words)) if all(re.fullmatch(SCORE, word) for word in words) else []
+
+
+def _top_five(scores: list[float]) -> list[Prediction]:
+    """Probabilities that round to 0.000 have no order, so they are left out."""
+    has_logits = any(score < 0 for score in scores)
+    ranked = sorted(enumerate(scores), key=lambda entry: -entry[1])
+    return [Prediction(index=index, score=score) for index, score in ranked[:5] if score or has_logits]
+
+
+def _answer(reply: str) -> Answer:
+    import numpy as np
+
+    if not (scores := _results(reply)):
+        raise CaseFailure("the firmware printed no result: there is no whole `m-results` line")
+    return Answer([Tensor.from_array(np.array(scores))])
+
+
+def _describe(job: Job, reading: Reading, profile: str, transcript: str) -> None:
+    proof = Parse(npu=job.case.settings.parse.npu if job.case.settings.parse else None)
+    placed = read_with_patterns(transcript, proof, warmup=None, repeat=None, backend=job.backend)
+    reading.placement = placed.placement
+    if version := first_match(r"m-profile-\[(.*)\]", profile):
+        reading.versions["tool"] = version
+    for name, key in {"vendor": r"m-name-\w+", "firmware_model": "m-model"}.items():
+        if value := first_match(rf"{key}-\[(.*)\]", profile):
+            reading.facts[name] = value
+    if job.timed and not reading.latency:
+        reading.notes.append("the firmware prints no timing: it was built for energy mode")
+    if job.model and job.options.model_address is None:
+        reading.notes.append(f"{job.model.name} was not flashed: the firmware ran the model built into it")

@@ -1,0 +1,1 @@
+"""The tools of Arm China's Zhouyi NPU."""

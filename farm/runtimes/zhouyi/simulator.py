@@ -1,0 +1,127 @@
+"""Zhouyi's simulator: aipubuild in run mode. It starts from the source model, and cannot load an aipu.bin."""
+
+import re
+from collections.abc import Iterator
+from configparser import ConfigParser
+from pathlib import Path
+
+from farm.config.build import Build
+from farm.config.case import Case
+from farm.config.fields import LocalPath
+from farm.errors import CaseFailure
+from farm.formats.info import TensorInfo
+from farm.runtimes.base import Answer, Reading, clean_log
+from farm.runtimes.common.simulator import OUT, Simulator, SimulatorOptions, output_tensor, simulated
+from farm.runtimes.job import Job, require_success
+from farm.toolchains.aipubuild import Aipubuild, ini_bytes, output_scales, read_log
+from farm.toolchains.stage import BadBuild, Stage
+
+_NO_CONFIG = (
+    "aipu_sim cannot load a compiled model; name aipubuild's INI file with options.config, or give build:"
+)
+
+
+class AipuOptions(SimulatorOptions):
+    config: LocalPath | None = None
+    simulator: str | None = None
+
+
+class AipuSim(Simulator):
+    needs_model = False
+    Options = AipuOptions
+    program = "aipubuild"
+    toolchain = "aipubuild"
+
+    def check(self, case: Case) -> Iterator[tuple[str, str]]:
+        yield from super().check(case)
+        if not (case.settings.options.get("config") or self.own_build(case) or _is_ini(case.settings.model)):
+            yield "options", _NO_CONFIG
+
+    def run(self, job: Job) -> Reading:
+        build = self._build(job)
+        stage = Stage(build)
+        try:
+            ini = Aipubuild(build).staged_config(stage)
+        except BadBuild as error:
+            raise CaseFailure(str(error)) from None
+        names = [name.strip() for name in ini["Parser"].get("output", "output").split(",")]
+        ini["Common"]["mode"] = "run"
+        simulator = job.options.simulator or ini["GBuilder"].get("simulator") or "aipu_simulator_z1"
+        ini["GBuilder"]["simulator"] = simulator
+        files, numbers = dict(stage.files), range(len(job.inputs))
+        for number, source in enumerate(job.inputs):
+            ini["GBuilder"]["inputs"] = f"input{number}.bin"
+            ini["GBuilder"]["outputs"] = ",".join(
+                f"{OUT}/{number}-{index}.bin" for index in range(len(names))
+            )
+            files |= {f"input{number}.bin": _input(job, source, ini), f"run{number}.cfg": ini_bytes(ini)}
+        done = self.launch(job, files, [[f"run{number}.cfg"] for number in numbers])
+        log = clean_log(done.stdout + done.stderr)
+        require_success(done, "aipubuild")
+        reading = self.parse(log)
+        if not reading.failure:
+            written, wanted = job.outputs(), [_output(job, name, output_scales(log)) for name in names]
+            reading.answers = [
+                Answer(
+                    [output_tensor(written, f"{number}-{index}.bin", one) for index, one in enumerate(wanted)]
+                )
+                for number in numbers
+            ]
+        return reading
+
+    def _build(self, job: Job) -> Build:
+        """The INI file is the option, else the case's own build, else the model itself."""
+        if config := job.options.config:
+            is_source = job.info is not None and job.info.format in ("onnx", "tflite")
+            keys = {"config": config, "source": job.model if is_source else None}
+        elif build := self.own_build(job.case):
+            return build
+        elif _is_ini(job.model):
+            keys = {"config": job.model}
+        else:
+            raise CaseFailure(_NO_CONFIG)
+        keys |= {"toolchain": "aipubuild", "prefix": job.options.prefix}
+        return Build.model_validate(keys, context={"folder": job.case.suite.parent})
+
+    def parse(self, log: str) -> Reading:
+        """`TOTAL TIME` is the simulator's wall time, and is not read."""
+        text = clean_log(log)
+        findings = read_log(text)
+        if findings.failure:
+            return simulated(failure=f"aipubuild reported: {findings.failure[:300]}")
+        reading = simulated(failure=None if "Simulator finished" in text else "the simulator did not finish")
+        reading.facts = findings.facts
+        reading.versions = {"aipubuild": findings.version} if findings.version else {}
+        return reading
+
+
+def _is_ini(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() in (".cfg", ".ini")
+
+
+def _input(job: Job, source: Path, ini: ConfigParser) -> bytes:
+    """The NPU takes NHWC bytes, whatever the source model's layout."""
+    from farm.tensors.preprocess import complete, input_tensor
+
+    shapes = re.findall(r"\[([\d\s,]{1,200})\]", ini["Parser"].get("input_shape", ""))
+    if len(shapes) != 1:
+        raise CaseFailure(
+            "aipu_sim feeds one input; give the INI file an input_shape such as [1, 224, 224, 3]"
+        )
+    shape = [int(side) for side in re.findall(r"\d+", shapes[0])]
+    if len(shape) == 4 and ini["Parser"].get("input_data_format", "").upper() == "NCHW":
+        shape.append(shape.pop(1))
+    settings = job.case.settings.preprocess
+    wanted = TensorInfo("input", tuple(shape), settings.dtype or "int8")
+    # The board's demo program subtracts 127 from each pixel.
+    plain = wanted.dtype == "int8" and not (settings.mean or settings.std or settings.scale)
+    return input_tensor(
+        source, complete(settings, wanted, {"zero_point": -127} if plain else {}), [wanted]
+    ).data
+
+
+def _output(job: Job, name: str, scales: dict[str, float]) -> TensorInfo:
+    """The file has no header. Logits are int8 and a softmax is uint8; `output.dtype` overrides the guess."""
+    scale = scales.get(name) or scales.get(f"{name}_0")
+    dtype = job.case.settings.output.dtype or ("uint8" if "softmax" in name.lower() else "int8")
+    return TensorInfo(name, None, dtype, 1 / scale if scale else None, 0)

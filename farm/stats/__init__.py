@@ -1,0 +1,1 @@
+"""The statistics behind every verdict. Pure: no files, no boards."""

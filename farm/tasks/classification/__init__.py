@@ -1,0 +1,1 @@
+"""Classes: top-k, and accuracy on a labelled set."""

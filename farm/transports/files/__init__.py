@@ -1,0 +1,1 @@
+"""Verified copies to and from a board."""

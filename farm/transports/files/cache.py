@@ -1,0 +1,133 @@
+"""The board's deploy cache: one folder for each slot, kept between runs, with the oldest evicted first."""
+
+import re
+import shlex
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from farm.errors import DiskFull
+from farm.text import size_text
+from farm.transports.files.manifest import Manifest, Survey, holders, manifest_folder
+from farm.transports.files.staging import Landing, Progress, free_space, no_room
+from farm.transports.shell import scripts
+from farm.transports.shell.base import Shell
+from farm.transports.shell.sources import Tree
+
+_MANIFEST = "slot-"
+# Beside each manifest: when the slot was last used, by the host's clock since boards lack one, and its size.
+_USE = "used-"
+_USE_LINE = re.compile(rf"^{_USE}([^/\n]+)/(?:(\d+) (\d+))?", re.MULTILINE)
+# Room for a file's last block, its folder and the manifest.
+_OVERHEAD = 8192
+
+
+@dataclass(frozen=True, order=True)
+class _Slot:
+    used: int
+    size: int
+    name: str
+
+
+class DeployCache:
+    def __init__(self, shell: Shell, size_limit: int) -> None:
+        self._shell = shell
+        self._size_limit = size_limit
+        self._root = f"{shell.workdir}/cache"
+        self._records = manifest_folder(shell)
+
+    def deploy(
+        self,
+        slot: str,
+        files: Mapping[str, Path | bytes],
+        *,
+        verify: bool = False,
+        progress: Progress | None = None,
+    ) -> str:
+        """Make the slot hold these files and none from an earlier deploy. Returns its folder."""
+        tree = Tree()
+        for name, origin in files.items():
+            tree.add(name, origin)
+        if tree.size > self._size_limit:
+            raise DiskFull(
+                f"the files ({size_text(tree.size)}) exceed the deploy cache of {self._shell.name} "
+                f"({size_text(self._size_limit)}); raise limits.cache_size in the inventory"
+            )
+        manifest = Manifest(self._shell, f"{self._root}/{slot}", tree, _MANIFEST + slot)
+        note_use = f"echo {time.time_ns()} {tree.size} >{shlex.quote(f'{self._records}/{_USE}{slot}')}"
+        with self._shell.operation():
+            survey = manifest.survey(verify, also=note_use)
+            if not survey.is_current:
+                self._update(slot, manifest, survey, note_use, progress)
+        return manifest.folder
+
+    def _update(
+        self, slot: str, manifest: Manifest, survey: Survey, note_use: str, progress: Progress | None
+    ) -> None:
+        others = [other for other in self._slots() if other.name != slot]
+        landing = Landing(manifest, survey.changed)
+        if not self._make_room(landing.size + _OVERHEAD * len(landing.files), others, manifest):
+            # The old version and the new do not fit side by side.
+            self._evict([slot])
+            survey = manifest.survey(verify=False)
+            landing = Landing(manifest, survey.changed)
+        # Noted before anything lands, so that a slot that was cut short is still evicted in its turn.
+        self._shell.run(f"mkdir -p {shlex.quote(self._records)}; {note_use}")
+        landing.run(progress, self._donors(landing), _clearing(manifest.folder, survey))
+
+        excess = manifest.tree.size + sum(other.size for other in others) - self._size_limit
+        evicted = []
+        while excess > 0:
+            evicted.append(oldest := others.pop(0))
+            excess -= oldest.size
+        self._evict([other.name for other in evicted])
+
+    def _slots(self) -> list[_Slot]:
+        """Oldest first."""
+        script = (
+            f"cd {shlex.quote(self._records)} && for f in {_USE}*; do "
+            '[ -f "$f" ] && { read -r use <"$f"; echo "$f/$use"; }; done'
+        )
+        rows = _USE_LINE.findall(scripts.decode(self._shell.run(script).stdout))
+        slots = (_Slot(int(used or 0), int(size or 0), name) for name, used, size in rows)
+        return sorted(slot for slot in slots if slot.name not in (".", ".."))
+
+    def _make_room(self, needed: int, others: list[_Slot], manifest: Manifest) -> bool:
+        """Evict from `others` until `needed` bytes are free. False if even all of them were not enough."""
+        free = free_space(self._shell, self._root)
+        if free is None or free >= needed:
+            return True
+        # Nothing is evicted for a deploy that cannot fit anyway.
+        usage = self._shell.run(f"du -sk {shlex.quote(self._root)}", timeout=None).stdout.split()
+        if usage and (most := free + int(usage[0]) * 1024) < manifest.tree.size:
+            raise no_room(self._shell, self._root, manifest.tree.size, most)
+        while others:
+            self._evict([others.pop(0).name])
+            if (free_space(self._shell, self._root) or 0) >= needed:
+                return True
+        return False
+
+    def _donors(self, landing: Landing) -> dict[str, str]:
+        """Where the cache should already hold each file's content."""
+        wanted = {name: source.hash() for name, source in landing.files.items() if source.size}
+        found = holders(self._shell, _MANIFEST, set(wanted.values())) if wanted else {}
+        return {name: "/".join([self._root, *found[key]]) for name, key in wanted.items() if key in found}
+
+    def _evict(self, slots: list[str]) -> None:
+        places = (f"{self._root}/", f"{self._records}/{_MANIFEST}", f"{self._records}/{_USE}")
+        for batch in scripts.batches(place + slot for slot in slots for place in places):
+            self._shell.require(f"rm -rf {batch}", "evict from the deploy cache")
+
+
+def _clearing(folder: str, survey: Survey) -> str:
+    """Shell text that removes what an earlier deploy put there, and leaves what a tool wrote."""
+    steps = [f"cd {shlex.quote(folder)} || exit"]
+    for remove, names in (
+        ("rm -f", survey.stale_files),
+        ("rmdir", survey.stale_folders),
+        ("rm -rf", survey.blocked),
+    ):
+        inside = (f"./{name}" for name in names if ".." not in name.split("/"))
+        steps += [f"{remove} {batch} 2>/dev/null" for batch in scripts.batches(inside)]
+    return "\n".join(steps)

@@ -1,0 +1,142 @@
+"""The record of what a push put in a folder, and the survey that compares it with the folder today.
+
+A manifest lists each entry's content, then the board's own signature of each: mode, size, inode and times.
+A file is taken as unchanged only while its signature is, and only until the board next boots, since a power
+cut can keep a file's size and lose its content.
+"""
+
+import posixpath
+import re
+import shlex
+from dataclasses import dataclass
+from urllib.parse import quote, unquote
+
+from farm.transports.shell import checksums, scripts
+from farm.transports.shell.base import Shell
+from farm.transports.shell.sources import Tree
+
+_ENTRY = re.compile(r"^= (\S+) (\S+)$", re.MULTILINE)
+_SIGNATURE = re.compile(r"^([-a-z][-a-zA-Z]{9}\S* \d+[^|\n]*)\|\./(.*)$", re.MULTILINE)
+_BOOT = re.compile(r"^boot .*$", re.MULTILINE)
+_FOLDER = "folder"
+
+
+@dataclass
+class Survey:
+    """How a folder on the board differs from a tree."""
+
+    changed: list[str]
+    stale_files: list[str]
+    stale_folders: list[str]
+    # Names that hold a folder or a device where a file has to go.
+    blocked: list[str]
+    folder_exists: bool
+    is_recorded: bool
+
+    @property
+    def is_current(self) -> bool:
+        return self.folder_exists and self.is_recorded and not self.changed
+
+
+class Manifest:
+    def __init__(self, shell: Shell, folder: str, tree: Tree, key: str) -> None:
+        self.shell = shell
+        self.folder = folder
+        self.tree = tree
+        self.path = f"{manifest_folder(shell)}/{key}"
+
+    def survey(self, verify: bool, also: str = "") -> Survey:
+        """One round trip, unless files have to be hashed. `also` is shell text to run in the same trip."""
+        # Each missing file would cost a complaint, and each complaint a packet.
+        script = f"exec 2>/dev/null\n{also}\ncat {shlex.quote(self.path)}\nprintf '\\0'\n{self._signatures()}"
+        then, _, now = scripts.decode(self.shell.run(script, timeout=None).stdout).rpartition("\0")
+        recorded = {unquote(name, errors="surrogateescape"): what for what, name in _ENTRY.findall(then)}
+        present = {name: signature for signature, name in _SIGNATURE.findall(now)}
+        untouched = set()
+        if _BOOT.findall(then) == _BOOT.findall(now):
+            untouched = {
+                name for signature, name in _SIGNATURE.findall(then) if present.get(name) == signature
+            }
+
+        tree = self.tree
+        trusted = {name for name in tree.folders if present.get(name, " ")[0] in "dl" and name in recorded}
+        vouched = untouched & recorded.keys() - (tree.files.keys() if verify else set())
+        trusted |= {name for name in vouched - tree.folders if recorded[name] == self._describe(name)}
+        doubtful = {
+            name: source
+            for name, source in tree.files.items()
+            if name not in vouched and _could_be(present.get(name), source.size, source.mode)
+        }
+        same = trusted | checksums.matching(
+            self.shell, self.folder, doubtful, checksums.strongest(self.shell)
+        )
+
+        leaves = [*tree.files, *tree.links]
+        were_folders = {name for name, what in recorded.items() if what == _FOLDER}
+        stale_files = sorted(recorded.keys() - were_folders - set(leaves))
+        stale_folders = sorted(were_folders - tree.folders, reverse=True)
+        return Survey(
+            changed=[name for name in (*sorted(tree.folders), *leaves) if name not in same],
+            stale_files=stale_files,
+            stale_folders=stale_folders,
+            blocked=[name for name in leaves if present.get(name, "-")[0] not in "-l"],
+            folder_exists="\nhere\n" in now,
+            is_recorded=bool(then) and not (doubtful or stale_files or stale_folders),
+        )
+
+    def record(self) -> str:
+        """Shell text that writes the manifest. A full or read-only workdir only slows the next push."""
+        lines = "".join(f"= {self._describe(name)} {quote(scripts.encode(name))}\n" for name in self._names())
+        path = shlex.quote(self.path)
+        return (
+            f"{{ [ -d {shlex.quote(posixpath.dirname(self.path))} ] || "
+            f"mkdir -p {shlex.quote(posixpath.dirname(self.path))}\n"
+            f'(for line in {shlex.join(lines.splitlines())}; do echo "$line"; done\n'
+            f"{self._signatures()}) >{path}; }} 2>/dev/null || :"
+        )
+
+    def _names(self) -> list[str]:
+        return [*sorted(self.tree.folders), *self.tree.files, *self.tree.links]
+
+    def _describe(self, name: str) -> str:
+        if source := self.tree.files.get(name):
+            return f"{source.hash()}:{source.mode:o}"
+        if name in self.tree.links:
+            return f"link:{quote(scripts.encode(self.tree.links[name]))}"
+        return _FOLDER
+
+    def _signatures(self) -> str:
+        steps = [
+            'read -r boot </proc/sys/kernel/random/boot_id; echo "boot $boot"',
+            f"cd {shlex.quote(self.folder)} || exit; echo here; export TZ=UTC0 LC_ALL=C",
+        ]
+        for batch in scripts.batches(f"./{name}" for name in self._names()):
+            if "stat" in self.shell.facts.tools:
+                steps.append(f"stat -c '%A %s %i %y %z|%n' {batch}")
+            else:
+                steps.append(
+                    f'set -f; for f in {batch}; do [ -f "$f" ] && [ "$f" -nt {shlex.quote(self.path)} ] && '
+                    'new=new || new=; set -- $(ls -lnid "$f"); '
+                    '[ -z "$1" ] || printf \'%s|%s\\n\' "$2 $6 $1 $7 $8 $9$new" "$f"; done'
+                )
+        return "\n".join(steps)
+
+
+def manifest_folder(shell: Shell) -> str:
+    return f"{shell.workdir}/.manifests"
+
+
+def holders(shell: Shell, prefix: str, digests: set[str]) -> dict[str, tuple[str, str]]:
+    """For each digest that a manifest named `prefix`... lists: the rest of that name, and the entry's."""
+    patterns = (f"-e{digest}" for digest in sorted(digests))
+    steps = [f"grep -F {batch} {prefix}* /dev/null" for batch in scripts.batches(patterns)]
+    found = shell.run("\n".join([f"cd {shlex.quote(manifest_folder(shell))} || exit", *steps]), timeout=None)
+    lines = re.findall(rf"^{prefix}(.+):= (\w+):\d+ (\S+)$", scripts.decode(found.stdout), re.MULTILINE)
+    return {digest: (key, unquote(name, errors="surrogateescape")) for key, digest, name in lines}
+
+
+def _could_be(signature: str | None, size: int, mode: int) -> bool:
+    if not signature:
+        return False
+    permissions, found_size = signature.split()[:2]
+    return permissions[0] == "-" and found_size == str(size) and (permissions[3] == "x") == bool(mode & 0o100)

@@ -1,0 +1,181 @@
+"""`farm push` and `farm pull`: verified copies of a file, or of a folder's contents."""
+
+import hashlib
+import os
+import posixpath
+import secrets
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from farm.errors import CaseFailure, LabError, UsageError
+from farm.text import shown, size_text
+from farm.transports.files.download import download, total_size
+from farm.transports.files.manifest import Manifest
+from farm.transports.files.staging import Landing, Progress
+from farm.transports.shell import scripts
+from farm.transports.shell.base import Shell
+from farm.transports.shell.sources import Tree, stays_within
+
+FOLDER_LIMIT = 256 * 1024**2
+
+
+@dataclass
+class Transfer:
+    """Files and symlinks that were copied and skipped, and the size of those copied."""
+
+    copied: int = 0
+    skipped: int = 0
+    bytes: int = 0
+
+
+def push(
+    shell: Shell, source: Path, destination: str, *, verify: bool = False, progress: Progress | None = None
+) -> Transfer:
+    """Copy what differs. A file goes inside a destination that is a folder or ends with a slash."""
+    if not source.exists():
+        raise UsageError(f"{shown(source)}: no such file or folder")
+    if not destination:
+        raise UsageError("the destination is empty; give a path on the board")
+    path, tree = shell.absolute(destination), Tree()
+    with shell.operation():
+        if source.is_dir():
+            folder, name = path.rstrip("/") or "/", ""
+        elif path.endswith("/") or not shell.run(f"[ -d {shlex.quote(path)} ]").exit_code:
+            folder, name = path.rstrip("/") or "/", source.name
+        else:
+            folder, name = posixpath.split(path)
+        tree.add(name, source)
+        key = hashlib.sha256(scripts.encode(posixpath.join(folder, name))).hexdigest()[:24]
+        manifest = Manifest(shell, folder, tree, f"push-{key}")
+        survey = manifest.survey(verify)
+        if survey.blocked:
+            raise LabError(
+                f"{posixpath.join(folder, survey.blocked[0])} on {shell.name} is a folder or a device, "
+                "so a file cannot replace it; remove it, or push elsewhere"
+            )
+        landing = Landing(manifest, survey.changed)
+        if survey.changed or not survey.folder_exists:
+            landing.run(progress)
+        elif not survey.is_recorded:
+            shell.run(manifest.record(), timeout=None)
+    copied = len(set(survey.changed) - tree.folders)
+    return Transfer(copied, len(tree.files) + len(tree.links) - copied, landing.size)
+
+
+def pull(shell: Shell, source: str, destination: Path, *, progress: Progress | None = None) -> Transfer:
+    """Copy from the board. Symlinks that lead out of the folder are skipped."""
+    path = shell.absolute(source)
+    with shell.operation():
+        total = total_size(shell, path) if progress else 0
+        writer = _Writer(destination, posixpath.basename(path), progress, total)
+        try:
+            if not download(shell, path, writer):
+                raise UsageError(f"{source}: no such file or folder on {shell.name}")
+            writer.make_links()
+        except OSError as error:
+            raise UsageError(f"{shown(writer.path)}: cannot be written: {error.strerror}") from None
+        finally:
+            writer.discard()
+    return writer.transfer
+
+
+def read_folder(shell: Shell, folder: str) -> dict[str, bytes]:
+    """Every file in a folder, by its path within it; none if the folder is absent."""
+    reader = _Reader(f"{folder} on {shell.name}")
+    download(shell, shell.absolute(folder), reader)
+    return reader.files
+
+
+class _Reader:
+    def __init__(self, place: str) -> None:
+        self.files: dict[str, bytes] = {}
+        self._place = place
+        self._size = 0
+
+    def begin(self, kind: str, name: str) -> None:
+        self._name = name if kind in "fx" else ""
+        self._content = bytearray()
+
+    def write(self, data: bytes) -> None:
+        self._size += len(data)
+        if self._size > FOLDER_LIMIT:
+            raise CaseFailure(f"{self._place} holds more than {size_text(FOLDER_LIMIT)}; write fewer outputs")
+        self._content += data
+
+    def end(self) -> None:
+        if self._name:
+            self.files[self._name] = bytes(self._content)
+
+
+class _Writer:
+    """Puts pulled entries on this machine, each under a temporary name until it is verified."""
+
+    def __init__(self, destination: Path, source_name: str, progress: Progress | None, total: int) -> None:
+        self.transfer = Transfer()
+        self.path = self._top = destination
+        self._source_name, self._progress, self._total = source_name, progress, total
+        self._file: IO[bytes] | None = None
+        self._links: dict[Path, bytearray] = {}
+
+    def begin(self, kind: str, name: str) -> None:
+        self._kind = kind
+        if name:
+            self.path = self._top / name
+            if not self._is_inside(self.path if kind == "d" else self.path.parent):
+                raise UsageError(f"{shown(self.path)} leads out of {shown(self._top)}; remove the symlink")
+        elif kind != "d" and self._top.is_dir():
+            self.path = self._top / self._source_name
+        if kind == "d":
+            self.path.mkdir(parents=True, exist_ok=True)
+        elif kind == "l":
+            self._links[self.path] = bytearray()
+        else:
+            if self.path.exists() and not self.path.is_file():
+                raise UsageError(f"{shown(self.path)} is a folder or a device, so a file cannot replace it")
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._partial = self.path.with_name(f"{scripts.PARTIAL}-{secrets.token_hex(6)}")
+            mode = 0o777 if kind == "x" else 0o666
+            self._file = os.fdopen(os.open(self._partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb")
+
+    def write(self, data: bytes) -> None:
+        if self._kind == "l":
+            self._links[self.path] += data
+        elif self._file:
+            self._file.write(data)
+            self.transfer.bytes += len(data)
+            if self._progress:
+                self._progress(self.transfer.bytes, max(self._total, self.transfer.bytes))
+
+    def end(self) -> None:
+        if self._file:
+            self._file.close()
+            self._partial.replace(self.path)
+            self._file = None
+            self.transfer.copied += 1
+
+    def discard(self) -> None:
+        if self._file:
+            self._partial.unlink(missing_ok=True)
+            self._file.close()
+
+    def make_links(self) -> None:
+        """Last, so that nothing is ever written through one."""
+        made = []
+        for path, text in self._links.items():
+            self.path = path
+            target = Path(os.fsdecode(bytes(text[:-1])))
+            if stays_within(self.path, target, self._top) and self._is_inside(self.path.parent):
+                self.path.unlink(missing_ok=True)
+                self.path.symlink_to(target)
+                made.append(self.path)
+        # Links that are each harmless can lead out together.
+        for link in [link for link in made if not self._is_inside(link)]:
+            link.unlink()
+            made.remove(link)
+        self.transfer.copied += len(made)
+        self.transfer.skipped += len(self._links) - len(made)
+
+    def _is_inside(self, path: Path) -> bool:
+        return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self._top))

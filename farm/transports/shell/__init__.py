@@ -1,0 +1,1 @@
+"""One shell protocol, whatever carries it."""

@@ -1,0 +1,220 @@
+"""A shell on a board. Deadlines, limits and cancelling are here; a subclass carries the bytes."""
+
+import contextlib
+import itertools
+import logging
+import math
+import posixpath
+import shlex
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from farm.errors import Cancelled, CaseFailure, CommandTimeout, DiskFull, LabError, LinkError
+from farm.text import printable, size_text
+from farm.transports.shell import owners, scripts
+from farm.transports.shell.output import Command, OnBytes, Output
+from farm.transports.shell.sources import Source
+
+log = logging.getLogger("farm.remote")
+
+OUTPUT_LIMIT = 64 * 1024**2
+# A board that has been silent for QUIET seconds is asked for a sign of life, and has PATIENCE to give it.
+QUIET = 2.0
+PATIENCE = 8.0
+# How often the host looks at its clock and for an interrupt. The board sees nothing of it.
+TICK = 0.1
+
+_NO_ROOM = ("No space left", "uota exceeded")
+
+
+@dataclass(frozen=True)
+class Completed:
+    exit_code: int
+    stdout: bytes
+    stderr: bytes
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a board says of itself when a session begins."""
+
+    tools: frozenset[str]
+    workdir: str
+    home: str
+    login_folder: str
+    sh: str
+
+    @classmethod
+    def parse(cls, reply: bytes) -> Self:
+        tools, workdir, home, login_folder, sh = scripts.decode(reply).split("\0")[-5:]
+        return cls(frozenset(tools.split()), posixpath.normpath(workdir), home, login_folder, sh or "sh")
+
+
+class Shell(ABC):
+    """Runs one command at a time. After a LinkError it is dead: connect again."""
+
+    facts: Facts
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.output_limit = OUTPUT_LIMIT
+        self._session = owners.begin()
+        self._numbers = itertools.count(1)
+        self._turn = threading.RLock()
+        self._depth = 0
+        self._interrupted = threading.Event()
+        self._death: str | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def workdir(self) -> str:
+        return self.facts.workdir
+
+    @property
+    def tempdir(self) -> str:
+        """A folder that is removed with this session, or by `reap_leftovers` if the harness dies."""
+        return f"{self.workdir}/{scripts.SESSIONS}/{self._session}"
+
+    def absolute(self, path: str) -> str:
+        """A board path as its login shell would read it."""
+        if scripts.is_in_home(path):
+            path = self.facts.home.rstrip("/") + path[1:] or "/"
+        return posixpath.join(self.facts.login_folder, path)
+
+    def run(
+        self,
+        command: str,
+        *,
+        timeout: float | None = 60,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        on_stdout: OnBytes | None = None,
+        on_stderr: OnBytes | None = None,
+    ) -> Completed:
+        """Run shell text with no stdin. A stream that has a listener is passed on and not kept."""
+        with self.operation():
+            self.raise_if_interrupted()
+            log.debug("%s$ %s", self.name, command)
+            tag = f"{self._session}.{next(self._numbers)}."
+            script = scripts.launch(command, self.facts.sh, tag, cwd and self.absolute(cwd), env or {})
+            stdout, stderr = (Output(listener, self.output_limit) for listener in (on_stdout, on_stderr))
+            running = Command(command, script, tag, stdout, stderr)
+            self._see_through(running, math.inf if timeout is None else timeout)
+            if stdout.overflowed or stderr.overflowed:
+                raise CaseFailure(
+                    f"the command printed more than {size_text(self.output_limit)} on {self.name} "
+                    "and was stopped; make it quieter, or send its output to a file"
+                )
+            if running.exit_code is None:
+                self.raise_if_interrupted()
+                message = f"timed out after {timeout:g} s on {self.name} and was killed"
+                raise CommandTimeout(message, bytes(stdout.kept), bytes(stderr.kept))
+            return Completed(running.exit_code, bytes(stdout.kept), bytes(stderr.kept))
+
+    def _see_through(self, command: Command, timeout: float) -> None:
+        """Return once the command has ended or, with no exit code, has been killed."""
+        self._start(command)
+        deadline = time.monotonic() + timeout
+        try:
+            while command.exit_code is None:
+                left = deadline - time.monotonic()
+                self._collect(command, max(0, min(TICK, left)))
+                overflowed = command.stdout.overflowed or command.stderr.overflowed
+                if left <= 0 or overflowed or self._interrupted.is_set():
+                    break
+        except LinkError:
+            raise
+        except BaseException:
+            # Ctrl-C, or a listener that failed.
+            command.stdout.listener = command.stderr.listener = None
+            with contextlib.suppress(LinkError):
+                self._kill(command)
+            raise
+        if command.exit_code is None:
+            self._kill(command)
+
+    def require(self, script: str, purpose: str, *, on_stdout: OnBytes | None = None) -> bytes:
+        """Run the product's own housekeeping, which has no deadline while the board answers."""
+        done = self.run(script, timeout=None, on_stdout=on_stdout)
+        if done.exit_code:
+            raise self.failure(purpose, done.stderr)
+        return done.stdout
+
+    def failure(self, purpose: str, complaint: bytes) -> LabError:
+        text = printable(complaint.decode(errors="replace")).strip()
+        if any(sign in text for sign in _NO_ROOM):
+            return DiskFull(f"{self.name} has no room to {purpose}; free some space, or use another folder")
+        return LabError(f"cannot {purpose} on {self.name}: {text.splitlines()[0] if text else 'it failed'}")
+
+    @contextlib.contextmanager
+    def operation(self) -> Iterator[None]:
+        """Hold the shell for several steps, any of which `interrupt` cancels."""
+        with self._turn:
+            if self._death:
+                raise LinkError(self._death)
+            if not self._depth:
+                self._interrupted.clear()
+            self._depth += 1
+            try:
+                yield
+            finally:
+                self._depth -= 1
+
+    def interrupt(self) -> None:
+        """From another thread: kill what is running, whose caller gets Cancelled."""
+        self._interrupted.set()
+
+    def raise_if_interrupted(self) -> None:
+        if self._interrupted.is_set():
+            self._interrupted.clear()
+            raise Cancelled(f"stopped on {self.name}")
+
+    def reap_leftovers(self) -> None:
+        """Kill what dead harnesses left running from this workdir, and remove their temporary files."""
+        folder = shlex.quote(f"{self.workdir}/{scripts.SESSIONS}")
+        listed = self.run(f'cd {folder} && for s in *; do echo "$s"; done').stdout
+        if dead := [name for name in scripts.decode(listed).split("\n") if owners.is_abandoned(name)]:
+            steps = "".join(f"farm_kill {name}.; farm_forget {folder}/{name}\n" for name in dead)
+            self.run(scripts.FUNCTIONS + steps, timeout=None)
+
+    def close(self) -> None:
+        self.interrupt()
+        with self._turn:
+            try:
+                self._disconnect()
+            finally:
+                self._death = self._death or f"the connection to {self.name} is closed"
+                owners.end(self._session)
+
+    def _lost(self, why: str) -> LinkError:
+        """Mark the shell dead. The first reason given is the true one."""
+        self._death = self._death or f"{self.name} {why}"
+        owners.end(self._session)
+        return LinkError(self._death)
+
+    @abstractmethod
+    def upload(self, folder: str, files: Mapping[str, Source], advance: Callable[[int], None]) -> set[str]:
+        """Write files under `folder`, whose subfolders exist. Returns those it also verified and stamped."""
+
+    @abstractmethod
+    def _start(self, command: Command) -> None: ...
+
+    @abstractmethod
+    def _collect(self, command: Command, wait: float) -> None:
+        """Take in output for up to `wait` seconds, and set the exit code once all of it is in."""
+
+    @abstractmethod
+    def _kill(self, command: Command) -> None:
+        """Kill the command's processes, and take in what they had printed."""
+
+    @abstractmethod
+    def _disconnect(self) -> None: ...

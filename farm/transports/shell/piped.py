@@ -1,0 +1,210 @@
+"""The shell protocol on a link that has clean pipes: this machine, ssh and adb.
+
+Two shells stay open. The worker runs each command and prints a random marker after it. The guard sleeps on
+its input: it answers for the board, kills on request, and kills the whole session if its input ends unasked.
+"""
+
+import contextlib
+import re
+import shlex
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from farm.errors import LabError, LinkError
+from farm.transports import streaming
+from farm.transports.shell import base, scripts
+from farm.transports.shell.base import TICK, Completed, Facts, Shell
+from farm.transports.shell.output import Command, Until, new_marker
+from farm.transports.shell.pipes import Link, Pipe
+from farm.transports.shell.sources import Source
+
+_LEAVES_CHILDREN = re.compile(r"(?<![&<>|])&(?![&>])|\b(?:nohup|setsid)\b")
+# The link's errors. Using a file that another thread has closed is a ValueError.
+_BROKEN = (OSError, EOFError, ValueError)
+
+
+class PipedShell(Shell):
+    def __init__(self, name: str, link: Link, workdir: str, timeout: float) -> None:
+        super().__init__(name)
+        self._link = link
+        self._pipes: list[Pipe] = []
+        self._guard_turn = threading.Lock()
+        self._closed = threading.Event()
+        self._heard = time.monotonic()
+        try:
+            with self._within(max(timeout, base.PATIENCE)):
+                self._begin(workdir)
+        except BaseException:
+            self._lost("could not start a shell")
+            self.close()
+            raise
+        threading.Thread(target=self._watch, name=f"watch {name}", daemon=True).start()
+
+    def _begin(self, workdir: str) -> None:
+        with self.on_link():
+            for _ in range(2):
+                self._pipes.append(self._link.open("exec sh"))
+        self._guard, self._worker = self._pipes
+        # The worker's own notes, such as "Killed", are not the command's output. It outlives a `kill 0`.
+        setup = f"export {scripts.TAG}={self._session}.0.; exec 4>&2 2>/dev/null; trap : INT TERM QUIT\n"
+        reply = self._ask(self._worker, f"{setup}{scripts.hello(workdir, self._session)}printf '\\0%s' $$")
+        reply, _, pid = reply.rpartition(b"\0")
+        self.facts, self._worker_pid = Facts.parse(reply), int(pid)
+        self._ask(
+            self._guard,
+            f"exec 2>/dev/null\n{scripts.FUNCTIONS}session={shlex.quote(self.tempdir)}\n"
+            f"trap 'farm_kill {self._session}. {self._worker_pid}; farm_forget \"$session\"' EXIT\n"
+            "trap '' HUP PIPE",
+        )
+
+    @contextlib.contextmanager
+    def on_link(self) -> Iterator[None]:
+        """Turn a failure of the link into the death of the shell."""
+        try:
+            yield
+        except _BROKEN:
+            raise self._drop("dropped the connection: it rebooted, lost power or lost its link") from None
+
+    def _drop(self, why: str) -> LinkError:
+        error = self._lost(why)
+        self._link.close()
+        return error
+
+    @contextlib.contextmanager
+    def _within(self, seconds: float) -> Iterator[None]:
+        """Only closing the link frees a call that is blocked on a frozen board."""
+        timer = threading.Timer(seconds, self._drop, [f"gave no answer for {seconds:g} s: frozen or cut off"])
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    def _ask(self, pipe: Pipe, script: str) -> bytes:
+        marker, reply = new_marker(), bytearray()
+        end = Until(marker, reply.extend)
+        with self.on_link():
+            pipe.write(scripts.encode(f"{script}\necho {marker}\n"))
+            while end.trailer is None:
+                end.feed(pipe.read(TICK)[0])
+        self._heard = time.monotonic()
+        return bytes(reply)
+
+    def _ask_guard(self, script: str) -> None:
+        with self._guard_turn, self._within(base.PATIENCE):
+            self._ask(self._guard, script)
+
+    def _watch(self) -> None:
+        with contextlib.suppress(LinkError):
+            while not self._closed.wait(base.QUIET / 2):
+                if self._depth and time.monotonic() - self._heard > base.QUIET:
+                    self._ask_guard(":")
+
+    def _start(self, command: Command) -> None:
+        marker = new_marker()
+        self._ends = Until(marker, command.stdout.add), Until(marker, command.stderr.add)
+        line = f'(exec </dev/null 2>&4 4>&-; {command.script}); echo "{marker}$?"; echo {marker} >&4'
+        self._relayed = bool(_LEAVES_CHILDREN.search(command.text))
+        if self._relayed:
+            # Children left in the background write to relays, which discard once the command has ended.
+            relay = (
+                f"{{ exec 6<&0; ({scripts.TAG}=relay.{command.tag} cat; exec cat >/dev/null) <&6 4>&- & }}"
+            )
+            line = f"{{ {{ trap : INT TERM; {line}; }} 4>&1 >&5 5>&- | {relay} >&4 5>&-; }} 5>&1 | {relay}"
+        self._send(line)
+
+    def _send(self, line: str) -> None:
+        self._heard = time.monotonic()
+        try:
+            with self.on_link():
+                self._worker.write(scripts.encode(line + "\n"))
+        except KeyboardInterrupt:
+            self._drop("was left with half a command")
+            raise
+
+    def _receive(self, ends: tuple[Until, Until], wait: float) -> bool:
+        with self.on_link():
+            streams = self._worker.read(wait)
+        for end, data in zip(ends, streams, strict=True):
+            if data:
+                self._heard = time.monotonic()
+                end.feed(data)
+        return all(end.trailer is not None for end in ends)
+
+    def _collect(self, command: Command, wait: float) -> None:
+        if not self._receive(self._ends, wait):
+            return
+        exit_code = int(self._ends[0].trailer or b"")
+        if self._relayed:
+            self._ask_guard(f"farm_kill relay.{command.tag}")
+        elif exit_code > 128:
+            # A board that is going down kills its processes first. That is no exit status.
+            self._ask_guard(":")
+        command.exit_code = exit_code
+
+    def _kill(self, command: Command) -> None:
+        marker = new_marker()
+        idle = Until(marker, self._ends[0].feed), Until(marker, self._ends[1].feed)
+        self._send(f"echo {marker}; echo {marker} >&4")
+        give_up = time.monotonic() + 2 * base.PATIENCE
+        # Again and again, since the first kill can overtake the command's start.
+        while time.monotonic() < give_up:
+            self._ask_guard(f"farm_kill {command.tag} {self._worker_pid}")
+            retry = time.monotonic() + 1
+            while time.monotonic() < retry:
+                if self._receive(idle, TICK):
+                    if self._relayed:
+                        self._ask_guard(f"farm_kill relay.{command.tag}")
+                    return
+        raise self._drop("cannot kill the command, which is probably stuck in a driver")
+
+    def upload(self, folder: str, files: Mapping[str, Source], advance: Callable[[int], None]) -> set[str]:
+        return streaming.upload(self, folder, files, advance)
+
+    def made_progress(self) -> None:
+        """Called between the blocks of a transfer."""
+        self._heard = time.monotonic()
+        self.raise_if_interrupted()
+
+    def feed(self, script: str, chunks: Iterable[bytes]) -> Completed:
+        """Run a short script on a pipe of its own, with `chunks` as its input."""
+        base.log.debug("%s$ %s", self.name, script)
+        marker, stdout, stderr = new_marker(), bytearray(), bytearray()
+        end = Until(marker, stdout.extend)
+        # Input is drained after a failure, so that the reason arrives instead of a broken pipe.
+        whole = (
+            f'export {scripts.TAG}={self._session}.0.; ({script}); s=$?; cat >/dev/null; echo "{marker}$s"'
+        )
+
+        def receive(wait: float) -> None:
+            out, err = pipe.read(wait)
+            end.feed(out)
+            stderr.extend(err[: max(0, 4096 - len(stderr))])
+            self.raise_if_interrupted()
+
+        with self.on_link(), contextlib.closing(self._link.open(f"sh -c {shlex.quote(whole)}")) as pipe:
+            for chunk in chunks:
+                pipe.write(chunk)
+                self.made_progress()
+                receive(0)
+            pipe.end_input()
+            with contextlib.suppress(EOFError):
+                while True:
+                    receive(TICK)
+            if end.trailer is None:
+                raise EOFError
+        return Completed(int(end.trailer), bytes(stdout), bytes(stderr))
+
+    def _disconnect(self) -> None:
+        if self._closed.is_set():
+            return
+        self._closed.set()
+        if not self._death:
+            with contextlib.suppress(LabError):
+                self._ask_guard('trap - EXIT; farm_forget "$session"')
+        self._link.close()
+        with self._guard_turn:
+            for pipe in reversed(self._pipes):
+                pipe.close()

@@ -1,0 +1,1 @@
+"""A shell over ssh."""
