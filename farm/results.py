@@ -163,7 +163,7 @@ class TrendPoint(Record):
     ms: float
 
 
-class PairedTrial(Record):
+class ABTest(Record):
     """The last good files against tonight's, alternated on the same board."""
 
     old_ms: list[float]
@@ -184,7 +184,7 @@ class Trend(Record):
     recent: list[TrendPoint] = []
     reruns_ms: list[float] = []
     jump: bool = False  # the re-runs confirmed a slowdown of 25% or more
-    ab: PairedTrial | None = None
+    ab: ABTest | None = None
     frozen: bool = False
     last_good_run: str | None = None
     first_bad_run: str | None = None

@@ -16,7 +16,7 @@ from farm.text import printable, size_text
 
 if TYPE_CHECKING:
     from farm.config.board import Board
-    from farm.lab.station import Station, Terms
+    from farm.lab.station import LeaseOptions, Station
     from farm.transports.files.transfer import Transfer
 
 LINK_FAILED = 255
@@ -26,13 +26,13 @@ BoardName = Annotated[str, typer.Argument(metavar="BOARD")]
 BoardNames = Annotated[list[str] | None, typer.Argument(metavar="[BOARD]...", help="Default: all enabled.")]
 
 
-def _terms(job: str, wait: str, verbose: bool) -> "Terms":
+def _terms(job: str, wait: str, verbose: bool) -> "LeaseOptions":
     from farm.cli.terminal import configure_logging, one_line
-    from farm.lab.station import Terms
+    from farm.lab.station import LeaseOptions
 
     configure_logging(verbose)
     unwind_when_stopped()
-    return Terms(
+    return LeaseOptions(
         f"farm {job}",
         seconds("--wait", wait),
         notice=lambda board, text: print(one_line(f"{board}: {text}"), file=sys.stderr),
@@ -48,7 +48,7 @@ def _chosen(devices: Path, names: list[str] | None) -> list["Board"]:
 
 
 @contextmanager
-def _leased(devices: Path, name: str, terms: "Terms") -> Iterator["Station"]:
+def _leased(devices: Path, name: str, terms: "LeaseOptions") -> Iterator["Station"]:
     from farm.lab.station import Station
 
     (board,) = _chosen(devices, [name])

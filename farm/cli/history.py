@@ -77,14 +77,14 @@ def baseline(
 ) -> None:
     """Accept a case's newest latency as its usual one."""
     from farm.history.baselines import write_accepted
-    from farm.history.views import acceptance_of, newest_of_each_case, select
+    from farm.history.views import baseline_event, newest_of_each_case, select
 
     if not why.strip():
         raise UsageError("--why is empty; say why the new latency is right, for whoever reads the history")
     found = _ask(
         out,
         lambda index: [
-            acceptance_of(index, series, why)
+            baseline_event(index, series, why)
             for series in newest_of_each_case(select(index.series(), case, board))
         ],
     )

@@ -143,10 +143,12 @@ def accept(
     verbose: Verbose = False,
 ) -> None:
     """Test one unit: ACCEPT, REJECT or INCOMPLETE."""
-    from farm.jobs.accept.session import AcceptSession, Order
+    from farm.jobs.accept.session import AcceptRequest, AcceptSession
     from farm.lab.lease import user_name
 
-    order = Order(board, serial.strip(), operator or user_name(), like or (), seconds("--soak", soak or "0"))
+    order = AcceptRequest(
+        board, serial.strip(), operator or user_name(), like or (), seconds("--soak", soak or "0")
+    )
     _Front(json, verbose, junitxml, passed_on=context.obj).run(
         partial(AcceptSession, order=order), suites, _request(devices, out, wait)
     )

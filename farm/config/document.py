@@ -25,7 +25,7 @@ MAX_FILE_BYTES = 1024**2
 MAX_DEPTH = 32
 MAX_VALUES = 500_000  # after aliases are expanded
 
-Place = tuple[str, int]
+SourceLine = tuple[str, int]
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _INDENT = re.compile(r"^[ \t]*\t[ \t]*", re.MULTILINE)
@@ -34,9 +34,9 @@ _INDENT = re.compile(r"^[ \t]*\t[ \t]*", re.MULTILINE)
 class Map(dict[str, Any]):
     def __init__(self) -> None:
         super().__init__()
-        self.places: dict[str, Place] = {}
+        self.places: dict[str, SourceLine] = {}
 
-    def put(self, key: str, value: Any, place: Place) -> None:
+    def put(self, key: str, value: Any, place: SourceLine) -> None:
         self[key] = value
         self.places[key] = place
 
@@ -60,7 +60,7 @@ class Map(dict[str, Any]):
 class List(list[Any]):
     def __init__(self) -> None:
         super().__init__()
-        self.places: list[Place] = []
+        self.places: list[SourceLine] = []
 
 
 def read_document(path: Path, problems: list[Problem]) -> Map | None:

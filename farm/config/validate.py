@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import ErrorDetails
 
-from farm.config.document import List, Map, Place
+from farm.config.document import List, Map, SourceLine
 from farm.errors import Problem
 from farm.text import did_you_mean
 
@@ -36,7 +36,7 @@ class Entry:
     """A map in a file: where it starts, how to name it, and the list that its problems go to."""
 
     data: Map
-    place: Place
+    place: SourceLine
     label: str
     folder: Path
     problems: list[Problem]

@@ -9,7 +9,7 @@ from farm.history.series import family_of, short_key, valid_ms
 from farm.results import CaseResult
 
 
-class Lineage:
+class SeriesMatcher:
     """For one run. No two of its cases are given the same series."""
 
     def __init__(self, stored: list[Stored], planned: Collection[str], boards: Collection[str]) -> None:

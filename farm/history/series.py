@@ -96,7 +96,7 @@ def is_good(case: CaseResult) -> bool:
     return case.status == "passed" and not (case.trend and case.trend.verdict in ("suspect", "regressed"))
 
 
-class Place(NamedTuple):
+class RecordPosition(NamedTuple):
     """Where a case's line is."""
 
     run: str
@@ -112,9 +112,9 @@ class Series:
     status: Status = "skipped"
     tracker: Tracker = field(default_factory=Tracker)
     recent: list[Point] = field(default_factory=list)
-    last_good: Place | None = None
+    last_good: RecordPosition | None = None
     good_files: str | None = None
-    last_passed: Place | None = None
+    last_passed: RecordPosition | None = None
     answers: str | None = None  # of the last run that passed
     failing_since: str | None = None
     spoiled_since: str | None = None  # the first of the `error` and `invalid` runs since the last result
@@ -139,9 +139,9 @@ class Series:
             self.failing_since, self.spoiled_since = self.failing_since or run, None
         elif entry.status == "passed":
             self.failing_since = self.spoiled_since = None
-            self.last_passed, self.answers = Place(run, entry.offset), entry.answers
+            self.last_passed, self.answers = RecordPosition(run, entry.offset), entry.answers
         if entry.good:
-            self.last_good, self.good_files = Place(run, entry.offset), entry.files
+            self.last_good, self.good_files = RecordPosition(run, entry.offset), entry.files
 
     def accept(self) -> None:
         """Make the newest valid run's level the usual one."""
@@ -152,7 +152,7 @@ class Series:
         baseline = self.tracker.baseline()
         if baseline and baseline.is_suspect(newest.ms):
             self.tracker.restart([newest])
-        self.last_good, self.good_files = Place(newest.run, newest.offset), newest.files
+        self.last_good, self.good_files = RecordPosition(newest.run, newest.offset), newest.files
         self.failing_since = None
 
     def _at_newest_level(self) -> list[Point]:

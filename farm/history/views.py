@@ -135,7 +135,7 @@ def replay(index: Index, stored: Stored) -> SeriesView:
     return view
 
 
-def acceptance_of(index: Index, stored: Stored, why: str) -> Accepted | None:
+def baseline_event(index: Index, stored: Stored, why: str) -> Accepted | None:
     """The event that accepts a series' newest valid run, if it has one."""
     valid = [(row, row.entry.level) for row in index.rows(stored.key) if row.entry and row.entry.level]
     if not valid:

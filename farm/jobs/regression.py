@@ -10,14 +10,14 @@ from typing import Literal
 from farm.history.announce import announce
 from farm.history.changes import answer_warnings, changes_between
 from farm.history.index import Stored, consult
-from farm.history.matching import Lineage
+from farm.history.matching import SeriesMatcher
 from farm.history.objects import CaseFiles, Listing, Objects
 from farm.history.record import RECORD_NAME
 from farm.history.scan import read_case_at, read_start
-from farm.history.series import RECENT_RUNS, Place, Series, answers_of, is_good, valid_ms
+from farm.history.series import RECENT_RUNS, RecordPosition, Series, answers_of, is_good, valid_ms
 from farm.results import CaseResult, Change, Run, Trend, TrendPoint
 from farm.stats.baseline import is_latency
-from farm.stats.confirm import Night, judge_night
+from farm.stats.confirm import Confirmation, judge_night
 from farm.stats.tracker import Point
 
 __all__ = ["CaseFiles", "Nightly"]
@@ -39,7 +39,7 @@ class Nightly:
         with suppress(OSError):  # each case that then cannot keep its files says so
             self._objects.hold()
         stored, self.warnings = consult(reports, lambda index: (index.series(), index.warnings()))
-        self._lineage = Lineage(stored, run.planned, boards)
+        self._lineage = SeriesMatcher(stored, run.planned, boards)
         self._good_files = {series.key: series.good_files for series in stored}
         self._listings: dict[object, Listing] = {}
         self._kept: set[str] = set()
@@ -80,7 +80,7 @@ class Nightly:
 
     def _judge_night(
         self, point: Point, series: Series, files: CaseFiles, remeasure: Remeasure | None
-    ) -> Night:
+    ) -> Confirmation:
         if remeasure is None:
             return judge_night(series.tracker, point, None, None)
         again, good_files = partial(remeasure, files), series.good_files
@@ -127,7 +127,7 @@ class Nightly:
         if alarm and trend.verdict == "regressed":
             trend.first_bad_run = alarm.first_bad.run
             trend.known = alarm.raised_in != self._run.run or series.failing_since is not None
-            last_good = Place(alarm.last_good.run, alarm.last_good.offset)
+            last_good = RecordPosition(alarm.last_good.run, alarm.last_good.offset)
         elif result.status in ("failed", "error", "invalid"):
             since = series.failing_since if result.status == "failed" else series.spoiled_since
             trend.first_bad_run, trend.known = since or self._run.run, since is not None
@@ -157,14 +157,14 @@ class Nightly:
         if place and differ and (old := self._read(place)):
             result.warnings += answer_warnings(old, result, place.run)
 
-    def _read(self, place: Place) -> CaseResult | None:
+    def _read(self, place: RecordPosition) -> CaseResult | None:
         return read_case_at(self._reports / place.run / RECORD_NAME, place.offset)
 
     def _read_commit(self, run: str) -> str | None:
         start = read_start(self._reports / run / RECORD_NAME, lambda _: None)
         return start.git_commit if start else None
 
-    def _changes(self, place: Place, result: CaseResult) -> list[Change]:
+    def _changes(self, place: RecordPosition, result: CaseResult) -> list[Change]:
         old = self._read(place)
         return changes_between(old, result, self._commit_of(place.run), self._run.git_commit) if old else []
 
@@ -184,7 +184,7 @@ def _trend_so_far(key: str, series: Series) -> Trend:
     return trend
 
 
-def _record_night(result: CaseResult, trend: Trend, night: Night) -> None:
+def _record_night(result: CaseResult, trend: Trend, night: Confirmation) -> None:
     trend.verdict, trend.baseline_ms = night.verdict, night.from_ms
     trend.reruns_ms, trend.jump, trend.ab = night.reruns_ms, night.jump, night.trial
     if night.trial_spoiled:

@@ -14,7 +14,7 @@ from farm.errors import CaseFailure, LabError, LinkError
 from farm.lab.conditions import throttling
 from farm.lab.health import record_health
 from farm.lab.recovery import can_power_cycle
-from farm.lab.station import Station, Terms
+from farm.lab.station import LeaseOptions, Station
 from farm.runtimes.job import shell_glob
 from farm.text import printable, size_text
 
@@ -33,7 +33,7 @@ class Finding:
     fix: str | None = None
 
 
-def examine(board: Board, terms: Terms) -> list[Finding]:
+def examine(board: Board, terms: LeaseOptions) -> list[Finding]:
     findings: list[Finding] = []
     with Station(board, terms) as station:
         stage = "lease"

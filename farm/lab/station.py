@@ -33,7 +33,7 @@ def _silent(board: str, text: str) -> None:
 
 
 @dataclass(frozen=True)
-class Terms:
+class LeaseOptions:
     """What one job asks of all the boards that it uses."""
 
     job: str
@@ -47,7 +47,7 @@ class Terms:
 class Station:
     """Used by one thread at a time; only `interrupt` may come from another."""
 
-    def __init__(self, board: Board, terms: Terms) -> None:
+    def __init__(self, board: Board, terms: LeaseOptions) -> None:
         self.board = self._written = board
         self.terms = terms
         self.identity = Identity()

@@ -11,7 +11,7 @@ from farm.report.views.headline import headline
 from farm.report.views.status import (
     MARKS,
     WARNING,
-    Standing,
+    DisplayStatus,
     check_standing,
     failures_first,
     lab_faults,
@@ -66,7 +66,7 @@ def _code(text: str) -> str:
     return f"{fence} {_one_line(text)} {fence}"
 
 
-def _status(state: Standing) -> str:
+def _status(state: DisplayStatus) -> str:
     return f"{MARKS[state.tone]} {state.word}"
 
 

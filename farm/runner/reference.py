@@ -15,7 +15,7 @@ from farm.config.case import Case
 from farm.config.suite import Expect, Output, Preprocess, Reference
 from farm.errors import CaseFailure, LabError, LinkError
 from farm.formats.inspect import inspect_model
-from farm.lab.station import Station, Terms
+from farm.lab.station import LeaseOptions, Station
 from farm.results import Check
 from farm.runner.checks import limit_check
 from farm.runner.launcher import Launcher, Outcome
@@ -32,8 +32,8 @@ _RUNTIME_FOR_FORMAT = {"onnx": "onnxruntime", "tflite": "litert"}
 class ReferenceHost:
     """This computer, running one reference at a time in a folder of its own. Untimed, so not leased."""
 
-    def __init__(self, terms: Terms) -> None:
-        self._terms = Terms(terms.job, cancel=terms.cancel)
+    def __init__(self, terms: LeaseOptions) -> None:
+        self._terms = LeaseOptions(terms.job, cancel=terms.cancel)
         self._lock = threading.Lock()
         self._cleanup = ExitStack()
         self._station: Station | None = None

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from farm.config.board import Board
 from farm.errors import FarmError
-from farm.lab.station import Station, Terms
+from farm.lab.station import LeaseOptions, Station
 
 T = TypeVar("T")
 Task = tuple[Callable[[Station], Any], Future[Any]]
@@ -19,7 +19,7 @@ _IDLE_POLL_SECONDS = 0.05
 
 
 class Scheduler:
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: LeaseOptions) -> None:
         self._terms = terms
         self._lanes: dict[str, _Lane] = {}
 

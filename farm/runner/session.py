@@ -19,7 +19,7 @@ from farm.config.case import Case
 from farm.errors import Cancelled, LinkError, UsageError
 from farm.history.record import RunWriter, new_run_id
 from farm.lab.recovery import make_ready, recover
-from farm.lab.station import Station, Terms
+from farm.lab.station import LeaseOptions, Station
 from farm.results import CaseResult, Kind, Run
 from farm.runner.attempts import measure
 from farm.runner.scheduler import Scheduler
@@ -76,7 +76,7 @@ class Session:
             self._choose_by_id()
         watcher = request.watcher
         job = f"farm {self.kind}"
-        self.terms = Terms(job, request.wait, request.verify, Event(), watcher.status, watcher.notice)
+        self.terms = LeaseOptions(job, request.wait, request.verify, Event(), watcher.status, watcher.notice)
         self.scheduler = Scheduler(self.terms)
         self.writer: RunWriter | None = None
         self._futures: dict[str, Future[dict[str, CaseResult]]] = {}

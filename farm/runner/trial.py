@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from farm.config.case import Case
 from farm.errors import CaseFailure, LabError, LinkError, UsageError
-from farm.lab.station import Station, Terms
+from farm.lab.station import LeaseOptions, Station
 from farm.results import Attempt, CaseResult, Kind, Status
 from farm.runner import checks, recording
 from farm.runner.launcher import Launcher, Outcome
@@ -32,7 +32,7 @@ class RunContext:
 
     kind: Kind
     folder: Path
-    terms: Terms
+    terms: LeaseOptions
     reproduce: Callable[[Path, str], str]
 
     def __post_init__(self) -> None:

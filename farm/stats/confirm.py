@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from farm.results import LatencyVerdict, PairedTrial
+from farm.results import ABTest, LatencyVerdict
 from farm.stats.baseline import SMALLEST_CHANGE, is_latency
 from farm.stats.paired import log_ratio, t_quantile
 from farm.stats.tracker import Point, Proof, Tracker
@@ -24,11 +24,11 @@ Measure = Callable[[], float | None]
 
 
 @dataclass
-class Night:
+class Confirmation:
     verdict: LatencyVerdict = "learning"
     from_ms: float | None = None
     reruns_ms: list[float] = field(default_factory=list)
-    trial: PairedTrial | None = None
+    trial: ABTest | None = None
     jump: bool = False
     trial_spoiled: bool = False
 
@@ -38,7 +38,7 @@ def level(ms: float, reruns_ms: Sequence[float]) -> float:
     return statistics.median([ms, *reruns_ms]) if len(reruns_ms) == RERUNS else ms
 
 
-def proof_of(jump: bool, trial: PairedTrial | None, doubted: bool) -> Proof | None:
+def proof_of(jump: bool, trial: ABTest | None, doubted: bool) -> Proof | None:
     if trial and trial.slower:
         return "trial"
     if jump:
@@ -46,14 +46,16 @@ def proof_of(jump: bool, trial: PairedTrial | None, doubted: bool) -> Proof | No
     return "doubt" if doubted else None
 
 
-def judge_night(tracker: Tracker, point: Point, again: Measure | None, last_good: Measure | None) -> Night:
+def judge_night(
+    tracker: Tracker, point: Point, again: Measure | None, last_good: Measure | None
+) -> Confirmation:
     """Add tonight's run to `tracker`, after measuring more where it is in doubt.
 
     `again` runs tonight's files once more; `last_good` runs the last good files, if those differ.
     """
     tracker.ticks.see(point.ms)
     baseline, usual = tracker.baseline(), tracker.usual_ms()
-    night = Night(from_ms=baseline.ms if baseline else usual)
+    night = Confirmation(from_ms=baseline.ms if baseline else usual)
     doubted = False
     if again and usual and not tracker.alarm:
 
@@ -83,7 +85,7 @@ def _is_jump(usual: float, ms: float, reruns_ms: list[float]) -> bool:
     return len(reruns_ms) == RERUNS and ms >= usual * _JUMP and min(reruns_ms) >= usual * _JUMP_IN_EVERY_RERUN
 
 
-def paired_trial(old: Measure, new: Measure, deviation: float) -> PairedTrial | None:
+def paired_trial(old: Measure, new: Measure, deviation: float) -> ABTest | None:
     """Alternate old and new files, and test whether the new are slower. None if too few runs were valid."""
     pairs: list[tuple[float, float]] = []
     tries = PAIRS + _SPARE_PAIRS
@@ -105,7 +107,7 @@ def paired_trial(old: Measure, new: Measure, deviation: float) -> PairedTrial | 
     olds, news = ([pair[side] for pair in pairs] for side in (0, 1))
     mean, error = log_ratio(news, olds)
     slower = mean > max(SMALLEST_CHANGE, t_quantile(_CONFIDENCE, PAIRS - 1) * error)
-    return PairedTrial(old_ms=olds, new_ms=news, slower=slower)
+    return ABTest(old_ms=olds, new_ms=news, slower=slower)
 
 
 def _drop_spike(pairs: list[tuple[float, float]], deviation: float) -> bool:

@@ -73,7 +73,7 @@ def regression(**fields):
         detectable_change=0.021,
         recent=recent,
         reruns_ms=[5.21, 5.19],
-        ab=r.PairedTrial(old_ms=[4.01, 3.99], new_ms=[5.2, 5.23], slower=True),
+        ab=r.ABTest(old_ms=[4.01, 3.99], new_ms=[5.2, 5.23], slower=True),
         last_good_run="night-23",
         first_bad_run="night-24",
         changes=[r.Change(what="model", old="0f" * 32, new="ab12" * 16)],

@@ -87,9 +87,9 @@ def test_a_run_labels_every_case_in_words(reports):
 
 
 def test_an_unfinished_run_names_what_is_missing(reports, tmp_path):
-    run = runs.run_of(runs.measured(), planned=["late[b1-npu]"], finished=None, title="Night shift")
+    run = runs.run_of(runs.measured(), planned=["late[b1-npu]"], finished=None, title="Confirmation shift")
     with open_page(write_report(run, tmp_path)) as page:
-        assert missing(page.inner_text("header"), "Night shift", "Unfinished: 1 of 2 measured") == []
+        assert missing(page.inner_text("header"), "Confirmation shift", "Unfinished: 1 of 2 measured") == []
         assert page.locator("h1.good").count() == 0
         assert "late[b1-npu]" in page.inner_text("#unfinished")
 

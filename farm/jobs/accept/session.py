@@ -30,7 +30,7 @@ from farm.text import shown
 
 
 @dataclass(frozen=True)
-class Order:
+class AcceptRequest:
     """Which unit to test, for whom, and how hard."""
 
     board: str
@@ -43,7 +43,7 @@ class Order:
 class AcceptSession(Session):
     kind = "accept"
 
-    def __init__(self, workspace: Workspace, request: Request, order: Order) -> None:
+    def __init__(self, workspace: Workspace, request: Request, order: AcceptRequest) -> None:
         super().__init__(workspace, replace(request, boards=[order.board], verify=True))
         self._order = order
         self._board = workspace.inventory.board(order.board)
@@ -192,7 +192,7 @@ def _limits_for(workspace: Workspace, board: str) -> AcceptanceLimits:
     return (given[0].acceptance if given else None) or AcceptanceLimits()
 
 
-def _check_order(order: Order, board: Board, good_boards: Sequence[Board]) -> None:
+def _check_order(order: AcceptRequest, board: Board, good_boards: Sequence[Board]) -> None:
     if not order.serial.strip() or is_placeholder(order.serial):
         raise UsageError(f"--serial '{order.serial}' is not one unit's own; give the number on its label")
     for good in good_boards:

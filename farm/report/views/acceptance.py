@@ -5,7 +5,7 @@ from typing import NamedTuple
 from farm.report.views.status import (
     FAILED,
     PASSED,
-    Standing,
+    DisplayStatus,
     check_standing,
     failures_first,
     standing,
@@ -21,7 +21,7 @@ class Limits(NamedTuple):
     checks: list[Check]
 
     @property
-    def standing(self) -> Standing:
+    def standing(self) -> DisplayStatus:
         return min([*map(check_standing, self.checks), standing(self.case) if self.case else PASSED])
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from farm.report.views.formatting import count, is_finite, number, percent
 from farm.report.views.grid import Grid, grid_of
-from farm.report.views.status import NOT_MEASURED, Standing, placement, search_text, standing, urgency
+from farm.report.views.status import NOT_MEASURED, DisplayStatus, placement, search_text, standing, urgency
 from farm.results import CaseResult, Comparison, Run
 
 
@@ -35,7 +35,7 @@ class Pair:
         return None if self.npu and self.npu.placement == "cpu" else self.result.npu_ms
 
     @property
-    def standing(self) -> Standing:
+    def standing(self) -> DisplayStatus:
         states = [standing(case) for case in self.sides]
         return min([*states, NOT_MEASURED] if self.speedup is None or not states else states)
 

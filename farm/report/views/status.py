@@ -14,25 +14,25 @@ MARKS: dict[Tone, str] = {"bad": "✕", "lab": "!", "warn": "▲", "good": "✓"
 PLACEMENTS = {"npu": "NPU", "cpu": "CPU", "partial": "partial NPU", "unknown": "placement unknown"}
 
 
-class Standing(NamedTuple):
+class DisplayStatus(NamedTuple):
     rank: int  # the most urgent is lowest
     word: str
     tone: Tone
 
 
-FAILED = Standing(0, "failed", "bad")
-KNOWN = Standing(1, "known failure", "bad")
-ERROR = Standing(2, "error", "lab")
-INVALID = Standing(3, "invalid", "lab")
-NOT_MEASURED = Standing(4, "not measured", "lab")
-WARNING = Standing(5, "warning", "warn")
-PASSED = Standing(6, "passed", "good")
-SKIPPED = Standing(7, "skipped", "none")
+FAILED = DisplayStatus(0, "failed", "bad")
+KNOWN = DisplayStatus(1, "known failure", "bad")
+ERROR = DisplayStatus(2, "error", "lab")
+INVALID = DisplayStatus(3, "invalid", "lab")
+NOT_MEASURED = DisplayStatus(4, "not measured", "lab")
+WARNING = DisplayStatus(5, "warning", "warn")
+PASSED = DisplayStatus(6, "passed", "good")
+SKIPPED = DisplayStatus(7, "skipped", "none")
 
 _BY_STATUS = {"failed": FAILED, "error": ERROR, "invalid": INVALID, "passed": PASSED, "skipped": SKIPPED}
 
 
-def standing(case: CaseResult) -> Standing:
+def standing(case: CaseResult) -> DisplayStatus:
     if case.status == "failed" and case.trend and case.trend.known:
         return KNOWN
     if case.status == "passed" and case.warnings:
@@ -40,11 +40,11 @@ def standing(case: CaseResult) -> Standing:
     return _BY_STATUS[case.status]
 
 
-def check_standing(check: Check) -> Standing:
+def check_standing(check: Check) -> DisplayStatus:
     return {True: PASSED, False: FAILED, None: NOT_MEASURED}[check.passed]
 
 
-def urgency(state: Standing) -> int:
+def urgency(state: DisplayStatus) -> int:
     """A sort key that lifts what went wrong, and leaves the rest in its order."""
     return min(state.rank, WARNING.rank)
 

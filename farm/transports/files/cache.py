@@ -10,7 +10,7 @@ from pathlib import Path
 from farm.errors import DiskFull
 from farm.text import size_text
 from farm.transports.files.manifest import Manifest, Survey, holders, manifest_folder
-from farm.transports.files.staging import Landing, Progress, free_space, no_room
+from farm.transports.files.staging import Progress, StagedPush, free_space, no_room
 from farm.transports.shell import scripts
 from farm.transports.shell.base import Shell
 from farm.transports.shell.sources import Tree
@@ -66,12 +66,12 @@ class DeployCache:
         self, slot: str, manifest: Manifest, survey: Survey, note_use: str, progress: Progress | None
     ) -> None:
         others = [other for other in self._slots() if other.name != slot]
-        landing = Landing(manifest, survey.changed)
+        landing = StagedPush(manifest, survey.changed)
         if not self._make_room(landing.size + _OVERHEAD * len(landing.files), others, manifest):
             # The old version and the new do not fit side by side.
             self._evict([slot])
             survey = manifest.survey(verify=False)
-            landing = Landing(manifest, survey.changed)
+            landing = StagedPush(manifest, survey.changed)
         # Noted before anything lands, so that a slot that was cut short is still evicted in its turn.
         self._shell.run(f"mkdir -p {shlex.quote(self._records)}; {note_use}")
         landing.run(progress, self._donors(landing), _clearing(manifest.folder, survey))
@@ -108,7 +108,7 @@ class DeployCache:
                 return True
         return False
 
-    def _donors(self, landing: Landing) -> dict[str, str]:
+    def _donors(self, landing: StagedPush) -> dict[str, str]:
         """Where the cache should already hold each file's content."""
         wanted = {name: source.hash() for name, source in landing.files.items() if source.size}
         found = holders(self._shell, _MANIFEST, set(wanted.values())) if wanted else {}

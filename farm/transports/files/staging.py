@@ -33,7 +33,7 @@ def no_room(shell: Shell, folder: str, needed: int, free: int) -> DiskFull:
     )
 
 
-class Landing:
+class StagedPush:
     """One update of the entries `changed`. They wait in a hidden folder on the destination's file system."""
 
     def __init__(self, manifest: Manifest, changed: Sequence[str]) -> None:

@@ -13,7 +13,7 @@ from farm.errors import CaseFailure, LabError, UsageError
 from farm.text import shown, size_text
 from farm.transports.files.download import download, total_size
 from farm.transports.files.manifest import Manifest
-from farm.transports.files.staging import Landing, Progress
+from farm.transports.files.staging import Progress, StagedPush
 from farm.transports.shell import scripts
 from farm.transports.shell.base import Shell
 from farm.transports.shell.sources import Tree, stays_within
@@ -55,7 +55,7 @@ def push(
                 f"{posixpath.join(folder, survey.blocked[0])} on {shell.name} is a folder or a device, "
                 "so a file cannot replace it; remove it, or push elsewhere"
             )
-        landing = Landing(manifest, survey.changed)
+        landing = StagedPush(manifest, survey.changed)
         if survey.changed or not survey.folder_exists:
             landing.run(progress)
         elif not survey.is_recorded:
