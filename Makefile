@@ -7,7 +7,7 @@ BENCHMARKS ?= startup transports warm_run rack accuracy regression history fault
 # Container images often set this, and each of the tests' many processes would then compile its imports afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench test-vendor test-tools example
+.PHONY: demo test lint bench test-vendor test-emulated test-tools example
 
 demo: $(VENV)/.demo
 	$(BIN)/farm demo
@@ -28,8 +28,12 @@ bench: $(VENV)/.dev test-tools
 	done; exit $$status
 
 test-vendor: $(VENV)/.dev
-	tests/vendor/setup.sh
-	$(BIN)/pytest -m vendor tests/vendor
+	for script in tests/vendor/setup/*.sh; do $$script || exit; done
+	$(BIN)/pytest -m vendor tests/vendor $(ARGS)
+
+test-emulated: $(VENV)/.dev
+	tests/emulated/setup.sh
+	$(BIN)/pytest -m emulated tests/emulated $(ARGS)
 
 test-tools: $(LABGRID)/.installed
 	tests/install_packages.sh

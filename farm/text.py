@@ -1,66 +1,28 @@
 """Text from users and boards: decoding it, and making it harmless to show."""
 
-import codecs
 import difflib
 import hashlib
 import re
 import signal
-import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
 from farm.errors import UsageError
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "cp1252")
 _ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78M])")
 # What XML forbids, and what a terminal would obey.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-_GBK_PAIR = re.compile(rb"[\xa1-\xf7][\xa1-\xfe]")
 
 
 def decode(data: bytes) -> str:
     """Decode a file as editors save it: UTF-8, UTF-16, GBK or Windows-1252, with any line ends."""
-    text = data.decode(_encoding(data), errors="replace")
+    import chardet
+
+    found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)
+    text = data.decode(found["encoding"] or "utf-8", errors="replace")
     # Text pasted from a web page has no-break spaces where the original had plain ones.
     return re.sub(r"\r*\n|\r", "\n", text.replace("\ufeff", "").replace("\u00a0", " "))
-
-
-def _encoding(data: bytes) -> str:
-    for bom, encoding in _BOMS:
-        if data.startswith(bom):
-            return encoding
-    head = data[:400]
-    for zeros, others, encoding in ((1, 0, "utf-16-le"), (0, 1, "utf-16-be")):
-        if head[zeros::2].count(0) > len(head) / 5 > 4 * head[others::2].count(0):
-            return encoding
-    if _decodes(data, "utf-8"):
-        return "gb2312" if _is_garbled(data.decode()) and _decodes(data, "gb2312") else "utf-8"
-    # Western text with a lone accent is often valid GBK too, so ask for a common Chinese character.
-    if _GBK_PAIR.search(data) and _decodes(data, "gb18030"):
-        return "gb18030"
-    damaged_utf8 = re.search("[^\x00-\x7f\ufffd]", data.decode(errors="replace"))
-    return "utf-8" if damaged_utf8 else "cp1252"
-
-
-def _is_garbled(text: str) -> bool:
-    """A few GBK characters can be valid UTF-8, but then read as a jumble of alphabets."""
-    if text.isascii() or max(text) > "\u07ff":
-        return False
-    runs = re.findall(r"[^\x00-\x7f\W\d]{2,}", text)
-    return any(len({unicodedata.name(letter, "?").split()[0] for letter in run}) > 1 for run in runs)
-
-
-def _decodes(data: bytes, encoding: str) -> bool:
-    try:
-        data.decode(encoding)
-    except UnicodeDecodeError:
-        return False
-    return True
 
 
 def read_text(path: Path, max_bytes: int) -> str:

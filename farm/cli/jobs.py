@@ -143,8 +143,8 @@ def accept(
     verbose: Verbose = False,
 ) -> None:
     """Test one unit: ACCEPT, REJECT or INCOMPLETE."""
+    from farm.host.user import user_name
     from farm.jobs.accept.session import AcceptRequest, AcceptSession
-    from farm.lab.lease import user_name
 
     order = AcceptRequest(
         board, serial.strip(), operator or user_name(), like or (), seconds("--soak", soak or "0")

@@ -45,6 +45,7 @@ class Traits(Section):
     workdir: str = "/tmp/npu-farm"
     tools: dict[str, Many[str]] = Field(default_factory=dict)
     env: Environment = Field(default_factory=dict)
+    accelerators: Many[Text] = ()  # providers and delegate files that are NPUs, beyond the known ones
     npu_device: str | None = None
     sensors: Sensors = Sensors()
     probes: Probes = Probes()
@@ -72,6 +73,7 @@ class Board(Traits):
     labgrid: LabgridLink | None = None
     transport: TransportName | None = None
     power: Power | None = None
+    setup: Text | None = None  # a host command, run once under the lease before the first case
     tags: Many[Text] = ()
     enabled: bool = True
     # Set by the loader, not by the file.

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from farm.config.board import Board
+from farm.config.inputs import Sample
 from farm.config.suite import Target
 
 
@@ -16,6 +17,11 @@ class Case:
     backend: Literal["cpu", "npu"]
     runtime: str
     settings: Target
-    inputs: tuple[Path, ...]
+    samples: tuple[Sample, ...]
     suite: Path
     line: int
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        """Each sample's first file."""
+        return tuple(sample.path for sample in self.samples if sample.path)

@@ -10,14 +10,13 @@ from pydantic import BaseModel
 from farm.config.board import Board
 from farm.config.case import Case
 from farm.config.document import List, Map, read_document
+from farm.config.inputs import EVERY_INPUT, Sample, check_names, read_samples
 from farm.config.inventory import Inventory
-from farm.config.suite import EVERY_INPUT, AcceptanceLimits, Preprocess, Settings, Target
+from farm.config.preprocess import Preprocess
+from farm.config.suite import AcceptanceLimits, Settings, Target
 from farm.config.validate import Entry, Keys
 from farm.errors import Problem, UsageError
 from farm.text import did_you_mean, shown
-
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
-INPUT_SUFFIXES = (*PHOTO_SUFFIXES, ".npy", ".bin", ".raw")
 
 
 @dataclass
@@ -66,7 +65,7 @@ class SuiteReader:
                 entry.report(["board", position], str(error))
         if not boards:
             return []
-        inputs = _check_files(target, entry) if target.skip is None else ()
+        samples = _check_files(target, entry) if target.skip is None else ()
         suffix = f"-{target.name}" if target.name else ""
         cases = [
             Case(
@@ -76,7 +75,7 @@ class SuiteReader:
                 backend=backend,
                 runtime=target.runtime or ("command" if target.command else board.runtime or ""),
                 settings=target,
-                inputs=inputs,
+                samples=samples,
                 suite=path,
                 line=entry.place[1],
             )
@@ -131,7 +130,7 @@ def _with_reference_preprocess(target: Map, benchmark: Map) -> Map:
     return addition.merged(target)
 
 
-def _check_files(target: Target, entry: Entry) -> tuple[Path, ...]:
+def _check_files(target: Target, entry: Entry) -> tuple[Sample, ...]:
     """Report missing files, and return the inputs with folders opened."""
     for keys, path in named_paths(target):
         if not path.exists():
@@ -141,38 +140,15 @@ def _check_files(target: Target, entry: Entry) -> tuple[Path, ...]:
             entry.report(keys, f"{shown(path)} does not exist; {fix}")
     if target.model and target.build:
         entry.report(["build"], "give model or build, not both")
-    inputs: list[Path] = []
-    for position, path in enumerate(target.inputs):
-        found = input_files(path) if path.is_dir() else [path]
-        if not found:
-            entry.report(["inputs", position], f"{shown(path)} holds no photo, .npy or .bin file")
-        inputs += found
-    _check_names(entry, "files", target.files)
-    _check_names(entry, "inputs", tuple(inputs))
-    names = {name for path in inputs for name in (path.name, path.stem)}
-    for key in ("top1", "in_top5"):
+    check_names(entry, "files", target.files)
+    samples = read_samples(target.inputs, entry)
+    names = {name for sample in samples for name in (sample.name, Path(sample.name).stem)}
+    for key in target.expect.BY_INPUT:
         for name in getattr(target.expect, key) or ():
             if name != EVERY_INPUT and Path(name).name not in names:
-                hint = did_you_mean(name, [path.name for path in inputs])
+                hint = did_you_mean(name, [sample.name for sample in samples])
                 entry.report(["expect", key, name], f"is not one of the inputs; {hint}")
-    return tuple(inputs)
-
-
-def _check_names(entry: Entry, key: str, paths: tuple[Path, ...]) -> None:
-    seen: dict[str, Path] = {}
-    for path in paths:
-        if seen.setdefault(path.name, path) != path:
-            entry.report([key], f"{shown(seen[path.name])} and {shown(path)} have one name; rename one")
-
-
-def is_photo(path: Path) -> bool:
-    return path.suffix.lower() in PHOTO_SUFFIXES
-
-
-def input_files(folder: Path) -> list[Path]:
-    return sorted(
-        file for file in folder.iterdir() if file.suffix.lower() in INPUT_SUFFIXES and file.name[0] != "."
-    )
+    return samples
 
 
 def named_paths(value: object, keys: Keys = ()) -> Iterator[tuple[Keys, Path]]:

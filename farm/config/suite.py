@@ -1,20 +1,22 @@
 """The keys of a suite file."""
 
-import re
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
+from farm.config.answers import AnswerExpectations, TaskSettings
 from farm.config.board import Backend
 from farm.config.build import Build
 from farm.config.fields import (
     AnyCase,
+    Count,
     Environment,
+    Figure,
     Fraction,
     LocalPath,
     Many,
     Milliseconds,
-    Pattern,
+    Positive,
     Seconds,
     Section,
     Size,
@@ -22,19 +24,7 @@ from farm.config.fields import (
     parse_milliseconds,
 )
 from farm.config.links import ShortForm
-
-_DTYPE_ALIASES = {"float": "float32", "fp32": "float32", "fp16": "float16", "u8": "uint8", "i8": "int8"}
-
-
-def _height_and_width(value: object) -> object:
-    if isinstance(value, str | int):
-        value = re.split(r"\s*[xX,*]\s*", str(value).strip())
-    return value * 2 if isinstance(value, list) and len(value) == 1 else value
-
-
-def _keyed(key: str) -> BeforeValidator:
-    """Let one value stand for a map with that value under `key`."""
-    return BeforeValidator(lambda value: value if isinstance(value, dict) else {key: value})
+from farm.config.parse import MetricName, Parse
 
 
 def _for_both_backends(value: object) -> object:
@@ -47,138 +37,33 @@ def _reason_to_skip(text: str) -> str | None:
     return "skipped in the suite" if text.lower() in ("true", "yes", "on") else text
 
 
-EVERY_INPUT = "*"
-_VALUE_OR_MAP = WithJsonSchema({"type": ["number", "string", "object"]})
-
-Count = Annotated[int, Field(ge=1, le=1_000_000)]
-Side = Annotated[int, Field(ge=1, le=16384)]
-Positive = Annotated[float, Field(gt=0)]
-DType = Annotated[
-    Literal["float32", "float16", "int8", "uint8", "int16", "uint16", "int32", "int64"],
-    BeforeValidator(lambda name: _DTYPE_ALIASES.get(name, name) if isinstance(name, str) else name),
-    AnyCase,
+LimitByBackend = Annotated[
+    dict[Backend, Milliseconds],
+    BeforeValidator(_for_both_backends),
+    WithJsonSchema({"type": ["number", "string", "object"]}),
 ]
-ImageSize = Annotated[
-    tuple[Side, Side],
-    BeforeValidator(_height_and_width),
-    WithJsonSchema({"type": ["integer", "string", "array"]}),
-]
-ClassByInput = Annotated[dict[str, Text], _keyed(EVERY_INPUT), _VALUE_OR_MAP]
-LimitByBackend = Annotated[dict[Backend, Milliseconds], BeforeValidator(_for_both_backends), _VALUE_OR_MAP]
 
 
-class Preprocess(Section):
-    """What is left None comes from the model file, where that holds it."""
+class MetricLimits(Section):
+    """In the metric's own unit."""
 
-    # These describe one model file, not the network, so a float reference never inherits them.
-    OF_ONE_MODEL: ClassVar[tuple[str, ...]] = ("dtype", "scale", "zero_point", "layout")
-
-    size: ImageSize | None = None
-    resize: Side | None = None
-    interpolation: Annotated[Literal["bilinear", "bicubic", "nearest"], AnyCase] = "bilinear"
-    order: Annotated[Literal["rgb", "bgr", "gray"], AnyCase] | None = None
-    layout: Annotated[Literal["nchw", "nhwc"], AnyCase] | None = None
-    dtype: DType | None = None
-    mean: Many[float] | None = None
-    std: Many[Positive] | None = None
-    scale: Positive | None = None
-    zero_point: int | None = None
-
-    @field_validator("mean", "std")
-    @classmethod
-    def _one_a_channel(cls, values: tuple[float, ...] | None) -> tuple[float, ...] | None:
-        if values is not None and len(values) not in (1, 3):
-            raise ValueError("give one number, or one for each of the three channels")
-        return values
+    min: Figure | None = None
+    max: Figure | None = None
 
     @model_validator(mode="after")
-    def _crop_fits(self) -> Self:
-        if self.resize and self.size and self.resize < min(self.size):
-            raise ValueError(f"resize ({self.resize}) is smaller than the size cropped from it; raise resize")
+    def _can_hold(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give min or max")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is over max, so nothing could pass; swap them")
         return self
 
 
-class Output(Section):
-    """How to read the tensor that holds the classes: real = (raw - zero_point) * scale."""
-
-    tensor: Text | None = None
-    dtype: DType | None = None
-    scale: Positive | None = None
-    zero_point: int | None = None
-
-
-class Parse(Section):
-    """Patterns that read a program's output. Each timing pattern captures one number."""
-
-    sample: Pattern | None = None
-    mean: Pattern | None = None
-    min: Pattern | None = None
-    max: Pattern | None = None
-    unit: Annotated[Literal["s", "ms", "us", "ns"], AnyCase] = "ms"
-    topk: Pattern | None = None
-    npu: Pattern | None = None
-    error: Pattern | None = None
-    done: Pattern | None = None
-
-    @field_validator("sample", "mean", "min", "max")
-    @classmethod
-    def _captures_a_number(cls, pattern: str | None) -> str | None:
-        if pattern is not None and not re.compile(pattern).groups:
-            raise ValueError(r"put the number in brackets, as in 'took ([\d.]+) ms'")
-        return pattern
-
-    @field_validator("topk")
-    @classmethod
-    def _captures_a_class(cls, pattern: str | None) -> str | None:
-        if pattern is not None and not {"index", "label"} & set(re.compile(pattern).groupindex):
-            raise ValueError(r"name the class with (?P<index>\d+) or (?P<label>.+)")
-        return pattern
-
-
-class Reference(Section):
-    """What a board's raw outputs are held against: a model run on the host, or saved tensors."""
-
-    model: LocalPath | None = None
-    golden: Many[LocalPath] = ()
-    runtime: Annotated[str, AnyCase] | None = None
-    tool: str | None = None
-    options: dict[str, Any] = Field(default_factory=dict)
-    preprocess: Preprocess | None = None
-    output: Output | None = None
-    label_offset: int | None = None
-    exact: bool = False
-    min_cosine: Annotated[float, Field(ge=-1, le=1)] = 0.99
-    max_error: Annotated[float, Field(ge=0)] = 0.1
-
-    @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
-        if bool(self.golden) == bool(self.model or self.runtime):
-            raise ValueError("give a model or a simulator's runtime, or else golden tensors")
-        return self
-
-
-class Accuracy(ShortForm):
-    """A labelled set: a folder with one subfolder a class, or a file of `path class` lines."""
-
-    dataset: LocalPath
-    min_top1: Fraction | None = None
-    min_top5: Fraction | None = None
-    max_drop: Fraction | None = None
-    limit: Count | None = None
-
-    @classmethod
-    def _expand(cls, text: str) -> dict[str, Any]:
-        return {"dataset": text}
-
-
-class Expect(Section):
-    top1: ClassByInput | None = None
-    in_top5: Annotated[dict[str, Many[Text]], _keyed(EVERY_INPUT), WithJsonSchema({})] | None = None
+class Expect(AnswerExpectations):
     max_ms: LimitByBackend | None = None
     placement: Annotated[Literal["partial", "npu"], AnyCase] | None = None
     min_speedup: Positive | None = None
-    accuracy: Accuracy | None = None
-    reference: Reference | None = None
+    metrics: dict[MetricName, MetricLimits] = Field(default_factory=dict)
 
 
 class Cool(ShortForm):
@@ -192,7 +77,7 @@ class Cool(ShortForm):
         return {"below": text}
 
 
-class Settings(Section):
+class Settings(TaskSettings):
     """Keys that a benchmark sets for all its targets, and a target may override."""
 
     model: LocalPath | None = None
@@ -205,12 +90,6 @@ class Settings(Section):
     files: Many[LocalPath] = ()
     command: str | None = None
     parse: Parse | None = None
-    inputs: Many[LocalPath] = ()
-    preprocess: Preprocess = Preprocess()
-    output: Output = Output()
-    labels: LocalPath | None = None
-    label_offset: int = 0
-    softmax: bool = False
     precision: Text | None = None
     warmup: Annotated[int, Field(ge=0, le=1_000_000)] = 3
     repeat: Count = 10
@@ -220,6 +99,8 @@ class Settings(Section):
     cool: Cool | None = None
     governor: Annotated[str, Field(pattern=r"^\w+$")] | None = None
     regression: Annotated[Literal["fail", "warn", "off"], AnyCase] | None = None
+    ab_timeout: Seconds = 600
+    profile: bool = False
     skip: Annotated[Text | None, AfterValidator(_reason_to_skip)] = None
     expect: Expect = Expect()
 

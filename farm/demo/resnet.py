@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from farm.config.suite import Preprocess
+from farm.config.preprocess import Preprocess
 from farm.demo.graph import Graph
 from farm.tensors.preprocess import photo_array
 

@@ -1,6 +1,5 @@
 """Stored series as people look at them: run by run, with the runs that form the baseline marked."""
 
-import getpass
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from farm.history.index import Index, Stored
 from farm.history.record import read_run
 from farm.history.scan import Warn
 from farm.history.series import Series
+from farm.host.user import user_name
 from farm.results import LatencyVerdict, Record, Status, Verdict
 from farm.stats.tracker import Point, Tracker
 from farm.text import did_you_mean, printable
@@ -148,16 +148,9 @@ def baseline_event(index: Index, stored: Stored, why: str) -> Accepted | None:
         started=row.started,
         ms=ms,
         why=printable(why),
-        by=_user(),
+        by=user_name(),
         at=datetime.now(UTC),
     )
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "unknown"
 
 
 def acceptances(folders: list[Path], serial: str, warn: Warn) -> list[AcceptanceView]:

@@ -9,8 +9,8 @@ from farm.errors import CaseFailure
 from farm.history.speedup import speedup_interval
 from farm.lab.station import Station
 from farm.results import Agreement, CaseResult, Comparison
+from farm.results.checks import limit_check
 from farm.runner.attempts import measure
-from farm.runner.checks import limit_check
 from farm.runner.launcher import Outcome
 from farm.runner.session import PythonTest, Request, Session
 from farm.runner.trial import Trial

@@ -42,7 +42,7 @@ def _remeasure(station: Station, original: Trial, files: CaseFiles) -> float | N
     """The case's latency once more, with these files. None if it could not be validly measured."""
     assert original.launcher
     settings = original.case.settings.model_copy(update={"files": files.files})
-    trial = original.again(replace(original.case, settings=settings, inputs=original.case.inputs[:1]))
+    trial = original.again(replace(original.case, settings=settings, samples=original.case.samples[:1]))
     try:
         trial.use_model(files.model, original.launcher)
         ready(station)

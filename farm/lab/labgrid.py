@@ -19,8 +19,7 @@ from farm.config.board import Board
 from farm.config.links import LabgridLink, SerialLink, SshLink
 from farm.errors import Cancelled, LabError
 from farm.host.process import last_words, run_on_host
-from farm.lab.lease import user_name
-from farm.transports.shell.owners import start_time
+from farm.host.user import start_time, user_name
 
 _CLIENT_TIMEOUT = 60
 # labgrid's locks never expire, so an owner's name says which process to look for.

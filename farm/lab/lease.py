@@ -1,7 +1,6 @@
 """Leases: kernel file locks, one for each of a board's addresses, which die with their process."""
 
 import fcntl
-import getpass
 import json
 import os
 import threading
@@ -15,6 +14,7 @@ from pathlib import Path
 
 from farm.config.board import Board
 from farm.errors import Cancelled, LabError
+from farm.host.user import user_name
 from farm.lab.addresses import addresses_of
 from farm.text import file_name
 
@@ -62,13 +62,6 @@ def open_shared(path: Path) -> int:
     with suppress(PermissionError):
         os.fchmod(descriptor, 0o666)
     return descriptor
-
-
-def user_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return f"uid{os.getuid()}"
 
 
 class Lease:

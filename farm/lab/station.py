@@ -42,6 +42,8 @@ class LeaseOptions:
     cancel: threading.Event = field(default_factory=threading.Event)
     status: Callable[[str, str], None] = _silent  # what a board is doing now
     notice: Callable[[str, str], None] = _silent  # what a person would want to read in a log
+    setup: bool = False  # whether each board's `setup` runs before its first case
+    unit: tuple[str, str] | None = None  # the board under acceptance, and its unit's serial number
 
 
 class Station:

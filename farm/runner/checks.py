@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from farm.config.case import Case
-from farm.config.expand import is_photo
-from farm.config.suite import EVERY_INPUT
+from farm.config.inputs import EVERY_INPUT, is_photo
 from farm.results import Check, Kind, Placement, Prediction
+from farm.results.checks import limit_check
 from farm.runner.launcher import Outcome
 from farm.tasks.classification.ranking import TOP_K, WIDEST_FAIR_TIE, Ranking
 
@@ -19,27 +19,6 @@ Bound = Literal["max", "min"]
 PLACEMENT_ORDER: tuple[Placement, ...] = ("cpu", "unknown", "partial", "npu")
 CPU_CASE_ON_NPU = "this cpu case ran on the NPU; set `backend: npu`, or make the tool follow the backend"
 _OTHER_SIGN = {"int8": "uint8", "uint8": "int8"}
-
-
-def limit_check(
-    name: str, value: float | None, bound: Bound, limit: float, what: str, unit: str = ""
-) -> Check:
-    """NaN fails. So does a value that was not measured: the limit was asked for."""
-    passed = value is not None and (value <= limit if bound == "max" else value >= limit)
-    suffix = f" {unit}" if unit else ""
-    detail = f"{what} was not measured, so {name} cannot hold"
-    if value is not None:
-        side = "over" if bound == "max" else "under"
-        detail = f"{what} is {value:.4g}{suffix}, {side} the {name} limit of {limit:.4g}{suffix}"
-    return Check(
-        name=name,
-        value=value if value is None or math.isfinite(value) else str(value),
-        limit=limit,
-        passed=passed,
-        bound=bound,
-        unit=unit or None,
-        detail=None if passed else detail,
-    )
 
 
 def open_limit_check(name: str, value: float | None, bound: Bound, limit: float, unit: str) -> Check:

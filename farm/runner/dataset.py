@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from farm.config.expand import is_photo
-from farm.config.suite import Accuracy
+from farm.config.answers import Accuracy
+from farm.config.inputs import is_photo
 from farm.errors import CaseFailure, DiskFull, UsageError
 from farm.lab.station import Station
 from farm.results import AccuracyResult, Check, Mistake, Prediction
-from farm.runner.checks import limit_check
+from farm.results.checks import limit_check
 from farm.runner.launcher import Launcher, Outcome
 from farm.runner.logs import save_thumbnail
 from farm.runner.reference import ReferenceHost, reference_launcher

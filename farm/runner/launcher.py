@@ -7,16 +7,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from farm.config.case import Case
+from farm.config.inputs import Sample
 from farm.errors import CaseFailure, UsageError
 from farm.formats.info import ModelInfo
 from farm.formats.inspect import vet_model
 from farm.results import Attempt, Prediction
 from farm.runner.workspace import runtime_options
-from farm.runtimes.base import Answer, Reading
+from farm.runtimes.base import Reading
 from farm.runtimes.job import Bench, Job
 from farm.runtimes.registry import find_runtime
+from farm.tasks.base import Answer
 from farm.tasks.classification.ranking import Ranking
 from farm.tasks.labels import Labels, read_labels
+from farm.tasks.registry import find_task
 from farm.tensors.raw import Tensor
 from farm.text import did_you_mean, file_name
 
@@ -67,7 +70,8 @@ class Launcher:
             bench=bench,
             model=self.model,
             info=self.info,
-            inputs=inputs,
+            samples=[Sample.of(path) for path in inputs],
+            feed=find_task("classify")(case, self.info).feed,
             options=runtime_options(case.runtime, settings.options, case.suite),
             warmup=settings.warmup if timed else 0,
             repeat=settings.repeat if timed else 1,
@@ -98,9 +102,8 @@ class Launcher:
 
     def outcomes(self, reading: Reading, inputs: Sequence[Path]) -> list[Outcome]:
         sources: Sequence[Path | None] = inputs or [None]
-        raw_scores = bool(reading.facts.get("raw_scores"))
         return [
-            self._outcome(source, answer, raw_scores)
+            self._outcome(source, answer, answer.quantised)
             for source, answer in zip(sources, reading.answers, strict=False)
             if answer.outputs or answer.topk
         ]

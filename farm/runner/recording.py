@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from farm.config.case import Case
-from farm.config.expand import is_photo
+from farm.config.inputs import is_photo
 from farm.digests import tree_digest
 from farm.lab.station import Station
 from farm.results import CaseResult, Conditions, Counts, InputResult, Latency

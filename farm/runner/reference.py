@@ -10,14 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
+from farm.config.answers import Reference
 from farm.config.board import Board
 from farm.config.case import Case
-from farm.config.suite import Expect, Output, Preprocess, Reference
+from farm.config.preprocess import Output, Preprocess
+from farm.config.suite import Expect
 from farm.errors import CaseFailure, LabError, LinkError
 from farm.formats.inspect import inspect_model
 from farm.lab.station import LeaseOptions, Station
 from farm.results import Check
-from farm.runner.checks import limit_check
+from farm.results.checks import limit_check
 from farm.runner.launcher import Launcher, Outcome
 from farm.runtimes.registry import find_runtime
 from farm.tensors.agreement import Distance, distance
@@ -107,7 +109,7 @@ def reference_launcher(own: Launcher, reference: Reference) -> Launcher:
         backend="cpu",
         runtime=runtime,
         settings=settings.model_copy(update=changes),
-        inputs=own.case.inputs,
+        samples=own.case.samples,
         suite=own.case.suite,
         line=own.case.line,
     )

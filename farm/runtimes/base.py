@@ -10,8 +10,8 @@ from pydantic import BaseModel
 
 from farm.config.case import Case
 from farm.config.fields import Section
-from farm.results import Fact, Latency, Placement, Prediction
-from farm.tensors.raw import Tensor
+from farm.results import Fact, Latency, Layer, Metric, Placement
+from farm.tasks.base import Answer
 from farm.text import strip_ansi
 
 if TYPE_CHECKING:
@@ -19,17 +19,6 @@ if TYPE_CHECKING:
 
 # A kernel line can land in the middle of a tool's line; taking its newline too joins the halves.
 _KERNEL_LINE = re.compile(r"(?:<\d>)?\[ {0,8}\d{1,9}\.\d{6}\][^\n]*(?:\n|\Z)")
-
-
-@dataclass
-class Answer:
-    """The result for one input: raw outputs where the tool gives them, else its own top-k.
-
-    Indices are as the tool printed them; the runner applies `label_offset` and the labels.
-    """
-
-    outputs: list[Tensor] = field(default_factory=list)
-    topk: list[Prediction] = field(default_factory=list)
 
 
 @dataclass
@@ -52,6 +41,10 @@ class Reading:
     versions: dict[str, str] = field(default_factory=dict)
     facts: dict[str, Fact] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # such as a part of the log that could not be read
+    metrics: list[Metric] = field(default_factory=list)
+    layers: list[Layer] = field(default_factory=list)
+    timed_span: tuple[float, float] | None = None  # the timed inferences, in seconds of the board's uptime
 
     @property
     def summary(self) -> Latency | None:
@@ -66,6 +59,9 @@ class Runtime(ABC):
 
     backends: ClassVar[tuple[str, ...]] = ("cpu", "npu")
     formats: ClassVar[tuple[str, ...]] = ()  # model formats that the tool loads; empty for any
+    tasks: ClassVar[tuple[str, ...]] = ()  # the tasks that its answers can serve; empty for any
+    metrics: ClassVar[tuple[str, ...]] = ()  # the names of its own that `expect.metrics` may use
+    profiles: ClassVar[bool] = False  # whether it gives `layers` when a job asks for a profile
     needs_model: ClassVar[bool] = True
     needs_shell: ClassVar[bool] = True
     simulator: ClassVar[bool] = False

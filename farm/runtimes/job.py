@@ -3,13 +3,15 @@
 import re
 import shlex
 import subprocess
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from farm.config.case import Case
-from farm.config.suite import Preprocess
+from farm.config.inputs import NO_INPUT, Sample
+from farm.config.preprocess import Preprocess
 from farm.errors import CaseFailure, CommandTimeout, DiskFull, LabError
 from farm.formats.info import ModelInfo
 from farm.results import Attempt
@@ -53,23 +55,36 @@ class Job:
     """One measurement of one case.
 
     When `timed` is false only the answers are wanted, and `warmup` and `repeat` are 0 and 1.
+    When `profile` is true only the layers are wanted.
     """
 
     case: Case
     bench: Bench
     model: Path | None
     info: ModelInfo | None
-    inputs: Sequence[Path]
+    samples: Sequence[Sample]
+    feed: Callable[..., list[Tensor]]
     options: Any
     warmup: int
     repeat: int
     slot: str
     log: Callable[[str], None]
     timed: bool = True
+    profile: bool = False
     folder: str = ""
+    spans: list[tuple[float, float]] = field(default_factory=list)  # of each command, by `time.monotonic`
     retries: list[Attempt] = field(default_factory=list)
     _output_folder: str = ""
     _folder_made: bool = False
+
+    @property
+    def inputs(self) -> list[Path]:
+        """Each sample's first file."""
+        return [sample.path for sample in self.samples if sample.path]
+
+    def feeds(self, sample: Sample = NO_INPUT, **defaults: Any) -> list[Tensor]:
+        """A tensor for each of the model's inputs, in its order. Without a sample they are all made up."""
+        return self.feed(sample, **defaults)
 
     @property
     def backend(self) -> str:
@@ -157,6 +172,7 @@ class Job:
         if self._output_folder and not self._folder_made:
             command = f"mkdir -p {shlex.quote(self._output_folder)} || exit\n{command}"
             self._folder_made = True
+        started = time.monotonic()
         try:
             done = self.bench.shell.run(
                 command,
@@ -167,6 +183,7 @@ class Job:
         except CommandTimeout as timeout:
             self.log((timeout.stdout + timeout.stderr).decode(errors="replace"))
             raise
+        self.spans.append((started, time.monotonic()))
         stdout, stderr = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
         self.log(stdout + stderr + (f"[exit status {done.exit_code}]\n" if done.exit_code else ""))
         if done.exit_code and "No space left on device" in stdout + stderr:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from farm.config.expand import is_photo
-from farm.config.suite import Preprocess
+from farm.config.inputs import is_photo
+from farm.config.preprocess import Preprocess
 from farm.formats.info import TensorInfo
 from farm.tensors.preprocess import complete, photo_array
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from farm.config.suite import Preprocess
+from farm.config.preprocess import Preprocess
 from farm.errors import CaseFailure
 from farm.text import shown
 

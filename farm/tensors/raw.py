@@ -19,6 +19,7 @@ class Tensor:
     name: str = ""
     scale: float | None = None
     zero_point: int | None = None
+    made_up: bool = False  # an input that no file gave
 
     @classmethod
     def from_array(cls, array: "NDArray[Any]", name: str = "") -> Self:

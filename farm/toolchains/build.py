@@ -18,7 +18,7 @@ from farm.config.case import Case
 from farm.digests import tree_digest
 from farm.errors import Cancelled, CaseFailure, LabError
 from farm.formats.inspect import UnknownFormat, inspect_model
-from farm.results import Fact
+from farm.results import Fact, Layer
 from farm.text import exit_text, file_name, printable, shown
 from farm.toolchains import process
 from farm.toolchains.base import Findings, Recipe, Toolchain
@@ -40,6 +40,7 @@ class Built:
     facts: dict[str, Fact] = field(default_factory=dict)
     output_scale: float | None = None  # real = raw * output_scale
     placement: Literal["npu", "partial"] | None = None
+    layers: tuple[Layer, ...] = ()  # the compiler's estimate
 
 
 class BuildFailure(CaseFailure):

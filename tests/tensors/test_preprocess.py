@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from farm.config.suite import Preprocess
+from farm.config.preprocess import Preprocess
 from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
 from farm.tensors.photo import open_photo

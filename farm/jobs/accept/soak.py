@@ -10,8 +10,9 @@ from farm.config.suite import AcceptanceLimits
 from farm.errors import LabError, LinkError
 from farm.lab.station import Station
 from farm.results import Check, SoakPoint
+from farm.results.checks import limit_check
 from farm.runner.attempts import watched
-from farm.runner.checks import latency_checks, limit_check, open_limit_check
+from farm.runner.checks import latency_checks, open_limit_check
 from farm.runner.recording import output_hash
 from farm.runner.session import ready
 from farm.runner.trial import Trial

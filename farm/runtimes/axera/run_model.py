@@ -11,10 +11,11 @@ from farm.config.fields import AnyCase, Many, Section, Text
 from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
 from farm.results import Latency
-from farm.runtimes.base import Answer, Reading, Runtime, clean_log
+from farm.runtimes.base import Reading, Runtime, clean_log
 from farm.runtimes.common.invoke import model_path, output_tensor, require_result, sole_input
 from farm.runtimes.common.numbers import COUNT, NUMBER, first_match, no_result
 from farm.runtimes.job import Job
+from farm.tasks.base import Answer
 
 _TOOL = "ax_run_model"
 _MODEL = "model.axmodel"

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 from farm.config.case import Case
 from farm.errors import CaseFailure
 from farm.results import Latency, Prediction
-from farm.runtimes.base import Answer, Reading, Runtime, clean_log
+from farm.runtimes.base import Reading, Runtime, clean_log
 from farm.runtimes.common.invoke import launch_each, model_path, require_result
 from farm.runtimes.common.numbers import COUNT, END, NUMBER, SCORE, first_match, no_result
 from farm.runtimes.common.photos import bitmap, check_photos, photo_size, photos
 from farm.runtimes.job import Job
+from farm.tasks.base import Answer
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from farm.errors import CaseFailure
 from farm.results import Prediction
-from farm.runtimes.base import Answer, Reading, clean_log
+from farm.runtimes.base import Reading, clean_log
 from farm.runtimes.common.simulator import OUT, Simulator, output_tensor, simulated, single_input
 from farm.runtimes.job import Job, require_success
+from farm.tasks.base import Answer
 
 _PAIR = re.compile(r"^(?:\[I\] )?(-?\d{1,20}\.\d+), (\d{1,9}) *$", re.MULTILINE)
 

@@ -4,10 +4,11 @@ import math
 import re
 from collections.abc import Iterable
 
-from farm.config.suite import Parse
+from farm.config.parse import Parse
 from farm.errors import CaseFailure
 from farm.results import Latency, Placement, Prediction
-from farm.runtimes.base import Answer, Reading, clean_log
+from farm.runtimes.base import Reading, clean_log
+from farm.tasks.base import Answer
 
 _TO_MS = {"s": 3, "ms": 0, "us": -3, "ns": -6}  # powers of ten
 

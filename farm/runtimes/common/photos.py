@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from farm.config.case import Case
-from farm.config.expand import is_photo
+from farm.config.inputs import is_photo
 from farm.runtimes.job import Job
 from farm.tasks.labels import read_labels
 

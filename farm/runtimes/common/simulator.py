@@ -12,8 +12,9 @@ from farm.config.case import Case
 from farm.config.fields import Section
 from farm.errors import CaseFailure, LabError
 from farm.formats.info import ModelInfo, TensorInfo
-from farm.runtimes.base import Answer, Reading, Runtime
+from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.job import Job
+from farm.tasks.base import Answer
 from farm.tensors.raw import Tensor
 from farm.text import printable
 from farm.toolchains.process import CANNOT_START, with_prefix

@@ -8,12 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from farm.config.case import Case
-from farm.config.expand import is_photo
-from farm.config.suite import Parse
+from farm.config.inputs import is_photo
+from farm.config.parse import Parse
 from farm.errors import CaseFailure
-from farm.runtimes.base import Answer, Reading, Runtime
+from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.common.patterns import read_with_patterns
 from farm.runtimes.job import Job, require_success
+from farm.tasks.base import Answer
 from farm.tensors.raw import Tensor
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(model|input|output|warmup|repeat|threads|backend)\}")

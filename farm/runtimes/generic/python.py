@@ -12,9 +12,10 @@ from pydantic import Field
 from farm.config.fields import Many, Section, Text
 from farm.errors import CaseFailure, LabError
 from farm.results import Placement
-from farm.runtimes.base import Answer, Reading, Runtime
+from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.generic import onboard
 from farm.runtimes.job import Job, require_success
+from farm.tasks.base import Answer
 from farm.tensors.raw import Tensor
 
 _SCRIPT = "farm_onboard.py"

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING
 
 from farm.config.case import Case
 from farm.config.fields import Seconds
-from farm.config.suite import Parse
+from farm.config.parse import Parse
 from farm.errors import CaseFailure, LinkError
 from farm.results import Prediction
-from farm.runtimes.base import Answer, Reading, Runtime, clean_log
+from farm.runtimes.base import Reading, Runtime, clean_log
 from farm.runtimes.common.numbers import COUNT, END, NO_RESULT, SCORE, no_result
 from farm.runtimes.common.patterns import read_with_patterns
 from farm.runtimes.job import Job
 from farm.runtimes.mcu.cskburn import FlashAddress, FlashOptions, check_flashing, flash, restart
+from farm.tasks.base import Answer
 
 if TYPE_CHECKING:
     from farm.transports.serial.port import Console
@@ -81,7 +82,7 @@ def _read(log: str, parse: Parse, backend: str) -> Reading:
             score = match["score"] or match.groupdict().get("late_score")
             label = (match["label"] or "").strip() or None
             best = Prediction(index=int(match["index"]), label=label, score=float(score) if score else None)
-            return replace(reading, answers=[Answer(topk=[best])], facts={"raw_scores": True})
+            return replace(reading, answers=[Answer(topk=[best], quantised=True)])
     return reading if reading.summary else no_result("no class in thinker's format; give patterns in parse:")
 
 

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NoReturn
 
 from farm.config.case import Case
-from farm.config.suite import Parse
+from farm.config.parse import Parse
 from farm.errors import CaseFailure, LinkError
 from farm.results import Latency, Prediction
-from farm.runtimes.base import Answer, Reading, Runtime, clean_log
+from farm.runtimes.base import Reading, Runtime, clean_log
 from farm.runtimes.common.numbers import COUNT, END, SCORE, first_match, no_result
 from farm.runtimes.common.patterns import read_with_patterns
 from farm.runtimes.job import Job
 from farm.runtimes.mcu.console import MAX_CAPTURE
 from farm.runtimes.mcu.cskburn import FlashOptions, check_flashing, flash, restart
+from farm.tasks.base import Answer
 from farm.tensors.raw import Tensor
 
 if TYPE_CHECKING:

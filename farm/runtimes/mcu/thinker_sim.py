@@ -10,7 +10,7 @@ from farm.config.fields import AnyCase
 from farm.errors import CaseFailure, LabError
 from farm.formats.info import TensorInfo
 from farm.results import Prediction
-from farm.runtimes.base import Answer, Reading, clean_log
+from farm.runtimes.base import Reading, clean_log
 from farm.runtimes.common.simulator import (
     OUT,
     Simulator,
@@ -20,6 +20,7 @@ from farm.runtimes.common.simulator import (
     single_input,
 )
 from farm.runtimes.job import Job, require_success
+from farm.tasks.base import Answer
 
 _MODEL = "model.bin"
 _ERROR = re.compile(r"^.*(?:Failed to | failed, |is not correct).*", re.MULTILINE)

@@ -9,12 +9,13 @@ from farm.config.case import Case
 from farm.config.fields import Many, Section, Text
 from farm.errors import CaseFailure
 from farm.results import Latency
-from farm.runtimes.base import Answer, Reading, Runtime, clean_log
+from farm.runtimes.base import Reading, Runtime, clean_log
 from farm.runtimes.common.invoke import help_text, launch_each, model_path, require_result
 from farm.runtimes.common.numbers import COUNT, END, NUMBER, SCORE, first_match, no_result
 from farm.runtimes.common.photos import USUAL_SIZE, photo_size
 from farm.runtimes.job import Job
 from farm.runtimes.paddle.demo import check_backend, normalisation
+from farm.tasks.base import Answer
 from farm.tensors.raw import Tensor
 
 _TOOL = "benchmark_bin"

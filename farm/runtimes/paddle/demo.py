@@ -12,11 +12,12 @@ from farm.config.fields import Section
 from farm.errors import CaseFailure
 from farm.formats.inspect import inspect_model
 from farm.results import Placement, Prediction
-from farm.runtimes.base import Answer, Reading, Runtime
+from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.common.invoke import help_text, model_path, require_result
 from farm.runtimes.common.photos import USUAL_SIZE, bitmap, check_photos, numbered_labels, photo_size, photos
 from farm.runtimes.job import Job
 from farm.runtimes.paddle.demo_log import read_demo_log
+from farm.tasks.base import Answer
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_STD = (58.395, 57.12, 57.375)

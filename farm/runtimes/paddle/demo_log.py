@@ -8,8 +8,9 @@ C: for each image Top1 to Top5 and its time; one summary at the end.
 import re
 
 from farm.results import Latency, Placement, Prediction
-from farm.runtimes.base import Answer, Reading, clean_log
+from farm.runtimes.base import Reading, clean_log
 from farm.runtimes.common.numbers import COUNT, END, NUMBER, SCORE, first_match, no_result
+from farm.tasks.base import Answer
 
 # A label may hold " - " itself, so the score is what follows the last one.
 _CLASS = re.compile(rf"^Top\d +(.*) - ({SCORE}){END}", re.MULTILINE)

@@ -11,7 +11,7 @@ from farm.config.case import Case
 from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
 from farm.results import Latency, Placement
-from farm.runtimes.base import Answer, Reading, Runtime, clean_log
+from farm.runtimes.base import Reading, Runtime, clean_log
 from farm.runtimes.common.invoke import (
     help_text,
     launch_each,
@@ -25,6 +25,7 @@ from farm.runtimes.common.photos import check_photos
 from farm.runtimes.job import Job
 from farm.runtimes.tflite import delegates
 from farm.runtimes.tflite.label_image import LabelImage
+from farm.tasks.base import Answer
 from farm.tensors.raw import Tensor
 
 _TOOL = "benchmark_model"

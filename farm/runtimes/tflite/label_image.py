@@ -7,12 +7,13 @@ from pathlib import Path
 
 from farm.config.case import Case
 from farm.results import Latency, Prediction
-from farm.runtimes.base import Answer, Reading, Runtime, clean_log
+from farm.runtimes.base import Reading, Runtime, clean_log
 from farm.runtimes.common.invoke import launch_each, model_path, require_result
 from farm.runtimes.common.numbers import COUNT, NUMBER, SCORE, first_match, no_result
 from farm.runtimes.common.photos import bitmap, check_photos, numbered_labels, photos
 from farm.runtimes.job import Job
 from farm.runtimes.tflite import delegates
+from farm.tasks.base import Answer
 
 _CLASS = re.compile(rf"^(?:INFO: )?({SCORE}): ({COUNT})(?: (.*))?\n", re.MULTILINE)
 _FAILURE = r"Failed to (?:invoke|mmap|construct|allocate|verify).*|cannot handle .*|^.* not found$"

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from farm.config.case import Case
-from farm.config.expand import is_photo
 from farm.config.fields import Section
+from farm.config.inputs import is_photo
 from farm.errors import CaseFailure, LabError
 from farm.results import Attempt, Prediction
-from farm.runtimes.base import Answer, Reading, Runtime, clean_log
+from farm.runtimes.base import Reading, Runtime, clean_log
 from farm.runtimes.common.invoke import launch_each, model_path, require_result
 from farm.runtimes.common.numbers import COUNT, first_match, no_result
 from farm.runtimes.common.photos import USUAL_SIZE, bitmap, photo_size, photos
 from farm.runtimes.job import Job
+from farm.tasks.base import Answer
 
 _OUT_OF_MEMORY = "fails in allocating buffers"
 _BMP_HEADER = 54
@@ -101,11 +102,10 @@ class Zhouyi(Runtime):
         load = first_match(rf"load graph cost ({COUNT}) ms", text)
         return Reading(
             samples_ms=[float(number) for number in pieces[::2]],
-            answers=[Answer(topk=topk)],
+            answers=[Answer(topk=topk, quantised=True)],
             placement="npu",
             resolution_ms=1,
             load_ms=float(load) if load else None,
-            facts={"raw_scores": True},
             notes=["zhouyi runs one inference a process: every sample is a cold start, cut to whole ms"],
         )
 

@@ -10,9 +10,10 @@ from farm.config.case import Case
 from farm.config.fields import LocalPath
 from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
-from farm.runtimes.base import Answer, Reading, clean_log
+from farm.runtimes.base import Reading, clean_log
 from farm.runtimes.common.simulator import OUT, Simulator, SimulatorOptions, output_tensor, simulated
 from farm.runtimes.job import Job, require_success
+from farm.tasks.base import Answer
 from farm.toolchains.aipubuild import Aipubuild, ini_bytes, output_scales, read_log
 from farm.toolchains.stage import BadBuild, Stage
 

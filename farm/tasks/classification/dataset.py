@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from farm.config.expand import INPUT_SUFFIXES, input_files
+from farm.config.inputs import INPUT_SUFFIXES, input_files
 from farm.errors import UsageError
 from farm.tasks.labels import Labels, class_of, index_in
 from farm.text import read_text, shown

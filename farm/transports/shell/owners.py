@@ -1,12 +1,12 @@
 """Names for connections to boards, from which a later run can tell whether their owner still lives."""
 
-import contextlib
 import hashlib
 import os
 import re
 import secrets
 import socket
-from pathlib import Path
+
+from farm.host.user import start_time
 
 _NAME = re.compile(r"(?P<owner>(?P<machine>[0-9a-f]{6})-(?P<pid>\d+)-\d+)-[0-9a-f]{6}")
 
@@ -36,11 +36,3 @@ def is_abandoned(name: str) -> bool:
 def _owner(pid: int) -> str:
     """Machine, process and its start time, since process ids are reused."""
     return f"{hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]}-{pid}-{start_time(pid) or 0}"
-
-
-def start_time(pid: int) -> int | None:
-    """When a process started, in clock ticks: 0 if it has ended but not been reaped, None if it is unseen."""
-    with contextlib.suppress(OSError):
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-        return 0 if fields[0] == b"Z" else int(fields[19])
-    return None

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.config.suite import Parse
+from farm.config.parse import Parse
 from farm.runtimes.common.patterns import read_with_patterns
 from tests.support.workspace import CAT, scripted
 

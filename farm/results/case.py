@@ -1,0 +1,79 @@
+"""One case's part of the record."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from farm.results.answers import AccuracyResult, DatasetResult, InputResult, Prediction
+from farm.results.base import Fact, Placement, Record, Status
+from farm.results.checks import Answered, Check
+from farm.results.conditions import Conditions, Trace
+from farm.results.metrics import Latency, Metric
+from farm.results.trend import Trend
+
+
+class Attempt(Record):
+    """A try that was set aside, and what was done before the next one."""
+
+    status: Status
+    reason: str
+    recovery: list[str] = []
+
+
+class CaseResult(Record):
+    """One case, or one Python test of a suite (`backend` is then None)."""
+
+    id: str
+    benchmark: str
+    board: str
+    backend: Literal["cpu", "npu"] | None = None
+    status: Status
+    reason: str | None = None
+    task: str = "classify"
+    answer: Answered | None = None  # None for a Python test, and in runs of the first release
+    placement: Placement | None = None
+    latency_ms: Latency | None = None
+    samples_ms: list[float] = []
+    runs_ms: list[float] = []  # the typical figure of each fresh process
+    topk: list[Prediction] = []
+    inputs: list[InputResult] = []
+    metrics: dict[str, Metric] = {}
+    checks: list[Check] = []
+    warnings: list[str] = []
+    notes: list[str] = []  # what the tool could not do as asked
+    conditions: Conditions = Field(default_factory=Conditions)
+    attempts: int = 1
+    retries: list[Attempt] = []
+    accuracy: AccuracyResult | None = None
+    dataset: DatasetResult | None = None
+    traces: list[Trace] = []
+    profile: str | None = None  # the file of its layers
+    parameters: dict[str, Fact] = {}  # its values of the swept keys
+    sweep: str | None = None  # the same in the cases that differ only by `parameters`
+    trend: Trend | None = None
+    board_type: str | None = None
+    target: str | None = None
+    suite: str | None = None
+    reproduce: str | None = None
+    started: datetime | None = None
+    duration_s: float | None = None
+    log: str | None = None
+    evidence: dict[str, str] = {}  # dmesg, console, build: the path of each
+
+    @property
+    def typical_ms(self) -> float | None:
+        return self.latency_ms.typical if self.latency_ms else None
+
+    @property
+    def all_metrics(self) -> dict[str, Metric]:
+        """`metrics`, with the figures that have fields of their own: latency, load time and top-1."""
+        views = []
+        if (ms := self.typical_ms) is not None:
+            latency = Metric.built_in("latency", ms, resolution=self.conditions.resolution_ms)
+            views.append(latency.model_copy(update={"runs": self.runs_ms}))
+        if self.conditions.load_ms is not None:
+            views.append(Metric.built_in("load", self.conditions.load_ms))
+        if self.accuracy:
+            views.append(Metric.built_in("top1", self.accuracy.top1, interval=self.accuracy.top1_interval))
+        return {metric.name: metric for metric in views} | self.metrics

@@ -1,0 +1,56 @@
+"""Under what conditions a case ran: its files, its settings and the state of its board."""
+
+from farm.results.base import Fact, Record
+
+
+class Snapshot(Record):
+    """The state of a board at one moment. Clocks and governors are keyed by cpufreq policy."""
+
+    temperature_c: float | None = None
+    cpu_mhz: dict[str, float] = {}
+    cpu_limit_mhz: dict[str, float] = {}
+    cpu_rated_mhz: dict[str, float] = {}
+    npu_mhz: float | None = None
+    governor: dict[str, str] = {}
+    cooling: dict[str, int] = {}
+    load: float | None = None
+
+
+class Trace(Record):
+    """One sensor over the time of a case."""
+
+    name: str
+    unit: str
+    points: list[tuple[float, float]]  # seconds since sampling began, and the value
+    idle: float | None = None  # its level before the case
+
+
+class Counts(Record):
+    asked: int
+    done: int | None = None
+
+
+class Conditions(Record):
+    runtime: str | None = None
+    transport: str | None = None
+    threads: int | None = None
+    precision: str | None = None
+    input_shape: list[int] | None = None
+    fed_shapes: dict[str, list[int]] = {}  # of the timed input, by the model's input names
+    made_up: list[str] = []  # the model's inputs that no file gave
+    settings_key: str = ""  # runs are compared only when this agrees
+    warmup: Counts | None = None
+    repeat: Counts | None = None
+    runs: int = 1
+    resolution_ms: float | None = None  # one tick of the tool's printed figures
+    load_ms: float | None = None
+    first_inference_ms: float | None = None
+    model: str | None = None
+    model_hash: str | None = None
+    input_hashes: dict[str, str] = {}
+    runtime_hashes: dict[str, str] = {}
+    versions: dict[str, str] = {}  # tool, driver, kernel, engine, compiler
+    unit_id: str | None = None
+    before: Snapshot | None = None
+    after: Snapshot | None = None
+    facts: dict[str, Fact] = {}
