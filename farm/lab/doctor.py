@@ -3,34 +3,19 @@
 import re
 import shlex
 import shutil
-import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
 
 from farm.config.board import Board
 from farm.errors import CaseFailure, LabError, LinkError
 from farm.lab.conditions import throttling
+from farm.lab.doctor_tools import Finding, board_tools, host_tools, say
 from farm.lab.health import record_health
 from farm.lab.recovery import can_power_cycle
 from farm.lab.station import LeaseOptions, Station
 from farm.runtimes.job import shell_glob
-from farm.text import printable, size_text
+from farm.text import size_text
 
 _LITTLE_SPACE = 50 * 1024**2
-_PYTHON_MODULES = {
-    "onnxruntime": ("onnxruntime",),
-    "litert": ("ai_edge_litert.interpreter", "tflite_runtime.interpreter", "tensorflow.lite"),
-}
-
-
-@dataclass(frozen=True)
-class Finding:
-    name: str
-    status: Literal["ok", "warning", "failed"]
-    found: str
-    fix: str | None = None
 
 
 def examine(board: Board, terms: LeaseOptions) -> list[Finding]:
@@ -43,7 +28,7 @@ def examine(board: Board, terms: LeaseOptions) -> list[Finding]:
             station.connect()
             findings.append(Finding("link", "ok", f"reached over {station.board.link}"))
             stage = "health"
-            findings += _on_the_board(station) if board.shell else _flashing_tools(board)
+            findings += _on_the_board(station) if board.shell else host_tools(board)
             station.check_health()
             record_health(station.board, None)
         except LinkError as error:
@@ -63,15 +48,11 @@ def has_npu_device(station: Station) -> bool:
     return station.shell.run(f'for f in {device}; do [ -e "$f" ] && exit; done; exit 1').exit_code == 0
 
 
-def _say(station: Station, command: str) -> str:
-    return printable(station.shell.run(command).stdout.decode(errors="replace")).strip()
-
-
 def _on_the_board(station: Station) -> Iterator[Finding]:
     board, identity = station.board, station.identity
     kernel = identity.versions.get("kernel", "unknown")
     yield Finding("login", "ok", f"kernel {kernel}, unit id {identity.unit_id or 'not reported'}")
-    yield from _tools(station)
+    yield from board_tools(station)
     if board.npu_device:
         if has_npu_device(station):
             yield Finding("npu device", "ok", board.npu_device)
@@ -81,41 +62,17 @@ def _on_the_board(station: Station) -> Iterator[Finding]:
         yield Finding("npu driver", "ok", driver)
     elif board.probes.driver:
         yield Finding("npu driver", "warning", "version not found", "mount debugfs, or set probes.driver")
-    yield _space(station)
+    space = _space(station)
+    yield space
+    if space.status != "failed":
+        yield _runs_programs(station)
     yield from _conditions(station)
-
-
-def _tools(station: Station) -> Iterator[Finding]:
-    board = station.board
-    if hasher := _say(station, "command -v sha256sum || command -v md5sum"):
-        yield Finding("checksum tool", "ok", hasher)
-    else:
-        yield Finding("checksum tool", "failed", "none", "add BusyBox's md5sum or sha256sum to the image")
-    if board.runtime in _PYTHON_MODULES:
-        yield _python_runtime(station, board.runtime)
-    for name, candidates in board.tools.items():
-        words = " ".join(map(shell_glob, candidates))
-        if path := _say(station, f'for t in {words}; do command -v "$t" && break; done'):
-            yield Finding(name, "ok", path)
-        else:
-            fix = f"push it with a target's files:, or set tools.{name} to its path"
-            yield Finding(name, "warning", f"not at {', '.join(candidates)}", fix)
-
-
-def _python_runtime(station: Station, runtime: str) -> Finding:
-    default = sys.executable if station.board.link == "local" else "python3"
-    python = shell_glob(station.board.tools.get(runtime, (default,))[0])
-    imports = " || ".join(f"{python} -c 'import numpy, {module}'" for module in _PYTHON_MODULES[runtime])
-    if station.shell.run(imports, timeout=120).exit_code == 0:
-        return Finding(runtime, "ok", f"imports in {python}")
-    fix = f"install numpy and {runtime} there, set tools.{runtime} to another Python, or use another runtime"
-    return Finding(runtime, "warning", f"does not import in {python}", fix)
 
 
 def _space(station: Station) -> Finding:
     folder = station.shell.workdir
     quoted = shlex.quote(folder)
-    report = _say(station, f"mkdir -p {quoted} && [ -w {quoted} ] && echo writable && df -k {quoted}")
+    report = say(station, f"mkdir -p {quoted} && [ -w {quoted} ] && echo writable && df -k {quoted}")
     if not report:
         return Finding("free space", "failed", f"{folder} is not writable", "set workdir to another folder")
     free = re.search(r"(\d+)\s+\d+%", report)
@@ -126,6 +83,16 @@ def _space(station: Station) -> Finding:
     if size < _LITTLE_SPACE:
         return Finding("free space", "warning" if size else "failed", found, "free some, or move workdir")
     return Finding("free space", "ok", found)
+
+
+def _runs_programs(station: Station) -> Finding:
+    """Pushed tools and libraries are loaded from the workdir, which a `noexec` mount forbids."""
+    trial, folder = shlex.quote(f"{station.shell.tempdir}/trial"), station.shell.workdir
+    script = shlex.quote(f"#!{station.shell.facts.sh}")
+    if station.shell.run(f"echo {script} >{trial} || exit 0; chmod +x {trial}; {trial}").exit_code == 0:
+        return Finding("workdir", "ok", f"programs start from {folder}")
+    fix = "set workdir to another folder, or mount this one without noexec"
+    return Finding("workdir", "failed", f"no program can start from {folder}", fix)
 
 
 def _conditions(station: Station) -> Iterator[Finding]:
@@ -142,15 +109,6 @@ def _conditions(station: Station) -> Iterator[Finding]:
         yield Finding("governor", "ok", governors or "no cpufreq")
     else:
         yield Finding("governor", "warning", governors, "for steady figures set `governor: performance`")
-
-
-def _flashing_tools(board: Board) -> Iterator[Finding]:
-    for name, candidates in board.tools.items():
-        paths = (board.folder / Path(name).expanduser() if "/" in name else name for name in candidates)
-        if path := next(filter(None, map(shutil.which, paths)), None):
-            yield Finding(name, "ok", path)
-        else:
-            yield Finding(name, "warning", "not on this computer", f"install it, or set tools.{name}")
 
 
 def _power(station: Station) -> Finding:

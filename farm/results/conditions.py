@@ -2,6 +2,9 @@
 
 from farm.results.base import Fact, Record
 
+# These cpufreq drivers report the clock that a core really had of late, which for an idle core is its lowest.
+_REPORT_IDLE_CLOCKS = ("intel", "amd", "acpi", "cppc", "pcc", "tegra19")
+
 
 class Snapshot(Record):
     """The state of a board at one moment. Clocks and governors are keyed by cpufreq policy."""
@@ -12,8 +15,16 @@ class Snapshot(Record):
     cpu_rated_mhz: dict[str, float] = {}
     npu_mhz: float | None = None
     governor: dict[str, str] = {}
+    cpufreq_driver: str | None = None
     cooling: dict[str, int] = {}
     load: float | None = None
+
+    @property
+    def working_mhz(self) -> dict[str, float]:
+        """The clocks that work gets, where an idle moment shows them: under the performance governor."""
+        if (self.cpufreq_driver or "").startswith(_REPORT_IDLE_CLOCKS):
+            return {}
+        return {name: mhz for name, mhz in self.cpu_mhz.items() if self.governor.get(name) == "performance"}
 
 
 class Trace(Record):

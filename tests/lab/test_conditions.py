@@ -1,7 +1,12 @@
 """Temperature, clocks and the governor, on a board whose sensors are plain files."""
 
+import subprocess
+
 import pytest
 
+from farm.config.board import Limits, Sensors
+from farm.lab.conditions import read_snapshot, snapshot_script, throttling
+from tests.support import write
 from tests.support.workspace import scripted
 
 STEADY = {
@@ -88,3 +93,43 @@ def test_a_suite_waits_for_a_board_to_cool(ws, sys):
     assert (
         outcome.named("never")["status"] == "invalid" and "still at 52.5" in outcome.named("never")["reason"]
     )
+
+
+def state_of(tmp_path, files):
+    for name, value in files.items():
+        write(tmp_path / name, f"{value}\n")
+    sensors = Sensors(
+        temperature=f"{tmp_path}/zone*/temp", cpufreq=f"{tmp_path}/policy*", cooling=f"{tmp_path}/cooler*"
+    )
+    return read_snapshot(subprocess.check_output(["sh", "-c", snapshot_script(sensors)], text=True))
+
+
+def cooler(kind):
+    return {"cooler0/type": kind, "cooler0/cur_state": 2}
+
+
+def policy(driver, now, limit, rated, **more):
+    files = {"scaling_cur_freq": now, "scaling_max_freq": limit, "cpuinfo_max_freq": rated, **more}
+    files |= {"scaling_driver": driver, "scaling_governor": "performance"}
+    return {f"policy0/{name}": value for name, value in files.items()}
+
+
+@pytest.mark.parametrize(
+    ("files", "throttled"),
+    [
+        *((cooler(kind), False) for kind in ("CORE-floor", "DFLL-floor", "vdd-gpu-vts", "hot-surface-alert")),
+        *((cooler(kind), True) for kind in ("cpu-balanced", "devfreq-fdab0000.npu", "Processor")),
+        (policy("intel_pstate", 800000, 4700000, 4700000), False),
+        (policy("amd-pstate-epp", 400000, 4700000, 4700000), False),
+        (policy("intel_pstate", 800000, 2100000, 4700000, base_frequency=2100000), False),
+        (policy("acpi-cpufreq", 1, 3400000, 4900000, scaling_available_frequencies="3400000 2200000"), False),
+        (policy("cpufreq-dt", 0, 1800000, 1800000), False),
+        (policy("intel_pstate", 800000, 1200000, 4700000, base_frequency=2100000), True),
+        (policy("cpufreq-dt", 416000, 1800000, 1800000), True),
+        ({"zone0/type": "PMIC-Die", "zone0/temp": 100000, "zone1/temp": 40000}, False),
+        ({"zone0/type": "CPU-therm", "zone0/temp": 100000, "zone1/temp": 40000}, True),
+    ],
+)
+def test_only_real_throttling_counts(tmp_path, files, throttled):
+    state = state_of(tmp_path, files)
+    assert bool(throttling(state, state, Limits(max_temperature=85))) == throttled

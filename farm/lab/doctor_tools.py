@@ -1,0 +1,135 @@
+"""`farm doctor` on a board's tools: each that its type or inventory names is found, and then started."""
+
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from farm.config.board import Board
+from farm.errors import CommandTimeout, LabError
+from farm.host.process import HostTimeout, run_on_host
+from farm.lab.station import Station
+from farm.runtimes.job import shell_glob
+from farm.text import exit_text, printable
+
+_START_SECONDS = 10
+_PYTHON_MODULES = {
+    "onnxruntime": ("onnxruntime",),
+    "litert": ("ai_edge_litert.interpreter", "tflite_runtime.interpreter", "tensorflow.lite"),
+}
+# As the loaders of glibc, musl, uClibc and Android word it.
+_LACKS_LIBRARY = re.compile(
+    r"error (while )?loading shared librar|symbol lookup error|version `.*' not found|error relocating"
+    r"|can't load library|cannot link executable",
+    re.IGNORECASE,
+)
+_CANNOT_RUN, _NOT_FOUND = 126, 127
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    found: str
+    fix: str | None = None
+
+
+def say(station: Station, command: str) -> str:
+    """What a command prints in the environment that a case gets."""
+    done = station.shell.run(command, env=station.board.env)
+    return printable(done.stdout.decode(errors="replace")).strip()
+
+
+def board_tools(station: Station) -> Iterator[Finding]:
+    board = station.board
+    if hasher := say(station, "command -v sha256sum || command -v md5sum"):
+        yield Finding("checksum tool", "ok", hasher)
+    else:
+        yield Finding("checksum tool", "failed", "none", "add BusyBox's md5sum or sha256sum to the image")
+    for name in dict.fromkeys([board.runtime or "", *board.tools]):
+        if name in _PYTHON_MODULES:
+            yield _python_runtime(station, name)
+        elif name in board.tools:
+            yield _board_tool(station, name)
+
+
+def _find(station: Station, candidates: tuple[str, ...]) -> str:
+    """Not every shell's `command -v` gives a file that may not be run, and that is worth telling."""
+    words = " ".join(map(shell_glob, candidates))
+    unusable = f'for t in {words}; do case $t in /*) [ -f "$t" ] && echo "$t" && exit;; esac; done'
+    return say(station, f'for t in {words}; do command -v "$t" && exit; done; {unusable}')
+
+
+def _board_tool(station: Station, name: str) -> Finding:
+    candidates = station.board.tools[name]
+    if not (path := _find(station, candidates)):
+        fix = f"push it with a target's files:, or set tools.{name} to its path"
+        return Finding(name, "warning", f"not at {', '.join(candidates)}", fix)
+    # A tool that knows no --help may leave files where it runs.
+    command = f"cd {shlex.quote(station.shell.tempdir)}; {shlex.quote(path)} --help 2>&1"
+    try:
+        done = station.shell.run(command, env=station.board.env, timeout=_START_SECONDS)
+    except CommandTimeout:
+        return Finding(name, "ok", path)
+    return _started(name, path, done.exit_code, done.stdout.decode(errors="replace"))
+
+
+def _started(name: str, path: str, status: int, output: str) -> Finding:
+    """Any other end is the tool's own answer to `--help`, so it did start."""
+    lines = [line.strip()[:300] for line in printable(output).splitlines() if line.strip()]
+    if status and (complaint := next(filter(_LACKS_LIBRARY.search, lines), None)):
+        fix = "install that library, or add its folder to LD_LIBRARY_PATH under the board's env"
+        return Finding(name, "failed", f"{path} does not start: {complaint}", fix)
+    cause = f"{path} does not start: {lines[0] if lines else exit_text(status)}"
+    if status == _CANNOT_RUN and "denied" in output:
+        return Finding(name, "failed", cause, "chmod +x it, and keep it on a mount without noexec")
+    if status in (_CANNOT_RUN, _NOT_FOUND) or exit_text(status).endswith("SIGILL"):
+        fix = "use a build for this processor and C library; if it is a script, install what it calls"
+        return Finding(name, "failed", cause, fix)
+    return Finding(name, "ok", path)
+
+
+def _python_runtime(station: Station, runtime: str) -> Finding:
+    board = station.board
+    candidates = board.tools.get(
+        runtime, (sys.executable,) if board.link == "local" else ("python3", "python")
+    )
+    fix = f"install numpy and {runtime} there, set tools.{runtime} to another Python, or use another runtime"
+    if not (python := _find(station, candidates)):
+        return Finding(runtime, "warning", f"no Python at {', '.join(candidates)}", fix)
+    imports = (f"{shlex.quote(python)} -c 'import numpy, {module}'" for module in _PYTHON_MODULES[runtime])
+    quiet = 'export ORT_DISABLE_TELEMETRY="${ORT_DISABLE_TELEMETRY-1}"'
+    done = station.shell.run(f"{quiet}; {' || '.join(imports)}", env=board.env, timeout=120)
+    if done.exit_code == 0:
+        return Finding(runtime, "ok", f"imports in {python}")
+    # A library that is installed and broken says more than the others that are simply absent.
+    errors = re.findall(r"^\w+Error: .*", printable(done.stderr.decode(errors="replace")), re.MULTILINE)
+    cause = min(errors, key=lambda error: "No module named" in error, default=exit_text(done.exit_code))
+    return Finding(runtime, "warning", f"does not import in {python}: {cause[:300]}", fix)
+
+
+def host_tools(board: Board) -> Iterator[Finding]:
+    """A board with no shell has its tools, such as a flasher, on this computer."""
+    for name, candidates in board.tools.items():
+        paths = (board.folder / Path(tool).expanduser() if "/" in tool else tool for tool in candidates)
+        if path := next(filter(None, map(shutil.which, paths)), None):
+            yield _host_tool(board, name, path)
+        else:
+            yield Finding(name, "warning", "not on this computer", f"install it, or set tools.{name}")
+
+
+def _host_tool(board: Board, name: str, path: str) -> Finding:
+    argv = [str(Path(path).absolute()), "--help"]
+    with TemporaryDirectory() as folder:
+        try:
+            done = run_on_host(argv, what=path, timeout=_START_SECONDS, cwd=Path(folder), env=board.env)
+        except HostTimeout:
+            return Finding(name, "ok", path)
+        except LabError as error:
+            return Finding(name, "failed", str(error), "use a build for this computer")
+    return _started(name, path, done.returncode, done.stderr + done.stdout)
