@@ -4,20 +4,18 @@ import html
 import re
 from collections.abc import Sequence
 
-from farm.report.views import acceptance as limits
-from farm.report.views import formatting as figures
-from farm.report.views import speedups
+from farm.report.views import acceptance, formatting, speedups
 from farm.report.views.headline import headline
 from farm.report.views.status import (
     MARKS,
     WARNING,
     DisplayStatus,
-    check_standing,
+    case_status,
+    check_status,
     failures_first,
     lab_faults,
     placement,
     run_tone,
-    standing,
 )
 from farm.results import CaseResult, Run
 from farm.text import printable
@@ -31,14 +29,14 @@ _SPECIAL = re.compile(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www
 
 
 def markdown_summary(run: Run) -> str:
-    about = [f"Run {run.run}", figures.moment(run.started), run.title]
-    about.append(run.git_commit and f"commit {figures.short_hash(run.git_commit)}")
+    about = [f"Run {run.run}", formatting.moment(run.started), run.title]
+    about.append(run.git_commit and f"commit {formatting.short_hash(run.git_commit)}")
     blocks = [f"## {MARKS[run_tone(run)]} {_text(headline(run))}", _text(" · ".join(filter(None, about)))]
     cases = failures_first(run.cases)
     failures = [case for case in cases if case.status == "failed"]
     blocks += _section("Failures", [_failure(case) for case in failures], MAX_FAILURES)
     blocks += _section("Errors and invalid results", [_fault(group) for group in lab_faults(run)])
-    warned = [case for case in cases if standing(case) == WARNING]
+    warned = [case for case in cases if case_status(case) == WARNING]
     blocks += _section(
         "Warnings", [f"- {_code(case.id)}: {_text('; '.join(case.warnings))}" for case in warned]
     )
@@ -83,20 +81,17 @@ def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) ->
 
 
 def _failure(case: CaseResult) -> str:
-    lines = [f"- {_code(case.id)} {standing(case).word}: {_text(case.reason or 'no reason recorded')}"]
+    lines = [f"- {_code(case.id)} {case_status(case).word}: {_text(case.reason or 'no reason recorded')}"]
     if trend := case.trend:
-        if moved := figures.change(case.typical_ms, trend.baseline_ms):
+        if moved := formatting.change(case.typical_ms, trend.baseline_ms):
             lines.append(
-                f"Latency: {figures.ms(trend.baseline_ms)} → {figures.ms(case.typical_ms)} ({moved})"
+                f"Latency: {formatting.ms(trend.baseline_ms)} → {formatting.ms(case.typical_ms)} ({moved})"
             )
         if trend.first_bad_run:
             lines.append(f"First bad run: {_text(trend.first_bad_run)}")
-        lines += [
-            _text(
-                f"Changed: {change.what}, {figures.short_hash(change.old)} → {figures.short_hash(change.new)}"
-            )
-            for change in trend.changes
-        ]
+        for change in trend.changes:
+            old, new = formatting.short_hash(change.old), formatting.short_hash(change.new)
+            lines.append(_text(f"Changed: {change.what}, {old} → {new}"))
     if case.reproduce:
         lines.append(f"Reproduce: {_code(case.reproduce)}")
     return "\n  - ".join(lines)
@@ -111,12 +106,12 @@ def _fault(group: Sequence[CaseResult]) -> str:
 def _cases(cases: Sequence[CaseResult]) -> list[str]:
     rows = [
         (
-            _status(standing(case)),
+            _status(case_status(case)),
             case.id,
             placement(case),
-            figures.ms(case.typical_ms),
-            figures.change(case.typical_ms, case.trend.baseline_ms if case.trend else None),
-            figures.class_name(case.topk[0]) if case.topk else "",
+            formatting.ms(case.typical_ms),
+            formatting.change(case.typical_ms, case.trend.baseline_ms if case.trend else None),
+            formatting.class_name(case.topk[0]) if case.topk else "",
         )
         for case in cases
     ]
@@ -126,13 +121,13 @@ def _cases(cases: Sequence[CaseResult]) -> list[str]:
 def _speedups(run: Run) -> list[str]:
     rows = [
         (
-            _status(pair.standing),
+            _status(pair.status),
             pair.result.npu_case,
-            placement(pair.npu) if pair.npu else figures.MISSING,
-            figures.number(pair.result.cpu_ms),
-            figures.number(pair.npu_ms),
-            figures.times(pair.speedup),
-            figures.times_range(pair.interval) if pair.interval else figures.MISSING,
+            placement(pair.npu) if pair.npu else formatting.MISSING,
+            formatting.number(pair.result.cpu_ms),
+            formatting.number(pair.npu_ms),
+            formatting.times(pair.speedup),
+            formatting.times_range(pair.interval) if pair.interval else formatting.MISSING,
         )
         for pair in speedups.pairs(run)
     ]
@@ -144,14 +139,14 @@ def _speedups(run: Run) -> list[str]:
 def _limits(run: Run) -> list[str]:
     rows = [
         (
-            _status(check_standing(check)),
+            _status(check_status(check)),
             block.case.id if block.case else "Unit",
             check.name,
-            figures.check_value(check),
-            figures.check_limit(check),
-            figures.margin(check),
+            formatting.check_value(check),
+            formatting.check_limit(check),
+            formatting.margin(check),
         )
-        for block in limits.blocks(run)
+        for block in acceptance.blocks(run)
         for check in block.checks
     ]
     return _table("Limits", ("Result", "Of", "Check", "Value", "Limit", "Margin"), rows)

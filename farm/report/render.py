@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import hashlib
-import os
 from functools import cache
 from pathlib import Path
 
@@ -13,11 +12,8 @@ from jinja2.bccache import Bucket
 from markupsafe import Markup
 
 from farm.errors import UsageError
-from farm.report.views import acceptance as limits
-from farm.report.views import conditions, grid, plots, speedups
-from farm.report.views import formatting as figures
-from farm.report.views import headline as summary
-from farm.report.views import status as standing
+from farm.host.files import write_whole
+from farm.report.views import acceptance, conditions, formatting, grid, headline, plots, speedups, status
 from farm.text import printable, shown
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -59,13 +55,13 @@ def _environment() -> jinja2.Environment:
     )
     script = (TEMPLATES / "filter.js").read_text(encoding="utf-8")
     environment.globals.update(
-        figures=figures,
+        formatting=formatting,
         plots=plots,
-        states=standing,
-        summary=summary,
+        status=status,
+        headline=headline,
         conditions=conditions,
         grid=grid,
-        limits=limits,
+        acceptance=acceptance,
         speedups=speedups,
         style=Markup(
             "".join(path.read_text(encoding="utf-8") for path in sorted(TEMPLATES.glob("css/*.css")))
@@ -86,13 +82,7 @@ def render(template: str, **values: object) -> str:
 
 def replace_file(path: Path, text: str) -> None:
     """Write a file so that a reader sees the old one or the new one, whole."""
-    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
-        draft.replace(path)
+        write_whole(path, text)
     except OSError as error:
         raise UsageError(f"cannot write {shown(path)}: {error.strerror}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()

@@ -128,35 +128,45 @@ def rack(boards=50, benchmarks=20):
     return run_of(*cases)
 
 
-def comparison():
-    run = run_of(kind="compare")
-    for name, board, cpu_ms, npu_ms, placed in [
-        ("mobilenet_v2", "imx-1", 38.0, 3.8, "npu"),
-        ("resnet50", "imx-1", 310.0, 17.4, "npu"),
-        ("mobilenet_v2", "sh-1", 61.0, 14.0, "partial"),
-        ("resnet50", "sh-1", 420.0, 415.0, "cpu"),
-    ]:
-        cpu, npu = measured(name, board, cpu_ms, "cpu"), measured(name, board, npu_ms, placement=placed)
-        pair = r.Comparison(
-            benchmark=name, board=board, cpu_case=cpu.id, npu_case=npu.id, cpu_ms=cpu_ms, npu_ms=npu_ms
-        )
-        if placed == "cpu":
-            npu.status, npu.reason = "failed", "the NPU took no node"
-        else:
-            pair.speedup = cpu_ms / npu_ms
-            pair.interval = (pair.speedup * 0.96, pair.speedup * 1.04)
-            pair.cpu_rounds_ms, pair.npu_rounds_ms = [cpu_ms] * 5, [npu_ms] * 5
-            pair.agreement = r.Agreement(top1_same=True, topk_overlap=0.8, cosine=0.9987, max_abs_error=0.031)
-        run.cases += [cpu, npu]
-        run.comparisons.append(pair)
-    return run
+def changed(record, **fields):
+    return record.model_copy(update=fields)
 
 
-def acceptance(*extra_checks, **fields):
-    models = {"mobilenet_v1": 2.9, "mobilenet_v2": 4.0, "resnet50": 17.4, "yolov5s": 48.0, "deeplab": 61.0}
+def compared(name, board, cpu_ms, npu_ms, placed="npu"):
+    """A CPU case, an NPU case and their comparison."""
+    fell_back = {"status": "failed", "reason": "the NPU took no node"} if placed == "cpu" else {}
+    cpu = measured(name, board, cpu_ms, "cpu")
+    npu = measured(name, board, npu_ms, placement=placed, **fell_back)
+    speedup = cpu_ms / npu_ms
+    figures = {
+        "speedup": speedup,
+        "interval": (speedup * 0.96, speedup * 1.04),
+        "cpu_rounds_ms": [cpu_ms] * 5,
+        "npu_rounds_ms": [npu_ms] * 5,
+        "agreement": r.Agreement(top1_same=True, topk_overlap=0.8, cosine=0.9987, max_abs_error=0.031),
+    }
+    sides = {"cpu_case": cpu.id, "npu_case": npu.id, "cpu_ms": cpu_ms, "npu_ms": npu_ms}
+    return cpu, npu, r.Comparison(benchmark=name, board=board, **sides, **{} if fell_back else figures)
+
+
+def comparison(*pairs, alone=()):
+    pairs = pairs or [
+        compared("mobilenet_v2", "imx-1", 38.0, 3.8),
+        compared("resnet50", "imx-1", 310.0, 17.4),
+        compared("mobilenet_v2", "sh-1", 61.0, 14.0, "partial"),
+        compared("resnet50", "sh-1", 420.0, 415.0, "cpu"),
+    ]
+    cases = [case for cpu, npu, _ in pairs for case in (cpu, npu)]
+    return run_of(*cases, *alone, kind="compare", comparisons=[pair for *_, pair in pairs])
+
+
+MODELS = {"mobilenet_v1": 2.9, "mobilenet_v2": 4.0, "resnet50": 17.4, "yolov5s": 48.0, "deeplab": 61.0}
+
+
+def acceptance(*extra_checks, models=MODELS, **fields):
+    placed = r.Check(name="placement", value="npu", limit="npu", passed=True)
     cases = [measured(name, "imx-9", ms) for name, ms in models.items()]
-    for case in cases:
-        case.checks.append(r.Check(name="placement", value="npu", limit="npu", passed=True))
+    cases = [changed(case, checks=[*case.checks, placed]) for case in cases]
     soak = [
         r.SoakPoint(
             case=case.id,

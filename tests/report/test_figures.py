@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.report.views import formatting as figures
-from farm.report.views import plots
+from farm.report.views import formatting, plots
 from farm.results import Check, Latency
 from tests.report.runs import RUN_ID, at_most, bare, measured, regression
 
@@ -16,12 +15,12 @@ from tests.report.runs import RUN_ID, at_most, bare, measured, regression
     [(0.72, "0.72"), (3.76543, "3.765"), (123456.7, "123457"), (0.0, "0"), (math.nan, "NaN"), (285, "285")],
 )
 def test_numbers_gain_no_digits(value, text):
-    assert figures.number(value) == text
+    assert formatting.number(value) == text
 
 
 @pytest.mark.parametrize(("seconds", "text"), [(0.42, "0.42 s"), (59.7, "1 min"), (7500, "2 h 5 min")])
 def test_durations(seconds, text):
-    assert figures.duration(seconds) == text
+    assert formatting.duration(seconds) == text
 
 
 @pytest.mark.parametrize(
@@ -38,13 +37,13 @@ def test_durations(seconds, text):
     ],
 )
 def test_margins(check, text):
-    assert figures.margin(check) == text
+    assert formatting.margin(check) == text
 
 
 @given(st.floats(0.001, 1e6), st.floats(1e-9, 1e-2))
 def test_a_value_just_over_its_limit_reads_as_over_it(limit, excess):
     check = at_most("t", limit * (1 + excess), limit, None)
-    assert float(figures.check_value(check)) > float(figures.check_limit(check).removeprefix("≤ "))
+    assert float(formatting.check_value(check)) > float(formatting.check_limit(check).removeprefix("≤ "))
 
 
 def heights(chart):
@@ -54,7 +53,7 @@ def heights(chart):
 @given(st.lists(st.floats(), max_size=20))
 def test_any_samples_stay_inside_the_chart(samples):
     chart = plots.samples_chart(bare(samples_ms=samples))
-    assert (chart is not None) == any(map(figures.is_finite, samples))
+    assert (chart is not None) == any(map(formatting.is_finite, samples))
     if chart:
         assert all(0 <= y <= plots.HEIGHT for y in heights(chart))
 

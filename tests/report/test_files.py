@@ -11,6 +11,7 @@ import pytest
 from farm.errors import UsageError
 from farm.history.record import RECORD_NAME, RunWriter, read_run
 from farm.report.pages import write_index, write_report
+from farm.results import InputResult
 from tests.report import runs
 from tests.report.runs import START, bare, measured, run_of, store
 
@@ -40,8 +41,8 @@ def test_a_failure_gives_each_broken_limit_once(tmp_path):
 
 
 def test_a_picture_is_embedded_once_whatever_its_name(tmp_path):
-    run = run_of(measured("a"), measured("b"), measured("c"))
-    run.cases[2].inputs[0].thumbnail = "copy.png"
+    copy = InputResult(name="copy", thumbnail="copy.png")
+    run = run_of(measured("a"), measured("b"), measured("c", inputs=[copy]))
     folder = store(run, tmp_path)
     shutil.copy(folder / "thumbs/cat.png", folder / "copy.png")
     page = write_report(run, folder).read_text()
@@ -67,8 +68,7 @@ def test_only_plain_files_inside_the_folder_are_read(tmp_path, path):
     (folder / "loop").symlink_to("loop")
     os.mkfifo(folder / "pipe")
     path = path.format(outside=outside)
-    case = measured(log=path, evidence={"dmesg": path})
-    case.inputs[0].thumbnail = path
+    case = measured(log=path, evidence={"dmesg": path}, inputs=[InputResult(name="cat", thumbnail=path)])
     page = write_report(run_of(case), folder).read_text()
     assert "private words" not in page and "data:image" not in page
     assert page.count("not in the run's folder") == 2

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from farm.report.views.headline import headline
 from farm.report.views.status import run_tone
 from farm.results import Trend
-from tests.report.runs import acceptance, at_most, bare, comparison, measured, run_of
+from tests.report.runs import acceptance, at_most, bare, compared, comparison, measured, run_of
 
 KNOWN = Trend(known=True)
 
@@ -61,8 +61,7 @@ def test_a_comparison_with_no_speedup_is_not_green():
 
 
 def test_a_single_comparison_gives_its_interval():
-    run = comparison()
-    run.cases, run.comparisons = run.cases[:2], run.comparisons[:1]
+    run = comparison(compared("net", "b1", 38.0, 3.8))
     assert (
         headline(run).replace("\N{MULTIPLICATION SIGN}", "") == "NPU speed-up 10 (95% interval 9.6 to 10.4)"
     )
@@ -86,7 +85,7 @@ def test_it_reads_as_a_pass_exactly_when_the_exit_code_is_0(outcomes, interrupte
 
 def test_imports_stay_light():
     code = """if True:
-        import sys, farm.report.summary
+        import sys, farm.report.views.headline
         assert "jinja2" not in sys.modules
         import farm.report.pages
         assert not {"numpy", "pandas", "PIL", "rich"} & set(sys.modules)

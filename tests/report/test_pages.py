@@ -18,8 +18,8 @@ def reports(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reports")
     rejected = runs.acceptance(runs.at_most("soak drift", 7.5, 5, "%"), runs.at_most("fan", None, 5))
     drawn = {"run": runs.nightly(), "compare": runs.comparison(), "accept": rejected}
-    for day, (name, run) in enumerate(drawn.items()):
-        run.run, run.started = name, runs.START - timedelta(days=day)
+    for day, (name, made) in enumerate(drawn.items()):
+        run = runs.changed(made, run=name, started=runs.START - timedelta(days=day))
         write_report(run, runs.store(run, folder))
     write_index(folder)
     with chromium():
@@ -127,7 +127,8 @@ def test_acceptance_prints_on_one_a4_page(reports):
 
 def test_acceptance_tells_why_a_case_with_no_failed_check_failed(reports, tmp_path):
     run = runs.acceptance(planned=["late[imx-9-npu]"])
-    run.cases[3].status, run.cases[3].reason = "failed", "the tool crashed"
+    crashed = runs.changed(run.cases[3], status="failed", reason="the tool crashed")
+    run = runs.changed(run, cases=[*run.cases[:3], crashed])
     with open_page(write_report(run, tmp_path)) as page:
         rows = texts(page, "#limits tbody tr")
         assert "the tool crashed" in rows[0] and "not measured" in rows[-1]

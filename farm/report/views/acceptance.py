@@ -6,9 +6,9 @@ from farm.report.views.status import (
     FAILED,
     PASSED,
     DisplayStatus,
-    check_standing,
+    case_status,
+    check_status,
     failures_first,
-    standing,
     urgency,
 )
 from farm.results import CaseResult, Check, Run
@@ -21,15 +21,15 @@ class Limits(NamedTuple):
     checks: list[Check]
 
     @property
-    def standing(self) -> DisplayStatus:
-        return min([*map(check_standing, self.checks), standing(self.case) if self.case else PASSED])
+    def status(self) -> DisplayStatus:
+        return min([*map(check_status, self.checks), case_status(self.case) if self.case else PASSED])
 
     @property
     def needs_own_row(self) -> bool:
         """Whether the checks leave the case's status untold, as when its tool crashed."""
         if self.case is None:
             return False
-        told = self.case.status == "failed" and FAILED in map(check_standing, self.checks)
+        told = self.case.status == "failed" and FAILED in map(check_status, self.checks)
         return not self.checks or not (told or self.case.status == "passed")
 
 
@@ -38,8 +38,8 @@ def blocks(run: Run) -> list[Limits]:
     found = [Limits(case, _worst_first(case.checks)) for case in failures_first(run.cases)]
     if run.acceptance and run.acceptance.checks:
         found.insert(0, Limits(None, _worst_first(run.acceptance.checks)))
-    return sorted(found, key=lambda block: urgency(block.standing))
+    return sorted(found, key=lambda block: urgency(block.status))
 
 
 def _worst_first(checks: list[Check]) -> list[Check]:
-    return sorted(checks, key=check_standing)
+    return sorted(checks, key=check_status)

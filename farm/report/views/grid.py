@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from farm.report.views.formatting import change, is_finite
-from farm.report.views.status import PASSED, failures_first, placement, standing
+from farm.report.views.status import PASSED, case_status, failures_first, placement
 from farm.results import CaseResult, Run
 
 Item = TypeVar("Item")
@@ -42,7 +42,7 @@ def case_grid(run: Run) -> Grid[CaseResult]:
 
 def cell_note(case: CaseResult) -> str:
     """The second line of a grid cell."""
-    state = standing(case)
+    state = case_status(case)
     trend = case.trend
     notable = trend and trend.verdict in ("suspect", "regressed", "improved")
     moved = trend and notable and change(case.typical_ms, trend.baseline_ms)

@@ -10,7 +10,7 @@ from farm.report.views.status import (
     SKIPPED,
     WARNING,
     boards_down,
-    standing,
+    case_status,
     was_measured,
 )
 from farm.results import Run
@@ -35,7 +35,7 @@ def cut_short(run: Run) -> str | None:
 
 
 def _nightly(run: Run) -> list[str]:
-    tally = Counter(map(standing, run.cases))
+    tally = Counter(map(case_status, run.cases))
     parts = [count(tally[FAILED], "new failure")] if tally[FAILED] else []
     if known := tally[KNOWN]:
         parts.append(f"{known} known" if parts else count(known, "known failure"))
@@ -55,7 +55,7 @@ def _nightly(run: Run) -> list[str]:
 
 
 def _other_trouble(run: Run) -> list[str]:
-    tally = Counter(map(standing, run.cases))
+    tally = Counter(map(case_status, run.cases))
     down = boards_down(run)
     errors = sum(case.status == "error" and case.board not in down for case in run.cases)
     parts = [

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from farm.report.views.formatting import count, is_finite, number, percent
 from farm.report.views.grid import Grid, grid_of
-from farm.report.views.status import NOT_MEASURED, DisplayStatus, placement, search_text, standing, urgency
+from farm.report.views.status import NOT_MEASURED, DisplayStatus, case_status, placement, search_text, urgency
 from farm.results import CaseResult, Comparison, Run
 
 
@@ -35,8 +35,8 @@ class Pair:
         return None if self.npu and self.npu.placement == "cpu" else self.result.npu_ms
 
     @property
-    def standing(self) -> DisplayStatus:
-        states = [standing(case) for case in self.sides]
+    def status(self) -> DisplayStatus:
+        states = [case_status(case) for case in self.sides]
         return min([*states, NOT_MEASURED] if self.speedup is None or not states else states)
 
     @property
@@ -73,7 +73,7 @@ def pairs(run: Run) -> list[Pair]:
     found = [
         Pair(result, cases.get(result.cpu_case), cases.get(result.npu_case)) for result in run.comparisons
     ]
-    return sorted(found, key=lambda pair: (urgency(pair.standing), -(pair.speedup or 0)))
+    return sorted(found, key=lambda pair: (urgency(pair.status), -(pair.speedup or 0)))
 
 
 def longest_bar(found: Iterable[Pair]) -> float:

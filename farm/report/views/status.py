@@ -32,7 +32,7 @@ SKIPPED = DisplayStatus(7, "skipped", "none")
 _BY_STATUS = {"failed": FAILED, "error": ERROR, "invalid": INVALID, "passed": PASSED, "skipped": SKIPPED}
 
 
-def standing(case: CaseResult) -> DisplayStatus:
+def case_status(case: CaseResult) -> DisplayStatus:
     if case.status == "failed" and case.trend and case.trend.known:
         return KNOWN
     if case.status == "passed" and case.warnings:
@@ -40,7 +40,7 @@ def standing(case: CaseResult) -> DisplayStatus:
     return _BY_STATUS[case.status]
 
 
-def check_standing(check: Check) -> DisplayStatus:
+def check_status(check: Check) -> DisplayStatus:
     return {True: PASSED, False: FAILED, None: NOT_MEASURED}[check.passed]
 
 
@@ -59,7 +59,7 @@ def run_tone(run: Run) -> Tone:
 
 
 def failures_first(cases: Iterable[CaseResult]) -> list[CaseResult]:
-    return sorted(cases, key=lambda case: (standing(case).rank, case.backend is None, _natural(case.id)))
+    return sorted(cases, key=lambda case: (case_status(case).rank, case.backend is None, _natural(case.id)))
 
 
 def _natural(name: str) -> str:
@@ -106,5 +106,5 @@ def lab_faults(run: Run) -> list[list[CaseResult]]:
 def search_text(case: CaseResult) -> str:
     """What a page's filter looks through."""
     return " ".join(
-        [case.id, case.board, case.board_type or "", standing(case).word, placement(case), case.status]
+        [case.id, case.board, case.board_type or "", case_status(case).word, placement(case), case.status]
     )
