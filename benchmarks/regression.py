@@ -11,9 +11,9 @@ import sys
 from collections.abc import Iterator
 
 from benchmarks.figure import Figure
-from farm.history.speedup import speedup_interval
 from farm.stats.baseline import Ticks
 from farm.stats.confirm import judge_night
+from farm.stats.paired import speedup_interval
 from farm.stats.tracker import LEARNING_RUNS, Point, Tracker
 
 NOISES = (0.003, 0.01, 0.03)

@@ -1,4 +1,4 @@
-"""`farm history`, `farm baseline` and `farm export`: reading past runs, and accepting a change."""
+"""`farm history`, `farm baseline`, `farm void` and `farm export`: the stored runs, and what counts."""
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from farm.cli.options import REPORTS, Json, Out, write_json
+from farm.cli.options import REPORTS, Json, Out, require_writable, write_json
 from farm.errors import UsageError
 from farm.text import printable, shown
 
 if TYPE_CHECKING:
     from farm.history.index import Index
-    from farm.history.views import SeriesView
+    from farm.history.views import AcceptanceView, SeriesView
 
 T = TypeVar("T")
 
@@ -98,6 +98,34 @@ def baseline(
     write_json(json, {"accepted": [event.model_dump(mode="json") for event in events]})
 
 
+def void(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's id or label.")],
+    why: Annotated[
+        str, typer.Option("--why", metavar="TEXT", help="The reason, which is kept with the run.")
+    ],
+    out: Out = REPORTS,
+    json: Json = None,
+) -> None:
+    """Set a run aside, so that no baseline, delivery or serial number counts it. Nothing is deleted."""
+    from farm.history.record import read_run
+    from farm.history.runs import find_run, void_run
+    from farm.report.pages import write_index, write_report
+
+    if not why.strip():
+        raise UsageError("--why is empty; say why the run does not count, for whoever reads it later")
+    require_writable("--json", json)
+    folder = find_run(out, run)
+    note = void_run(folder, why)
+    try:
+        write_report(read_run(folder), folder)
+    except UsageError as error:  # a damaged run is one to set aside
+        _warn(str(error))
+    write_index(out)
+    write_json(json, {"run": folder.name, "void": note.as_json()})
+    if json != "-":
+        print(_line(f"Run {folder.name} is void: {note.why}"))
+
+
 def export(
     file: Annotated[
         Path | None, typer.Argument(metavar="[FILE]", help="The CSV file. Default: stdout.")
@@ -144,10 +172,17 @@ def _list_acceptances(out: Path, serial: str, json: str | None) -> None:
         _print_table(
             ("Date", "Serial", "Verdict", "Board", "Operator", "Report"),
             [
-                (f"{v.started:%Y-%m-%d %H:%M}", v.serial, v.verdict, v.board, v.operator, v.report)
+                (f"{v.started:%Y-%m-%d %H:%M}", v.serial, _outcome(v), v.board, v.operator, v.report)
                 for v in views
             ],
         )
+        for view in views:
+            if view.void:
+                print(_line(f"Run {view.run} was set aside by {view.void.by}: {view.void.why}"))
+
+
+def _outcome(view: "AcceptanceView") -> str:
+    return f"VOID (was {view.verdict})" if view.void else view.verdict
 
 
 def _print_overview(views: list["SeriesView"]) -> None:

@@ -5,8 +5,8 @@ from datetime import datetime
 from pathlib import Path
 
 from farm.errors import UsageError
-from farm.history.record import new_run_id
-from farm.history.scan import DAMAGE, Warn
+from farm.history.record import DAMAGE, Warn, new_run_id
+from farm.host.files import write_whole
 from farm.results import Record
 from farm.text import shown
 
@@ -28,11 +28,8 @@ class Accepted(Record):
 
 def write_accepted(reports: Path, event: Accepted) -> None:
     path = reports / FOLDER / f"{new_run_id(event.at)}-{event.series}.json"
-    partial = path.with_suffix(".partial")
     try:
-        path.parent.mkdir(exist_ok=True)
-        partial.write_text(json.dumps(event.model_dump(), indent=1, default=str) + "\n", encoding="utf-8")
-        partial.replace(path)
+        write_whole(path, json.dumps(event.model_dump(), indent=1, default=str) + "\n")
     except OSError as error:
         raise UsageError(f"cannot write to {shown(path.parent)}: {error.strerror}") from None
 

@@ -5,28 +5,27 @@ as its rows leave it. So a new run costs one step a series, however long the his
 replays the series that it touches.
 """
 
-import fcntl
 import json
 import os
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from filelock import FileLock
 from pydantic import TypeAdapter
 
 from farm.history import baselines
-from farm.history.record import RECORD_NAME
-from farm.history.scan import DAMAGE, aware, read_cases, read_start
+from farm.history.record import DAMAGE, RECORD_NAME, VOID_NAME, read_results, read_start, run_order
 from farm.history.series import Entry, Series, series_of
 
 INDEX_NAME = "index.sqlite"
 
-_VERSION = 1  # raise it when the tables, a stored class or the method changes
+_VERSION = 2  # raise it when the tables, a stored class or the method changes
 _TABLES = f"""
 BEGIN;
 CREATE TABLE sources (id INTEGER PRIMARY KEY, name TEXT UNIQUE, stamp TEXT, position TEXT, kind TEXT,
@@ -65,7 +64,7 @@ class Row(NamedTuple):
 
     @property
     def started(self) -> datetime:
-        return datetime.fromisoformat(self.position.partition(" ")[0])
+        return _started(self.position)
 
 
 @cache
@@ -75,7 +74,17 @@ def _series_format() -> TypeAdapter[Series]:
 
 def _position(started: datetime, name: str) -> str:
     """Text that sorts as history runs: by start time, and an accepted change just after its run."""
-    return f"{aware(started).astimezone(UTC).isoformat(timespec='microseconds')} {name!a}"
+    is_past, moment = run_order(started)
+    return f"{is_past:d} {moment.astimezone(UTC).isoformat(timespec='microseconds')} {name!a}"
+
+
+def _started(position: str) -> datetime:
+    return datetime.fromisoformat(position.split(" ")[1])
+
+
+def _has_moved(position: str) -> bool:
+    """Whether the clock has passed a run that was dated ahead, or gone back before one that was not."""
+    return bool(position) and run_order(_started(position))[0] != position.startswith("1")
 
 
 class Index:
@@ -115,7 +124,8 @@ class Index:
             database.executescript(_TABLES)
         present = _stamps(self.reports)
         known = {
-            json.loads(name): stamp for name, stamp in database.execute("SELECT name, stamp FROM sources")
+            json.loads(name): "" if _has_moved(position) else stamp
+            for name, stamp, position in database.execute("SELECT name, stamp, position FROM sources")
         }
         earliest: dict[str, str] = {}
         with database:
@@ -196,7 +206,8 @@ def _stamps(reports: Path) -> dict[str, str]:
             status = (reports / file).stat()
         except OSError:
             continue
-        stamps[name] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        is_void = os.access(reports / name / VOID_NAME, os.F_OK)
+        stamps[name] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {is_void}"
     return stamps
 
 
@@ -219,7 +230,8 @@ def _read_source(reports: Path, name: str, warnings: list[str]) -> tuple[str, st
     run = read_start(record, warnings.append)
     if run is None:
         return "", "", {}
-    cases = read_cases(record, warnings.append) if run.kind == "run" else []
+    counts = run.kind == "run" and run.history and not run.void
+    _, cases = (counts and read_results(record, warnings.append)) or (run, [])
     rows = {series_of(case): json.dumps(Entry.of(case, offset)) for offset, case in cases}
     return run.kind, _position(run.started, run.run), rows
 
@@ -231,7 +243,9 @@ def consult(reports: Path, question: Callable[[Index], T]) -> T:
     """
     path = reports / INDEX_NAME
     try:
-        with _locked(reports / ".index.lock"):
+        reports.stat()  # or the lock would create the folder
+        # SQLite's own locks would not cover one process replacing a damaged index under another.
+        with FileLock(reports / ".index.lock"):
             try:
                 return _ask(reports, path, question)
             except (sqlite3.Error, *DAMAGE):
@@ -248,11 +262,3 @@ def _ask(reports: Path, path: Path | str, question: Callable[[Index], T]) -> T:
         index = Index(reports, database)
         index.update()
         return question(index)
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    # SQLite's own locks would not cover one process replacing a damaged index under another.
-    with path.open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield

@@ -8,7 +8,6 @@ import hashlib
 import json
 import os
 import re
-import secrets
 import shutil
 import threading
 from collections.abc import Iterator
@@ -18,11 +17,12 @@ from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
 from farm.digests import file_digest
-from farm.history.scan import DAMAGE
+from farm.history.record import DAMAGE
+from farm.host.files import replacing
 
 FOLDER = "objects"
 
-_OURS = re.compile(r"[0-9a-f]{64}|[0-9a-f]{16}\.partial")
+_OURS = re.compile(r"[0-9a-f]{64}|\.?[0-9a-f]{16}\.partial")
 
 
 @dataclass(frozen=True)
@@ -107,15 +107,11 @@ class Objects:
                 self._write(self._sets / listing.key, listing.text)
 
     def _write(self, target: Path, content: Path | bytes) -> None:
-        partial = self._folder / f"{secrets.token_hex(8)}.partial"
-        try:
+        with replacing(target) as draft:
             if isinstance(content, bytes):
-                partial.write_bytes(content)
+                draft.write_bytes(content)
             else:
-                _copy_checked(content, partial, target.name)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+                _copy_checked(content, draft, target.name)
 
     def restore(self, key: str, folder: Path) -> CaseFiles:
         """Lay a set of files out in an empty folder. Raises OSError if it is missing or damaged."""

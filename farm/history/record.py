@@ -1,107 +1,288 @@
-"""A run's folder and its append-only record: one JSON object a line, flushed as each case ends."""
+"""A run's folder and its append-only record: one JSON object a line, written as each case ends.
 
+There is one reader. Given a `warn`, it passes over damage, so that one bad line costs one result.
+"""
+
+import errno
 import json
 import os
 import secrets
 import threading
-from datetime import UTC, datetime
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from pydantic import ValidationError
-
-from farm.errors import UsageError
-from farm.results import SCHEMA, Acceptance, CaseResult, Comparison, Record, Run
+from farm.errors import LabError, UsageError
+from farm.results import SCHEMA, Acceptance, CaseResult, Comparison, Difference, Record, Run, Void
 from farm.text import shown
 
 RECORD_NAME = "record.jsonl"
+VOID_NAME = "void.json"  # beside the record, so that copying one folder over another cannot undo it
+DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+
+Warn = Callable[[str], None]
+Part = CaseResult | Comparison | Difference | Acceptance
+
+_PARTS: dict[str, type[Record]] = {
+    "case": CaseResult,
+    "comparison": Comparison,
+    "difference": Difference,
+    "acceptance": Acceptance,
+}
+_EVENTS = {part: event for event, part in _PARTS.items()}
+_LISTS = ("case", "comparison", "difference", "warning", "gap")  # each adds to the field of its plural
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_CLOCK_SKEW = timedelta(minutes=10)
 
 
 def new_run_id(started: datetime) -> str:
     return f"{started:%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
 
 
+def aware(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def is_ahead(started: datetime) -> bool:
+    """Whether a stored run is dated in the future, so that its clock or ours is wrong."""
+    return aware(started) > datetime.now(UTC) + _CLOCK_SKEW
+
+
+def run_order(started: datetime) -> tuple[bool, datetime]:
+    """Sorts runs oldest first. Those dated in the future lead, or they would hide every run until then."""
+    return not is_ahead(started), aware(started)
+
+
+class _Parts:
+    """A run's start, and the events since."""
+
+    def __init__(self, start: Run) -> None:
+        self._start = start
+        self._lists: dict[str, list[Any]] = {event: list(getattr(start, f"{event}s")) for event in _LISTS}
+        self._fields: dict[str, Any] = {}
+
+    def add(self, event: str, part: Any) -> None:
+        if event in self._lists:
+            self._lists[event].append(part)
+        else:
+            self._fields |= part if event == "end" else {event: part}
+
+    def run(self) -> Run:
+        lists = {f"{event}s": list(parts) for event, parts in self._lists.items()}
+        return self._start.model_copy(update=lists | self._fields)
+
+
 class RunWriter:
-    """Appends to one run. Board threads share it."""
+    """Appends to one run. Board threads share it.
+
+    Once the run has started nothing raises. Lines that the disk refuses wait in memory and are tried
+    again with each later one; while any wait, `run` has a gap that says so.
+    """
 
     def __init__(self, reports: Path, run: Run) -> None:
-        self.run = run
         self.folder = reports / run.run
+        self._path = self.folder / RECORD_NAME
+        self._parts = _Parts(run)
         self._lock = threading.Lock()
+        self._waiting: deque[bytes] = deque()
+        self._refusal: str | None = None
+        later = {"cases", "comparisons", "differences", "acceptance", "finished", "interrupted", "void"}
         try:
             self.folder.mkdir(parents=True)
-            self._file = (self.folder / RECORD_NAME).open("a", encoding="utf-8")
+            self._create(_line("start", run.as_json(exclude=later)))
         except OSError as error:
-            raise UsageError(f"cannot write to {shown(reports)}: {error.strerror}; pass --out DIR") from None
-        parts = {"cases", "comparisons", "acceptance", "finished", "interrupted"}
-        self._append("start", run.as_json(exclude=parts))
+            problem = f"cannot write to {shown(reports)}: {error.strerror}"
+            if error.errno in _NO_ROOM:
+                raise LabError(f"{problem}; free some space there, or pass --out DIR") from None
+            raise UsageError(f"{problem}; pass --out DIR") from None
 
-    def add(self, part: CaseResult | Comparison | Acceptance) -> None:
-        """Record a part. A later acceptance replaces the earlier."""
+    def _create(self, line: bytes) -> None:
+        try:
+            self._path.write_bytes(line)
+        except OSError:
+            self._path.unlink(missing_ok=True)
+            self.folder.rmdir()
+            raise
+        self._size = len(line)
+
+    @property
+    def run(self) -> Run:
+        """The run so far."""
         with self._lock:
-            self._append(_EVENTS[type(part)], part.as_json())
-            _attach(self.run, part)
+            run = self._parts.run()
+            if not self._refusal:
+                return run
+            gap = f"the record is not complete: cannot write to {shown(self._path)}: {self._refusal}"
+            return run.model_copy(update={"gaps": [*run.gaps, gap]})
+
+    def add(self, part: Part) -> None:
+        """Record a part. A later acceptance replaces the earlier."""
+        self._append(_EVENTS[type(part)], part, part.as_json())
+
+    def warn(self, text: str) -> None:
+        self._append("warning", text, {"text": _storable(text)})
+
+    def gap(self, text: str) -> None:
+        """Something that was asked for, and that could not be measured."""
+        self._append("gap", text, {"text": _storable(text)})
 
     def finish(self, *, interrupted: bool = False) -> None:
+        end = {"finished": datetime.now(UTC), "interrupted": interrupted}
+        self._append("end", end, self.run.model_copy(update=end).as_json(include=set(end)))
+
+    def _append(self, event: str, part: object, fields: dict[str, Any]) -> None:
+        line = _line(event, fields)
         with self._lock:
-            self.run.finished = datetime.now(UTC)
-            self.run.interrupted = interrupted
-            self._append("end", self.run.as_json(include={"finished", "interrupted"}))
-            os.fsync(self._file.fileno())
-            self._file.close()
+            self._parts.add(event, part)
+            self._waiting.append(line)
+            try:
+                self._write_waiting(sync=event == "end")
+                self._refusal = None
+            except OSError as error:
+                self._refusal = error.strerror or str(error)
 
-    def _append(self, event: str, fields: dict[str, Any]) -> None:
-        self._file.write(json.dumps({"event": event} | fields, separators=(",", ":")) + "\n")
-        self._file.flush()
+    def _write_waiting(self, *, sync: bool) -> None:
+        while self._waiting:
+            try:
+                with self._path.open("ab") as file:
+                    self._size = file.tell()
+                    file.write(self._waiting[0])
+                    if sync and len(self._waiting) == 1:
+                        file.flush()
+                        os.fsync(file.fileno())
+            except OSError:
+                with suppress(OSError):  # or the next line would join half of this one
+                    os.truncate(self._path, self._size)
+                raise
+            self._size += len(self._waiting.popleft())
 
 
-_EVENTS: dict[type[Record], str] = {CaseResult: "case", Comparison: "comparison", Acceptance: "acceptance"}
-_PARTS = {event: part for part, event in _EVENTS.items()}
+def _line(event: str, fields: dict[str, Any]) -> bytes:
+    return json.dumps({"event": event} | fields, separators=(",", ":")).encode() + b"\n"
 
 
-def _attach(run: Run, part: Record) -> None:
-    if isinstance(part, CaseResult):
-        run.cases.append(part)
-    elif isinstance(part, Comparison):
-        run.comparisons.append(part)
-    elif isinstance(part, Acceptance):
-        run.acceptance = part
+def _storable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
 
 
 def run_folders(reports: Path) -> list[Path]:
-    """Every run under `reports`, in the order of their ids."""
-    return sorted(record.parent for record in reports.glob(f"*/{RECORD_NAME}"))
+    """Every run under `reports`, in the order of their ids. An empty record is no run."""
+    folders = []
+    for record in reports.glob(f"*/{RECORD_NAME}"):
+        with suppress(OSError):
+            if record.stat().st_size:
+                folders.append(record.parent)
+    return sorted(folders)
 
 
 def read_run(folder: Path) -> Run:
-    """Read a run. A last line that a kill or power cut left unfinished is passed over."""
-    path = folder / RECORD_NAME
-    run: Run | None = None
+    """A whole run. Damage is an error, bar a last line that a kill or power cut left unfinished."""
+    record = folder / RECORD_NAME
+    if found := _read(record, _refuse, charts=True):
+        return found[0]
+    raise UsageError(f"{shown(record)}: holds no run; delete its folder")
+
+
+def read_results(record: Path, warn: Warn) -> tuple[Run, list[tuple[int, CaseResult]]] | None:
+    """What can be read of a run, and each case with the offset of its line. Trends lack their charts."""
+    return _read(record, warn, charts=False)
+
+
+def read_cases(record: Path, warn: Warn) -> list[tuple[int, CaseResult]]:
+    found = read_results(record, warn)
+    return found[1] if found else []
+
+
+def read_start(record: Path, warn: Warn) -> Run | None:
+    """A run without its cases. None while its first line is still being written, or if that is damaged."""
+    with closing(_lines(record, warn)) as lines:
+        return _start(record, lines, warn)
+
+
+def read_case_at(record: Path, offset: int) -> CaseResult | None:
+    with suppress(OSError, *DAMAGE), record.open("rb") as file:
+        file.seek(offset)
+        _, part = _event(file.readline(), charts=False)
+        return part if isinstance(part, CaseResult) else None
+    return None
+
+
+def _refuse(problem: str) -> NoReturn:
+    raise UsageError(problem) from None
+
+
+def _read(record: Path, warn: Warn, *, charts: bool) -> tuple[Run, list[tuple[int, CaseResult]]] | None:
+    with closing(_lines(record, warn)) as lines:
+        start = _start(record, lines, warn)
+        if start is None:
+            return None
+        parts, damaged = _Parts(start), []
+        cases: dict[str, tuple[int, CaseResult]] = {}
+        for number, offset, line in lines:
+            try:
+                event, part = _event(line, charts=charts)
+            except DAMAGE:
+                damaged += [number] if line.endswith(b"\n") else []
+                continue
+            if part is not None:
+                parts.add(event, part)
+            if isinstance(part, CaseResult):
+                cases[part.id] = (offset, part)
+    if damaged:
+        others = f" (and {len(damaged) - 1} more)" if len(damaged) > 1 else ""
+        warn(f"{shown(record)}:{damaged[0]}: damaged{others}; restore or delete this line")
+    return parts.run(), list(cases.values())
+
+
+def _lines(record: Path, warn: Warn) -> Generator[tuple[int, int, bytes], None, None]:
+    offset = 0
     try:
-        lines = path.read_bytes().split(b"\n")
+        with record.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if not line.isspace():
+                    yield number, offset, line
+                offset += len(line)
     except OSError as error:
-        raise UsageError(f"{shown(path)}: cannot be read: {error.strerror}") from None
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        try:
-            run = _apply(run, json.loads(line), path)
-        except (ValueError, ValidationError, KeyError, TypeError):
-            if number < len(lines):
-                raise UsageError(f"{shown(path)}:{number}: damaged; restore or delete this line") from None
-    if run is None:
-        raise UsageError(f"{shown(path)}: holds no run; delete its folder")
-    return run
+        warn(f"{shown(record)}: cannot be read: {error.strerror}")
 
 
-def _apply(run: Run | None, fields: dict[str, Any], path: Path) -> Run:
+def _start(record: Path, lines: Iterator[tuple[int, int, bytes]], warn: Warn) -> Run | None:
+    number, _, line = next(lines, (1, 0, b""))
+    try:
+        fields = json.loads(line)
+        run = Run.model_validate(fields) if fields["schema"] <= SCHEMA else None
+    except DAMAGE:
+        if line.endswith(b"\n"):
+            warn(f"{shown(record)}:{number}: damaged; restore this line, or delete the run's folder")
+        return None
     if run is None:
-        if fields["schema"] > SCHEMA:
-            raise UsageError(f"{shown(path)}: written in format {fields['schema']}; upgrade npu-farm")
-        return Run.model_validate(fields)
-    if fields["event"] == "end":
-        run.finished = datetime.fromisoformat(fields["finished"])
-        run.interrupted = fields["interrupted"]
-    elif part := _PARTS.get(fields["event"]):
-        _attach(run, part.model_validate(fields))
-    return run
+        warn(f"{shown(record)}: written in format {fields['schema']}; upgrade npu-farm to use this run")
+        return None
+    return run.model_copy(update={"started": aware(run.started), "void": _void(record, run)})
+
+
+def _void(record: Path, run: Run) -> Void | None:
+    try:
+        return Void.model_validate_json(record.with_name(VOID_NAME).read_bytes())
+    except FileNotFoundError:
+        return run.void
+    except (OSError, *DAMAGE):
+        return Void(why=f"{VOID_NAME} cannot be read", by="unknown", at=run.started)
+
+
+def _event(line: bytes, *, charts: bool) -> tuple[str, Any]:
+    """A line's event, and what it holds: None for an event of a later release."""
+    fields = json.loads(line)
+    event = fields["event"]
+    if event == "end":
+        finished = datetime.fromisoformat(fields["finished"])
+        return event, {"finished": finished, "interrupted": bool(fields["interrupted"])}
+    if event in ("warning", "gap"):
+        return event, str(fields["text"])
+    if event == "case" and not charts:
+        for holder in (fields, *fields.get("metrics", {}).values()):
+            (holder.get("trend") or {}).pop("recent", None)  # half of the line, and a copy of earlier runs
+    return event, _PARTS[event].model_validate(fields) if event in _PARTS else None

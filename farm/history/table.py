@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from farm.errors import UsageError
-from farm.history.record import RECORD_NAME, run_folders
-from farm.history.scan import Warn, read_cases, read_start
+from farm.history.record import RECORD_NAME, Warn, read_cases, read_start, run_folders
 from farm.results import CaseResult, Run
 from farm.text import printable, shown
 

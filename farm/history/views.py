@@ -10,11 +10,10 @@ from typing import Literal
 from farm.errors import UsageError
 from farm.history.baselines import Accepted, read_accepted
 from farm.history.index import Index, Stored
-from farm.history.record import read_run
-from farm.history.scan import Warn
+from farm.history.record import Warn, read_run
 from farm.history.series import Series
 from farm.host.user import user_name
-from farm.results import LatencyVerdict, Record, Status, Verdict
+from farm.results import LatencyVerdict, Record, Status, Verdict, Void
 from farm.stats.tracker import Point, Tracker
 from farm.text import did_you_mean, printable
 
@@ -55,6 +54,8 @@ class AcceptanceView(Record):
     operator: str
     verdict: Verdict
     report: str
+    lot: str | None = None
+    void: Void | None = None
 
 
 @dataclass
@@ -165,11 +166,16 @@ def acceptances(folders: list[Path], serial: str, warn: Warn) -> list[Acceptance
         if unit := run.acceptance:
             serials.add(unit.serial)
             if unit.serial.casefold() == serial.strip().casefold():
-                facts = unit.model_dump(include={"serial", "board", "unit_id", "operator"})
+                facts = unit.model_dump(include={"serial", "board", "unit_id", "operator", "lot"})
                 report = str(folder / "index.html")
                 views.append(
                     AcceptanceView(
-                        run=run.run, started=run.started, verdict=run.verdict, report=report, **facts
+                        run=run.run,
+                        started=run.started,
+                        verdict=run.verdict,
+                        report=report,
+                        void=run.void,
+                        **facts,
                     )
                 )
     if not views:

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks import regression
-from farm.history.speedup import speedup_interval
 from farm.stats.confirm import paired_trial
-from farm.stats.paired import t_quantile
+from farm.stats.paired import speedup_interval, t_quantile
 
 
 @pytest.mark.parametrize("freedom", [1, 2, 3, 4, 5, 9, 30, 501])
