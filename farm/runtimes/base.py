@@ -1,24 +1,20 @@
 """What a runtime is given, and what it hands back."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from pydantic import BaseModel
 
 from farm.config.case import Case
 from farm.config.fields import Section
+from farm.errors import CaseFailure
 from farm.results import Fact, Latency, Layer, Metric, Placement
+from farm.runtimes.common.blame import output_of, require_started, with_cause
+from farm.runtimes.common.logs import clean_log as clean_log
+from farm.runtimes.job import Job
 from farm.tasks.base import Answer
-from farm.text import strip_ansi
-
-if TYPE_CHECKING:
-    from farm.runtimes.job import Job
-
-# A kernel line can land in the middle of a tool's line; taking its newline too joins the halves.
-_KERNEL_LINE = re.compile(r"(?:<\d>)?\[ {0,8}\d{1,9}\.\d{6}\][^\n]*(?:\n|\Z)")
 
 
 @dataclass
@@ -72,7 +68,7 @@ class Runtime(ABC):
         return iter(())
 
     @abstractmethod
-    def run(self, job: "Job") -> Reading:
+    def run(self, job: Job) -> Reading:
         """Deploy, run and read one measurement in a fresh process."""
 
     def parse(self, log: str) -> Reading:
@@ -80,7 +76,17 @@ class Runtime(ABC):
         return Reading(failure="this runtime has no log format of its own")
 
 
-def clean_log(log: str) -> str:
-    """A log without colours, carriage returns or kernel lines."""
-    text = re.sub(r"\r*\n|\r", "\n", strip_ansi(log).replace("\0", ""))
-    return _KERNEL_LINE.sub("", text)
+def run_job(runtime: Runtime, job: Job) -> Reading:
+    """A reading that holds no failure. Whoever wrote the runtime, a failure is laid to its cause."""
+    try:
+        reading = runtime.run(job)
+    except CaseFailure:
+        if job.last_command:
+            require_started(job.last_command, job.case.runtime)
+        raise
+    if reading.failure and job.last_command:
+        require_started(job.last_command, job.case.runtime)
+        raise CaseFailure(with_cause(reading.failure, output_of(job.last_command)))
+    if reading.failure:
+        raise CaseFailure(reading.failure)
+    return reading

@@ -12,17 +12,19 @@ from typing import TYPE_CHECKING, Any, Protocol
 from farm.config.case import Case
 from farm.config.inputs import NO_INPUT, Sample
 from farm.config.preprocess import Preprocess
-from farm.errors import CaseFailure, CommandTimeout, DiskFull, LabError
+from farm.errors import CommandTimeout, DiskFull, LabError
 from farm.formats.info import ModelInfo
 from farm.results import Attempt
+from farm.runtimes.common.blame import require_success as require_success
 from farm.tensors.raw import Tensor
-from farm.text import exit_text, printable
 
 if TYPE_CHECKING:
     from farm.transports.serial.port import Console
     from farm.transports.shell.base import Shell
 
 _LIBRARY = re.compile(r".+\.so(\.\d+)*")
+# In the shell, so that a value from the board's login environment stands too.
+_NO_TELEMETRY = 'export ORT_DISABLE_TELEMETRY="${ORT_DISABLE_TELEMETRY-1}"; '
 
 
 class Bench(Protocol):
@@ -74,6 +76,7 @@ class Job:
     folder: str = ""
     spans: list[tuple[float, float]] = field(default_factory=list)  # of each command, by `time.monotonic`
     retries: list[Attempt] = field(default_factory=list)
+    last_command: subprocess.CompletedProcess[str] | None = None
     _output_folder: str = ""
     _folder_made: bool = False
 
@@ -152,9 +155,11 @@ class Job:
 
     def _find(self, key: str, candidates: Sequence[str]) -> str:
         words = " ".join(shell_glob(candidate) for candidate in candidates)
+        # A file that may not be executed comes last: starting it gives the real reason.
         search = (
-            f'for t in {words}; do case $t in /*) ;; *) [ -f "./$t" ] && t=./${{t#./}};; esac; '
-            'command -v "$t" >/dev/null 2>&1 && echo "$t"; done'
+            f'barred=; for t in {words}; do case $t in /*) ;; *) [ -f "./$t" ] && t=./${{t#./}};; esac; '
+            'if command -v "$t" >/dev/null 2>&1; then echo "$t"; elif [ -f "$t" ]; then barred=$t; fi; done; '
+            '[ -z "$barred" ] || echo "$barred"'
         )
         found = self.bench.shell.run(search, cwd=self.folder or None, env=self._environment({}))
         if paths := found.stdout.decode(errors="replace").splitlines():
@@ -172,10 +177,11 @@ class Job:
         if self._output_folder and not self._folder_made:
             command = f"mkdir -p {shlex.quote(self._output_folder)} || exit\n{command}"
             self._folder_made = True
+        self.last_command = None
         started = time.monotonic()
         try:
             done = self.bench.shell.run(
-                command,
+                _NO_TELEMETRY + command,
                 timeout=self.case.settings.timeout * launches,
                 cwd=self.folder or None,
                 env=self._environment(env or {}),
@@ -188,7 +194,8 @@ class Job:
         self.log(stdout + stderr + (f"[exit status {done.exit_code}]\n" if done.exit_code else ""))
         if done.exit_code and "No space left on device" in stdout + stderr:
             raise DiskFull(f"the disk of {self.case.board.name} is full; free some, or move its workdir")
-        return subprocess.CompletedProcess(command, done.exit_code, stdout, stderr)
+        self.last_command = subprocess.CompletedProcess(command, done.exit_code, stdout, stderr)
+        return self.last_command
 
     def outputs(self) -> dict[str, bytes]:
         """Every file in the output folder, by its path within it."""
@@ -219,13 +226,3 @@ class Job:
 def shell_glob(pattern: str) -> str:
     """Quote a path for the shell, leaving `*` and `?` to match."""
     return "".join(part if part in "*?" else shlex.quote(part) for part in re.split(r"([*?])", pattern))
-
-
-def require_success(done: subprocess.CompletedProcess[str], tool: str) -> None:
-    """Fail the case when a tool exited with an error or crashed, quoting its last words."""
-    if not done.returncode:
-        return
-    lines = printable(done.stderr.strip() or done.stdout.strip()).splitlines()
-    raise CaseFailure(
-        f"{tool} {exit_text(done.returncode)}" + (f": {lines[-1].strip()[:300]}" if lines else "")
-    )

@@ -1,5 +1,6 @@
 """Starting a vendor's tool, once or many times, and deciding whether it worked."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,8 +9,9 @@ from subprocess import CompletedProcess
 from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
 from farm.runtimes.base import Reading
+from farm.runtimes.common.blame import output_of, require_started, require_success, with_cause
 from farm.runtimes.common.numbers import NO_RESULT
-from farm.runtimes.job import Job, require_success
+from farm.runtimes.job import Job
 from farm.tensors.raw import Tensor
 
 _BATCH = 50  # launches in one command: few round trips, yet a short command line
@@ -40,20 +42,21 @@ def launch_each(
 
 def require_result(reading: Reading, done: CompletedProcess[str], tool: str) -> Reading:
     """Success takes both a result and exit status 0. The reason quotes the tool where it said anything."""
-    own_words = reading.failure and not reading.failure.startswith(NO_RESULT)
-    if own_words:
-        done = CompletedProcess(done.args, done.returncode, "", reading.failure)
-    require_success(done, tool)
+    said = None if not reading.failure or reading.failure.startswith(NO_RESULT) else reading.failure
+    require_success(done, tool, said)
     if reading.failure:
-        raise CaseFailure(f"{tool} failed: {reading.failure}" if own_words else reading.failure)
+        require_started(done, tool)
+        raise CaseFailure(with_cause(f"{tool} failed: {said}" if said else reading.failure, output_of(done)))
     return reading
 
 
 def help_text(job: Job, command: str) -> str:
-    """What a tool says of its own arguments, asked once. Its exit status means nothing here."""
+    """What a tool says of its own arguments, asked once. Many exit with an error after saying it."""
     memo = f"help {job.folder} {command}"
     if memo not in job.bench.learnt:
-        job.bench.learnt[memo] = job.run(f"{command} 2>&1").stdout
+        done = job.run(f"{command} 2>&1")
+        require_started(done, job.case.runtime)
+        job.bench.learnt[memo] = done.stdout
     return str(job.bench.learnt[memo])
 
 
@@ -74,8 +77,20 @@ def sole_input(job: Job) -> TensorInfo:
     return inputs[0] if inputs else TensorInfo("input")
 
 
-def output_tensor(data: bytes, info: TensorInfo, fallback_dtype: str) -> Tensor:
-    """The bytes that a tool saved, with what the model file says of them."""
-    shape = tuple(side for side in info.shape or () if side)
-    known = shape if shape and shape == info.shape else None
-    return Tensor(data, info.dtype or fallback_dtype, known, info.name, info.scale, info.zero_point)
+def output_tensor(data: bytes | None, info: TensorInfo, fallback_dtype: str = "float32") -> Tensor:
+    """The bytes that a tool saved, with what the model file says of them.
+
+    Tools exit with status 0 after many errors, so a file of the right size is the proof.
+    """
+    import numpy as np
+
+    name, dtype = info.name or "the model", info.dtype or fallback_dtype
+    if not data:
+        raise CaseFailure(f"the tool wrote no output for {name}; see the log")
+    if dtype not in np.sctypeDict:
+        raise CaseFailure(f"{name} is {dtype}, which cannot be read; build with float32 outputs")
+    sides = tuple(side for side in info.shape or () if side)
+    shape = sides if sides and sides == info.shape else None
+    if shape and info.dtype and len(data) != (size := math.prod(shape) * np.dtype(dtype).itemsize):
+        raise CaseFailure(f"the tool wrote {len(data)} bytes for {name}, which has {size}")
+    return Tensor(data, dtype, shape, info.name, info.scale, info.zero_point)

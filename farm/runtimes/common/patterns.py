@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from farm.config.parse import Parse
 from farm.errors import CaseFailure
 from farm.results import Latency, Placement, Prediction
-from farm.runtimes.base import Reading, clean_log
+from farm.runtimes.base import Reading
+from farm.runtimes.common.logs import as_printed
 from farm.tasks.base import Answer
 
 _TO_MS = {"s": 3, "ms": 0, "us": -3, "ns": -6}  # powers of ten
@@ -17,7 +18,7 @@ def read_with_patterns(
     log: str, parse: Parse, *, warmup: int | None, repeat: int | None, backend: str
 ) -> Reading:
     """With counts of None, any number of samples is accepted."""
-    text = clean_log(log)
+    text = as_printed(log)
     reading = Reading(placement=_placement(text, parse, backend))
     try:
         if parse.error and (error := re.search(parse.error, text, re.MULTILINE)):

@@ -1,0 +1,62 @@
+"""Undoes what consoles, loggers and web pages do to a tool's output."""
+
+import re
+
+from farm.text import strip_ansi
+
+# A kernel line can land in the middle of a tool's line; taking its newline too joins the halves.
+_KERNEL_LINE = re.compile(r"(?:<\d>)?\[ {0,8}\d{1,9}\.\d{6}\][^\n]*(?:\n|\Z)")
+
+_CLOCK = r"\d\d?:\d\d:\d\d(?:[.,:]\d{1,9})?(?:Z|[-+]\d\d:?\d\d)?"
+_DATE = r"(?:\d{4}[-/.]\d\d[-/.]\d\d|\d\d[-/.]\d\d(?:[-/.]\d{4})?|(?:[A-Z][a-z]{2} ){1,2} ?\d\d?)"
+_MOMENT = rf"(?:{_DATE}[T _-])?{_CLOCK}(?: \d{{4}}(?=\]))?"
+_STAMPS = (
+    rf"{_MOMENT} +\d+ +\d+ [VDIWEF] [\w.-]+ *:",  # logcat
+    rf"{_MOMENT} [\w.-]+ [\w.-]+\[\d+\]:",  # the journal
+    rf"{_MOMENT}(?: ->| \|)?",  # ts, CI logs, Docker, serial monitors
+    r"\[ *\d+\.\d{6} +\d+\.\d{6}\]",  # grabserial
+)
+_STAMP = re.compile(rf"(?m)^[ \t>]*(?:\[{_MOMENT}\][ \t]?|(?:{'|'.join(_STAMPS)})(?:[ \t]|$))")
+_MARGIN = " \t>"
+
+
+def clean_log(log: str) -> str:
+    """A log without colours, carriage returns, kernel lines, time stamps, or blanks around its lines."""
+    return "\n".join(line.strip(" \t") for line in without_margin(log).split("\n"))
+
+
+def as_printed(log: str) -> str:
+    """A log without colours, carriage returns or kernel lines. Its lines begin as they did."""
+    return _KERNEL_LINE.sub("", _plain(log))
+
+
+def without_margin(log: str) -> str:
+    """`as_printed`, less its time stamps and whatever indents or quotes all of its lines alike."""
+    text = _plain(log).replace("\u00a0", " ")
+    if not _is_stamped(_KERNEL_LINE.sub("", text)):
+        return _KERNEL_LINE.sub("", _dedented(text))
+    text = _KERNEL_LINE.sub("", _dedented(_STAMP.sub("", text)))
+    return _STAMP.sub("", text)  # a second logger's, or one that a kernel line had cut in two
+
+
+def _is_stamped(text: str) -> bool:
+    """A time at the start of a few lines is the tool's own."""
+    return 2 * len(_STAMP.findall(text)) > sum(1 for line in text.split("\n") if line.strip(_MARGIN))
+
+
+def _dedented(text: str) -> str:
+    # The rest of a line that the kernel interrupted may begin with a blank that is no margin.
+    margin = min(_margin(text), _margin(_KERNEL_LINE.sub("", text)), key=len)
+    return "\n".join(
+        "" if line == margin.rstrip() else line.removeprefix(margin) for line in text.split("\n")
+    )
+
+
+def _margin(text: str) -> str:
+    margins = [line[: -len(words)] for line in text.split("\n") if (words := line.lstrip(_MARGIN))]
+    # A selection often begins after the first line's margin, so that line has no say.
+    return min(margins[1:] or margins, key=len, default="")
+
+
+def _plain(log: str) -> str:
+    return re.sub(r"\r*\n|\r", "\n", strip_ansi(log).replace("\0", ""))
