@@ -55,7 +55,7 @@ def _dedented(text: str) -> str:
 def _margin(text: str) -> str:
     margins = [line[: -len(words)] for line in text.split("\n") if (words := line.lstrip(_MARGIN))]
     # A selection often begins after the first line's margin, so that line has no say.
-    return min(margins[1:] or margins, key=len, default="")
+    return min(margins[1:] if len(margins) > 2 else margins, key=len, default="")
 
 
 def _plain(log: str) -> str:
