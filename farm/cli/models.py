@@ -38,7 +38,7 @@ def _build_one(case: "Case", cache: Path) -> dict[str, Any]:
     from dataclasses import asdict, fields
 
     from farm.errors import CaseFailure, LabError
-    from farm.formats.inspect import vet_model
+    from farm.formats.vet import vet_model
     from farm.runtimes.registry import find_runtime
     from farm.toolchains.build import BuildFailure, Built
 
@@ -48,8 +48,7 @@ def _build_one(case: "Case", cache: Path) -> dict[str, Any]:
     try:
         built = _build_interruptibly(case, cache)
         result |= asdict(built)
-        formats = find_runtime(case.runtime).formats
-        vet_model(built.model, chip=case.board.chip, formats=formats, max_size=case.board.limits.model_size)
+        vet_model(built.model, case.board, find_runtime(case.runtime).formats)
     except BuildFailure as failure:
         return result | {"status": "failed", "reason": str(failure), "log": failure.log}
     except (CaseFailure, LabError) as error:
@@ -131,4 +130,5 @@ def _tensor_text(tensor: "TensorInfo") -> str:
         parts.append("[" + ", ".join("?" if side is None else str(side) for side in tensor.shape) + "]")
     if tensor.scale is not None:
         parts.append(f"scale {tensor.scale:.8g}, zero point {tensor.zero_point}")
+    parts += [tensor.role, tensor.alias and f"signature name {tensor.alias}"]
     return "  ".join(filter(None, parts))

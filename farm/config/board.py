@@ -8,6 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from farm.config.fields import AnyCase, Environment, Many, Seconds, Section, Size, Text
 from farm.config.links import AdbLink, LabgridLink, Power, SerialLink, SshLink
+from farm.config.meter import Meter
 
 Backend = Annotated[Literal["cpu", "npu"], AnyCase]
 TransportName = Annotated[Literal["local", "ssh", "adb", "serial"], AnyCase]
@@ -20,6 +21,7 @@ class Sensors(Section):
     cpufreq: str = "/sys/devices/system/cpu/cpufreq/policy*"
     cooling: str = "/sys/class/thermal/cooling_device*"
     npu_clock: str | None = None
+    npu_load: str | None = None  # read only while a case runs
 
 
 class Probes(Section):
@@ -30,9 +32,17 @@ class Probes(Section):
     health: str | None = None
 
 
+class Memories(Section):
+    """The room for a model whose file says what it needs."""
+
+    psram: Size | None = Field(default=None, title="PSRAM")
+    shared_memory: Size | None = Field(default=None, title="shared memory")
+
+
 class Limits(Section):
     cache_size: Size = 2 * 1024**3
     model_size: Size | None = None
+    memories: Memories = Memories()
     max_temperature: float | None = None
     min_cpu_mhz: float | None = None
 
@@ -46,6 +56,7 @@ class Traits(Section):
     tools: dict[str, Many[str]] = Field(default_factory=dict)
     env: Environment = Field(default_factory=dict)
     accelerators: Many[Text] = ()  # providers and delegate files that are NPUs, beyond the known ones
+    delegate: Text | None = None  # the TensorFlow Lite delegate that reaches its NPU
     npu_device: str | None = None
     sensors: Sensors = Sensors()
     probes: Probes = Probes()
@@ -57,6 +68,7 @@ class Traits(Section):
     regression: Annotated[Literal["fail", "warn", "off"], AnyCase] = "fail"
     shell: bool = True
     chip: Annotated[str, AnyCase] | None = None
+    compiled_for: Many[Text] | None = None  # the compilers' targets that the chip runs; None if unknown
 
 
 class BoardType(Traits):
@@ -73,12 +85,14 @@ class Board(Traits):
     labgrid: LabgridLink | None = None
     transport: TransportName | None = None
     power: Power | None = None
+    meter: Meter | None = None
     setup: Text | None = None  # a host command, run once under the lease before the first case
     tags: Many[Text] = ()
     enabled: bool = True
     # Set by the loader, not by the file.
     name: SkipJsonSchema[str] = ""
     folder: SkipJsonSchema[Path] = Path()
+    built_on: SkipJsonSchema[str | None] = None  # the built-in type that its own type is, or extends
 
     @property
     def link(self) -> TransportName | None:
@@ -91,7 +105,7 @@ class Board(Traits):
             return "adb"
         if self.serial:
             return "serial"
-        return "local" if self.type == "host" else None
+        return "local" if "host" in (self.type, self.built_on) else None
 
     @property
     def known_hosts(self) -> Path:

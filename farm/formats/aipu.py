@@ -1,5 +1,6 @@
 """Zhouyi's aipu.bin. Its header names the NPU and the compiler, but no tensors."""
 
+from farm.formats.base import Format
 from farm.formats.binary.window import Span
 from farm.formats.info import ModelInfo
 
@@ -17,3 +18,6 @@ def read(file: Span) -> ModelInfo:
         target=f"Z{device >> 16 & 0xF}_{device & 0xFFFF:04d}",
         facts={"graph_version": version >> 24},
     )
+
+
+FORMAT = Format("aipu", "a Zhouyi aipu.bin", matches, read)

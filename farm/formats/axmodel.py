@@ -5,6 +5,7 @@ import io
 import re
 
 from farm.formats import onnx
+from farm.formats.base import Format
 from farm.formats.binary.protobuf import Message
 from farm.formats.binary.window import Damaged, Span
 from farm.formats.info import ModelInfo
@@ -70,3 +71,6 @@ def _built_for(model: Message) -> tuple[str, str] | None:
     except (binascii.Error, Damaged):
         return None
     return _CHIPS.get(chip, f"chip {chip}"), f"NPU{mode + 1}"
+
+
+FORMAT = Format("axmodel", "an AXera .axmodel", matches, read, lambda info: [info.target or _CHIPS[0]])

@@ -1,6 +1,9 @@
 """What a model file says about itself. A field that the format does not hold is None."""
 
 from dataclasses import dataclass, field
+from typing import Literal
+
+Role = Literal["boxes", "classes", "scores", "count"]
 
 
 @dataclass(frozen=True)
@@ -12,11 +15,13 @@ class TensorInfo:
     dtype: str | None = None  # as numpy names it
     scale: float | None = None
     zero_point: int | None = None
+    role: Role | None = None  # of an output of TFLite's detection post-process operator
+    alias: str | None = None  # its name in a TFLite signature, which is the one its author gave it
 
 
 @dataclass(frozen=True)
 class ModelInfo:
-    format: str  # axmodel, aipu, thinker, paddle, tflite or onnx
+    format: str  # a key of farm.formats.inspect.FORMATS
     compiler: str | None = None
     target: str | None = None
     precision: str | None = None  # of the weights: int8, uint8, fp16, fp32

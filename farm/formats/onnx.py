@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import replace
 
+from farm.formats.base import Format
 from farm.formats.binary.protobuf import Message, varint
 from farm.formats.binary.window import CutShort, Damaged, Span
 from farm.formats.info import ModelInfo, TensorInfo
@@ -16,8 +17,9 @@ _NODE_INPUTS, _NODE_OUTPUTS, OPERATOR, ATTRIBUTES = 1, 2, 4, 5
 _DIMS, _DATA_TYPE, _FLOAT_DATA, _INT32_DATA, _NAME, _RAW_DATA, _EXTERNAL_DATA = 1, 2, 4, 5, 8, 9, 13
 
 _DTYPES = {
-    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64", 9: "bool",
-    10: "float16", 11: "float64", 12: "uint32", 13: "uint64", 16: "bfloat16", 21: "uint4", 22: "int4",
+    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64", 8: "string",
+    9: "bool", 10: "float16", 11: "float64", 12: "uint32", 13: "uint64", 14: "complex64",
+    15: "complex128", 16: "bfloat16", 21: "uint4", 22: "int4",
 }  # fmt: skip
 _SCALARS = {"float32": "f", "float16": "e", "uint8": "B", "int8": "b", "uint16": "H", "int16": "h"}
 _QUANTISED = re.compile(r"QLinear\w+|DequantizeLinear|\w*(Conv|MatMul)Integer\w*|QGemm|\w+2dInt|LinearInt")
@@ -125,3 +127,6 @@ def _scalar(tensor: Message) -> float | None:
 def _external_files(weights: dict[str, Message]) -> tuple[str, ...]:
     entries = (entry for tensor in weights.values() for entry in tensor.messages(_EXTERNAL_DATA))
     return tuple(sorted({entry.text(2) for entry in entries if entry.text(1) == "location"}))
+
+
+FORMAT = Format("onnx", "an ONNX model", matches, read)

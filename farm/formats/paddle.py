@@ -2,6 +2,7 @@
 
 import re
 
+from farm.formats.base import Format
 from farm.formats.binary.flatbuffer import Table
 from farm.formats.binary.window import Damaged, Span
 from farm.formats.info import ModelInfo, TensorInfo
@@ -22,6 +23,7 @@ _DTYPES = {
     20: "uint8", 21: "int8",
 }  # fmt: skip
 _TARGETS = {"2": "x86", "3": "cuda", "4": "arm", "5": "opencl", "9": "xpu", "17": "metal", "18": "nnadapter"}
+_NOT_FOR_BOARDS = ("x86", "cuda", "xpu", "metal")
 
 
 def matches(file: Span) -> bool:
@@ -96,3 +98,10 @@ def _ends(
             for name in (name for slot in operator.tables(side) for name in slot.texts(1)):
                 by_column[column.number(_INTEGER, "i") if column else 0] = tensors.get(name, TensorInfo(name))
     return tuple(by_column[column] for column in sorted(by_column))
+
+
+def _made_for(info: ModelInfo) -> list[str]:
+    return [kernels for kernels in (info.target or "").split(",") if kernels in _NOT_FOR_BOARDS]
+
+
+FORMAT = Format("paddle", "a Paddle Lite .nb", matches, read, _made_for)

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 
+from farm.formats.base import Format
 from farm.formats.binary.window import CutShort, Damaged, Span
 from farm.formats.info import ModelInfo, TensorInfo
 
@@ -92,3 +93,12 @@ def _tensor(name: str, entry: Span) -> TensorInfo:
     if kind == "float" or not 0 <= fraction_bits < 64:
         return TensorInfo(name, shape, dtype)
     return TensorInfo(name, shape, dtype, 2.0**-fraction_bits, zero_point)
+
+
+FORMAT = Format(
+    "thinker",
+    "a thinker model.bin",
+    matches,
+    read,
+    memories={"shared_memory": "share_mem_bytes", "psram": "psram_bytes"},
+)

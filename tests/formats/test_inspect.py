@@ -11,11 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from farm import digests
+from farm.config.board import Board
+from farm.config.board_types import built_in_types, with_chip_rules
 from farm.errors import CaseFailure
 from farm.formats import thinker
 from farm.formats.binary.window import Source, Span
 from farm.formats.info import TensorInfo
-from farm.formats.inspect import UnknownFormat, inspect_model, vet_model
+from farm.formats.inspect import UnknownFormat, inspect_model
+from farm.formats.vet import vet_model
 from tests.support import farm_json, run_farm, samples, shared_file
 from tests.support.samples import EVERY_FORMAT
 
@@ -36,7 +39,8 @@ def saved(tmp_path_factory):
 
 
 def vet(path, chip=None, formats=(), max_size=None):
-    return vet_model(path, chip=chip, formats=formats, max_size=max_size)
+    board = Board(type="linux", chip=chip, limits={"model_size": max_size})
+    return vet_model(path, with_chip_rules(board, built_in_types().values()), formats)
 
 
 @pytest.mark.parametrize("name", EVERY_FORMAT)
@@ -181,12 +185,12 @@ REFUSALS = {
     "git lfs pull": (LFS_POINTER, {}),
     "an ONNX model, but this runtime loads a TensorFlow": (EVERY_FORMAT["onnx"], {"formats": ["tflite"]}),
     "another chip: it is an AXera": (samples.axmodel(), {"chip": "r329"}),
-    "for the ax620e; build it for the ax650": (samples.axmodel(chip=1), {"chip": "ax650"}),
+    "for the AX620E; build it for the ax650": (samples.axmodel(chip=1), {"chip": "ax650"}),
     "for the chip 9; build it for the ax650": (samples.axmodel(chip=9), {"chip": "ax650"}),
-    "another chip: its target is Z2_1104": (samples.aipu(2, 1104), {"chip": "r329"}),
-    "another chip: its target is arcs": (samples.thinker(platform=2), {"chip": "csk6"}),
-    "another chip: it was compiled for the Ethos-U": (samples.tflite("ethos-u"), {"chip": "imx8mp"}),
-    "another chip: its kernels are for x86": (samples.paddle(target=2), {"chip": "sh506"}),
+    "another chip: .* for the Z2_1104": (samples.aipu(2, 1104), {"chip": "r329"}),
+    "another chip: .* for the arcs": (samples.thinker(platform=2), {"chip": "csk6"}),
+    "another chip: .* compiled for the Ethos-U": (samples.tflite("ethos-u"), {"chip": "imx8mp"}),
+    "another chip: .* for the x86": (samples.paddle(target=2), {"chip": "sh506"}),
     "655361 bytes of shared memory": (samples.thinker(shared=655_361), {"chip": "csk6"}),
     "8388609 bytes of PSRAM": (samples.thinker(psram=8_388_609), {"chip": "csk6"}),
     "too big: 11 bytes": (b"eleven byte", {"max_size": 10}),

@@ -5,6 +5,7 @@ types:
     runtime: console
     backend: npu
     chip: csk6
+    compiled_for: [venus]
     shell: false
     tools: {cskburn: cskburn}  # on the host
-    limits: {model_size: 8MB}
+    limits: {model_size: 8MB, memories: {shared_memory: 640KB, psram: 8MB}}

@@ -5,6 +5,7 @@ types:
     runtime: benchmark_model
     backend: npu
     chip: imx8mp
+    compiled_for: []  # its delegate compiles a plain model on the board
     tools:
       benchmark_model: [/usr/bin/tensorflow-lite-*/examples/benchmark_model, benchmark_model]
       label_image: [/usr/bin/tensorflow-lite-*/examples/label_image, label_image]

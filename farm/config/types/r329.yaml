@@ -5,6 +5,7 @@ types:
     runtime: zhouyi
     backend: npu
     chip: r329
+    compiled_for: [Z1_0701, Z1_0600]
     workdir: /root/npu-farm  # /tmp would come out of 256 MiB of memory
     tools: {zhouyi: [zhouyi, /root/maix_sense/zhouyi, /root/zhouyi]}
     npu_device: /dev/aipu

@@ -51,7 +51,7 @@ class Span:
         return Span(self.source, self.start + offset, size)
 
     def require(self, offset: int, size: int) -> None:
-        if offset < 0 or offset + size > self.size:
+        if offset < 0 or size < 0 or offset + size > self.size:
             needed = self.start + offset + size
             raise CutShort(needed if needed > self.source.size else None, self.source.size)
 

@@ -1,0 +1,23 @@
+"""What a format says: how to know its files, how to read them, and which boards they suit."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from farm.formats.binary.window import Span
+from farm.formats.info import ModelInfo
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    title: str  # completes "The file is ..."
+    matches: Callable[[Span], bool]
+    read: Callable[[Span], ModelInfo]
+    # The chips, any one of which a board must have to load the model. None are named by a portable model.
+    made_for: Callable[[ModelInfo], Sequence[str]] = lambda info: [info.target] if info.target else []
+    # Whether a board's `compiled_for` decides on such a model. That is None where its chip has no rules.
+    judged_by: Callable[[Sequence[str] | None], bool] = lambda _compiled_for: True
+    # For each key of `limits.memories`, the fact that gives the bytes needed.
+    memories: Mapping[str, str] = field(default_factory=dict)
+    # The file's tensors are not what its tools take and give, so only a runtime that names it gets them.
+    only_where_named: bool = False
