@@ -1,6 +1,10 @@
-"""Runs a lab tool on the host, under a deadline and an output limit: power switches, labgrid, flashers."""
+"""Runs a program on the host: in a process group of its own, under a deadline, with bounded output.
+
+A lab tool may leave a daemon behind, and must be brief. A compiler may say a lot, and nothing outlives it.
+"""
 
 import os
+import select
 import signal
 import subprocess
 import tempfile
@@ -14,11 +18,22 @@ from farm.errors import LabError
 from farm.text import size_text
 
 OUTPUT_LIMIT = 4 * 1024**2
+LOG_LIMIT = 8 * 1024**2
+# Set for every program, unless the user has set them. OpenVINO has no switch of its own, and heeds CI.
+NO_TELEMETRY = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "CI": "true",
+}
 _POLL_SECONDS = 0.02
+_GRACE_SECONDS = 3  # for `docker run` to pass the signal on to its container
+
+Process = subprocess.Popen[bytes]
 
 
 class HostTimeout(LabError):
-    """The tool passed its deadline and was killed."""
+    """The program passed its deadline and was killed."""
 
 
 def run_on_host(
@@ -31,40 +46,114 @@ def run_on_host(
     log: Callable[[str], None] | None = None,
     raise_if_cancelled: Callable[[], None] = lambda: None,
 ) -> subprocess.CompletedProcess[str]:
-    """With `log`, both streams come in order as stdout, and `log` gets them however the tool ends."""
-    deadline = time.monotonic() + timeout
+    """A lab tool. With `log`, both streams come in order as stdout, and `log` gets them however it ends."""
     # Files, not pipes: a daemon that the command starts would hold a pipe open for ever.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+
+        def watch() -> None:
+            _pause(process)
+            if max(_size(stdout), _size(stderr)) > OUTPUT_LIMIT:
+                raise LabError(f"{what} printed more than {size_text(OUTPUT_LIMIT)}; make it quieter")
+
+        process = _start(argv, what, cwd, env, stdout, stdout if log else stderr)
         try:
-            process = subprocess.Popen(
-                argv,
-                cwd=cwd,
-                env={**os.environ, **(env or {})},
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stdout if log else stderr,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise LabError(f"{what} cannot be started: {error.strerror}") from None
-        try:
-            while True:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(_POLL_SECONDS)
-                if max(_size(stdout), _size(stderr)) > OUTPUT_LIMIT:
-                    raise LabError(f"{what} printed more than {size_text(OUTPUT_LIMIT)}; make it quieter")
-                if process.returncode is not None:
-                    return subprocess.CompletedProcess(argv, process.returncode, _text(stdout), _text(stderr))
-                raise_if_cancelled()
-                if time.monotonic() > deadline:
-                    raise HostTimeout(f"{what} did not finish in {timeout:g} s")
+            status = _wait(process, what, timeout, watch, raise_if_cancelled)
+            return subprocess.CompletedProcess(argv, status, _text(stdout), _text(stderr))
         finally:
             if process.poll() is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                _signal_group(process, signal.SIGKILL)
                 process.wait()
             if log:
                 log(_text(stdout))
+
+
+def run_contained(
+    argv: Sequence[str],
+    *,
+    what: str,
+    timeout: float,
+    cwd: Path,
+    env: Mapping[str, str],
+    log: IO[bytes],
+    raise_if_cancelled: Callable[[], None] = lambda: None,
+) -> int:
+    """A compiler. Gives its exit status, and writes the start and the end of its output to `log`."""
+    with _start(argv, what, cwd, env, subprocess.PIPE, subprocess.STDOUT) as process:
+        assert process.stdout
+        output = _BoundedLog(process.stdout.fileno(), log)
+
+        def watch() -> None:
+            if not output.copy_some():
+                _pause(process)
+
+        try:
+            return _wait(process, what, timeout, watch, raise_if_cancelled)
+        finally:
+            _signal_group(process, signal.SIGTERM)
+            try:
+                deadline = time.monotonic() + _GRACE_SECONDS
+                while time.monotonic() < deadline and output.copy_some():
+                    pass
+            finally:
+                _signal_group(process, signal.SIGKILL)
+            output.finish()
+
+
+def last_words(done: subprocess.CompletedProcess[str]) -> str:
+    lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
+    return lines[-1][:300] if lines else f"exit status {done.returncode}"
+
+
+def _start(
+    argv: Sequence[str],
+    what: str,
+    cwd: Path | None,
+    env: Mapping[str, str] | None,
+    stdout: IO[bytes] | int,
+    stderr: IO[bytes] | int,
+) -> Process:
+    try:
+        return subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env={**NO_TELEMETRY, **os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise LabError(f"{what} cannot be started: {error.strerror}") from None
+
+
+def _wait(
+    process: Process,
+    what: str,
+    timeout: float,
+    watch: Callable[[], None],
+    raise_if_cancelled: Callable[[], None],
+) -> int:
+    """`watch` takes a moment, and runs once more after the program has ended."""
+    deadline = time.monotonic() + timeout
+    while True:
+        status = process.poll()
+        watch()
+        if status is not None:
+            return status
+        if process.returncode is None:
+            raise_if_cancelled()
+            if time.monotonic() > deadline:
+                raise HostTimeout(f"{what} did not finish in {timeout:g} s")
+
+
+def _pause(process: Process) -> None:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_POLL_SECONDS)
+
+
+def _signal_group(process: Process, number: signal.Signals) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, number)
 
 
 def _size(file: IO[bytes]) -> int:
@@ -75,6 +164,33 @@ def _text(file: IO[bytes]) -> str:
     return os.pread(file.fileno(), OUTPUT_LIMIT, 0).decode(errors="replace")
 
 
-def last_words(done: subprocess.CompletedProcess[str]) -> str:
-    lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
-    return lines[-1][:300] if lines else f"exit status {done.returncode}"
+class _BoundedLog:
+    """Copies a pipe to a file, keeping the start and the end, where versions and errors are."""
+
+    def __init__(self, pipe: int, file: IO[bytes]) -> None:
+        self._pipe, self._file = pipe, file
+        self._room = LOG_LIMIT // 2
+        self._tail = bytearray()
+        self._dropped = 0
+
+    def copy_some(self) -> bool:
+        """False once every writer has closed the pipe."""
+        waiting = select.poll()
+        waiting.register(self._pipe, select.POLLIN)
+        if not waiting.poll(_POLL_SECONDS * 1000):
+            return True
+        data = os.read(self._pipe, 1 << 16)
+        head = data[: self._room]
+        self._file.write(head)
+        self._file.flush()
+        self._room -= len(head)
+        self._tail += data[len(head) :]
+        excess = max(len(self._tail) - LOG_LIMIT // 2, 0)
+        del self._tail[:excess]
+        self._dropped += excess
+        return bool(data)
+
+    def finish(self) -> None:
+        if self._dropped:
+            self._file.write(f"\n[{self._dropped} bytes left out]\n".encode())
+        self._file.write(self._tail)

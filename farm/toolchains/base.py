@@ -1,13 +1,21 @@
 """What a toolchain says: which files and command make a model, and what its log means."""
 
+import os
+import re
 import shlex
+import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from pathlib import Path
+from typing import IO, ClassVar, Literal
 
 from farm.config.build import Build
+from farm.errors import Cancelled
+from farm.host.process import run_contained
 from farm.results import Fact
 from farm.toolchains.stage import Stage
+
+CANNOT_START = (125, 126, 127)  # exit statuses of the shell, and of docker and podman
 
 
 @dataclass
@@ -47,3 +55,39 @@ class Toolchain(ABC):
 
     def _command(self, tool: str, *arguments: str) -> str:
         return shlex.join([tool, *arguments, *self.build.args])
+
+
+def with_prefix(prefix: str | None, command: str, folder: Path | str, suite_folder: Path) -> str:
+    """The shell line that runs `command` through a prefix, in which `{dir}` stands for `folder`."""
+    if not prefix:
+        return command
+    program, *rest = prefix.split(maxsplit=1)
+    if "/" in program and os.path.isfile(suite_folder / program):  # noqa: PTH113 (any text is safe)
+        prefix = " ".join([shlex.quote(str(suite_folder / program)), *rest])
+
+    def fill(match: re.Match[str]) -> str:
+        """The folder stays one word, whether or not the user put quotes around it."""
+        quote = match[0][0] if match[0][0] in "'\"" else ""
+        return match[0].replace("{dir}", quote + shlex.quote(str(folder)) + quote)
+
+    return re.sub(r"""'[^']*'|"[^"]*"|\{dir\}""", fill, prefix) + " " + command
+
+
+def raise_if_set(cancel: threading.Event | None) -> None:
+    if cancel and cancel.is_set():
+        raise Cancelled("the build was stopped")
+
+
+def run_line(
+    line: str, build: Build, folder: Path, log: IO[bytes], timeout: float, cancel: threading.Event | None
+) -> int:
+    """Runs a shell line with the build's variables. Raises HostTimeout at the deadline."""
+    return run_contained(
+        ["/bin/sh", "-c", line],
+        what="the compiler",
+        timeout=timeout,
+        cwd=folder,
+        env={"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1", **build.env},
+        log=log,
+        raise_if_cancelled=lambda: raise_if_set(cancel),
+    )

@@ -16,12 +16,20 @@ from filelock import FileLock, Timeout
 
 from farm.config.case import Case
 from farm.digests import tree_digest
-from farm.errors import Cancelled, CaseFailure, LabError
+from farm.errors import CaseFailure, LabError
 from farm.formats.inspect import UnknownFormat, inspect_model
+from farm.host.process import HostTimeout
 from farm.results import Fact, Layer
 from farm.text import exit_text, file_name, printable, shown
-from farm.toolchains import process
-from farm.toolchains.base import Findings, Recipe, Toolchain
+from farm.toolchains.base import (
+    CANNOT_START,
+    Findings,
+    Recipe,
+    Toolchain,
+    raise_if_set,
+    run_line,
+    with_prefix,
+)
 from farm.toolchains.installed import Installed, find_installed
 from farm.toolchains.registry import TOOLCHAINS
 from farm.toolchains.stage import BadBuild
@@ -80,10 +88,9 @@ def _trouble(error: OSError) -> str:
 def _locked(path: Path, cancel: threading.Event | None) -> Iterator[None]:
     lock = FileLock(path)
     while not lock.is_locked:
-        if cancel and cancel.is_set():
-            raise Cancelled("the build was stopped")
+        raise_if_set(cancel)
         with suppress(Timeout):
-            lock.acquire(timeout=4 * process.POLL_SECONDS)
+            lock.acquire(timeout=0.2)
     try:
         yield
     finally:
@@ -141,7 +148,7 @@ class _Entry:
 
     def _compile(self, work: Path, cancel: threading.Event | None) -> Findings:
         build = self.build
-        line = process.with_prefix(build.prefix, self.recipe.command, work, build.folder)
+        line = with_prefix(build.prefix, self.recipe.command, work, build.folder)
         heading = os.fsencode(f"$ {line}\n")
         with self.log.open("wb") as log:
             log.write(heading)
@@ -149,13 +156,14 @@ class _Entry:
             if self.recipe.stage.digest() != self.digest:
                 raise LabError("the build's files changed while they were being copied; run it again")
             (work / self.recipe.output).parent.mkdir(parents=True, exist_ok=True)
-            status = process.run(
-                line, folder=work, env=build.env, log=log, timeout=build.timeout, cancel=cancel
-            )
+            try:
+                status = run_line(line, build, work, log, build.timeout, cancel)
+            except HostTimeout:
+                raise CaseFailure(
+                    f"it was still running after {build.timeout:g} s; raise build.timeout"
+                ) from None
         text = printable(self.log.read_bytes()[len(heading) :].decode(errors="replace").replace("\r", "\n"))
-        if status is None:
-            raise CaseFailure(f"it was still running after {build.timeout:g} s; raise build.timeout")
-        if status in process.CANNOT_START:
+        if status in CANNOT_START:
             raise LabError(
                 f"the {build.toolchain} toolchain could not be started{_last_words(text)}; "
                 f"install it, or mend build.prefix (see {shown(self.log)})"

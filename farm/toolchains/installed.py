@@ -6,14 +6,15 @@ import re
 import shlex
 import shutil
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from farm.digests import file_digest
 from farm.errors import LabError
+from farm.host.process import HostTimeout
 from farm.text import strip_ansi
-from farm.toolchains import process
-from farm.toolchains.base import Toolchain
+from farm.toolchains.base import Toolchain, run_line, with_prefix
 
 _PROBE_SECONDS = 300  # `docker run` may have an image to unpack
 
@@ -72,12 +73,12 @@ def _probe(toolchain: Toolchain, tool: str, digest: str, cache: Path, cancel: th
         question = f"python3 -m pip show {toolchain.package}"
     else:
         return ""
-    line = process.with_prefix(build.prefix, question, cache, build.folder)
+    line = with_prefix(build.prefix, question, cache, build.folder)
     key = (line, digest, repr(build.env))
     with _probe_locks.setdefault(key, threading.Lock()):
         if key not in _probes:
-            log = io.BytesIO()
-            timeout = min(build.timeout, _PROBE_SECONDS)
-            status = process.run(line, folder=cache, env=build.env, log=log, timeout=timeout, cancel=cancel)
+            log, status = io.BytesIO(), None
+            with suppress(HostTimeout):
+                status = run_line(line, build, cache, log, min(build.timeout, _PROBE_SECONDS), cancel)
             _probes[key] = strip_ansi(log.getvalue().decode(errors="replace")) if status == 0 else ""
         return _probes[key]

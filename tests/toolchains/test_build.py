@@ -11,7 +11,8 @@ import pytest
 
 from farm.digests import tree_digest
 from farm.errors import Cancelled, ConfigError, LabError
-from farm.toolchains import installed, process
+from farm.host import process
+from farm.toolchains import installed
 from farm.toolchains.build import BuildFailure, build_model
 from tests.support import FARM, by_id, farm_json, run_farm, samples, wait_until, write
 
