@@ -12,8 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from farm.errors import LabError, LinkError
-from farm.transports import streaming
-from farm.transports.shell import base, scripts
+from farm.transports.shell import archive, base, checksums, scripts
 from farm.transports.shell.base import TICK, Completed, Facts, Shell
 from farm.transports.shell.output import Command, Until, new_marker
 from farm.transports.shell.pipes import Link, Pipe
@@ -22,6 +21,11 @@ from farm.transports.shell.sources import Source
 _LEAVES_CHILDREN = re.compile(r"(?<![&<>|])&(?![&>])|\b(?:nohup|setsid)\b")
 # The link's errors. Using a file that another thread has closed is a ValueError.
 _BROKEN = (OSError, EOFError, ValueError)
+# From this size, a file is worth a pipe of its own.
+_LARGE = 4 << 20
+_STAYS_IN_MEMORY = 128 << 20
+# A whole number of ssh packets as paramiko fills them.
+_BLOCK = 16 * (32768 - 64)
 
 
 class PipedShell(Shell):
@@ -161,14 +165,35 @@ class PipedShell(Shell):
         raise self._drop("cannot kill the command, which is probably stuck in a driver")
 
     def upload(self, folder: str, files: Mapping[str, Source], advance: Callable[[int], None]) -> set[str]:
-        return streaming.upload(self, folder, files, advance)
+        """Through a command's input, which works where the board has no sftp or scp."""
+        algorithm, tools = checksums.quickest(self, files.values()), self.facts.tools
+        hasher = checksums.program(self, algorithm)
+
+        def content(source: Source) -> Iterator[bytes]:
+            for chunk in source.chunks(algorithm, _BLOCK):
+                yield chunk
+                advance(len(chunk))
+
+        def send(script: str, chunks: Iterable[bytes], sources: Iterable[Source]) -> None:
+            """`script` stores its input and prints the hash of each file."""
+            done = self._feed(f"cd {shlex.quote(folder)} && {script}", chunks)
+            if done.exit_code or checksums.parse(done.stdout) != [one.hash(algorithm) for one in sources]:
+                raise self.failure("write the pushed files", done.stderr or b"they arrived damaged")
+
+        small = {name: source for name, source in files.items() if source.size < _LARGE and "tar" in tools}
+        for group in archive.groups(small):
+            script = f"{archive.UNPACK} && {hasher} {shlex.join(group)}"
+            send(script, archive.pack(group, content), group.values())
+        for name in files.keys() - small.keys():
+            send(_storing(name, files[name], hasher, tools), content(files[name]), [files[name]])
+        return set(files)
 
     def made_progress(self) -> None:
         """Called between the blocks of a transfer."""
         self._heard = time.monotonic()
         self.raise_if_interrupted()
 
-    def feed(self, script: str, chunks: Iterable[bytes]) -> Completed:
+    def _feed(self, script: str, chunks: Iterable[bytes]) -> Completed:
         """Run a short script on a pipe of its own, with `chunks` as its input."""
         base.log.debug("%s$ %s", self.name, script)
         marker, stdout, stderr = new_marker(), bytearray(), bytearray()
@@ -208,3 +233,15 @@ class PipedShell(Shell):
         with self._guard_turn:
             for pipe in reversed(self._pipes):
                 pipe.close()
+
+
+def _storing(name: str, source: Source, hasher: str, tools: frozenset[str]) -> str:
+    """Shell text that makes one file of its input, and prints that file's hash."""
+    path = shlex.quote(name)
+    # `tee` moves only 8 KiB at a time. A board with OpenSSL has the memory to read the file back sooner.
+    if "tee" not in tools or ("openssl" in tools and source.size <= _STAYS_IN_MEMORY):
+        store = f"cat >{path} && {hasher} {path}"
+    else:
+        # A pipeline reports only its last status, so a failed write spoils the hash as well.
+        store = f"{{ tee {path} || echo failed; }} | {hasher}"
+    return f"{store} && {{ {scripts.stamp(source.mode, path)}; }}"
