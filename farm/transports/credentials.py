@@ -12,5 +12,10 @@ def password_for(board: str, link: SshLink | SerialLink) -> str | None:
     if link.password_env is None:
         return None
     if link.password_env not in os.environ:
-        raise LabError(f"the password of {board} is missing: export {link.password_env}, its password_env")
+        # The name is never quoted: people type the password itself there.
+        where = f"for {link.host}" if isinstance(link, SshLink) else "under serial"
+        raise LabError(
+            f"the password of {board} is missing, as its password_env {where} names no variable that is set; "
+            "export the password in a variable, and give that variable's name as password_env"
+        )
     return os.environ[link.password_env]

@@ -51,7 +51,7 @@ def refusal(board):
 @either_client
 def test_passwords(server, home, monkeypatch, legacy):
     board = board_of(server, home, key=None, password_env="BOARD_PASSWORD", legacy=legacy)
-    assert "export BOARD_PASSWORD" in refusal(board)
+    assert "names no variable that is set" in refusal(board)
     monkeypatch.setenv("BOARD_PASSWORD", "wrong-one")
     assert "refused the login" in (message := refusal(board)) and "wrong-one" not in message
     monkeypatch.setenv("BOARD_PASSWORD", PASSWORD)
