@@ -21,8 +21,21 @@ def _word(text: str) -> str:
 
 
 def _host_and_port(text: str) -> str:
-    if not re.fullmatch(r"[^\s-]\S*:\d{1,5}", text):
+    if not re.fullmatch(r"[^\s@-][^\s@]*:\d{1,5}", text):
         raise ValueError("must be HOST:PORT")
+    return text
+
+
+def _without_login(port: str) -> str:
+    """pyserial ignores a URL's user and password, and messages would show them."""
+    return re.sub(r"^(rfc2217|socket)://.*@", r"\1://", port, flags=re.IGNORECASE)
+
+
+def _user(text: str) -> str:
+    if ":" in text:
+        raise ValueError(
+            "must be the user's name alone; a password goes in a variable that password_env names"
+        )
     return text
 
 
@@ -52,15 +65,17 @@ class SshLink(ShortForm):
 
     host: Word
     port: Port | None = None
-    user: Word | None = None
+    user: Annotated[Word, AfterValidator(_user)] | None = None
     key: LocalPath | None = None
-    password_env: VariableName | None = None
+    password_env: VariableName | None = Field(default=None, repr=False)
     legacy: bool = False
     host_key: Annotated[Literal["accept-new", "strict", "ignore"], AnyCase] = "accept-new"
     jump: "SshLink | None" = None
     connect_timeout: Seconds = 10
     # Filled in from labgrid. An inventory cannot set it: files name a variable instead.
     password: SkipJsonSchema[SecretStr | None] = Field(default=None, exclude=True)
+    # The serial number of the unit at this address, during its acceptance test.
+    unit: SkipJsonSchema[str | None] = Field(default=None, exclude=True)
 
     @classmethod
     def _expand(cls, text: str) -> dict[str, Any]:
@@ -101,10 +116,10 @@ class AdbLink(ShortForm):
 class SerialLink(ShortForm):
     """`dtr` and `rts` are the levels held while the port is open; None leaves the driver's default."""
 
-    port: str
+    port: Annotated[str, AfterValidator(_without_login)]
     baud: Annotated[int, Field(gt=0)] = 115200
-    user: Text | None = None
-    password_env: VariableName | None = None
+    user: Annotated[Text, AfterValidator(_user)] | None = None
+    password_env: VariableName | None = Field(default=None, repr=False)
     dtr: bool | None = None
     rts: bool | None = None
     connect_timeout: Seconds = 15

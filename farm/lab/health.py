@@ -22,7 +22,7 @@ class Health:
 
 def read_health(board: Board) -> Health:
     try:
-        return Health(**json.loads(_path(board).read_bytes()))
+        return Health(**json.loads(state_file(board, "health").read_bytes()))
     except (OSError, ValueError, TypeError):
         return Health()
 
@@ -31,11 +31,11 @@ def record_health(board: Board, fault: str | None) -> None:
     health = Health(
         "quarantined" if fault else "healthy", fault, f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
     )
-    with suppress(OSError), os.fdopen(open_shared(_path(board)), "w") as file:
+    with suppress(OSError), os.fdopen(open_shared(state_file(board, "health")), "w") as file:
         file.truncate()
         json.dump(asdict(health), file)
 
 
-def _path(board: Board) -> Path:
+def state_file(board: Board, kind: str) -> Path:
     name = repr((board.labgrid.coordinator, board.name)) if board.labgrid else addresses_of(board)[0]
-    return state_folder() / f"{file_name(name)}.health"
+    return state_folder() / f"{file_name(name)}.{kind}"

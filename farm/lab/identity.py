@@ -1,6 +1,7 @@
 """What a board says of itself: its own id, versions and memory."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,13 @@ _BOOT_ID = "/proc/sys/kernel/random/boot_id"
 _SERIAL_NUMBER = (
     "cat /sys/devices/soc0/serial_number || cat /proc/device-tree/serial-number"
     " || sed -n 's/^Serial[^:]*: *//p' /proc/cpuinfo"
+)
+_OWN_PROBES = (
+    "uname -r",
+    'read -r name size unit </proc/meminfo; echo "$size"',
+    f'read -r id <{_BOOT_ID}; echo "$id"',
+    'echo "$LD_LIBRARY_PATH"',
+    _SERIAL_NUMBER,
 )
 _SEPARATOR = "--farm-fact--"
 
@@ -37,22 +45,24 @@ def is_placeholder(serial: str) -> bool:
 
 
 def identify(shell: Shell, board: Board) -> Identity:
-    commands = [
-        board.probes.unit_id or _SERIAL_NUMBER,
-        "uname -r",
-        board.probes.driver or ":",
-        'read -r name size unit </proc/meminfo; echo "$size"',
-        f'read -r id <{_BOOT_ID}; echo "$id"',
-        'echo "$LD_LIBRARY_PATH"',
-    ]
-    script = f"echo {_SEPARATOR}\n".join(f"(\n{command}\n)\n" for command in commands)
-    parts = shell.run(script).stdout.decode(errors="replace").replace("\0", "").split(_SEPARATOR)
-    parts += [""] * len(commands)
-    unit_id, kernel, driver, memory, boot_id = (" ".join(printable(part).split())[:200] for part in parts[:5])
+    kernel, memory, boot_id, library_path, unit_id = _answers(shell, _OWN_PROBES, {})
+    driver = ""
+    if board.probes.unit_id or board.probes.driver:
+        # Apart from ours, which an `env` that narrows PATH would break.
+        probes = [board.probes.unit_id or ":", board.probes.driver or ":"]
+        probed_id, driver = _answers(shell, probes, board.env)
+        unit_id = probed_id if board.probes.unit_id else unit_id
+    unit_id, kernel, driver = (" ".join(printable(part).split())[:200] for part in (unit_id, kernel, driver))
     return Identity(
         unit_id=None if is_placeholder(unit_id) else unit_id,
         versions={name: value for name, value in (("kernel", kernel), ("driver", driver)) if value},
         memory_bytes=int(memory) * 1024 if memory.isdecimal() else None,
         boot_id=boot_id,
-        library_path=parts[5].strip(),
+        library_path=library_path,
     )
+
+
+def _answers(shell: Shell, commands: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    script = f"echo {_SEPARATOR}\n".join(f"(\n{command}\n)\n" for command in commands)
+    parts = shell.run(script, env=env).stdout.decode(errors="replace").replace("\0", "").split(_SEPARATOR)
+    return [part.strip() for part in (parts + [""] * len(commands))[: len(commands)]]

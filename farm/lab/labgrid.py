@@ -63,6 +63,16 @@ class Place:
         self._client("-p", f"+{self._token}", "acquire")
         return self._addressed_board()
 
+    @property
+    def environment(self) -> dict[str, str]:
+        """With these variables, `labgrid-client` acts as the holder of this lease."""
+        return {
+            "LG_COORDINATOR": self._link.coordinator,
+            "LG_USERNAME": self._user,
+            "LG_HOSTNAME": socket.gethostname(),
+            "LG_PLACE": self.name or "",
+        }
+
     def still_held(self) -> bool:
         """A coordinator that restarts forgets every lock, and a person can kick one."""
         try:
@@ -148,12 +158,7 @@ class Place:
             program = str(self._board.folder / Path(program).expanduser())
         if not shutil.which(program):
             raise LabError(f"{program} is not installed; try `pipx install labgrid`, or set labgrid.client")
-        env = {
-            "LG_COORDINATOR": self._link.coordinator,
-            "LG_USERNAME": self._user,
-            "LG_HOSTNAME": socket.gethostname(),
-        }
-        env |= dict.fromkeys(("LG_ENV", "LG_PLACE", "LG_TOKEN"), "")
+        env = self.environment | dict.fromkeys(("LG_ENV", "LG_PLACE", "LG_TOKEN"), "")
         try:
             done = run_on_host([program, *arguments], what="labgrid-client", timeout=timeout, env=env)
         except LabError as error:

@@ -9,6 +9,7 @@ from farm.errors import CaseFailure, LabError, LinkError
 from farm.host.process import last_words, run_on_host
 from farm.lab.health import record_health
 from farm.lab.identity import identify
+from farm.lab.setup import set_up
 from farm.lab.station import Station
 from farm.transports.connect import connect
 from farm.transports.shell.base import Shell
@@ -20,15 +21,18 @@ _RECONNECT_BEFORE_POWER = 5
 
 
 def make_ready(station: Station) -> None:
-    """Lease and connect as needed, and check health. A LinkError from here calls for `recover`."""
+    """Lease, set up and connect as needed, and check health. A LinkError from here calls for `recover`."""
     station.raise_if_cancelled()
     station.acquire()
     if station.connected:
         station.check_health()
         return
     try:
-        station.connect()
-        station.check_health()
+        if set_up(station):
+            _wait_until_healthy(station, station.board.boot_timeout, keep_trying=True)
+        else:
+            station.connect()
+            station.check_health()
     except LinkError:
         raise
     except LabError as error:

@@ -6,7 +6,7 @@ import shlex
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -44,6 +44,7 @@ class LeaseOptions:
     notice: Callable[[str, str], None] = _silent  # what a person would want to read in a log
     setup: bool = False  # whether each board's `setup` runs before its first case
     unit: tuple[str, str] | None = None  # the board under acceptance, and its unit's serial number
+    token: str = field(default_factory=lambda: secrets.token_hex(8))  # tells this job from every other
 
 
 class Station:
@@ -58,6 +59,7 @@ class Station:
         self.place: Place | None = None
         self.lease: Lease | None = None
         self.fault: str | None = None  # set once the board is given up for the rest of the job
+        self.image: str | None = None  # the last line that the board's `setup` printed
         self.was_connected = False
         self._shell: Shell | None = None
         self._cache: DeployCache | None = None
@@ -89,6 +91,10 @@ class Station:
             self.release()
             raise
         self.lease = lease
+        name, serial = self.terms.unit or (None, None)
+        if name == self.board.name and self.board.ssh:
+            ssh = self.board.ssh.model_copy(update={"unit": serial})
+            self.board = self.board.model_copy(update={"ssh": ssh})
 
     def release(self) -> None:
         try:
@@ -134,6 +140,8 @@ class Station:
             self.identity = identify(self.shell, self.board)
             self.learnt = {"LD_LIBRARY_PATH": self.identity.library_path}
             self._cache = DeployCache(self.shell, self.board.limits.cache_size)
+        if self.image:
+            self.identity = replace(self.identity, versions=self.identity.versions | {"image": self.image})
         self.was_connected = True
 
     def disconnect(self) -> None:
@@ -146,7 +154,7 @@ class Station:
     def check_health(self) -> None:
         if self.board.probes.health and self.board.shell:
             try:
-                done = self.shell.run(self.board.probes.health, timeout=30)
+                done = self.shell.run(self.board.probes.health, timeout=30, env=self.board.env)
             except (LabError, Cancelled):
                 raise
             except FarmError as error:
@@ -158,12 +166,15 @@ class Station:
     def snapshot(self, *, then_tidy: bool = False) -> Snapshot | None:
         if not self.board.shell:
             return None
-        script = snapshot_script(self.board.sensors)
+        return read_snapshot(self.ask(snapshot_script(self.board.sensors), then_tidy=then_tidy))
+
+    def ask(self, script: str, *, env: Mapping[str, str] | None = None, then_tidy: bool = False) -> str:
+        """Run a script for its output. Tidying rides along, to save a round trip."""
         if then_tidy and self._untidy:
             script += "\n" + self._tidy_script()
-        snapshot = read_snapshot(self.shell.run(script).stdout.decode(errors="replace"))
+        said = self.shell.run(script, env=env).stdout.decode(errors="replace")
         self._untidy = self._untidy and not then_tidy
-        return snapshot
+        return said
 
     def needs_tidying(self) -> None:
         self._untidy = True

@@ -56,6 +56,14 @@ def trust_host_key(board: Board) -> str:
     return key.fingerprint
 
 
+def expect_new_host_key(board: Board) -> None:
+    """After a re-flash. A strict board still needs `farm trust`."""
+    if board.ssh:
+        from farm.transports.ssh.route import route
+
+        route(board, board.ssh)[-1].known.expect_new_key()
+
+
 def _ssh_client(board: Board, ssh: SshLink) -> "tuple[OpenSshLink | ParamikoLink, list[Hop]]":
     from farm.transports.ssh.openssh import OpenSshLink
     from farm.transports.ssh.paramiko_link import ParamikoLink

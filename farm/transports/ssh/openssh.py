@@ -60,7 +60,7 @@ class OpenSshLink:
             if complaint:
                 raise _explain(hops, complaint)
             for number, hop in enumerate(hops):
-                if (shown := self._keys_shown(number, hop)) and not hop.known.keys():
+                if shown := self._keys_shown(number, hop):
                     hop.known.check(shown[0])
         except BaseException:
             self.close()
@@ -141,7 +141,7 @@ class OpenSshLink:
 def _explain(hops: Sequence[Hop], complaint: str) -> LabError:
     if "Host key verification failed" in complaint:
         named = [hop for hop in hops if f" {hop.known.name} " in complaint]
-        return (named or hops)[-1].known.refusal()
+        return (named or hops)[-1].known.refuse()
     if mismatch := re.search(r"no matching [^.\n]*", complaint):
         return hops[-1].mismatch(mismatch[0])
     if "UNPROTECTED PRIVATE KEY" in complaint:

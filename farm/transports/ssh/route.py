@@ -94,7 +94,7 @@ def _hop(board: Board, link: SshLink, options: dict[str, Any]) -> Hop:
         keys=tuple(key for key in keys if key.is_file()),
         keys_are_chosen=bool(chosen),
         proxy_command=options.get("proxycommand"),
-        known=KnownHost(board, name.lower(), link.host_key),
+        known=KnownHost(board, name.lower(), link.host_key, link.unit),
         password=password_for(board.name, link),
     )
 
