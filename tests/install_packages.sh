@@ -1,9 +1,10 @@
 #!/bin/sh
 # Installs the daemons that the tests use as boards. Without root on Debian, their tests skip instead.
+# With arguments, it installs those packages only.
 set -eu
 
-packages="adb busybox-static chromium dropbear-bin fonts-dejavu-core gcc git iproute2 libc6-dev login
-    openssh-client openssh-server openssl rsync ser2net util-linux"
+packages=${*:-adb busybox-static chromium dropbear-bin fonts-dejavu-core gcc git iproute2 libc6-dev login
+    openssh-client openssh-server openssl poppler-utils rsync ser2net util-linux}
 
 if [ "$(id -u)" != 0 ] || ! grep -qx 'ID=debian' /etc/os-release; then
     echo "Not root on Debian, so no packages are installed. A test that lacks one skips, and names it."
@@ -34,4 +35,4 @@ else
     echo "Running as root on Debian: the packages that the tests need are installed already."
 fi
 
-"$(dirname "$0")/support/boards/get_adbd.sh"
+[ $# != 0 ] || "$(dirname "$0")/support/boards/get_adbd.sh"
