@@ -1,16 +1,19 @@
 """`farm parse`: a saved console log through a runtime's parser."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from farm.cli.options import Json, write_json
 
 if TYPE_CHECKING:
-    from farm.results import Latency, Prediction
+    from farm.results import Box, Latency, Layer, Prediction
+    from farm.runtimes.base import Reading
 
 _MAX_LOG_BYTES = 64 * 1024**2
+_LAYERS_SHOWN = 10
 
 
 def parse(
@@ -19,8 +22,9 @@ def parse(
     json: Json = None,
 ) -> None:
     """Read a saved console log with a runtime's parser."""
-    import math
+    from dataclasses import replace
 
+    from farm.runtimes.common.blame import with_cause
     from farm.runtimes.registry import find_runtime
     from farm.text import printable, read_text, shown
 
@@ -29,44 +33,91 @@ def parse(
     reading = parser.parse(text)
     if text[text.rfind("\n") + 1 :].strip():
         reading.notes.append("the last line has no line end, so it may be cut short and may not be counted")
-    topk = reading.answers[0].topk if reading.answers else []
-    reason = reading.failure
+    if reading.summary and 0 in (reading.summary.typical, reading.summary.max):
+        reading.samples_ms, reading.latency = [], None
+        reading.warnings.append("the tool printed a time of 0 ms, which is no measurement")
+    if reason := _flaw(reading):
+        reason = with_cause(reason, text)
+        reading = replace(
+            reading, failure=reason, samples_ms=[], latency=None, answers=[], metrics=[], layers=[]
+        )
+    write_json(json, _result(reading))
+    if reason:
+        typer.echo(printable(f"{shown(log)}: {reason}"), err=True)
+        raise typer.Exit(1)
+    if json != "-":
+        typer.echo(printable("\n".join(f"{name:<10} {words}" for name, words in _rows(reading))))
+
+
+def _flaw(reading: "Reading") -> str | None:
+    import math
+
+    topk, boxes = _answer(reading)
+    if reading.failure:
+        return reading.failure
     if any(not math.isfinite(entry.score or 0) for entry in topk):
-        reason = "the tool printed a score that is not a finite number"
-    elif not (reason or topk or reading.summary):
-        reason = "the log holds no timing and no class"
-    latency, samples, topk = (None, [], []) if reason else (reading.summary, reading.samples_ms, topk)
-    result = {
-        "ok": reason is None,
-        "reason": reason,
-        "latency_ms": latency.model_dump() if latency else None,
-        "samples_ms": samples,
+        return "the tool printed a score that is not a finite number"
+    if topk or boxes is not None or reading.summary or reading.metrics or reading.layers:
+        return None
+    return "; ".join(["the log holds no timing, class, box, metric or layer", *reading.warnings])
+
+
+def _answer(reading: "Reading") -> tuple[list["Prediction"], list["Box"] | None]:
+    return (reading.answers[0].topk, reading.answers[0].boxes) if reading.answers else ([], None)
+
+
+def _result(reading: "Reading") -> dict[str, Any]:
+    topk, boxes = _answer(reading)
+    return {
+        "ok": reading.failure is None,
+        "reason": reading.failure,
+        "latency_ms": reading.summary.model_dump() if reading.summary else None,
+        "samples_ms": reading.samples_ms,
         "topk": [entry.model_dump() for entry in topk],
-        "placement": None if reason else reading.placement,
+        "boxes": [box.as_json() for box in boxes or ()],
+        "metrics": {item.name: item.as_json(include={"value", "unit", "better"}) for item in reading.metrics},
+        "layers": [layer.as_json() for layer in reading.layers],
+        "placement": None if reading.failure else reading.placement,
         "first_inference_ms": reading.first_inference_ms,
         "load_ms": reading.load_ms,
         "versions": reading.versions,
         "facts": reading.facts,
         "notes": reading.notes,
+        "warnings": reading.warnings,
     }
-    write_json(json, result)
-    if reason:
-        typer.echo(printable(f"{shown(log)}: {reason}"), err=True)
-        raise typer.Exit(1)
-    if json != "-":
-        lines = [f"latency    {_figures(latency)}", f"placement  {reading.placement}"]
-        lines += [f"top {rank}      {_class(entry)}" for rank, entry in enumerate(topk, 1)]
-        typer.echo(printable("\n".join([*lines, *(f"note       {note}" for note in reading.notes)])))
+
+
+def _rows(reading: "Reading") -> Iterator[tuple[str, str]]:
+    topk, boxes = _answer(reading)
+    yield "latency", _figures(reading.summary)
+    yield "placement", reading.placement
+    for metric in reading.metrics:
+        yield "metric", f"{metric.name} {metric.value:g} {metric.unit}".rstrip()
+    for rank, entry in enumerate(topk, 1):
+        yield f"top {rank}", _class(entry)
+    for box in boxes or ():
+        yield "box", f"{_class(box)} at {', '.join(f'{side:g}' for side in box.box)}"
+    for layer in sorted(reading.layers, key=lambda layer: -(layer.ms or 0))[:_LAYERS_SHOWN]:
+        yield "layer", _layer(layer)
+    if len(reading.layers) > _LAYERS_SHOWN:
+        yield "", f"and {len(reading.layers) - _LAYERS_SHOWN} more layers, which --json gives"
+    yield from (("note", note) for note in reading.notes)
+    yield from (("warning", warning) for warning in reading.warnings)
 
 
 def _figures(latency: "Latency | None") -> str:
     if latency is None:
-        return "not printed"
+        return "not measured"
     figures = latency.model_dump(include={"min", "max", "mean", "median"}, exclude_none=True)
     runs = f" (n={latency.n})" if latency.n else ""
     return ", ".join(f"{name} {value:g} ms" for name, value in figures.items()) + runs
 
 
-def _class(entry: "Prediction") -> str:
+def _class(entry: "Prediction | Box") -> str:
     score = None if entry.score is None else f"({entry.score:g})"
     return " ".join(str(part) for part in (entry.index, entry.label, score) if part is not None)
+
+
+def _layer(layer: "Layer") -> str:
+    time = None if layer.ms is None else f"{layer.ms:g} ms" + (" (estimate)" if layer.estimate else "")
+    return ", ".join(filter(None, [layer.name, layer.op, f"on {layer.on}", time, layer.reason]))

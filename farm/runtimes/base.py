@@ -9,9 +9,12 @@ from pydantic import BaseModel
 
 from farm.config.case import Case
 from farm.config.fields import Section
-from farm.errors import CaseFailure
+from farm.config.parse import Parse
+from farm.errors import CaseFailure, CommandTimeout
 from farm.results import Fact, Latency, Layer, Metric, Placement
 from farm.runtimes.common.blame import output_of, require_started, with_cause
+from farm.runtimes.common.figures import read_metrics
+from farm.runtimes.common.logs import Transcript
 from farm.runtimes.common.logs import clean_log as clean_log
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
@@ -58,6 +61,7 @@ class Runtime(ABC):
     tasks: ClassVar[tuple[str, ...]] = ()  # the tasks that its answers can serve; empty for any
     metrics: ClassVar[tuple[str, ...]] = ()  # the names of its own that `expect.metrics` may use
     profiles: ClassVar[bool] = False  # whether it gives `layers` when a job asks for a profile
+    takes_feeds: ClassVar[bool] = False  # every input goes through `job.feeds`, so `farm check` can try them
     needs_model: ClassVar[bool] = True
     needs_shell: ClassVar[bool] = True
     simulator: ClassVar[bool] = False
@@ -80,13 +84,24 @@ def run_job(runtime: Runtime, job: Job) -> Reading:
     """A reading that holds no failure. Whoever wrote the runtime, a failure is laid to its cause."""
     try:
         reading = runtime.run(job)
-    except CaseFailure:
-        if job.last_command:
-            require_started(job.last_command, job.case.runtime)
+    except CaseFailure as failure:
+        if job.commands and not isinstance(failure, CommandTimeout):
+            require_started(job.commands[-1], job.case.runtime)
         raise
-    if reading.failure and job.last_command:
-        require_started(job.last_command, job.case.runtime)
-        raise CaseFailure(with_cause(reading.failure, output_of(job.last_command)))
+    if reading.failure and job.commands:
+        require_started(job.commands[-1], job.case.runtime)
+        raise CaseFailure(with_cause(reading.failure, output_of(job.commands[-1])))
     if reading.failure:
         raise CaseFailure(reading.failure)
+    if job.case.settings.parse and job.commands and job.timed and not job.profile:
+        _add_parsed_metrics(reading, job.case.settings.parse, job)
     return reading
+
+
+def _add_parsed_metrics(reading: Reading, parse: Parse, job: Job) -> None:
+    """A suite's `parse.metrics` serve any runtime that starts a command."""
+    given = {metric.name for metric in reading.metrics}
+    if wanted := {name: metric for name, metric in parse.metrics.items() if name not in given}:
+        metrics, warnings = read_metrics(wanted, [Transcript(output_of(done)) for done in job.commands])
+        reading.metrics += metrics
+        reading.warnings += [warning for warning in warnings if warning not in reading.warnings]

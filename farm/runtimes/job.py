@@ -76,7 +76,7 @@ class Job:
     folder: str = ""
     spans: list[tuple[float, float]] = field(default_factory=list)  # of each command, by `time.monotonic`
     retries: list[Attempt] = field(default_factory=list)
-    last_command: subprocess.CompletedProcess[str] | None = None
+    commands: list[subprocess.CompletedProcess[str]] = field(default_factory=list)  # those that ended
     _output_folder: str = ""
     _folder_made: bool = False
 
@@ -177,7 +177,6 @@ class Job:
         if self._output_folder and not self._folder_made:
             command = f"mkdir -p {shlex.quote(self._output_folder)} || exit\n{command}"
             self._folder_made = True
-        self.last_command = None
         started = time.monotonic()
         try:
             done = self.bench.shell.run(
@@ -194,8 +193,8 @@ class Job:
         self.log(stdout + stderr + (f"[exit status {done.exit_code}]\n" if done.exit_code else ""))
         if done.exit_code and "No space left on device" in stdout + stderr:
             raise DiskFull(f"the disk of {self.case.board.name} is full; free some, or move its workdir")
-        self.last_command = subprocess.CompletedProcess(command, done.exit_code, stdout, stderr)
-        return self.last_command
+        self.commands.append(subprocess.CompletedProcess(command, done.exit_code, stdout, stderr))
+        return self.commands[-1]
 
     def outputs(self) -> dict[str, bytes]:
         """Every file in the output folder, by its path within it."""

@@ -1,6 +1,7 @@
 """Undoes what consoles, loggers and web pages do to a tool's output."""
 
 import re
+from functools import cached_property
 
 from farm.text import strip_ansi
 
@@ -18,6 +19,25 @@ _STAMPS = (
 )
 _STAMP = re.compile(rf"(?m)^[ \t>]*(?:\[{_MOMENT}\][ \t]?|(?:{'|'.join(_STAMPS)})(?:[ \t]|$))")
 _MARGIN = " \t>"
+
+
+class Transcript:
+    """A log for a suite's own patterns, which may or may not count on its margin and time stamps."""
+
+    def __init__(self, log: str) -> None:
+        self._log = log
+        self._printed = as_printed(log)
+
+    @cached_property
+    def _bare(self) -> str:
+        return without_margin(self._log)
+
+    def find(self, pattern: str | None) -> list[re.Match[str]]:
+        """The matches in the log as it was printed; if there are none, those without its margin."""
+        if not pattern:
+            return []
+        compiled = re.compile(pattern, re.MULTILINE)
+        return list(compiled.finditer(self._printed)) or list(compiled.finditer(self._bare))
 
 
 def clean_log(log: str) -> str:

@@ -1,84 +1,102 @@
 """Reads any program's output with a suite's `parse` patterns."""
 
+import itertools
 import math
-import re
-from collections.abc import Iterable
 
 from farm.config.parse import Parse
 from farm.errors import CaseFailure
-from farm.results import Latency, Placement, Prediction
+from farm.results import Latency, Placement
 from farm.runtimes.base import Reading
-from farm.runtimes.common.logs import as_printed
+from farm.runtimes.common.figures import captured, last_digit, read_metrics
+from farm.runtimes.common.logs import Transcript
+from farm.runtimes.common.numbers import NO_RESULT
+from farm.runtimes.common.printed import Iterations, read_boxes, read_classes
 from farm.tasks.base import Answer
 
 _TO_MS = {"s": 3, "ms": 0, "us": -3, "ns": -6}  # powers of ten
 
 
 def read_with_patterns(
-    log: str, parse: Parse, *, warmup: int | None, repeat: int | None, backend: str
+    log: str,
+    parse: Parse,
+    *,
+    warmup: int | None,
+    repeat: int | None,
+    backend: str,
+    timed: bool = True,
+    box_scale: tuple[int, int] = (1, 1),
 ) -> Reading:
-    """With counts of None, any number of samples is accepted."""
-    text = as_printed(log)
-    reading = Reading(placement=_placement(text, parse, backend))
+    """With counts of None, any number of samples is accepted. Unless `timed`, only the answer is read."""
+    printed = Transcript(log)
+    reading = Reading(placement=_placement(printed, parse, backend))
     try:
-        if parse.error and (error := re.search(parse.error, text, re.MULTILINE)):
-            start = text.rfind("\n", 0, error.start()) + 1
-            raise CaseFailure("the tool reported: " + text[start:].partition("\n")[0].strip()[:300])
-        if parse.done and not re.search(parse.done, text, re.MULTILINE):
-            raise CaseFailure("the tool printed no result: nothing matches parse.done")
-        if parse.sample:
-            _read_samples(reading, text, parse.sample, parse.unit, warmup, repeat)
-        else:
-            _read_summary(reading, text, parse)
-        if parse.topk:
-            reading.answers = [Answer(topk=_read_topk(text, parse.topk))]
+        _require_clean_end(printed, parse)
+        if timed and parse.sample:
+            _read_samples(reading, printed, parse, warmup, repeat)
+        elif timed:
+            _read_summary(reading, printed, parse)
+        if parse.topk or parse.box:
+            loop = Iterations(printed.find(parse.sample or parse.mean), warmup, repeat)
+            _read_answer(reading, printed, parse, loop, box_scale)
+        if timed and parse.metrics:
+            reading.metrics, unread = read_metrics(parse.metrics, [printed])
+            if not (reading.metrics or reading.summary or reading.answers):
+                raise CaseFailure(f"{NO_RESULT}: {unread[0]}")
+            reading.warnings += unread
     except CaseFailure as failure:
         return Reading(failure=str(failure), placement=reading.placement)
     return reading
 
 
-def _placement(text: str, parse: Parse, backend: str) -> Placement:
-    if parse.npu:
-        return "npu" if re.search(parse.npu, text, re.MULTILINE) else "cpu"
-    return "unknown" if backend == "npu" else "cpu"
+def _require_clean_end(printed: Transcript, parse: Parse) -> None:
+    if errors := printed.find(parse.error):
+        text = errors[0].string
+        start = text.rfind("\n", 0, errors[0].start()) + 1
+        raise CaseFailure("the tool reported: " + text[start:].partition("\n")[0].strip()[:300])
+    if parse.done and not printed.find(parse.done):
+        raise CaseFailure(f"{NO_RESULT}: nothing matches parse.done")
 
 
-def _captures(pattern: str, text: str) -> list[str]:
-    matches = re.finditer(pattern, text, re.MULTILINE)
-    return [next((group for group in match.groups() if group is not None), "") for match in matches]
+def _placement(printed: Transcript, parse: Parse, backend: str) -> Placement:
+    on_npu, on_gpu = printed.find(parse.npu), printed.find(parse.gpu)
+    if printed.find(parse.partial) or (on_npu and on_gpu):
+        return "partial"
+    if on_npu or on_gpu:
+        return "npu" if on_npu else "gpu"
+    return "unknown" if backend == "npu" and not parse.npu else "cpu"
 
 
 def _read_samples(
-    reading: Reading, text: str, pattern: str, unit: str, warmup: int | None, repeat: int | None
+    reading: Reading, printed: Transcript, parse: Parse, warmup: int | None, repeat: int | None
 ) -> None:
-    printed = _captures(pattern, text)
-    if not printed:
-        raise CaseFailure("the tool printed no result: nothing matches parse.sample")
+    numbers = [captured(match) for match in printed.find(parse.sample)]
+    if not numbers:
+        raise CaseFailure(f"{NO_RESULT}: nothing matches parse.sample")
     dropped = 0
-    if repeat is not None and len(printed) != repeat:
+    if repeat is not None and len(numbers) != repeat:
         dropped = warmup or 0
-        if len(printed) != dropped + repeat:
+        if len(numbers) != dropped + repeat:
             raise CaseFailure(
-                f"parse.sample matched {len(printed)} times; expected {repeat} (repeat) "
+                f"parse.sample matched {len(numbers)} times; expected {repeat} (repeat) "
                 f"or {dropped + repeat} (warmup and repeat)"
             )
         reading.warmup_done = dropped
-        reading.first_inference_ms = _milliseconds(printed[0], unit)
-    reading.samples_ms = [_milliseconds(number, unit) for number in printed[dropped:]]
-    reading.resolution_ms = _resolution(printed, unit)
+        reading.first_inference_ms = _milliseconds(numbers[0], parse.unit)
+    reading.samples_ms = [_milliseconds(number, parse.unit) for number in numbers[dropped:]]
+    reading.resolution_ms = _resolution(numbers, parse.unit)
 
 
-def _read_summary(reading: Reading, text: str, parse: Parse) -> None:
-    printed = {}
+def _read_summary(reading: Reading, printed: Transcript, parse: Parse) -> None:
+    numbers = {}
     for name in ("mean", "min", "max"):
         if pattern := getattr(parse, name):
-            if not (numbers := _captures(pattern, text)):
-                raise CaseFailure(f"the tool printed no result: nothing matches parse.{name}")
-            printed[name] = numbers[-1]  # a warm-up's summary comes before the measurement's
-    if printed:
-        figures = {name: _milliseconds(number, parse.unit) for name, number in printed.items()}
+            if not (matches := printed.find(pattern)):
+                raise CaseFailure(f"{NO_RESULT}: nothing matches parse.{name}")
+            numbers[name] = captured(matches[-1])  # a warm-up's summary comes before the measurement's
+    if numbers:
+        figures = {name: _milliseconds(number, parse.unit) for name, number in numbers.items()}
         reading.latency = Latency.model_validate(figures)
-        reading.resolution_ms = _resolution(printed.values(), parse.unit)
+        reading.resolution_ms = _resolution(list(numbers.values()), parse.unit)
 
 
 def _milliseconds(number: str, unit: str) -> float:
@@ -92,29 +110,22 @@ def _milliseconds(number: str, unit: str) -> float:
     return float(value * 10**power if power >= 0 else value / 10**-power)
 
 
-def _resolution(printed: Iterable[str], unit: str) -> float | None:
-    numbers = list(printed)
-    if any("e" in number.lower() for number in numbers):
-        return None
-    decimals = max(len(number.strip().partition(".")[2]) for number in numbers)
-    return 10.0 ** (_TO_MS[unit] - decimals)
+def _resolution(numbers: list[str], unit: str) -> float | None:
+    digit = last_digit(numbers)
+    return None if digit is None else 10.0 ** (_TO_MS[unit] + digit)
 
 
-def _read_topk(text: str, pattern: str) -> list[Prediction]:
-    """The last list printed, best first. A class that comes again starts a new list."""
-    listed: dict[tuple[int | None, str | None], Prediction] = {}
-    for match in re.finditer(pattern, text, re.MULTILINE):
-        groups = match.groupdict()
-        try:
-            index = None if groups.get("index") is None else int(groups["index"])
-            score = None if groups.get("score") is None else float(groups["score"])
-        except ValueError:
-            raise CaseFailure(f"parse.topk captured no number in '{match[0][:80]}'") from None
-        label = (groups.get("label") or "").strip() or None
-        key = (index, label if index is None else None)
-        if key in listed:
-            listed.clear()
-        listed[key] = Prediction(index=index, label=label, score=score)
-    if not listed:
-        raise CaseFailure("the tool printed no result: nothing matches parse.topk")
-    return sorted(listed.values(), key=lambda prediction: -(prediction.score or 0))
+def _read_answer(
+    reading: Reading, printed: Transcript, parse: Parse, loop: Iterations, box_scale: tuple[int, int]
+) -> None:
+    """The last iteration's answer. Those of the others go with it, where they differ."""
+    classes, warnings = read_classes(printed.find(parse.topk), loop) if parse.topk else ([[]], [])
+    boxes = read_boxes(printed.find(parse.box), loop, box_scale) if parse.box else [None]
+    answer = Answer(topk=classes[-1], boxes=boxes[-1])
+    others = itertools.chain(
+        (Answer(topk=topk, boxes=answer.boxes) for topk in classes),
+        (Answer(topk=answer.topk, boxes=found) for found in boxes),
+    )
+    answer.repeats = list({repr(other): other for other in others if other != answer}.values())
+    reading.answers = [answer]
+    reading.warnings += warnings
