@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import statistics
 from collections.abc import Iterator
 
 from farm.config.board import Board
@@ -11,11 +12,13 @@ from farm.lab.conditions import throttling
 from farm.lab.doctor_tools import Finding, board_tools, host_tools, say
 from farm.lab.health import record_health
 from farm.lab.recovery import can_power_cycle
+from farm.lab.sampling.monitor import Monitor
 from farm.lab.station import LeaseOptions, Station
 from farm.runtimes.job import shell_glob
 from farm.text import size_text
 
 _LITTLE_SPACE = 50 * 1024**2
+_LEAST_WATTS, _MOST_WATTS = 1e-4, 1000
 
 
 def examine(board: Board, terms: LeaseOptions) -> list[Finding]:
@@ -29,6 +32,8 @@ def examine(board: Board, terms: LeaseOptions) -> list[Finding]:
             findings.append(Finding("link", "ok", f"reached over {station.board.link}"))
             stage = "health"
             findings += _on_the_board(station) if board.shell else host_tools(board)
+            if board.meter:
+                findings.append(_meter(station))
             station.check_health()
             record_health(station.board, None)
         except LinkError as error:
@@ -109,6 +114,19 @@ def _conditions(station: Station) -> Iterator[Finding]:
         yield Finding("governor", "ok", governors or "no cpufreq")
     else:
         yield Finding("governor", "warning", governors, "for steady figures set `governor: performance`")
+
+
+def _meter(station: Station) -> Finding:
+    with Monitor(station) as monitor:
+        monitor.start(lifetime=60)
+        sampled = monitor.finish()
+    if sampled.warnings:
+        found, _, fix = sampled.warnings[0].partition("; ")
+        return Finding("meter", "warning", found, fix or "mend the board's `meter`")
+    level = statistics.median(watts for _, watts in sampled.power)
+    if not _LEAST_WATTS <= level <= _MOST_WATTS:
+        return Finding("meter", "warning", f"{level:.4g} W", "check meter.unit, and the meter's wiring")
+    return Finding("meter", "ok", f"{level:.4g} W")
 
 
 def _power(station: Station) -> Finding:

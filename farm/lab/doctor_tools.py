@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import CompletedProcess
 from tempfile import TemporaryDirectory
 from typing import Literal
 
@@ -14,6 +15,7 @@ from farm.config.board import Board
 from farm.errors import CommandTimeout, LabError
 from farm.host.process import HostTimeout, run_on_host
 from farm.lab.station import Station
+from farm.runtimes.common.blame import require_started
 from farm.runtimes.job import shell_glob
 from farm.text import exit_text, printable
 
@@ -22,13 +24,6 @@ _PYTHON_MODULES = {
     "onnxruntime": ("onnxruntime",),
     "litert": ("ai_edge_litert.interpreter", "tflite_runtime.interpreter", "tensorflow.lite"),
 }
-# As the loaders of glibc, musl, uClibc and Android word it.
-_LACKS_LIBRARY = re.compile(
-    r"error (while )?loading shared librar|symbol lookup error|version `.*' not found|error relocating"
-    r"|can't load library|cannot link executable",
-    re.IGNORECASE,
-)
-_CANNOT_RUN, _NOT_FOUND = 126, 127
 
 
 @dataclass(frozen=True)
@@ -81,16 +76,14 @@ def _board_tool(station: Station, name: str) -> Finding:
 
 def _started(name: str, path: str, status: int, output: str) -> Finding:
     """Any other end is the tool's own answer to `--help`, so it did start."""
-    lines = [line.strip()[:300] for line in printable(output).splitlines() if line.strip()]
-    if status and (complaint := next(filter(_LACKS_LIBRARY.search, lines), None)):
-        fix = "install that library, or add its folder to LD_LIBRARY_PATH under the board's env"
-        return Finding(name, "failed", f"{path} does not start: {complaint}", fix)
-    cause = f"{path} does not start: {lines[0] if lines else exit_text(status)}"
-    if status == _CANNOT_RUN and "denied" in output:
-        return Finding(name, "failed", cause, "chmod +x it, and keep it on a mount without noexec")
-    if status in (_CANNOT_RUN, _NOT_FOUND) or exit_text(status).endswith("SIGILL"):
-        fix = "use a build for this processor and C library; if it is a script, install what it calls"
-        return Finding(name, "failed", cause, fix)
+    try:
+        if status:
+            require_started(CompletedProcess(path, status, output, ""), path)
+    except LabError as error:
+        found, _, fix = str(error).partition("; ")
+        return Finding(name, "failed", found, fix)
+    if exit_text(status).endswith("SIGILL"):
+        return Finding(name, "failed", f"{path} {exit_text(status)}", "use a build for this processor")
     return Finding(name, "ok", path)
 
 

@@ -47,7 +47,7 @@ def test_each_way_of_not_starting_has_its_fix(tmp_path):
     write(tmp_path / "no_help", "#!/bin/sh\ntouch litter; echo 'cannot open model --help'; exit 1\n")
     found = local(tmp_path, tools={name: str(tmp_path / name) for name in ("plain", "no_loader", "no_help")})
     assert (found["plain"].status, found["no_loader"].status) == ("failed", "failed")
-    assert "chmod" in found["plain"].fix and "processor" in found["no_loader"].fix
+    assert "executable" in found["plain"].fix and "processor" in found["no_loader"].fix
     assert found["no_help"].status == found["workdir"].status == "ok"
     assert not list(tmp_path.rglob("litter"))
 
@@ -75,3 +75,8 @@ def test_the_import_sends_no_telemetry_unless_asked(tmp_path, monkeypatch, env, 
     write(tmp_path / "onnxruntime.py", "import os\nraise ImportError(os.getenv('ORT_DISABLE_TELEMETRY'))")
     found = local(tmp_path, runtime="onnxruntime", env=env | {"PYTHONPATH": str(tmp_path)})["onnxruntime"]
     assert found.status == "warning" and found.found.endswith(f"ImportError: {seen}")
+
+
+def test_the_meter_is_read_and_a_level_that_cannot_be_is_doubted(tmp_path):
+    found = [local(tmp_path, meter={"command": "echo 2500", "unit": unit})["meter"] for unit in ("mW", "W")]
+    assert [(f.status, f.found) for f in found] == [("ok", "2.5 W"), ("warning", "2500 W")]

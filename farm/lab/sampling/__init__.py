@@ -1,0 +1,1 @@
+"""Power, temperature, clocks and NPU load, read again and again while a case runs."""
