@@ -121,12 +121,12 @@ def write_csv(records: list[Path], file: IO[str], warn: Warn) -> int:
     writer.writerow(_COLUMNS)
     count = 0
     for row in rows(records, warn):
-        writer.writerow(map(_cell, row))
+        writer.writerow(map(csv_cell, row))
         count += 1
     return count
 
 
-def _cell(value: object) -> object:
+def csv_cell(value: object) -> object:
     if isinstance(value, datetime):
         return value.isoformat()
     if not isinstance(value, str):

@@ -4,8 +4,11 @@ import math
 import statistics
 from collections.abc import Sequence
 from functools import cache
+from itertools import combinations_with_replacement
 
 from farm.stats.baseline import is_latency
+
+_RANKED_FROM = 24
 
 
 @cache
@@ -34,10 +37,41 @@ def _central_share(angle: float, freedom: int) -> float:
 
 def log_ratio(above: Sequence[float], below: Sequence[float]) -> tuple[float, float]:
     """The mean log ratio of two or more pairs, and its standard error."""
-    ratios = [math.log(first / second) for first, second in zip(above, below, strict=True)]
-    mean = statistics.fmean(ratios)
-    variance = sum((ratio - mean) ** 2 for ratio in ratios) / (len(ratios) - 1)
-    return mean, math.sqrt(variance / len(ratios))
+    return _mean_and_error([math.log(first / second) for first, second in zip(above, below, strict=True)])
+
+
+def _mean_and_error(values: Sequence[float]) -> tuple[float, float]:
+    count, mean = len(values), statistics.fmean(values)
+    return mean, math.dist(values, [mean] * count) / math.sqrt(count * (count - 1) or 1)
+
+
+class Shift:
+    """The typical difference within pairs.
+
+    A few pairs get Student's t. Enough of them get Wilcoxon's signed ranks and the estimate of Hodges
+    and Lehmann, which neither spikes nor a board with two speeds can blind.
+    """
+
+    def __init__(self, differences: Sequence[float]) -> None:
+        self._count = len(differences)
+        self.size, self._error = _mean_and_error(differences)
+        if self._count >= _RANKED_FROM:
+            self._sums = sorted(map(sum, combinations_with_replacement(differences, 2)))
+            self.size = statistics.median(self._sums) / 2
+
+    def interval(self, confidence: float) -> tuple[float, float]:
+        """Each end holds with this confidence. It takes two pairs or more."""
+        count = self._count
+        if count < _RANKED_FROM:
+            margin = t_quantile(confidence, count - 1) * self._error
+            return self.size - margin, self.size + margin
+        spread = math.sqrt(count * (count + 1) * (2 * count + 1) / 24)
+        rank = int(statistics.NormalDist(len(self._sums) / 2, spread).inv_cdf(1 - confidence) // 1)
+        return (self._sums[rank] / 2, self._sums[-1 - rank] / 2) if rank >= 0 else (-math.inf, math.inf)
+
+    def is_sure(self, confidence: float) -> bool:
+        low, high = self.interval(confidence)
+        return low > 0 or high < 0
 
 
 def speedup_interval(
