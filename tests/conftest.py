@@ -6,6 +6,10 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.workspace import Workspace
 
+# Set before any test imports these, since they report home when imported.
+for switch in ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY", "DOTNET_CLI_TELEMETRY_OPTOUT"):
+    os.environ.setdefault(switch, "1")
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

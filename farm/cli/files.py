@@ -25,10 +25,12 @@ def check(suites: Suites = None, devices: Devices = DEVICES, json: Json = None) 
     """Validate the files and print the case ids. Touches no board."""
     from farm.runner.workspace import load_workspace
 
-    cases = load_workspace(devices, suites).cases
+    workspace = load_workspace(devices, suites)
+    cases = workspace.cases
+    sys.stderr.writelines(f"warning: {printable(warning)}\n" for warning in workspace.warnings)
     fields = ("id", "benchmark", "backend", "runtime")
     listed = [{name: getattr(case, name) for name in fields} | {"board": case.board.name} for case in cases]
-    write_json(json, {"cases": listed})
+    write_json(json, {"cases": listed, "warnings": workspace.warnings})
     if json != "-":
         sys.stdout.writelines(f"{printable(case.id)}\n" for case in cases)
     if not cases:

@@ -1,14 +1,12 @@
 """The commands that make a report: `demo`, `run`, `compare`, `accept` and `report`."""
 
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
+from farm.cli.front import Boards, Cases, Front, JUnit, Keywords, given_name, request_of
 from farm.cli.options import (
     DEVICES,
     REPORTS,
@@ -19,62 +17,9 @@ from farm.cli.options import (
     Verbose,
     Verify,
     Wait,
-    require_writable,
     seconds,
 )
 from farm.errors import UsageError
-from farm.text import did_you_mean, shown
-
-if TYPE_CHECKING:
-    from farm.runner.session import Request, Session
-    from farm.runner.workspace import Workspace
-
-Boards = Annotated[list[str] | None, typer.Option("--board", metavar="NAME", help="Only this board.")]
-Cases = Annotated[list[str] | None, typer.Option("--case", metavar="ID", help="Only this case.")]
-Keywords = Annotated[str | None, typer.Option("-k", metavar="EXPR", help="Select cases as pytest's -k does.")]
-JUnit = Annotated[Path | None, typer.Option("--junitxml", metavar="FILE", help="Write JUnit XML.")]
-
-
-@dataclass(frozen=True)
-class _Front:
-    """The options that concern pytest and the terminal, not the run itself."""
-
-    json: str | None
-    verbose: bool
-    junitxml: Path | None = None
-    keywords: str | None = None
-    passed_on: Sequence[str] = ()
-
-    def run(
-        self,
-        job: Callable[["Workspace", "Request"], "Session"],
-        suites: list[Path] | None,
-        request: dict[str, Any],
-    ) -> None:
-        from farm.cli.outcome import conclude
-        from farm.cli.progress import Progress
-        from farm.cli.terminal import configure_logging
-        from farm.plugin.launch import run_pytest
-        from farm.runner.session import Request
-        from farm.runner.workspace import load_workspace
-
-        workspace = load_workspace(request["devices"], suites)
-        require_writable("--json", self.json)
-        require_writable("--junitxml", self.junitxml)
-        options = [f"-k={self.keywords}"] if self.keywords else []
-        options += [f"--junitxml={self.junitxml}"] if self.junitxml else []
-        with Progress(live=not self.passed_on) as progress:
-            configure_logging(self.verbose, progress)
-            session = job(workspace, Request(watcher=progress, **request))
-            report = run_pytest(session, options, self.passed_on)
-        if not (report and session.writer):
-            raise typer.Exit(3)  # such as `-- --collect-only`: nothing was measured
-        conclude(session.writer.run, report, self.json)
-
-
-def _request(devices: Path, out: Path, wait: str, **more: Any) -> dict[str, Any]:
-    given = {name: value for name, value in more.items() if value is not None}
-    return {"devices": devices, "out": out, "wait": seconds("--wait", wait), **given}
 
 
 def run(
@@ -83,6 +28,15 @@ def run(
     board: Boards = None,
     case: Cases = None,
     keywords: Keywords = None,
+    label: Annotated[
+        str | None, typer.Option("--label", metavar="TEXT", help="Name the run, for farm diff.")
+    ] = None,
+    no_history: Annotated[
+        bool, typer.Option("--no-history", help="Keep the run out of the baselines.")
+    ] = False,
+    profile: Annotated[
+        bool, typer.Option("--profile", help="Time each layer, in a launch of its own.")
+    ] = False,
     junitxml: JUnit = None,
     devices: Devices = DEVICES,
     out: Out = REPORTS,
@@ -94,8 +48,9 @@ def run(
     """Run the nightly job. Arguments after -- go to pytest."""
     from farm.jobs.run import RunSession
 
-    request = _request(devices, out, wait, boards=board, case_ids=case, verify=verify)
-    _Front(json, verbose, junitxml, keywords, context.obj).run(RunSession, suites, request)
+    request = request_of(devices, out, wait, boards=board, case_ids=case, verify=verify)
+    request |= {"label": given_name("--label", label), "history": not no_history, "profile": profile}
+    Front(json, verbose, junitxml, keywords, context.obj).run(RunSession, suites, request)
 
 
 def compare(
@@ -117,8 +72,8 @@ def compare(
     from farm.jobs.compare import CompareSession
 
     job = partial(CompareSession, rounds=rounds)
-    request = _request(devices, out, wait, boards=board, case_ids=case, verify=verify)
-    _Front(json, verbose, junitxml, keywords, context.obj).run(job, suites, request)
+    request = request_of(devices, out, wait, boards=board, case_ids=case, verify=verify)
+    Front(json, verbose, junitxml, keywords, context.obj).run(job, suites, request)
 
 
 def accept(
@@ -131,6 +86,9 @@ def accept(
     ] = None,
     soak: Annotated[
         str | None, typer.Option("--soak", metavar="TIME", help="Repeat under load this long, such as 30m.")
+    ] = None,
+    lot: Annotated[
+        str | None, typer.Option("--lot", metavar="NAME", help="The delivery that it belongs to.")
     ] = None,
     operator: Annotated[
         str | None, typer.Option("--operator", metavar="NAME", help="Who tested it. Default: your login.")
@@ -147,10 +105,15 @@ def accept(
     from farm.jobs.accept.session import AcceptRequest, AcceptSession
 
     order = AcceptRequest(
-        board, serial.strip(), operator or user_name(), like or (), seconds("--soak", soak or "0")
+        board,
+        serial.strip(),
+        operator or user_name(),
+        like or (),
+        seconds("--soak", soak or "0"),
+        given_name("--lot", lot),
     )
-    _Front(json, verbose, junitxml, passed_on=context.obj).run(
-        partial(AcceptSession, order=order), suites, _request(devices, out, wait)
+    Front(json, verbose, junitxml, passed_on=context.obj).run(
+        partial(AcceptSession, order=order), suites, request_of(devices, out, wait)
     )
 
 
@@ -160,8 +123,8 @@ def demo(out: Out = REPORTS, json: Json = None, junitxml: JUnit = None, verbose:
     from farm.jobs.run import RunSession
 
     folder, title = prepare_demo(lambda text: print(text, file=sys.stderr))
-    request = _request(folder / "devices", out, "10m", title=title, rerun="farm demo")
-    _Front(json, verbose, junitxml).run(RunSession, [folder / "suites"], request)
+    request = request_of(folder / "devices", out, "10m", title=title, rerun="farm demo")
+    Front(json, verbose, junitxml).run(RunSession, [folder / "suites"], request)
 
 
 def report(
@@ -173,19 +136,11 @@ def report(
     """Redraw a report from its record, and exit as that run did."""
     from farm.cli.outcome import conclude
     from farm.history.record import read_run, run_folders
+    from farm.history.runs import find_run
     from farm.report.pages import PAGE_NAME, write_index, write_report
-    from farm.report.run_list import digest_of
 
-    folders = {folder.name: folder for folder in run_folders(out)}
-    if not folders:
-        raise UsageError(f"there are no runs in {shown(out)}; `farm run` makes one, or pass --out DIR")
-    if run_id in (None, "latest"):
-        chosen = max(folders.values(), key=lambda folder: digest_of(folder).started)
-    elif (name := Path(run_id).name) in folders:
-        chosen = folders[name]
-    else:
-        raise UsageError(f"there is no run '{run_id}' in {shown(out)}; {did_you_mean(name, folders)}")
-    for folder in folders.values():
+    chosen = find_run(out, run_id or "latest")
+    for folder in run_folders(out):
         # Runs that were killed have no page yet.
         if folder != chosen and (every or not (folder / PAGE_NAME).exists()):
             try:
@@ -195,4 +150,4 @@ def report(
     stored = read_run(chosen)
     page = write_report(stored, chosen)
     write_index(out)
-    conclude(stored, page, json)
+    conclude(stored, chosen, page, json)

@@ -8,8 +8,11 @@ import typer
 
 from farm.cli.options import write_json
 from farm.cli.terminal import one_line, print_table
+from farm.errors import UsageError
+from farm.history.profiles import read_layers
 from farm.report.views.formatting import class_name, ms, times, times_range
 from farm.report.views.headline import headline
+from farm.report.views.remarks import remarks
 from farm.results import CaseResult, Run
 from farm.text import shown
 
@@ -17,26 +20,35 @@ _NOTHING_TO_RUN = {
     "run": "No case matched. `farm check` lists the cases; a disabled board has none.",
     "compare": "Nothing to compare: no benchmark has both a cpu and an npu case on one board.",
     "accept": "No suite has a case for this board.",
+    "gate": "No case matched. `farm check` lists the cases; a disabled board has none.",
 }
 
 
-def conclude(run: Run, report: Path, json: str | None) -> NoReturn:
+def conclude(run: Run, folder: Path, report: Path | None, json: str | None) -> NoReturn:
     position = {case_id: number for number, case_id in enumerate(run.planned)}
-    run.cases.sort(key=lambda case: position.get(case.id, 0))
+    run = run.model_copy(update={"cases": sorted(run.cases, key=lambda case: position.get(case.id, 0))})
     _print_summary(run, report, sys.stderr if json == "-" else sys.stdout)
-    write_json(json, _as_json(run, report) if json else None)
+    try:
+        write_json(json, _as_json(run, folder, report) if json else None)
+    except UsageError as error:
+        print(one_line(error), file=sys.stderr)
+        raise typer.Exit(run.exit_code or 3) from None
     raise typer.Exit(run.exit_code)
 
 
-def _as_json(run: Run, report: Path) -> dict[str, Any]:
-    fields = run.as_json() | {"report": shown(report)}
+def _as_json(run: Run, folder: Path, report: Path | None) -> dict[str, Any]:
+    fields: dict[str, Any] = run.as_json() | {"report": report and shown(report)}
+    for case, listed in zip(run.cases, fields["cases"], strict=True):
+        listed["layers"] = [layer.as_json() for layer in read_layers(folder, case)]
+        if case.accuracy:  # the first release stored top-1 there alone
+            listed["metrics"]["top1"] = case.all_metrics["top1"].as_json()
     return fields | ({"verdict": run.verdict} if run.kind == "accept" else {})
 
 
-def _print_summary(run: Run, report: Path, stream: TextIO) -> None:
+def _print_summary(run: Run, report: Path | None, stream: TextIO) -> None:
     print(file=stream)
     if run.cases:
-        print_table([("case", "status", "latency", "ran on", "top-1"), *map(_row, run.cases)], stream)
+        print_table([("case", "status", "latency", "ran on", "answer"), *map(_row, run.cases)], stream)
     elif not run.planned:
         print(_NOTHING_TO_RUN[run.kind], file=stream)
     if run.comparisons:
@@ -46,20 +58,9 @@ def _print_summary(run: Run, report: Path, stream: TextIO) -> None:
         ]
         print(file=stream)
         print_table([("comparison", "CPU", "NPU", "speed-up", "95% interval"), *rows], stream)
-    by_reason: dict[str, list[str]] = {}
-    for case in run.cases:
-        if case.reason and case.status != "passed":
-            by_reason.setdefault(case.reason, []).append(case.id)
-    remarks = [
-        f"{first}{f' and {len(rest)} more' if rest else ''}: {reason}"
-        for reason, (first, *rest) in by_reason.items()
-    ]
-    remarks += [f"{case.id}: warning: {warning}" for case in run.cases for warning in case.warnings]
-    if run.acceptance:
-        checks = [*run.acceptance.checks, *(c for case in run.cases for c in case.checks if c.passed is None)]
-        remarks += [f"{check.name}: {check.detail or 'not measured'}" for check in checks if not check.passed]
-    print("".join(f"\n{one_line(remark)}" for remark in remarks) + ("\n" if remarks else ""), file=stream)
-    print(f"{one_line(headline(run))}\nReport: {shown(report)}", file=stream)
+    said = remarks(run)
+    print("".join(f"\n{one_line(remark)}" for remark in said) + ("\n" if said else ""), file=stream)
+    print(one_line(headline(run)) + (f"\nReport: {shown(report)}" if report else ""), file=stream)
 
 
 def _row(case: CaseResult) -> tuple[object, ...]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 from farm.cli.terminal import one_line, painted
 from farm.report.views.formatting import ms
 from farm.results import CaseResult
-from farm.runner.session import Watcher
+from farm.runner.request import Watcher
 
 if TYPE_CHECKING:
     from rich.live import Live

@@ -1,12 +1,21 @@
 """A case: one benchmark on one board with one backend."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from farm.config.board import Board
 from farm.config.inputs import Sample
 from farm.config.suite import Target
+
+
+@dataclass(frozen=True)
+class Unmeasurable:
+    """An expectation that no case of its benchmark could ever measure."""
+
+    name: str
+    limit: float | str
+    message: str
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,10 @@ class Case:
     samples: tuple[Sample, ...]
     suite: Path
     line: int
+    parameters: dict[str, str | int | float] = field(default_factory=dict, hash=False)  # of the swept keys
+    sweep: str | None = None  # its id without them
+    unmeasurable: tuple[Unmeasurable, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     @property
     def inputs(self) -> tuple[Path, ...]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,14 @@ class Map(dict[str, Any]):
     def __init__(self) -> None:
         super().__init__()
         self.places: dict[str, SourceLine] = {}
+        self.cleared: set[str] = set()  # keys left blank to take back a value that they would inherit
+
+    @classmethod
+    def nested(cls, keys: Sequence[str], value: Any, place: SourceLine) -> "Map":
+        """Maps within maps that hold one value."""
+        outer = cls()
+        outer.put(keys[0], cls.nested(keys[1:], value, place) if keys[1:] else value, place)
+        return outer
 
     def put(self, key: str, value: Any, place: SourceLine) -> None:
         self[key] = value
@@ -42,6 +51,7 @@ class Map(dict[str, Any]):
 
     def without(self, *keys: str) -> "Map":
         rest = Map()
+        rest.cleared = set(self.cleared)
         for key in self:
             if key not in keys:
                 rest.put(key, self[key], self.places[key])
@@ -50,7 +60,10 @@ class Map(dict[str, Any]):
     def merged(self, override: "Map") -> "Map":
         """`override` wins, and maps within both merge."""
         result = self.without()
+        result.cleared |= override.cleared
         for key, value in override.items():
+            if value is None and result.get(key) is not None:
+                result.cleared.add(key)
             if isinstance(value, Map) and isinstance(result.get(key), Map):
                 value = result[key].merged(value)
             result.put(key, value, override.places[key])
@@ -161,7 +174,9 @@ class _Builder:
 
     def _alias(self, event: AliasEvent, depth: int) -> Any:
         if event.anchor not in self.anchors:
-            raise self._error(_line(event), f"*{event.anchor} has no &{event.anchor} before it; quote a glob")
+            raise self._error(
+                _line(event), "a value that starts with * names no anchor before it; quote a glob"
+            )
         value, size, height = self.anchors[event.anchor]
         self._count(event, size, depth + height)
         return value
@@ -201,6 +216,8 @@ class _Builder:
             for key in base:
                 if key not in own:
                     own.put(key, base[key], base.places[key])
+                elif own[key] is None and base[key] is not None:
+                    own.cleared.add(key)
         return own
 
     def _syntax_error(self, error: MarkedYAMLError, text: str) -> ConfigError:

@@ -13,7 +13,9 @@ from farm.config.document import List, Map, read_document
 from farm.config.inputs import EVERY_INPUT, Sample, check_names, read_samples
 from farm.config.inventory import Inventory
 from farm.config.preprocess import Preprocess
+from farm.config.reach import Reach, blank_expectations, blank_keys, unmeasurable
 from farm.config.suite import AcceptanceLimits, Settings, Target
+from farm.config.sweep import Parameters, swept
 from farm.config.validate import Entry, Keys
 from farm.errors import Problem, UsageError
 from farm.text import did_you_mean, shown
@@ -25,6 +27,7 @@ class Suite:
     cases: list[Case] = field(default_factory=list)
     has_benchmarks: bool = False
     acceptance: AcceptanceLimits | None = None
+    warnings: list[str] = field(default_factory=list)  # each case has its own besides
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class SuiteReader:
     inventory: Inventory
     problems: list[Problem]
     check_target: Callable[[Target, Entry], None]
-    check_case: Callable[[Case, Entry], None]
+    check_case: Callable[[Case, Entry], list[Problem]]  # returns its warnings
 
     def read(self, path: Path) -> Suite:
         suite = Suite(path.absolute())
@@ -45,17 +48,46 @@ class SuiteReader:
         file.allow_only("benchmarks", "acceptance")
         if "acceptance" in document and (limits := file.child("acceptance")):
             suite.acceptance = limits.validate(AcceptanceLimits)
+            suite.warnings += blank_keys(limits, limits.data)
         for name, benchmark in file.children("benchmarks"):
             suite.has_benchmarks = True
-            for target in _targets(benchmark) if benchmark else ():
-                suite.cases += self._expand(suite.path, name, target)
+            suite.cases += self._benchmark(suite.path, name, benchmark) if benchmark else []
         return suite
 
-    def _expand(self, path: Path, benchmark: str, entry: Entry) -> list[Case]:
+    def _benchmark(self, path: Path, name: str, benchmark: Entry) -> list[Case]:
         known = len(self.problems)
-        target = entry.validate(Target)
-        if target is None:
-            return []
+        read = []
+        for entry, parameters in (pair for written in _targets(benchmark) for pair in swept(written)):
+            before = len(self.problems)
+            if target := entry.validate(Target):
+                own = self._cases(path, name, target, entry, parameters, before)
+                read.append((self._reach(target, entry), own))
+        reaches = [reach for reach, _ in read]
+        cases = []
+        for reach, own in read:
+            lost = tuple(unmeasurable(reach, reaches)) if len(self.problems) == known else ()
+            blank = tuple(blank_expectations(reach.entry))
+            cases += [replace(case, unmeasurable=lost, warnings=case.warnings + blank) for case in own]
+        return cases
+
+    def _reach(self, target: Target, entry: Entry) -> Reach:
+        sides = set()
+        for word in target.board:
+            type_name = self.inventory.type_named(word)
+            usual: dict[str, tuple[str, ...]] = {
+                board.name: (board.backend,)
+                for board in self.inventory.boards.values()
+                if word == board.name or word in board.tags or board.type == type_name
+            }
+            # A type with no board yet stands for one, which may have either backend.
+            for name, backends in (usual or {type_name or word: ("cpu", "npu")}).items():
+                sides |= {(name, backend) for backend in target.backend or backends}
+        return Reach(target, entry, frozenset(sides))
+
+    def _cases(
+        self, path: Path, benchmark: str, target: Target, entry: Entry, parameters: Parameters, known: int
+    ) -> list[Case]:
+        """`known` is how many problems there were before this target was read."""
         self.check_target(target, entry)
         boards: dict[str, Board] = {}
         for position, word in enumerate(target.board):
@@ -66,25 +98,28 @@ class SuiteReader:
         if not boards:
             return []
         samples = _check_files(target, entry) if target.skip is None else ()
-        suffix = f"-{target.name}" if target.name else ""
+        own_name = [target.name] if target.name else []
+        names = [*own_name, *(f"{key}={value}" for key, value in parameters.items())]
+        settings = target.model_copy(update={"name": "-".join(names)}) if parameters else target
         cases = [
             Case(
-                id=f"{benchmark}[{board.name}-{backend}{suffix}]",
+                id=f"{benchmark}[{'-'.join([board.name, backend, *names])}]",
                 benchmark=benchmark,
                 board=board,
                 backend=backend,
                 runtime=target.runtime or ("command" if target.command else board.runtime or ""),
-                settings=target,
+                settings=settings,
                 samples=samples,
                 suite=path,
                 line=entry.place[1],
+                parameters=parameters,
+                sweep=f"{benchmark}[{'-'.join([board.name, backend, *own_name])}]" if parameters else None,
             )
             for board in boards.values()
             for backend in target.backend or (board.backend,)
         ]
         if len(self.problems) == known and target.skip is None:
-            for case in cases:
-                self.check_case(case, entry)
+            return [replace(case, warnings=tuple(map(str, self.check_case(case, entry)))) for case in cases]
         return cases
 
 
@@ -123,11 +158,8 @@ def _with_reference_preprocess(target: Map, benchmark: Map) -> Map:
         return target
     if "model" not in reference or {"runtime", "preprocess"} & reference.keys():
         return target
-    addition = recipe.without(*Preprocess.OF_ONE_MODEL)
-    for key in ("preprocess", "reference", "expect"):
-        addition, inner = Map(), addition
-        addition.put(key, inner, target.places["expect"])
-    return addition.merged(target)
+    shared = recipe.without(*Preprocess.OF_ONE_MODEL)
+    return Map.nested(("expect", "reference", "preprocess"), shared, target.places["expect"]).merged(target)
 
 
 def _check_files(target: Target, entry: Entry) -> tuple[Sample, ...]:

@@ -31,9 +31,12 @@ class Inventory:
             raise UsageError(f"board '{name}' is disabled; remove its `enabled: false` to use it")
         return self.boards[name]
 
+    def type_named(self, word: str) -> str | None:
+        return self.type_names.get(fold(word))
+
     def matching(self, word: str) -> list[Board]:
         """The enabled boards with this name, type or tag."""
-        type_name = self.type_names.get(fold(word))
+        type_name = self.type_named(word)
         if self.readable and word not in self.words and not type_name:
             choices = self.words | set(self.type_names.values())
             raise UsageError(f"'{word}' is no board's name, type or tag; {did_you_mean(word, choices)}")

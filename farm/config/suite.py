@@ -101,6 +101,7 @@ class Settings(TaskSettings):
     regression: Annotated[Literal["fail", "warn", "off"], AnyCase] | None = None
     ab_timeout: Seconds = 600
     profile: bool = False
+    sweep: dict[str, Any] = Field(default_factory=dict)  # expanded before a target is validated
     skip: Annotated[Text | None, AfterValidator(_reason_to_skip)] = None
     expect: Expect = Expect()
 

@@ -42,7 +42,10 @@ class Entry:
     problems: list[Problem]
 
     def report(self, keys: Keys, message: str) -> None:
-        """Note a problem on the line of the deepest of `keys` that the file holds."""
+        self.problems.append(self.problem(keys, message))
+
+    def problem(self, keys: Keys, message: str) -> Problem:
+        """A problem on the line of the deepest of `keys` that the file holds."""
         node: Any = self.data
         place = self.place
         for key in keys:
@@ -50,7 +53,7 @@ class Entry:
                 break
             node, place = node[key], node.places[key]
         names = [key for key in (self.label, *keys) if isinstance(key, str) and key not in ("", "*", "[key]")]
-        self.problems.append(Problem(*place, ".".join(names), message))
+        return Problem(*place, ".".join(names), message)
 
     def child(self, key: str) -> "Entry | None":
         """The map under `key`; an empty one if nothing is there."""

@@ -1,29 +1,62 @@
 """Holds each case of a run against its own history, and says what changed when it fails."""
 
+import math
+import shlex
 import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from functools import cache, partial
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
-from farm.history.announce import announce
 from farm.history.changes import answer_warnings, changes_between
 from farm.history.index import Stored, consult
 from farm.history.matching import SeriesMatcher
 from farm.history.objects import CaseFiles, Listing, Objects
-from farm.history.record import RECORD_NAME
-from farm.history.scan import read_case_at, read_start
+from farm.history.record import RECORD_NAME, read_case_at, read_start
 from farm.history.series import RECENT_RUNS, RecordPosition, Series, answers_of, is_good, valid_ms
-from farm.results import CaseResult, Change, Run, Trend, TrendPoint
+from farm.results import CaseResult, Change, Check, Layer, MetricTrend, Run, Trend, TrendPoint
 from farm.stats.baseline import is_latency
-from farm.stats.confirm import Confirmation, judge_night
-from farm.stats.tracker import Point
-
-__all__ = ["CaseFiles", "Nightly"]
+from farm.stats.confirm import RERUNS, Confirmation, judge_night
+from farm.stats.paired import log_ratio
+from farm.stats.tracker import CLEARING_RUNS, Alarm, Point
+from farm.text import shown
 
 Mode = Literal["fail", "warn", "off"]
-Remeasure = Callable[[CaseFiles], float | None]
+Figures = Mapping[str, float]  # each metric's value by its name, `latency` among them
+
+
+class Measured(Protocol):
+    """Tonight's case. A measurement gives None if it was not valid."""
+
+    @property
+    def files(self) -> CaseFiles | None:
+        """None if they are no longer the ones that ran."""
+
+    def result(self) -> CaseResult:
+        """As it stands. A re-run that went wrong has failed it."""
+
+    def again(self) -> Figures | None:
+        """Its own files once more, held to every check."""
+
+    def measure(self, files: CaseFiles) -> Figures | None:
+        """Other files. What they do is not held against the case."""
+
+    def profile(self, files: CaseFiles | None = None) -> list[Layer]:
+        """The layers of these files, or of its own. Empty if its runtime cannot profile."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What history adds to a case's record."""
+
+    trend: Trend
+    metric_trends: Mapping[str, MetricTrend] = field(default_factory=dict)
+    checks: Sequence[Check] = ()
+    warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    layers: Sequence[Layer] = ()  # of tonight's files, if they were profiled
 
 
 class Nightly:
@@ -45,30 +78,41 @@ class Nightly:
         self._kept: set[str] = set()
         self._commit_of = cache(self._read_commit)
 
-    def judge(self, result: CaseResult, *, mode: Mode, files: CaseFiles, remeasure: Remeasure) -> None:
-        """Fill `result.trend`, and fail the case or warn if it has regressed."""
+    def judge(self, case: Measured, *, mode: Mode, ab_seconds: float = 600) -> Judgement:
+        result = case.result()
         key, stored = self._lineage.claim(result)
         series = stored.unpack() if stored else Series()
-        trend = result.trend = _trend_so_far(key, series)
+        trend, warnings = _trend_so_far(key, series), list[str]()
         listing = None
         if ms := valid_ms(result):
-            listing = self._listing(result, files)
+            listing = self._listing(result, case.files, warnings)
             trend.files = listing.key if listing else None
             trend.recent = [*trend.recent[1 - RECENT_RUNS :], TrendPoint(run=self._run.run, ms=ms)]
             tick = result.conditions.resolution_ms
             series.tracker.ticks.stated = tick if is_latency(tick) else None
-            point = Point(ms, self._run.run, trend.files)
-            night = self._judge_night(point, series, files, None if mode == "off" else remeasure)
-            _record_night(result, trend, night)
+            night = self._judge_night(
+                Point(ms, self._run.run, trend.files), series, None if mode == "off" else case
+            )
+            _record_night(warnings, trend, night)
+            result = case.result() if night.reruns_ms or night.trial or night.verdict == "suspect" else result
         alarm = series.tracker.alarm
         trend.frozen = bool(alarm and alarm.firm)
         self._trace_cause(result, trend, series)
-        self._note_new_series(result, trend, self._lineage.previous(result))
-        self._compare_answers(result, series)
+        self._note_new_series(result, trend, self._lineage.previous(result), warnings)
+        warnings += self._compare_answers(result, series)
+        checks = []
         if mode != "off":
-            announce(result, trend, alarm, self._reports, fail=mode == "fail")
-            if listing and is_good(result):
-                self._keep(result, key, listing)
+            if trend.verdict == "suspect":
+                warnings.append(f"may have slowed: {_slowdown(result, trend)}")
+            if trend.verdict == "regressed" and alarm:
+                check = _regression(result, trend, alarm, self._reports)
+                if mode == "fail":
+                    checks.append(check)
+                else:
+                    warnings.append(check.detail or "")
+            if listing and is_good(result.model_copy(update={"trend": trend})):
+                self._keep(warnings, key, listing)
+        return Judgement(trend, checks=checks, warnings=warnings)
 
     def close(self) -> None:
         """Delete the kept files that no case needs any more. Call it once the cases are recorded."""
@@ -78,38 +122,45 @@ class Nightly:
                 self._objects.prune({series.good_files or "" for series in stored} | self._kept)
         self._objects.close()
 
-    def _judge_night(
-        self, point: Point, series: Series, files: CaseFiles, remeasure: Remeasure | None
-    ) -> Confirmation:
-        if remeasure is None:
+    def _judge_night(self, point: Point, series: Series, case: Measured | None) -> Confirmation:
+        if case is None:
             return judge_night(series.tracker, point, None, None)
-        again, good_files = partial(remeasure, files), series.good_files
+
+        def again() -> float | None:
+            return (case.again() or {}).get("latency")
+
+        good_files = series.good_files
         if not (point.files and good_files) or point.files == good_files:
             return judge_night(series.tracker, point, again, None)
         with ExitStack() as cleanup:
             restored = cache(lambda: self._restore(good_files, cleanup))
 
             def last_good() -> float | None:
-                return remeasure(old) if (old := restored()) else None
+                return (case.measure(old) or {}).get("latency") if (old := restored()) else None
 
             return judge_night(series.tracker, point, again, last_good)
 
-    def _listing(self, result: CaseResult, files: CaseFiles) -> Listing | None:
+    def _listing(self, result: CaseResult, files: CaseFiles | None, warnings: list[str]) -> Listing | None:
+        if files is None:
+            warnings.append(
+                "its files changed on this computer after it ran, so they are not kept as its last good ones"
+            )
+            return None
         # With the hashes in it, a file that is rebuilt during the run is listed again.
         memo = (files, result.conditions.model_hash, *result.conditions.runtime_hashes.values())
         try:
             if memo not in self._listings:
                 self._listings[memo] = Listing.of(files)
         except OSError as error:
-            result.warnings.append(f"the case's files could not be read again, for A/B trials: {error}")
+            warnings.append(f"the case's files could not be read again, for A/B trials: {error}")
         return self._listings.get(memo)
 
-    def _keep(self, result: CaseResult, series: str, listing: Listing) -> None:
+    def _keep(self, warnings: list[str], series: str, listing: Listing) -> None:
         try:
             if listing.key not in self._kept:
                 self._objects.keep(listing)
         except OSError as error:
-            result.warnings.append(f"the case's files could not be kept for A/B trials: {error}")
+            warnings.append(f"the case's files could not be kept for A/B trials: {error}")
         else:
             self._kept.add(listing.key)
             self._good_files[series] = listing.key
@@ -138,24 +189,25 @@ class Nightly:
             trend.last_good_run = last_good.run
             trend.changes = self._changes(last_good, result)
 
-    def _note_new_series(self, result: CaseResult, trend: Trend, previous: Stored | None) -> None:
+    def _note_new_series(
+        self, result: CaseResult, trend: Trend, previous: Stored | None, warnings: list[str]
+    ) -> None:
         if previous is None or previous.key == trend.series:
             return
         unit = result.conditions.unit_id
         if not trend.changes and (last_passed := previous.unpack().last_passed):
             trend.changes = self._changes(last_passed, result)
         if previous.unit and unit and previous.unit != unit:
-            result.warnings.append(
-                f"the unit changed from {previous.unit} to {unit}; each has its own history"
-            )
+            warnings.append(f"the unit changed from {previous.unit} to {unit}; each has its own history")
             if all(change.what != "unit" for change in trend.changes):
                 trend.changes.append(Change(what="unit", old=previous.unit, new=unit))
 
-    def _compare_answers(self, result: CaseResult, series: Series) -> None:
+    def _compare_answers(self, result: CaseResult, series: Series) -> list[str]:
         place = series.last_passed
         differ = result.status in ("passed", "failed") and series.answers != answers_of(result)
         if place and differ and (old := self._read(place)):
-            result.warnings += answer_warnings(old, result, place.run)
+            return answer_warnings(old, result, place.run)
+        return []
 
     def _read(self, place: RecordPosition) -> CaseResult | None:
         return read_case_at(self._reports / place.run / RECORD_NAME, place.offset)
@@ -184,8 +236,62 @@ def _trend_so_far(key: str, series: Series) -> Trend:
     return trend
 
 
-def _record_night(result: CaseResult, trend: Trend, night: Confirmation) -> None:
+def _record_night(warnings: list[str], trend: Trend, night: Confirmation) -> None:
     trend.verdict, trend.baseline_ms = night.verdict, night.from_ms
     trend.reruns_ms, trend.jump, trend.ab = night.reruns_ms, night.jump, night.trial
     if night.trial_spoiled:
-        result.warnings.append("no A/B trial: the last good files are not kept, or could not be measured")
+        warnings.append("no A/B trial: the last good files are not kept, or could not be measured")
+
+
+def _regression(result: CaseResult, trend: Trend, alarm: Alarm, reports: Path) -> Check:
+    ms = result.typical_ms
+    if alarm.back:
+        advice = f"{len(alarm.back)} of the {CLEARING_RUNS} good runs in a row that clear it"
+        detail = f"regressed earlier, and back at {ms:.4g} ms: {advice}"
+        return Check(
+            name="regression",
+            value=len(alarm.back),
+            limit=CLEARING_RUNS,
+            passed=False,
+            bound="min",
+            detail=detail,
+            kind="timing",
+        )
+    detail = (
+        f"regressed: {_slowdown(result, trend)}; if this is meant, run: {_accept_command(result, reports)}"
+    )
+    limit = float(f"{alarm.limit_ms:.4g}")
+    return Check(
+        name="regression",
+        value=ms,
+        limit=limit,
+        passed=False,
+        bound="max",
+        unit="ms",
+        detail=detail,
+        kind="timing",
+        metric="latency",
+    )
+
+
+def _accept_command(result: CaseResult, reports: Path) -> str:
+    out = [] if shown(reports) == "reports" else ["--out", shown(reports)]
+    return shlex.join(["farm", "baseline", result.id, *out, "--why", "TEXT"])
+
+
+def _slowdown(result: CaseResult, trend: Trend) -> str:
+    ms, usual = result.typical_ms, trend.baseline_ms
+    assert ms and usual
+    parts = [f"{ms:.4g} ms against {usual:.4g} ms ({ms / usual - 1:+.1%})"]
+    if trend.reruns_ms:
+        parts.append(f"re-runs gave {' and '.join(f'{rerun:.4g}' for rerun in trend.reruns_ms)} ms")
+    if trend.verdict == "suspect" and len(trend.reruns_ms) < RERUNS:
+        parts.append("a re-run could not be measured")
+    if trend.ab:
+        change = math.expm1(log_ratio(trend.ab.new_ms, trend.ab.old_ms)[0])
+        outcome = f"{change:.1%} slower than" if trend.ab.slower else "not clearly slower than"
+        parts.append(f"side by side, these files are {outcome} the last good ones")
+    if trend.changes:
+        names = {"model": f"model {result.conditions.model or ''}".rstrip()}
+        parts.append("changed: " + ", ".join(names.get(change.what, change.what) for change in trend.changes))
+    return "; ".join(parts)

@@ -3,57 +3,89 @@
 from dataclasses import replace
 from functools import partial
 
-from farm.errors import CaseFailure, LabError, LinkError
-from farm.jobs.regression import CaseFiles, Nightly
+from farm.errors import LabError, LinkError
+from farm.history.objects import CaseFiles
+from farm.jobs.regression import Figures, Nightly
 from farm.lab.station import Station
-from farm.results import CaseResult, Run
-from farm.runner.attempts import watched
-from farm.runner.recording import pooled_latency
-from farm.runner.session import Session, ready
+from farm.results import CaseResult, Layer, Run
+from farm.runner.attempts import measure, measure_further, ready
+from farm.runner.measurement import Measurement
+from farm.runner.recording import build_result
+from farm.runner.session import Session
 from farm.runner.trial import Trial
 
 
 class RunSession(Session):
     kind = "run"
+    _nightly: Nightly | None = None
 
     def on_start(self, run: Run) -> None:
+        assert self.writer
         self._nightly = Nightly(self.request.out, run, self.workspace.inventory.boards)
         for warning in self._nightly.warnings:
-            self.request.watcher.notice("history", warning)
+            self.writer.warn(warning)
 
     def run_group(self, station: Station, trials: list[Trial]) -> list[CaseResult]:
-        (result,), (trial,) = super().run_group(station, trials), trials
-        case = trial.case
-        if case.settings.expect.min_speedup and case.backend == "npu":
-            result.notes.append("min_speedup is checked by `farm compare` and `farm accept`, not here")
-        self._nightly.judge(
-            result,
-            mode=case.settings.regression or case.board.regression,
-            files=CaseFiles(trial.launcher.model if trial.launcher else None, case.settings.files),
-            remeasure=partial(_remeasure, station, trial),
-        )
-        return [result]
+        assert self._nightly
+        (trial,) = trials
+        (first,) = measure(station, trials, partial(trial.launch_all, station))
+        case, tonight = trial.case, _Tonight(station, trial, first)
+        mode = case.settings.regression or case.board.regression
+        judged = self._nightly.judge(tonight, mode=mode, ab_seconds=case.settings.ab_timeout)
+        notes = list(judged.notes)
+        if case.settings.expect.min_speedup and case.backend == "npu" and not case.unmeasurable:
+            notes.append("min_speedup is checked by `farm compare` and `farm accept`, not here")
+        measured = tonight.measured.plus(judged.checks, judged.warnings, notes)
+        return [build_result(trial.with_layers(measured, judged.layers), judged.trend, judged.metric_trends)]
 
     def on_closed(self) -> None:
-        self._nightly.close()
+        if self._nightly:
+            self._nightly.close()
 
 
-def _remeasure(station: Station, original: Trial, files: CaseFiles) -> float | None:
-    """The case's latency once more, with these files. None if it could not be validly measured."""
-    assert original.launcher
-    settings = original.case.settings.model_copy(update={"files": files.files})
-    trial = original.again(replace(original.case, settings=settings, samples=original.case.samples[:1]))
-    try:
-        trial.use_model(files.model, original.launcher)
-        ready(station)
-        station.status(f"{trial.case.id}, again")
-        watched(station, [trial], partial(trial.launch_all, station))
-    except LinkError:
-        station.disconnect()
-        return None
-    except (CaseFailure, LabError):
-        return None
-    if trial.stopped or trial.spoiled or not station.lease_holds():
-        return None
-    latency = pooled_latency(trial.readings)
-    return latency.typical if latency else None
+class _Tonight:
+    """A measured case, as history may question it further."""
+
+    def __init__(self, station: Station, trial: Trial, measured: Measurement) -> None:
+        self._station, self._trial = station, trial
+        self.measured = measured
+
+    @property
+    def files(self) -> CaseFiles | None:
+        launcher = self._trial.launcher
+        try:
+            if launcher is None or launcher.changed_files():
+                return None
+        except OSError:
+            return None
+        return CaseFiles(launcher.model, launcher.case.settings.files)
+
+    def result(self) -> CaseResult:
+        return build_result(self.measured)
+
+    def again(self) -> Figures | None:
+        case = self._trial.case
+        further = self._measure(self._trial.again(replace(case, samples=case.samples[:1])))
+        self.measured = self.measured.with_further(further, "in a re-run")
+        return further.figures
+
+    def measure(self, files: CaseFiles) -> Figures | None:
+        return self._measure(self._trial.with_files(files.model, files.files)).figures
+
+    def _measure(self, trial: Trial) -> Measurement:
+        self._station.status(f"{trial.case.id}, again")
+        return measure_further(self._station, trial)
+
+    def profile(self, files: CaseFiles | None = None) -> list[Layer]:
+        trial = self._trial.with_files(files.model, files.files) if files else self._trial
+        if trial.stopped or not trial.launcher:
+            return []
+        try:
+            ready(self._station)
+            return trial.launcher.profile(self._station)[0]
+        except (LabError, OSError) as error:
+            if isinstance(error, LinkError):
+                self._station.disconnect()
+            return []
+        finally:
+            self._station.tidy()

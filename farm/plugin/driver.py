@@ -11,14 +11,16 @@ from typing import Any
 import pytest
 
 from farm.config.board import Board
-from farm.errors import UsageError
+from farm.errors import FarmError, UsageError
 from farm.jobs.run import RunSession
 from farm.plugin.board import BoardHandle
 from farm.plugin.items import SESSION, CaseItem, SuiteFile
-from farm.plugin.python_tests import TestRecord, boards_for, test_id
+from farm.plugin.python_tests import TestRecord, boards_for, skipped_file, test_id
 from farm.report.views.headline import headline
+from farm.report.views.remarks import remarks
 from farm.runner.logs import CaseLog
-from farm.runner.session import PythonTest, Request, Session
+from farm.runner.request import PythonTest, Request
+from farm.runner.session import Session
 from farm.runner.workspace import load_workspace
 from farm.signals import stop_signals
 from farm.text import printable, shown
@@ -29,7 +31,7 @@ NO_XDIST = "npu-farm already runs all boards at once, one case at a time on each
 def driver_for_pytest(devices: Path, out: Path, suites: Sequence[Path]) -> "Driver":
     """For bare `pytest`, which runs the nightly job."""
     try:
-        return Driver(RunSession(load_workspace(devices, suites), Request(devices, out)))
+        return Driver(RunSession(load_workspace(devices, suites), Request(devices, out)), owns_exit_code=True)
     except UsageError as error:
         raise pytest.UsageError(printable(str(error))) from None
 
@@ -40,9 +42,9 @@ def _plain(path: Path) -> Path:
 
 
 class Driver:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, *, owns_exit_code: bool = False) -> None:
         self.session = session
-        self.report: Path | None = None
+        self._owns_exit_code = owns_exit_code
         workspace = session.workspace
         self._suites = {suite.path.resolve(): suite for suite in workspace.suites}
         self._suite_folders = {folder for suite in workspace.suites for folder in _plain(suite.path).parents}
@@ -50,7 +52,10 @@ class Driver:
         self._roots = [_plain(path) for path in workspace.paths]
         self._tests: dict[pytest.Item, PythonTest] = {}
         self._records: dict[pytest.Item, TestRecord] = {}
-        self._interrupted = False
+        self._skipped_files: dict[Path, str] = {}
+        self._narrowed = False
+        self.refusal: FarmError | None = None  # why the run could not start
+        self.interrupted = False
         self._handlers = ExitStack()
 
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -58,6 +63,7 @@ class Driver:
             raise pytest.UsageError(NO_XDIST)
         config.addinivalue_line("markers", "board(*words): run on each board with this name, type or tag")
         config.stash[SESSION] = self.session
+        self._root = config.rootpath
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """Enter a suite's folder even if it is called `build`, and stay out of folders of photos."""
@@ -94,6 +100,15 @@ class Driver:
             others.append(item)
         items[:] = sorted(others, key=lambda item: not isinstance(item, CaseItem))
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        """A module that skips itself, as `importorskip` does, gives no items, and must not vanish."""
+        path = self._root / report.fspath
+        if report.skipped and isinstance(report.longrepr, tuple) and self._is_ours(_plain(path)):
+            self._skipped_files[path] = report.longrepr[2].removeprefix("Skipped: ")
+
+    def pytest_deselected(self) -> None:
+        self._narrowed = True
+
     def _is_ours(self, path: Path) -> bool:
         return any(path.is_relative_to(root) for root in self._roots)
 
@@ -103,16 +118,32 @@ class Driver:
             return
         self._stop_on(signal.SIGINT, *stop_signals())
         cases = [item.case for item in session.items if isinstance(item, CaseItem)]
+        tests = [self._tests[item] for item in session.items if item in self._tests]
+        skipped = [skipped_file(path, reason, self.session) for path, reason in self._skipped_files.items()]
+        skipped = [result for result in skipped if self.session.wants_test(PythonTest(result.id, None))]
+        tests += [PythonTest(result.id, None) for result in skipped]
         try:
-            self.session.start(cases, [self._tests[item] for item in session.items if item in self._tests])
-        except UsageError as error:
-            raise pytest.UsageError(printable(str(error))) from None
+            self.session.start(cases, tests, self._selection(session.config))
+        except FarmError as error:
+            self.refusal = error
+            pytest.exit(
+                printable(str(error)), pytest.ExitCode.USAGE_ERROR if isinstance(error, UsageError) else 3
+            )
+        for result in skipped:
+            self.session.record(result)
+
+    def _selection(self, config: pytest.Config) -> list[str]:
+        """The arguments by which pytest left some cases out."""
+        words = [argument for argument in config.args if "::" in argument]
+        if self._narrowed or getattr(config.option, "lf", False):
+            words += ["-k", config.option.keyword] if config.option.keyword else ["--", "chosen by pytest"]
+        return words
 
     def _stop_on(self, *signals: signal.Signals) -> None:
         def stop(*_: object) -> None:
             # CI runners signal twice; only the first may interrupt, so that the clean-up gets done.
-            if not self._interrupted:
-                self._interrupted = True
+            if not self.interrupted:
+                self.interrupted = True
                 raise KeyboardInterrupt
 
         for number in signals if threading.current_thread() is threading.main_thread() else ():
@@ -145,17 +176,24 @@ class Driver:
         return report
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        self._interrupted = True
+        # pytest also comes here after a module that failed to import, which is a mistake and no signal.
+        self.interrupted |= bool(self.session.writer) or excinfo.type is KeyboardInterrupt
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         with self._handlers:
             if self.session.writer:
                 complete = not (session.shouldfail or session.shouldstop)
-                self.report = self.session.finish(interrupted=self._interrupted, complete=complete)
+                self.session.finish(interrupted=self.interrupted, complete=complete)
+                run = self.session.writer.run
+                has_benchmarks = any(case.backend for case in run.cases)
+                # pytest counts a skip as a success, so it would pass a night that measured nothing.
+                if self._owns_exit_code and has_benchmarks and not session.exitstatus:
+                    session.exitstatus = run.exit_code
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self.report and self.session.writer:
+        if self.session.writer:
+            run, report = self.session.writer.run, self.session.report
             terminalreporter.section("npu-farm")
-            terminalreporter.line(printable(headline(self.session.writer.run)))
-            terminalreporter.line(f"Report: {shown(self.report)}")
+            for line in [*remarks(run), headline(run), *([f"Report: {shown(report)}"] if report else [])]:
+                terminalreporter.line(printable(line))

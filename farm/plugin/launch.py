@@ -18,8 +18,8 @@ from farm.runner.session import Session
 _IDLE_PLUGINS = ("doctest", "unittest", "pastebin", "faulthandler", "logging", "legacypath", "tmpdir")
 
 
-def run_pytest(session: Session, options: Sequence[str], passed_on: Sequence[str]) -> Path | None:
-    """Returns the report, or None if `passed_on` asked pytest for something other than a run."""
+def run_pytest(session: Session, options: Sequence[str], passed_on: Sequence[str]) -> None:
+    """The session has no writer afterwards if `passed_on` asked pytest for something other than a run."""
     if any(re.fullmatch(r"-n\w*|--numprocesses.*|--dist.*", argument) for argument in passed_on):
         raise UsageError(NO_XDIST)
     workspace = session.workspace
@@ -39,10 +39,13 @@ def run_pytest(session: Session, options: Sequence[str], passed_on: Sequence[str
             os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
             stack.callback(os.environ.pop, "PYTEST_DISABLE_PLUGIN_AUTOLOAD")
         status = pytest.main(["-q", "--no-header", "--tb=short", *arguments], plugins=[driver])
+    if driver.refusal:
+        raise driver.refusal
+    if driver.interrupted and not session.writer:
+        raise KeyboardInterrupt
     refused = status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR)
-    if refused or (driver.report is None and status not in (0, pytest.ExitCode.NO_TESTS_COLLECTED)):
+    if refused or (session.writer is None and status not in (0, pytest.ExitCode.NO_TESTS_COLLECTED)):
         raise UsageError(said.getvalue().strip() or "pytest could not start the run; see its message above")
-    return driver.report
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -70,8 +71,23 @@ class TestRecord:
         )
 
 
+def skipped_file(path: Path, reason: str, session: Session) -> CaseResult:
+    file_id = f"{_within_suites(path)}::*"
+    return CaseResult(
+        id=file_id,
+        benchmark=path.stem,
+        board="",
+        status="skipped",
+        reason=printable(reason),
+        reproduce=session.reproduce(path, file_id),
+    )
+
+
 def test_id(item: pytest.Item) -> str:
     """The same wherever pytest was started: the file's path within `suites/`, then the test."""
-    parts = item.path.parts
-    within = parts[len(parts) - parts[::-1].index("suites") :] if "suites" in parts else parts[-1:]
-    return "/".join(within) + "::" + item.nodeid.partition("::")[2]
+    return f"{_within_suites(item.path)}::{item.nodeid.partition('::')[2]}"
+
+
+def _within_suites(path: Path) -> str:
+    parts = path.parts
+    return "/".join(parts[len(parts) - parts[::-1].index("suites") :] if "suites" in parts else parts[-1:])

@@ -64,9 +64,9 @@ def limit_check(
 
 
 class Stop(NamedTuple):
-    """Why a case did not run to its end. It can never be a pass."""
+    """Why a case gave no valid result, where the model is not to blame. It can never be a pass."""
 
-    status: Literal["failed", "invalid", "error", "skipped"]
+    status: Literal["invalid", "error", "skipped"]
     reason: str
 
 
@@ -77,7 +77,7 @@ def status_of(checks: Sequence[Check], stop: Stop | None) -> tuple[Status, str |
     if stop:
         return stop
     if unmeasured := [check for check in checks if not check.passed]:
-        return "error", _reasons(unmeasured)
+        return "invalid", _reasons(unmeasured)
     return "passed", None
 
 

@@ -100,14 +100,20 @@ class Run(Record):
             outcomes |= {check.passed for case in self.cases for check in case.checks}
             if "skipped" in statuses or not self.acceptance:
                 outcomes.add(None)
-        if "failed" in statuses or False in outcomes:
+        changes = {difference.verdict for difference in self.differences}
+        if "failed" in statuses or False in outcomes or "worse" in changes:
             return 1
         cut_short = self.interrupted or self.finished is None or self.unfinished
-        # A Python test that used no board is no measurement.
-        measured = any(case.status == "passed" and case.board for case in self.cases)
-        if cut_short or statuses & {"error", "invalid"} or None in outcomes or not measured:
-            return 3
-        return 0
+        in_doubt = statuses & {"error", "invalid"} or None in outcomes or "undecided" in changes
+        return 3 if cut_short or in_doubt or self.gaps or not self._has_measured else 0
+
+    @property
+    def _has_measured(self) -> bool:
+        """Python tests do not stand in for benchmarks, and one that used no board is no measurement."""
+        if self.kind == "compare" and not (self.comparisons and all(c.speedup for c in self.comparisons)):
+            return False
+        benchmarks = [case for case in self.cases if case.backend]
+        return any(case.status == "passed" and case.board for case in benchmarks or self.cases)
 
     @property
     def verdict(self) -> Verdict:

@@ -1,28 +1,51 @@
-"""Runs trials under watched conditions, and tries once more when the lab, not the model, was at fault."""
+"""Measures trials, and tries once more when the lab, not the model, was at fault."""
 
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
-from farm.config.suite import Cool
 from farm.errors import CaseFailure, LabError, LinkError
-from farm.lab.conditions import throttling
-from farm.lab.governor import pin_governor
 from farm.lab.recovery import make_ready, recover
 from farm.lab.station import Station
-from farm.results import Attempt, Snapshot
+from farm.results import Attempt
+from farm.runner.measurement import Measurement
 from farm.runner.trial import Trial
+from farm.runner.watch import watched
 
 _LOCK_LOST = "the labgrid lock was lost during the measurement, so another job may have used the board"
-_COOL_POLL_SECONDS = 1
 _DMESG_LINES = 200
 
 
-def measure(station: Station, trials: Sequence[Trial], rounds: Callable[[], None]) -> None:
+def measure(station: Station, trials: Sequence[Trial], rounds: Callable[[], None]) -> list[Measurement]:
     """`rounds` launches the trials. They share a fate: one retry for a lost link, one for throttling."""
-    trials = [trial for trial in trials if not trial.stopped]
-    if not trials:
-        return
+    if usable := [trial for trial in trials if not trial.stopped]:
+        _try(station, usable, rounds)
+    return [trial.measurement() for trial in trials]
+
+
+def measure_further(station: Station, trial: Trial, *, once: bool = False) -> Measurement:
+    """A further measurement of a case that has one. It is never retried."""
+    try:
+        ready(station)
+        watched(station, [trial], partial(trial.launch if once else trial.launch_all, station))
+        trial.examine(station)
+    except LabError as error:
+        trial.stop("error", str(error))
+        if isinstance(error, LinkError):
+            station.disconnect()
+    if not station.lease_holds():
+        trial.void(_LOCK_LOST)
+    return trial.measurement()
+
+
+def ready(station: Station) -> None:
+    try:
+        make_ready(station)
+    except LinkError as error:
+        recover(station, str(error), [])
+
+
+def _try(station: Station, trials: Sequence[Trial], rounds: Callable[[], None]) -> None:
     link_retries = heat_retries = 1
     while True:
         try:
@@ -33,20 +56,20 @@ def measure(station: Station, trials: Sequence[Trial], rounds: Callable[[], None
             link_retries -= 1
             continue
         except LabError as error:
-            _stop(trials, str(error))
+            for trial in trials:
+                trial.stop("error", str(error))
             return
         if not station.lease_holds():
             for trial in trials:
                 trial.void(_LOCK_LOST)
             return
-        verdicts = {trial.verdict[0] for trial in trials}
-        if verdicts & {"failed", "error"}:
-            _save_evidence(station, [trial for trial in trials if trial.verdict[0] != "passed"])
-        if verdicts != {"invalid"} or not heat_retries:
+        if troubled := [trial for trial in trials if trial.stopped or trial.has_failed]:
+            _save_evidence(station, troubled)
+        if troubled or not heat_retries or not trials[0].observation.spoiled:
             return
         heat_retries -= 1
         for trial in trials:
-            trial.retries.append(Attempt(status="invalid", reason=trial.spoiled or ""))
+            trial.retries.append(Attempt(status="invalid", reason=trial.observation.spoiled or ""))
             trial.restart()
 
 
@@ -57,51 +80,6 @@ def _attempt(station: Station, trials: Sequence[Trial], rounds: Callable[[], Non
     watched(station, trials, rounds)
     for trial in trials:
         trial.examine(station)
-
-
-def watched(station: Station, trials: Sequence[Trial], rounds: Callable[[], None]) -> None:
-    """Cool down, pin the governor, and read the conditions on both sides of `rounds`."""
-    governor = next(filter(None, (trial.case.settings.governor for trial in trials)), None)
-    cool = next(filter(None, (trial.case.settings.cool for trial in trials)), None)
-    warnings: list[str] = []
-    spoiled = None
-    try:
-        if cool and station.board.shell:
-            spoiled = _wait_to_cool(station, cool, warnings)
-        if governor and station.board.shell:
-            station.needs_tidying()
-            warnings += filter(None, [pin_governor(station.shell, station.board.sensors, governor)])
-        before = station.snapshot()
-        rounds()
-        after = station.snapshot(then_tidy=True)
-    except CaseFailure as failure:
-        raise LinkError(f"{station.board.name} did not answer a simple command: {failure}") from None
-    finally:
-        station.tidy()
-    if before and after and (cause := throttling(before, after, station.board.limits)):
-        if station.board.throttling == "warn":
-            warnings.append(f"throttled: {cause}")
-        else:
-            spoiled = f"throttled: {cause}"
-    for trial in trials:
-        trial.spoiled = spoiled
-        trial.result.warnings += warnings
-        trial.result.conditions.before, trial.result.conditions.after = before, after
-
-
-def _wait_to_cool(station: Station, cool: Cool, warnings: list[str]) -> str | None:
-    deadline = time.monotonic() + cool.timeout
-    while (temperature := (station.snapshot() or Snapshot()).temperature_c) is not None:
-        if temperature < cool.below:
-            return None
-        if time.monotonic() > deadline:
-            return (
-                f"still at {temperature:g} °C after {cool.timeout:g} s; the suite wants under {cool.below:g}"
-            )
-        station.status(f"cooling: {temperature:g} °C")
-        station.pause(min(_COOL_POLL_SECONDS, cool.timeout))
-    warnings.append("the board has no temperature sensor, so it was not left to cool")
-    return None
 
 
 def _recovered(station: Station, trials: Sequence[Trial], cause: str, *, retry: bool) -> bool:
@@ -115,21 +93,15 @@ def _recovered(station: Station, trials: Sequence[Trial], cause: str, *, retry: 
     _save_evidence(station, trials)
     for trial in trials:
         trial.log.write("\n".join([f"[{cause}]", *(f"[{step}]" for step in steps)]))
-        if trial.result.checks and trial.verdict[0] == "failed":
+        if trial.has_failed:
             retry = False  # a wrong answer stands, whatever happened after it
     for trial in trials:
         if retry:
             trial.retries.append(Attempt(status="error", reason=cause, recovery=steps))
             trial.restart()
         else:
-            trial.stopped = ("error", cause)
-            trial.result.notes += [f"recovery, {step}" for step in steps]
+            trial.stop("error", cause, *(f"recovery, {step}" for step in steps))
     return retry
-
-
-def _stop(trials: Sequence[Trial], reason: str) -> None:
-    for trial in trials:
-        trial.stopped = ("error", reason)
 
 
 def _save_evidence(station: Station, trials: Sequence[Trial], *, console: bool = True) -> None:

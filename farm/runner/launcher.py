@@ -1,40 +1,39 @@
-"""Starts a case's tool on a board, and turns what it gave into tensors and classes."""
+"""Starts a case's tool on a board, and hands what it gave to the case's task."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from farm.config.case import Case
-from farm.config.inputs import Sample
-from farm.errors import CaseFailure, UsageError
+from farm.config.inputs import NO_INPUT, Sample
+from farm.errors import CaseFailure, LabError
 from farm.formats.info import ModelInfo
-from farm.formats.inspect import vet_model
-from farm.results import Attempt, Prediction
-from farm.runner.workspace import runtime_options
-from farm.runtimes.base import Reading
-from farm.runtimes.job import Bench, Job
+from farm.formats.vet import vet_model
+from farm.results import Attempt, Layer, Placement
+from farm.runner.figures import possible
+from farm.runner.options import runtime_options
+from farm.runner.used_files import UsedFiles
+from farm.runtimes import Job, Reading
+from farm.runtimes.base import run_job
+from farm.runtimes.job import Bench
 from farm.runtimes.registry import find_runtime
-from farm.tasks.base import Answer
-from farm.tasks.classification.ranking import Ranking
-from farm.tasks.labels import Labels, read_labels
-from farm.tasks.registry import find_task
+from farm.tasks.base import Answer, Outcome, Task
+from farm.tasks.registry import find_task, task_name
 from farm.tensors.raw import Tensor
-from farm.text import did_you_mean, file_name
+from farm.text import file_name
 
 if TYPE_CHECKING:
     from farm.toolchains.build import Built
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """One input's result. `scores` is the output that holds the classes, where there are tensors."""
+class Launch:
+    """One process of the tool. `spans` has the start and end of each of its commands, by `time.monotonic`."""
 
-    source: Path | None
-    outputs: list[Tensor]
-    scores: Tensor | None
-    ranking: Ranking
+    reading: Reading
+    spans: Sequence[tuple[float, float]] = ()
 
 
 @dataclass
@@ -45,120 +44,117 @@ class Launcher:
     built: "Built | None" = None
     retries: list[Attempt] = field(default_factory=list)
     info: ModelInfo | None = field(init=False, default=None)
+    files: UsedFiles | None = field(init=False, default=None)  # as the first launch found them
+    fed: list[Tensor] = field(init=False, default_factory=list)  # the timed input's, without their data
+    placements: set[Placement] = field(init=False, default_factory=set)  # of the untimed launches
+    _answered: bool = field(init=False, default=False)
 
     def __post_init__(self) -> None:
-        """Refuses a model that cannot work, before any board is touched."""
-        board = self.case.board
+        self.renew()
+
+    def renew(self) -> None:
+        """Start from the files as they are now. Refuses a model that cannot work, and touches no board."""
         if self.model:
-            formats = find_runtime(self.case.runtime).formats
-            self.info = vet_model(
-                self.model, chip=board.chip, formats=formats, max_size=board.limits.model_size
-            )
+            self.info = vet_model(self.model, self.case.board, find_runtime(self.case.runtime).formats)
+        self.files, self.fed, self.placements = None, [], set()
+        self._choose_task(None)
 
-    @property
-    def labels(self) -> Labels | None:
-        path = self.case.settings.labels
-        try:
-            return read_labels(path) if path else None
-        except UsageError as error:
-            raise CaseFailure(str(error)) from None
+    def _choose_task(self, answer: Answer | None) -> None:
+        self.task_name = task_name(self.case.settings, self.info, answer)
+        scale = self.built.output_scale if self.built else None
+        self.task: Task[Any] = find_task(self.task_name)(self.case, self.info, scale)
+        self._answered = answer is not None
 
-    def job(self, bench: Bench, inputs: Sequence[Path], *, timed: bool = True) -> Job:
+    def job(
+        self, bench: Bench, samples: Sequence[Sample], *, timed: bool = True, profile: bool = False
+    ) -> Job:
         case, settings = self.case, self.case.settings
         return Job(
             case=case,
-            bench=bench,
+            bench=cast("Bench", _CheckedBench(bench, self._check_files)),
             model=self.model,
             info=self.info,
-            samples=[Sample.of(path) for path in inputs],
-            feed=find_task("classify")(case, self.info).feed,
+            samples=samples,
+            feed=self._feed,
             options=runtime_options(case.runtime, settings.options, case.suite),
             warmup=settings.warmup if timed else 0,
             repeat=settings.repeat if timed else 1,
             slot=file_name(f"{case.benchmark} {case.backend} {settings.name or ''}"),
             log=self.log,
             timed=timed,
+            profile=profile,
             retries=self.retries,
         )
 
-    def launch(self, bench: Bench, inputs: Sequence[Path], *, timed: bool = True) -> Reading:
-        """One fresh process. Raises CaseFailure unless it gave a timing or an answer."""
-        runtime = find_runtime(self.case.runtime)()
-        bench.raise_if_cancelled()
-        reading = runtime.run(self.job(bench, inputs, timed=timed))
-        if reading.failure:
-            raise CaseFailure(reading.failure)
-        if runtime.simulator:
-            reading.samples_ms, reading.latency = [], None
-        figures = reading.samples_ms or list(reading.latency.model_dump().values() if reading.latency else ())
-        if any(figure is not None and not 0 <= figure < math.inf for figure in figures):
-            raise CaseFailure("the tool gave a time that is negative or not a number")
-        if not (figures or any(answer.outputs or answer.topk for answer in reading.answers)):
-            raise CaseFailure("the tool printed no result")
+    def _feed(self, sample: Sample, **defaults: Any) -> list[Tensor]:
+        tensors = self.task.feed(sample, **defaults)
+        if sample.name == next(iter(self.case.samples), NO_INPUT).name:
+            self.fed = [replace(tensor, data=b"") for tensor in tensors]
+        return tensors
+
+    def changed_files(self) -> list[str]:
+        now = UsedFiles.of(self.case, self.model, self.info)
+        self.files = self.files or now
+        return self.files.changed_in(now)
+
+    def _check_files(self) -> None:
+        """Before and after each push, so that the record names the bytes that ran."""
+        if changed := self.changed_files():
+            raise LabError(f"{', '.join(changed)} changed on this computer while the case ran; run it again")
+
+    def _run(self, job: Job) -> Reading:
+        job.bench.raise_if_cancelled()
+        self._check_files()
+        return run_job(find_runtime(self.case.runtime)(), job)
+
+    def launch(self, bench: Bench, samples: Sequence[Sample], *, timed: bool = True) -> Launch:
+        """One fresh process. Raises CaseFailure unless it gave a timing, a metric or an answer."""
+        job = self.job(bench, samples, timed=timed)
+        reading = self._run(job)
+        if find_runtime(self.case.runtime).simulator:
+            reading = replace(reading, samples_ms=[], latency=None)
+        reading = possible(reading)
         if reading.placement == "unknown" and self.built and self.built.placement:
-            reading.placement = self.built.placement
-            reading.notes.append("placement comes from the compiler's log, not from the run")
-        return reading
+            notes = [*reading.notes, "placement comes from the compiler's log, not from the run"]
+            reading = replace(reading, placement=self.built.placement, notes=notes)
+        return Launch(reading, job.spans)
 
-    def outcomes(self, reading: Reading, inputs: Sequence[Path]) -> list[Outcome]:
-        sources: Sequence[Path | None] = inputs or [None]
-        return [
-            self._outcome(source, answer, answer.quantised)
-            for source, answer in zip(sources, reading.answers, strict=False)
-            if answer.outputs or answer.topk
-        ]
+    def outcomes(self, answers: Sequence[Answer], samples: Sequence[Sample]) -> list[Outcome[Any]]:
+        given = [pair for pair in zip(samples or [NO_INPUT], answers, strict=False) if not pair[1].is_empty]
+        if given and not self._answered:
+            self._choose_task(given[0][1])
+        return [self.task.outcome(sample, answer) for sample, answer in given]
 
-    def answers_for(self, bench: Bench, inputs: Sequence[Path]) -> list[Outcome]:
-        outcomes = self.outcomes(self.launch(bench, inputs, timed=False), inputs)
-        if len(outcomes) != len(inputs):
-            raise CaseFailure(f"{self.case.runtime} gave {len(outcomes)} answers for {len(inputs)} inputs")
+    def answers_for(self, bench: Bench, samples: Sequence[Sample]) -> list[Outcome[Any]]:
+        reading = self.launch(bench, samples, timed=False).reading
+        self.placements.add(reading.placement)
+        outcomes = self.outcomes(reading.answers, samples)
+        if len(outcomes) != len(samples):
+            raise CaseFailure(f"{self.case.runtime} gave {len(outcomes)} answers for {len(samples)} inputs")
         return outcomes
 
-    def _outcome(self, source: Path | None, answer: Answer, raw_scores: bool) -> Outcome:
-        settings = self.case.settings
-        outputs, scores = list(answer.outputs), None
-        if outputs:
-            position = self._class_output(outputs)
-            scores = outputs[position] = self._as_described(outputs[position])
-        if scores and scores.data:
-            ranking = Ranking.of_tensor(
-                scores, offset=settings.label_offset, softmax=settings.softmax, labels=self.labels
-            )
-        else:
-            printed = [self._dequantised(item) for item in answer.topk] if raw_scores else answer.topk
-            ranking = Ranking.of_printed(
-                printed, offset=settings.label_offset, classes=self._class_count(), labels=self.labels
-            )
-        return Outcome(source, outputs, scores, ranking)
+    def profile(self, bench: Bench) -> tuple[list[Layer], list[str]]:
+        """The layers, from a launch of their own, and the warnings that say why there are none."""
+        if not find_runtime(self.case.runtime).profiles:
+            return [], [f"{self.case.runtime} cannot profile, so no layer was timed"]
+        try:
+            reading = self._run(self.job(bench, self.case.samples[:1], profile=True))
+        except CaseFailure as failure:
+            return [], [f"no profile: {failure}"]
+        layers = [layer for layer in reading.layers if 0 <= (layer.ms or 0) < math.inf]
+        return layers, reading.warnings or ([] if layers else ["no profile: the tool printed no layers"])
 
-    def _class_output(self, outputs: list[Tensor]) -> int:
-        wanted = self.case.settings.output.tensor
-        names = [tensor.name for tensor in outputs]
-        if wanted is None or wanted in names:
-            return names.index(wanted) if wanted else 0
-        if wanted.isdecimal() and int(wanted) < len(outputs):
-            return int(wanted)
-        raise CaseFailure(f"output.tensor: the model has no output '{wanted}'; {did_you_mean(wanted, names)}")
 
-    def _as_described(self, tensor: Tensor) -> Tensor:
-        """Apply the suite's `output` settings, and a scale that only the compiler's log knows."""
-        output = self.case.settings.output
-        if output.dtype and output.dtype != tensor.dtype:
-            tensor = replace(tensor, dtype=output.dtype, shape=None)
-        from_build = self.built.output_scale if self.built and "int" in tensor.dtype else None
-        return replace(
-            tensor,
-            scale=output.scale or tensor.scale or from_build,
-            zero_point=tensor.zero_point if output.zero_point is None else output.zero_point,
-        )
+class _CheckedBench:
+    """The board, with a check after each push."""
 
-    def _dequantised(self, item: Prediction) -> Prediction:
-        if item.score is None:
-            return item
-        described = self._as_described(Tensor(b"", "int8"))
-        score = (item.score - (described.zero_point or 0)) * (described.scale or 1)
-        return item.model_copy(update={"score": score})
+    def __init__(self, bench: Bench, check: Callable[[], None]) -> None:
+        self._bench, self._check = bench, check
 
-    def _class_count(self) -> int | None:
-        shape = self.info.outputs[0].shape if self.info and len(self.info.outputs) == 1 else None
-        return math.prod(side or 1 for side in shape) if shape else None
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._bench, name)
+
+    def deploy(self, slot: str, files: Mapping[str, Path | bytes]) -> str:
+        folder = self._bench.deploy(slot, files)
+        self._check()
+        return folder

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from farm.digests import file_digest
 from farm.errors import CaseFailure
-from farm.text import file_name, size_text
+from farm.text import file_name, shown, size_text
 
 MAX_LOG_BYTES = 8 * 1024**2
 
@@ -16,6 +16,7 @@ class CaseLog:
         self._folder = folder
         self._stem = f"logs/{file_name(case_id)}"
         self._written = 0
+        self.fault: str | None = None  # why the log is not whole
 
     @property
     def path(self) -> str | None:
@@ -37,9 +38,15 @@ class CaseLog:
         return name
 
     def _append(self, name: str, data: bytes) -> None:
-        (self._folder / "logs").mkdir(exist_ok=True)
-        with (self._folder / name).open("ab") as file:
-            file.write(data)
+        """A full disk must not hide what the case goes on to show."""
+        try:
+            (self._folder / "logs").mkdir(exist_ok=True)
+            with (self._folder / name).open("ab") as file:
+                file.write(data)
+        except OSError as error:
+            self.fault = (
+                f"cannot write to {shown(self._folder.parent)}: {error.strerror}; free some space there"
+            )
 
 
 def save_thumbnail(folder: Path, photo: Path) -> str | None:

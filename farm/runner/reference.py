@@ -3,26 +3,27 @@
 import tempfile
 import threading
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from farm.config.answers import Reference
 from farm.config.board import Board
 from farm.config.case import Case
+from farm.config.inputs import Sample
 from farm.config.preprocess import Output, Preprocess
 from farm.config.suite import Expect
 from farm.errors import CaseFailure, LabError, LinkError
 from farm.formats.inspect import inspect_model
 from farm.lab.station import LeaseOptions, Station
 from farm.results import Check
-from farm.results.checks import limit_check
-from farm.runner.launcher import Launcher, Outcome
+from farm.runner.launcher import Launcher
 from farm.runtimes.registry import find_runtime
-from farm.tensors.agreement import Distance, distance
+from farm.tasks.base import Answer, Outcome
 from farm.tensors.diagnose import likely_mistake
 from farm.tensors.preprocess import load_array
 from farm.tensors.raw import Tensor
@@ -39,16 +40,18 @@ class ReferenceHost:
         self._lock = threading.Lock()
         self._cleanup = ExitStack()
         self._station: Station | None = None
-        self._remembered: dict[str, list[Outcome]] = {}
+        self._remembered: dict[str, list[Outcome[Any]]] = {}
 
-    def answers(self, launcher: Launcher, inputs: Sequence[Path], *, remember: bool = False) -> list[Outcome]:
-        key = repr((launcher.case.benchmark, inputs))
+    def answers(
+        self, launcher: Launcher, samples: Sequence[Sample], *, remember: bool = False
+    ) -> list[Outcome[Any]]:
+        key = repr((launcher.case.benchmark, samples))
         with self._lock:
             if key in self._remembered:
                 return self._remembered[key]
             station = self._connected()
             try:
-                outcomes = launcher.answers_for(station, inputs)
+                outcomes = launcher.answers_for(station, samples)
             except CaseFailure as failure:
                 raise CaseFailure(f"the reference failed on the host: {failure}") from None
             except LinkError as error:
@@ -95,6 +98,7 @@ def reference_launcher(own: Launcher, reference: Reference) -> Launcher:
         "preprocess": reference.preprocess or Preprocess.model_validate(shared),
         "output": reference.output or (settings.output if same_model else Output()),
         "label_offset": settings.label_offset if reference.label_offset is None else reference.label_offset,
+        "task": own.task_name,
         "name": None,
         "env": {},
         "files": (),
@@ -124,49 +128,65 @@ def _runtime_for(model: Path | None) -> str:
     return _RUNTIME_FOR_FORMAT[found]
 
 
-def reference_checks(
-    own: Launcher, reference: Reference, outcomes: Sequence[Outcome], host: ReferenceHost
-) -> list[Check]:
-    inputs = own.case.inputs
-    ours = [outcome.outputs for outcome in outcomes]
-    if len(ours) != len(inputs) or not all(ours):
-        detail = f"{own.case.runtime} gave no raw outputs to hold against the reference"
-        return [Check(name="reference", passed=False, detail=detail)]
-    launcher, extra = None, 0
-    if reference.golden:
-        theirs = _golden(reference.golden, ours)
-    else:
-        launcher = reference_launcher(own, reference)
-        theirs = [outcome.outputs for outcome in host.answers(launcher, inputs, remember=True)]
-        extra = own.case.settings.label_offset - launcher.case.settings.label_offset
-    distances = [distance(mine, other, extra_classes=extra) for mine, other in zip(ours, theirs, strict=True)]
-    checks = list(_limit_checks(reference, Distance.worst(distances)))
-    failed = next((check for check in checks if not check.passed), None)
-    if failed and launcher and not find_runtime(launcher.case.runtime).simulator:
-        worst = max(range(len(inputs)), key=lambda at: distances[at].relative_error)
-        error = distances[worst].relative_error
-        if hint := _diagnose(launcher, host, inputs[worst], ours[worst], error, extra):
-            failed.detail = f"{failed.detail}; {hint}"
-    return checks
+class ReferenceJudge:
+    """Holds each launch of one case against the reference, which runs once."""
 
+    def __init__(self, own: Launcher, reference: Reference, host: ReferenceHost) -> None:
+        self._own, self._reference, self._host = own, reference, host
+        self._launcher: Launcher | None = None
+        self._theirs: dict[str, Outcome[Any]] = {}
+        self._diagnosed = False
 
-def _limit_checks(reference: Reference, worst: Distance) -> Iterator[Check]:
-    if reference.exact:
-        yield limit_check("exact", worst.max_abs_error, "max", 0, "the largest difference from the reference")
-        return
-    yield limit_check("max_error", worst.relative_error, "max", reference.max_error, "the relative error")
-    yield limit_check("min_cosine", worst.cosine, "min", reference.min_cosine, "the cosine")
+    def checks(self, outcomes: Sequence[Outcome[Any]], samples: Sequence[Sample]) -> list[Check]:
+        """A later launch may have been given only some of the case's inputs."""
+        own = self._own
+        if len(outcomes) != len(samples) or (
+            self._reference.golden and not all(o.answer.outputs for o in outcomes)
+        ):
+            detail = f"{own.case.runtime} gave no raw outputs to hold against the reference"
+            return [Check(name="reference", passed=False, detail=detail)]
+        self._theirs = self._theirs or {other.sample.name: other for other in self._answers(outcomes)}
+        pairs = [(outcome, self._theirs[outcome.sample.name]) for outcome in outcomes]
+        checks = own.task.reference_checks(self._reference, (self._launcher or own).task, pairs)
+        failed = next((check for check in checks if not check.passed), None)
+        if failed and (hint := self._hint(pairs)):
+            checks[checks.index(failed)] = failed.model_copy(update={"detail": f"{failed.detail}; {hint}"})
+        return checks
 
+    def _answers(self, outcomes: Sequence[Outcome[Any]]) -> list[Outcome[Any]]:
+        own, samples = self._own, self._own.case.samples
+        if self._reference.golden:
+            saved = _golden(self._reference.golden, [outcome.answer.outputs for outcome in outcomes])
+            answers = [Answer(outputs=outputs) for outputs in saved]
+            return [Outcome(s, a, own.task.decode(s, a)) for s, a in zip(samples, answers, strict=True)]
+        self._launcher = reference_launcher(own, self._reference)
+        remembered = self._host.answers(self._launcher, samples, remember=True)
+        return self._launcher.outcomes([outcome.answer for outcome in remembered], samples)
 
-def _diagnose(
-    launcher: Launcher, host: ReferenceHost, source: Path, ours: list[Tensor], error: float, extra: int
-) -> str | None:
-    def errors_for(inputs: Sequence[Path]) -> list[float]:
-        answers = host.answers(launcher, inputs)
-        return [distance(ours, answer.outputs, extra_classes=extra).relative_error for answer in answers]
+    def _hint(self, pairs: Sequence[tuple[Outcome[Any], Outcome[Any]]]) -> str | None:
+        """The usual mistake that explains the worst input, tried once a case."""
+        launcher, task = self._launcher, self._own.task
+        if self._diagnosed or not launcher or find_runtime(launcher.case.runtime).simulator:
+            return None
+        self._diagnosed = True
+        if not all(ours.answer.outputs for ours, _ in pairs):
+            return None
 
-    model_input = launcher.info.inputs[0] if launcher.info and launcher.info.inputs else None
-    return likely_mistake(source, launcher.case.settings.preprocess, model_input, error, errors_for)
+        def error(ours: Outcome[Any], theirs: Outcome[Any]) -> float:
+            return task.distance(launcher.task, ours, theirs).relative_error
+
+        ours, theirs = max(pairs, key=lambda pair: error(*pair))
+        if not ours.sample.photo:
+            return None
+
+        def errors_for(inputs: Sequence[Path]) -> list[float]:
+            return [
+                error(ours, other) for other in self._host.answers(launcher, list(map(Sample.of, inputs)))
+            ]
+
+        model_input = launcher.info.inputs[0] if launcher.info and launcher.info.inputs else None
+        recipe = launcher.case.settings.preprocess
+        return likely_mistake(ours.sample.photo, recipe, model_input, error(ours, theirs), errors_for)
 
 
 def _golden(paths: Sequence[Path], ours: list[list[Tensor]]) -> list[list[Tensor]]:

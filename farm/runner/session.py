@@ -1,12 +1,11 @@
 """One run: queues cases by board, records each as it ends, and draws the report."""
 
 import shlex
-import subprocess
 import traceback
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -16,55 +15,26 @@ from typing import ClassVar
 from farm import __version__
 from farm.config.board import Board
 from farm.config.case import Case
-from farm.errors import Cancelled, LinkError, UsageError
+from farm.errors import Cancelled, FarmError, UsageError
 from farm.history.record import RunWriter, new_run_id
-from farm.lab.recovery import make_ready, recover
+from farm.host.git import commit_and_branch
 from farm.lab.station import LeaseOptions, Station
 from farm.results import CaseResult, Kind, Run
-from farm.runner.attempts import measure
+from farm.runner.attempts import measure, ready
+from farm.runner.context import RunContext
+from farm.runner.recording import build_result
+from farm.runner.request import PythonTest, Request
 from farm.runner.scheduler import Scheduler
-from farm.runner.trial import RunContext, Trial
+from farm.runner.trial import Trial
 from farm.runner.workspace import Workspace
 from farm.text import did_you_mean, shown
 
 
-class Watcher:
-    """Hears of a run's progress, on the boards' threads. This one does nothing."""
-
-    def planned(self, ids_by_board: dict[str, list[str]]) -> None: ...
-
-    def status(self, board: str, text: str) -> None: ...
-
-    def notice(self, board: str, text: str) -> None: ...
-
-    def finished(self, result: CaseResult) -> None: ...
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the user asked of a run."""
-
-    devices: Path = Path("devices")
-    out: Path = Path("reports")
-    boards: Sequence[str] = ()
-    case_ids: Sequence[str] = ()
-    wait: float = 600
-    verify: bool = False
-    title: str | None = None
-    rerun: str | None = None  # the command that reproduces a case, when it is not the job's own
-    watcher: Watcher = field(default_factory=Watcher)
-
-
-@dataclass(frozen=True)
-class PythonTest:
-    id: str
-    board: Board | None
-
-
 class Session:
-    """The parts that the three jobs share. Each says which cases it runs, and how they are grouped."""
+    """The parts that the jobs share. Each says which cases it runs, and how they are grouped."""
 
     kind: ClassVar[Kind]
+    unit: tuple[str, str] | None = None  # the board under acceptance, and its serial number
 
     def __init__(self, workspace: Workspace, request: Request) -> None:
         self.workspace = workspace
@@ -74,11 +44,26 @@ class Session:
         self.cases = [case for case in workspace.cases if self.wants_board(case.board)]
         if request.case_ids:
             self._choose_by_id()
+        if request.profile:
+            self.cases = [
+                replace(c, settings=c.settings.model_copy(update={"profile": True})) for c in self.cases
+            ]
         watcher = request.watcher
         job = f"farm {self.kind}"
-        self.terms = LeaseOptions(job, request.wait, request.verify, Event(), watcher.status, watcher.notice)
+        self.terms = LeaseOptions(
+            job,
+            request.wait,
+            request.verify,
+            Event(),
+            watcher.status,
+            watcher.notice,
+            setup=True,
+            unit=self.unit,
+        )
         self.scheduler = Scheduler(self.terms)
         self.writer: RunWriter | None = None
+        self.context: RunContext | None = None
+        self.report: Path | None = None
         self._futures: dict[str, Future[dict[str, CaseResult]]] = {}
 
     def _choose_by_id(self) -> None:
@@ -103,8 +88,7 @@ class Session:
 
     def run_group(self, station: Station, trials: list[Trial]) -> list[CaseResult]:
         (trial,) = trials
-        measure(station, trials, partial(trial.launch_all, station))
-        return [trial.conclude()]
+        return list(map(build_result, measure(station, trials, partial(trial.launch_all, station))))
 
     def on_start(self, run: Run) -> None:
         """Called before the first case is queued."""
@@ -120,28 +104,39 @@ class Session:
                 words += [f"--{option}", shown(path)]
         return self.request.rerun or shlex.join(words)
 
-    def start(self, cases: Sequence[Case], tests: Sequence[PythonTest]) -> None:
+    def start(
+        self, cases: Sequence[Case], tests: Sequence[PythonTest], selection: Sequence[str] = ()
+    ) -> None:
+        """`selection` has the arguments by which pytest left some out."""
+        own = {case.id: case for case in self.cases}
         # pytest collects a suite twice if a link leads to it too.
-        groups = self.groups(list({case.id: case for case in cases}.values()))
+        groups = self.groups([own[case_id] for case_id in dict.fromkeys(case.id for case in cases)])
         planned: dict[str, list[str]] = {}
         items: list[Case | PythonTest] = [*(case for group in groups for case in group), *tests]
         for item in items:
             planned.setdefault(item.board.name if item.board else "", []).append(item.id)
         started = datetime.now(UTC)
+        commit, branch = commit_and_branch(self.workspace.paths[0]) if self.workspace.paths else (None, None)
         run = Run(
             kind=self.kind,
             run=new_run_id(started),
             title=self.request.title,
             started=started,
             farm_version=__version__,
-            git_commit=_git_commit(self.workspace.paths[0]),
+            git_commit=commit,
+            git_branch=branch,
+            label=self.request.label,
+            history=self.request.history,
+            scope=self.request.scope(self.workspace.paths, selection),
+            warnings=[warning for suite in self.workspace.suites for warning in suite.warnings],
             planned=[item_id for ids in planned.values() for item_id in ids],
         )
         self.writer = RunWriter(self.request.out, run)
-        self.context = RunContext(self.kind, self.writer.folder, self.terms, self.reproduce)
+        self.context = context = RunContext(self.kind, self.writer.folder, self.terms, self.reproduce)
         self.request.watcher.planned(planned)
+        self._draw()  # it says "Unfinished", which is the truth if this process is killed
         self.on_start(run)
-        self._queue([[Trial(case, self.context) for case in group] for group in groups])
+        self._queue([[Trial(case, context) for case in group] for group in groups])
         for test in tests:
             if test.board:
                 self.scheduler.keep(test.board)
@@ -158,7 +153,7 @@ class Session:
         with _bugs_as_errors(trials):
             return {result.id: self.record(result) for result in self.run_group(station, trials)}
         station.disconnect()
-        return {trial.case.id: self.record(trial.conclude()) for trial in trials}
+        return {trial.case.id: self.record(build_result(trial.measurement())) for trial in trials}
 
     def record(self, result: CaseResult) -> CaseResult:
         assert self.writer
@@ -193,10 +188,8 @@ class Session:
             self.scheduler.keep(board, -1)
             returned.set()
 
-    def finish(self, *, interrupted: bool, complete: bool) -> Path:
-        """Stop the boards' threads, close the record and draw the report. Returns the report's path."""
-        from farm.report.pages import write_index, write_report
-
+    def finish(self, *, interrupted: bool, complete: bool) -> None:
+        """Stop the boards' threads, close the record and draw the report."""
         assert self.writer
         try:
             self.on_finish(complete=complete and not interrupted)
@@ -204,24 +197,30 @@ class Session:
                 self.scheduler.close()
         except KeyboardInterrupt:
             interrupted = True
-        if interrupted:
-            self.scheduler.close(interrupt=self.context.interrupt)
-        self.context.close()
+        if context := self.context:
+            if interrupted:
+                self.scheduler.close(interrupt=context.interrupt)
+            context.close()
         self.writer.finish(interrupted=interrupted)
         self.on_closed()
-        report = write_report(self.writer.run, self.writer.folder)
-        write_index(self.request.out)
-        return report
+        if fault := self._draw():
+            self.writer.gap(f"there is no report: {fault}")
+
+    def _draw(self) -> str | None:
+        """Returns why the pages could not be written. What was measured is told all the same."""
+        from farm.report.pages import write_index, write_report
+
+        assert self.writer
+        try:
+            self.report = None
+            self.report = write_report(self.writer.run, self.writer.folder)
+            write_index(self.request.out)
+        except (FarmError, OSError) as error:
+            return str(error)
+        return None
 
     def on_closed(self) -> None:
         """Called once the record is complete."""
-
-
-def ready(station: Station) -> None:
-    try:
-        make_ready(station)
-    except LinkError as error:
-        recover(station, str(error), [])
 
 
 def _prepare(trials: list[Trial], _: Station) -> None:
@@ -240,16 +239,4 @@ def _bugs_as_errors(trials: list[Trial]) -> Iterator[None]:
     except Exception as error:
         for trial in trials:
             trial.log.write(traceback.format_exc())
-            trial.stopped = ("error", f"internal error, with details in the raw log: {error!r}")
-
-
-def _git_commit(path: Path) -> str | None:
-    folder = path.absolute() if path.is_dir() else path.absolute().parent
-    if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
-        return None
-    command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
-    try:
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=10)
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return done.stdout.strip() or None
+            trial.stop("error", f"internal error, with details in the raw log: {error!r}")

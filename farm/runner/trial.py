@@ -1,63 +1,57 @@
-"""One case on its way from plan to verdict."""
+"""One case on its way from plan to measurement."""
 
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
-from threading import Lock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from farm.config.case import Case
 from farm.errors import CaseFailure, LabError, LinkError, UsageError
-from farm.lab.station import LeaseOptions, Station
-from farm.results import Attempt, CaseResult, Kind, Status
-from farm.runner import checks, recording
-from farm.runner.launcher import Launcher, Outcome
+from farm.history.profiles import write_layers
+from farm.lab.station import Station
+from farm.results import (
+    Attempt,
+    Check,
+    Conditions,
+    InputResult,
+    Layer,
+    Metric,
+    Placement,
+    Snapshot,
+    Trace,
+)
+from farm.results.checks import Stop
+from farm.runner import checks, figures, recording
+from farm.runner.answers import Answers
+from farm.runner.context import RunContext
+from farm.runner.expectations import Checklist, by_key
+from farm.runner.launcher import Launch, Launcher
 from farm.runner.logs import CaseLog
-from farm.runtimes.base import Reading
+from farm.runner.measurement import Measurement
+from farm.tasks.base import Scores
 
 if TYPE_CHECKING:
-    from farm.runner.reference import ReferenceHost
-
-# These judge speed, so spoiled conditions excuse them. They excuse nothing else.
-_SPEED_CHECKS = ("max_ms", "min_speedup")
+    from farm.runner.reference import ReferenceJudge
 
 
-@dataclass
-class RunContext:
-    """What the cases of one run share."""
+@dataclass(frozen=True)
+class Observation:
+    """What was seen of the board around a trial's launches."""
 
-    kind: Kind
-    folder: Path
-    terms: LeaseOptions
-    reproduce: Callable[[Path, str], str]
-
-    def __post_init__(self) -> None:
-        self._lock = Lock()
-        self._host: ReferenceHost | None = None
-
-    @property
-    def host(self) -> "ReferenceHost":
-        from farm.runner.reference import ReferenceHost
-
-        with self._lock:
-            self._host = self._host or ReferenceHost(self.terms)
-            return self._host
-
-    def interrupt(self) -> None:
-        if self._host:
-            self._host.interrupt()
-
-    def close(self) -> None:
-        if self._host:
-            self._host.close()
+    before: Snapshot | None = None
+    after: Snapshot | None = None
+    spoiled: str | None = None  # why its timings do not count
+    warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    metrics: Sequence[Metric] = ()
+    traces: Sequence[Trace] = ()
 
 
 class Trial:
-    """Collects launches and faults; `conclude` turns them into the record."""
+    """Collects one attempt's launches and faults. `measurement` gives them as a value."""
 
     def __init__(self, case: Case, context: RunContext) -> None:
         self.case = case
@@ -66,30 +60,71 @@ class Trial:
         self.retries: list[Attempt] = []
         self.evidence: dict[str, str] = {}
         self.launcher: Launcher | None = None
-        self._unusable: tuple[Status, str] | None = None
+        self._reference: ReferenceJudge | None = None
+        self._started: datetime | None = None
+        self._is_further = False
         self.restart()
 
     def restart(self) -> None:
         """Forget an attempt, all but its log and evidence."""
-        self.result = recording.blank_result(self.case, self.context.reproduce(self.case.suite, self.case.id))
-        self.readings: list[Reading] = []
-        self.outcomes: list[Outcome] = []
-        self.stopped = self._unusable
-        self.spoiled: str | None = None
+        self.launches: list[Launch] = []
+        self.observation = Observation()
+        self._checklist = Checklist.of(self.case, self.context.kind)
+        self._stop: Stop | None = None
+        self._board: Conditions | None = None
+        self._answers: Answers | None = None
+        self._inputs: list[InputResult] = []
+        self._scores: Scores | None = None
+        self._layers: list[Layer] = []
+        self._warnings: list[str] = []
+        self._notes: list[str] = []
+        self._launched_all = self.stopped = False
 
-    @cached_property
-    def _began(self) -> tuple[datetime, float]:
-        return datetime.now(UTC), time.monotonic()
+    def stop(
+        self, status: Literal["failed", "invalid", "error", "skipped"], reason: str, *notes: str
+    ) -> None:
+        """End the attempt. A failure is a check like any other, so nothing later can undo it."""
+        self.stopped = True
+        self._notes += notes
+        if status == "failed":
+            self._enter([Check(name="launch", passed=False, detail=reason, kind="launch")])
+        else:
+            self._stop = Stop(status, reason)
+
+    @property
+    def has_failed(self) -> bool:
+        return any(check.passed is False for check in self._judged().checks)
+
+    def _judged(self) -> Checklist:
+        spoiled = self.observation.spoiled
+        return self._checklist.excused(lambda check: check.is_timing) if spoiled else self._checklist
+
+    def _enter(self, found: Sequence[Check] | Iterator[Check]) -> None:
+        self._checklist = self._checklist.entered(by_key(found))
+
+    @contextmanager
+    def own_faults(self) -> Iterator[None]:
+        """End this trial on a fault of its own. A lost link is the board's, and passes through."""
+        try:
+            yield
+        except LinkError:
+            raise
+        except (CaseFailure, UsageError) as failure:
+            self.stop("failed", str(failure))
+        except LabError as error:
+            self.stop("error", str(error))
+        except OSError as error:
+            self.stop("error", f"on the host: {error}")
 
     def prepare(self) -> None:
         """Build and vet the model. Needs no board, so it is done before the lease is taken."""
         settings = self.case.settings
         if settings.skip is not None:
-            self.stopped = ("skipped", settings.skip)
-        else:
-            with self.own_faults():
-                self.launcher = self._built() if settings.build else self._launcher(settings.model)
-        self._unusable = self.stopped
+            self.stop("skipped", settings.skip)
+            return
+        with self.own_faults():
+            self.launcher = self._built() if settings.build else self._launcher(settings.model)
+            self.launcher.changed_files()  # so that a case whose board is down still names its files
 
     def _launcher(self, model: Path | None) -> Launcher:
         return Launcher(self.case, model, self.log.write, retries=self.retries)
@@ -105,118 +140,172 @@ class Trial:
             self.evidence["build"] = self.log.attach("build", failure.log.read_bytes())
             raise
         self.evidence["build"] = self.log.attach("build", built.log.read_bytes())
-        launcher = self._launcher(built.model)
-        launcher.built = built
-        return launcher
+        return Launcher(self.case, built.model, self.log.write, built, self.retries)
 
-    @contextmanager
-    def own_faults(self) -> Iterator[None]:
-        """End this trial on a fault of its own. A lost link is the board's, and passes through."""
-        try:
-            yield
-        except LinkError:
-            raise
-        except (CaseFailure, UsageError) as failure:
-            self.stopped = ("failed", str(failure))
-        except LabError as error:
-            self.stopped = ("error", str(error))
-        except OSError as error:
-            self.stopped = ("error", f"on the host: {error}")
+    def again(self, case: Case) -> "Trial":
+        """A further measurement with the same files. It shares the log, and is not recorded as a case."""
+        trial = copy.copy(self)
+        # The labelled set and the profile were taken once, so their limits do not apply again.
+        expect = case.settings.expect
+        limits = {name: limit for name, limit in expect.metrics.items() if self._is_of_a_launch(name)}
+        expect = expect.model_copy(update={"accuracy": None, "min_speedup": None, "metrics": limits})
+        trial.case = replace(
+            case, settings=case.settings.model_copy(update={"expect": expect}), unmeasurable=()
+        )
+        trial._is_further = True
+        trial.restart()
+        return trial
+
+    def _is_of_a_launch(self, metric: str) -> bool:
+        printed = any(metric in figures.launch_metrics(launch.reading) for launch in self.launches)
+        return printed or any(metric == seen.name for seen in self.observation.metrics)
+
+    def with_files(self, model: Path | None, files: tuple[Path, ...]) -> "Trial":
+        """A further measurement of other files, on the timed input. Nothing is expected of them."""
+        assert self.launcher
+        settings = self.case.settings
+        changes = {"files": files, "expect": type(settings.expect)()}
+        case = replace(self.case, settings=settings.model_copy(update=changes), samples=self.case.samples[:1])
+        trial = self.again(case)
+        trial._reference = None
+        with trial.own_faults():
+            trial.launcher = Launcher(case, model, self.log.write, self.launcher.built)
+        return trial
 
     def begin(self, station: Station) -> None:
-        _ = self._began
+        assert self.launcher
+        self._started = self._started or datetime.now(UTC)
         station.status(self.case.id)
-        recording.describe_board(self.result.conditions, station)
+        self._board = recording.board_conditions(station)
+        with self.own_faults():
+            self.launcher.renew()
+            if reference := self.case.settings.expect.reference:
+                from farm.runner.reference import ReferenceJudge
+
+                self._reference = ReferenceJudge(self.launcher, reference, self.context.host)
 
     def launch(self, station: Station) -> None:
-        """Time the case once more, in a fresh process."""
-        if self.launcher and not self.stopped:
-            with self.own_faults():
-                reading = self.launcher.launch(station, self.case.inputs)
-                outcomes = self.launcher.outcomes(reading, self.case.inputs)
-                self.readings.append(reading)
-                # Every process must give the right answer; the first wrong one is the one on record.
-                if not self.outcomes or (self._right(self.outcomes) and not self._right(outcomes)):
-                    self.outcomes = outcomes
+        """Time the case once more, in a fresh process, and judge what it gave."""
+        if self.stopped or not self.launcher:
+            return
+        with self.own_faults():
+            launch = self.launcher.launch(station, self.case.samples)
+            # Outputs can be large, so only those that the record needs outlive their launch.
+            self.launches.append(replace(launch, reading=replace(launch.reading, answers=[])))
+            self._enter(
+                checks.placement_checks(self.case, self._placed(launch.reading.placement), self.context.kind)
+            )
+            self._answers = self._answers or Answers(self.case, self.launcher, self._reference)
+            self._checklist = self._answers.judged(launch.reading.answers, self._checklist)
 
     def launch_all(self, station: Station) -> None:
         for _ in range(self.case.settings.runs):
             self.launch(station)
 
-    def again(self, case: Case) -> "Trial":
-        """A further measurement that shares this one's log, and is not recorded as a case."""
-        trial = Trial(case, self.context)
-        trial.log = self.log
-        return trial
+    def _placed(self, placement: Placement) -> Placement:
+        return "cpu" if (self.case.backend, placement) == ("cpu", "unknown") else placement
 
-    def use_model(self, model: Path | None, like: Launcher) -> None:
-        self.launcher = Launcher(self.case, model, self.log.write, like.built)
-
-    def _right(self, outcomes: list[Outcome]) -> bool:
-        return all(check.passed for check in checks.answer_checks(self.case, outcomes))
+    def observe(self, observation: Observation) -> None:
+        self.observation = observation
+        self._launched_all = bool(self.launches) and not self.stopped
 
     def examine(self, station: Station) -> None:
-        """Record the launches and make every check, those that need more runs included."""
-        if self.stopped or not self.launcher:
+        """Take what needs launches of its own, the labelled set and the profile, and judge the figures."""
+        if self.launcher and self._answers:
+            with self.own_faults():
+                self._inputs = self._answers.records(self.context.folder)
+                if not (self.stopped or self._is_further):
+                    self._score(self.launcher, station)
+                    self._take_layers(self.launcher, station)
+        if not self.stopped:
+            pooled = self._metrics()
+            each = [figures.launch_metrics(launch.reading) for launch in self.launches]
+            shared = {name: metric for name, metric in pooled.items() if not any(name in own for own in each)}
+            for own in each:
+                found = checks.metric_checks(self._checklist.planned, shared | own)
+                self._checklist = self._checklist.entered(found)
+
+    def _score(self, launcher: Launcher, station: Station) -> None:
+        if not (wanted := self.case.settings.expect.accuracy):
             return
-        case, result, expect = self.case, self.result, self.case.settings.expect
-        with self.own_faults():
-            recording.describe_readings(result, self.readings)
-            recording.describe_outcomes(result, self.outcomes, self.launcher, self.context.folder)
-            placement = min((item.placement for item in self.readings), key=checks.PLACEMENT_ORDER.index)
-            result.placement = "cpu" if (case.backend, placement) == ("cpu", "unknown") else placement
-            if case.backend == "cpu" and result.placement != "cpu":
-                result.warnings.append(checks.CPU_CASE_ON_NPU)
-            result.checks += checks.placement_checks(case, result.placement, self.context.kind)
-            result.checks += checks.answer_checks(case, self.outcomes)
-            result.checks += checks.latency_checks(case, result.typical_ms)
-            if expect.reference:
-                from farm.runner.reference import reference_checks
+        from farm.runner.dataset import measure_dataset
 
-                host = self.context.host
-                result.checks += reference_checks(self.launcher, expect.reference, self.outcomes, host)
-            if expect.accuracy:
-                self._examine_accuracy(self.launcher, station)
+        self._scores = measure_dataset(launcher, wanted, station, self.context.host, self.context.folder)
+        self._enter(check.model_copy(update={"kind": "quality"}) for check in self._scores.checks)
+        self._enter(checks.unscored(self._checklist, launcher.task_name))
+        for placement in launcher.placements - {"unknown"}:
+            self._enter(checks.placement_checks(self.case, placement, self.context.kind))
 
-    def _examine_accuracy(self, launcher: Launcher, station: Station) -> None:
-        from farm.runner.dataset import accuracy_checks, measure_accuracy
+    def _take_layers(self, launcher: Launcher, station: Station) -> None:
+        settings, printed = self.case.settings, self.launches[0].reading.layers
+        layers: list[Layer] = []
+        if settings.profile or "cpu_share" in settings.expect.metrics:
+            layers, warnings = launcher.profile(station)
+            self._warnings += [] if not layers and any(layer.ms for layer in printed) else warnings
+        self._layers = layers or printed or list(launcher.built.layers if launcher.built else ())
 
-        wanted = self.case.settings.expect.accuracy
-        assert wanted
-        self.result.accuracy = measure_accuracy(
-            launcher, wanted, station, self.context.host, self.context.folder
-        )
-        self.result.checks += accuracy_checks(wanted, self.result.accuracy)
+    def with_layers(self, measured: Measurement, layers: Sequence[Layer]) -> Measurement:
+        """The measurement with these layers as its profile, if there are any and they can be stored."""
+        with suppress(OSError):
+            if layers:
+                return replace(measured, profile=write_layers(self.context.folder, self.case.id, layers))
+        return measured
 
     def void(self, reason: str) -> None:
-        """Set the attempt aside whole: not even its answers can be laid at the model's door."""
-        self.stopped = ("invalid", reason)
-        for check in self.result.checks:
-            check.passed = None
+        """Set the attempt aside whole: even its answers do not count against the model."""
+        self._checklist = self._checklist.excused(lambda check: True)
+        self.stop("invalid", reason)
 
-    @property
-    def verdict(self) -> tuple[Status, str | None]:
-        failed = [check for check in self.result.checks if check.passed is False]
-        if self.spoiled:
-            failed = [check for check in failed if check.name not in _SPEED_CHECKS]
-        if failed:
-            reasons = [check.detail or check.name for check in failed]
-            more = [f"and {len(reasons) - 3} more"] if reasons[3:] else []
-            return "failed", "; ".join(reasons[:3] + more)
-        if self.stopped:
-            return self.stopped
-        return ("invalid", self.spoiled) if self.spoiled else ("passed", None)
+    def _metrics(self) -> dict[str, Metric]:
+        others = [*self.observation.metrics, *figures.cpu_share(self._layers)]
+        others += self._scores.metrics if self._scores else []
+        printed = figures.pooled_metrics([launch.reading for launch in self.launches])
+        return {metric.name: metric for metric in others} | printed
 
-    def conclude(self) -> CaseResult:
-        result = self.result
-        result.status, result.reason = self.verdict
-        if result.status == "invalid":
-            for check in result.checks:
-                check.passed = None if check.name in _SPEED_CHECKS else check.passed
-        if self.launcher:
-            with self.own_faults():
-                recording.describe_files(result.conditions, self.launcher)
-        result.retries, result.evidence, result.log = self.retries, self.evidence, self.log.path
-        result.attempts = 1 + len(self.retries)
-        result.started, result.duration_s = self._began[0], round(time.monotonic() - self._began[1], 3)
-        return result
+    def measurement(self) -> Measurement:
+        seen, answers, launcher = self.observation, self._answers, self.launcher
+        readings = [launch.reading for launch in self.launches] if self._launched_all else []
+        placements = [self._placed(launch.reading.placement) for launch in self.launches]
+        placements += launcher.placements - {"unknown"} if launcher and placements else []
+        placement = checks.worst_placement(self.case, placements)
+        warnings, notes = answers.remarks() if answers else ([], [])
+        if self.case.backend == "cpu" and placement not in (None, "cpu"):
+            warnings.append(checks.ran_elsewhere(placement))
+        stop = self._stop or (Stop("invalid", seen.spoiled) if seen.spoiled else None)
+        measured = Measurement(
+            case=self.case,
+            checklist=self._judged(),
+            stop=stop or (Stop("error", self.log.fault) if self.log.fault else None),
+            conditions=recording.conditions_of(
+                self.case, self._board, launcher, readings, (seen.before, seen.after)
+            ),
+            reproduce=self.context.reproduce(self.case.suite, self.case.id),
+            started=self._started or datetime.now(UTC),
+            readings=readings,
+            placement=placement,
+            metrics=self._metrics() if readings else {},
+            task_name=launcher.task_name if launcher else self.case.settings.task or "classify",
+            task=launcher.task if launcher else None,
+            outcomes=answers.outcomes if answers else (),
+            strays=[outcome for outcome, _ in answers.strays.values()] if answers else (),
+            inputs=self._inputs,
+            scores=self._scores,
+            traces=seen.traces,
+            warnings=[
+                *self.case.warnings,
+                *seen.warnings,
+                *(warning for reading in readings for warning in reading.warnings),
+                *warnings,
+                *self._warnings,
+            ],
+            notes=[
+                *(note for reading in readings for note in reading.notes),
+                *notes,
+                *seen.notes,
+                *self._notes,
+            ],
+            retries=list(self.retries),
+            log=self.log.path,
+            evidence=dict(self.evidence),
+        )
+        return self.with_layers(measured, self._layers)

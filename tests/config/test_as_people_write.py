@@ -25,7 +25,7 @@ boards:
 """
 SUITE = """\
 benchmarks:
-  小猫:
+  猫狗识别:
     model: m.tflite
     warmup: 2
     timeout: 120
@@ -49,7 +49,7 @@ def meaning(ws, devices=DEVICES, suite=SUITE, encode=str.encode, suffix="yaml"):
 
 def test_the_clean_files(ws):
     boards, [(case_id, runtime, settings)] = meaning(ws)
-    assert (case_id, runtime, settings.timeout) == ("小猫[板子一-npu]", "benchmark_model", 120)
+    assert (case_id, runtime, settings.timeout) == ("猫狗识别[板子一-npu]", "benchmark_model", 120)
     assert (boards["板子一"].ssh.port, boards["sh"].adb.serial) == (2222, "0123456701")
 
 
@@ -88,8 +88,8 @@ def test_however_it_is_saved(ws, form):
         ("root@imx.example:2222", "{host: imx.example, user: root, port: '2222'}"),
         ("      - board", "        board"),
         (
-            "benchmarks:\n  小猫:\n    model: m.tflite",
-            "x-m: &m {model: m.tflite}\nbenchmarks:\n  小猫:\n    <<: *m",
+            "benchmarks:\n  猫狗识别:\n    model: m.tflite",
+            "x-m: &m {model: m.tflite}\nbenchmarks:\n  猫狗识别:\n    <<: *m",
         ),
         ("model: m.tflite", r"model: .\m.tflite"),
     ],

@@ -121,7 +121,7 @@ def test_the_files_of_a_target_without_an_enabled_board_go_unchecked(ws):
             "expand",
         ),
         ("#" * (2 << 20), "larger than the limit of 1 MiB"),
-        ("x-a: &a [*a]", "has no &a before it"),
+        ("x-a: &a [*a]", "names no anchor before it"),
         ("x-a: 1\n---\nx-b: 2", "a second document"),
         ("x-a: \x07", "control"),
         ('x-a: "\\d+"', "single quotes"),

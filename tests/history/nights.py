@@ -8,8 +8,9 @@ from typer.testing import CliRunner
 
 from farm.cli import history as commands
 from farm.digests import tree_digest
+from farm.history.objects import CaseFiles
 from farm.history.record import RunWriter, new_run_id
-from farm.jobs.regression import CaseFiles, Nightly
+from farm.jobs.regression import Nightly
 from farm.results import CaseResult, Conditions, Latency, Run
 
 CASE = "net[a-npu]"
@@ -18,6 +19,34 @@ CASE = "net[a-npu]"
 def quiet(count, ms=10.0, noise=0.003, seed=0):
     chance = random.Random(seed)
     return [ms * (1 + chance.uniform(-1.7, 1.7) * noise) for _ in range(count)]
+
+
+class Scripted:
+    """A measured case whose further latencies come from a function of the files."""
+
+    def __init__(self, case, files, latency_of):
+        self.case, self.files, self.latency_of = case, files, latency_of
+
+    def result(self):
+        return self.case
+
+    def again(self):
+        return self.measure(self.files)
+
+    def measure(self, files):
+        ms = self.latency_of(files)
+        return None if ms is None else {"latency": ms}
+
+    def profile(self, files=None):
+        return []
+
+    def judged(self, judgement):
+        case = self.case
+        changes = {"trend": judgement.trend, "warnings": [*case.warnings, *judgement.warnings]}
+        if judgement.checks:
+            reason = "; ".join(filter(None, [case.reason, *(check.detail for check in judgement.checks)]))
+            changes |= {"status": "failed", "reason": reason, "checks": [*case.checks, *judgement.checks]}
+        return case.model_copy(update=changes)
 
 
 class Nights:
@@ -52,6 +81,7 @@ class Nights:
         run = Run(planned=[case.id for case in cases], **run_fields)
         writer, nightly = RunWriter(self.reports, run), Nightly(self.reports, run, boards)
         self.remeasured, self.warnings = [], nightly.warnings
+        results = []
         for case in cases:
 
             def measure(files, case=case):
@@ -61,12 +91,16 @@ class Nights:
                 return case.typical_ms * float(files.model.read_text()) / float(self.model.read_text())
 
             if run.kind == "run":
-                nightly.judge(case, mode=mode, files=CaseFiles(self.model, self.files), remeasure=measure)
-            writer.add(case)
+                scripted = Scripted(case, CaseFiles(self.model, self.files), measure)
+                results.append(scripted.judged(nightly.judge(scripted, mode=mode)))
+            else:
+                results.append(case)
+            writer.add(results[-1])
         writer.finish()
         nightly.close()
         self.runs.append(run.run)
-        return cases[0]
+        self.results = results
+        return results[0]
 
     def night(self, ms, **options):
         return self.judge(self.case(ms), **options)

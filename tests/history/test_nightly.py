@@ -160,7 +160,7 @@ def test_a_changed_answer_or_a_lower_placement_is_flagged(nights):
 def on(nights, *places, **options):
     cases = [nights.case(ms, board, {"unit_id": unit}) for board, unit, ms in places]
     nights.judge(*cases, **options)
-    return cases
+    return nights.results
 
 
 def past(case):

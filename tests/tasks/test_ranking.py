@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from farm.results import Latency, Prediction
-from farm.runner.dataset import wilson_interval
 from farm.tasks.classification.ranking import Ranking
+from farm.tasks.classification.scoring import wilson_interval
 from farm.tasks.labels import Labels
 from farm.tensors.agreement import distance
 from farm.tensors.raw import Tensor

@@ -23,7 +23,11 @@ from farm.lab.doctor import has_npu_device
 from farm.lab.identity import is_placeholder
 from farm.lab.station import Station
 from farm.results import Acceptance, CaseResult, Check, Run
-from farm.runner.session import PythonTest, Request, Session, ready
+from farm.runner.attempts import measure, ready
+from farm.runner.measurement import Measurement
+from farm.runner.recording import build_result
+from farm.runner.request import PythonTest, Request
+from farm.runner.session import Session
 from farm.runner.trial import Trial
 from farm.runner.workspace import Workspace
 from farm.text import shown
@@ -38,12 +42,14 @@ class AcceptRequest:
     operator: str
     like: Sequence[str] = ()
     soak: float | None = None
+    lot: str | None = None
 
 
 class AcceptSession(Session):
     kind = "accept"
 
     def __init__(self, workspace: Workspace, request: Request, order: AcceptRequest) -> None:
+        self.unit = (order.board, order.serial)
         super().__init__(workspace, replace(request, boards=[order.board], verify=True))
         self._order = order
         self._board = workspace.inventory.board(order.board)
@@ -53,7 +59,7 @@ class AcceptSession(Session):
         self._required = [case.id for case in self.cases]
         self._unit = Unit(order.board)
         self._good_units: list[Future[Unit]] = []
-        self._passed: list[Trial] = []
+        self._passed: list[tuple[Trial, Measurement]] = []
         self._soak: Soak | None = None
 
     def wants_test(self, test: PythonTest) -> bool:
@@ -80,21 +86,29 @@ class AcceptSession(Session):
     def run_group(self, station: Station, trials: list[Trial]) -> list[CaseResult]:
         assert self.writer
         if demands_speedup([trial.case for trial in trials]):
-            for comparison in compare(station, trials):
+            measured, comparisons = compare(station, trials)
+            for comparison in comparisons:
                 self.writer.add(comparison)
-            results = [trial.conclude() for trial in trials]
         else:
-            results = super().run_group(station, trials)
+            measured = measure(station, trials, partial(trials[0].launch_all, station))
+        results = list(map(build_result, measured))
         self._unit.results |= {result.id: result for result in results}
-        self._passed += [trial for trial in trials if trial.result.status == "passed"]
+        self._passed += [
+            pair for pair in zip(trials, measured, strict=True) if pair[1].verdict[0] == "passed"
+        ]
         return results
 
     def _run_good_unit(self, station: Station) -> Unit:
         """The same cases on a known-good board. Their results set limits, and are not cases of this run."""
+        assert self.context
         unit = Unit(station.board.name)
         _inspect(unit, station)
         for case in self.cases:
-            trial = Trial(replace(case, id=f"{case.id} on {unit.name}", board=station.board), self.context)
+            # The unit under test is the one whose speed-up is wanted.
+            expect = case.settings.expect.model_copy(update={"min_speedup": None})
+            settings = case.settings.model_copy(update={"expect": expect})
+            theirs = replace(case, id=f"{case.id} on {unit.name}", board=station.board, settings=settings)
+            trial = Trial(theirs, self.context)
             trial.prepare()
             (unit.results[case.id],) = super().run_group(station, [trial])
         return unit
@@ -119,6 +133,9 @@ class AcceptSession(Session):
             and self._board.backend == "npu"
         ):
             checks.append(Check(name="npu tested", passed=None, detail="the suite has no npu case for it"))
+        elif not self.cases and any(suite.has_benchmarks for suite in self.workspace.suites):
+            detail = f"no benchmark names {self._board.name}; add it, its type or a tag to a target's `board`"
+            checks.append(Check(name="benchmarks", passed=None, detail=detail))
         if self._soak:
             hottest = limits.max_temperature
             checks += self._soak.checks(
@@ -131,16 +148,17 @@ class AcceptSession(Session):
             self._soak = Soak(station, self._passed, self._order.soak)
             self._soak.run()
 
-    def _filed(self) -> list[Acceptance]:
+    def _filed(self) -> list[Run]:
         """Earlier tests that tied a unit to a serial number. One whose identity was in doubt ties nothing."""
         if not (self._unit.identity and self._unit.identity.unit_id):
             return []
         filed = []
         for folder in consult(self.request.out, lambda index: index.runs("accept")):
             with suppress(UsageError):
-                old = read_run(folder).acceptance
-                if old and any(check.name == "identity" and check.passed for check in old.checks):
-                    filed.append(old)
+                run = read_run(folder)
+                checks = run.acceptance.checks if run.acceptance and not run.void else ()
+                if any(check.name == "identity" and check.passed for check in checks):
+                    filed.append(run)
         return filed
 
     def _acceptance(self, checks: list[Check]) -> Acceptance:
@@ -150,6 +168,7 @@ class AcceptSession(Session):
             board_type=self._board.type,
             serial=order.serial,
             operator=order.operator,
+            lot=order.lot,
             suite_hash=self._suite_hash(),
             unit_id=unit.identity.unit_id if unit.identity else None,
             versions=unit.versions,

@@ -4,28 +4,25 @@ import statistics
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from farm.config.suite import AcceptanceLimits
-from farm.errors import LabError, LinkError
+from farm.jobs.accept.unit_checks import open_limit_check
 from farm.lab.station import Station
 from farm.results import Check, SoakPoint
 from farm.results.checks import limit_check
-from farm.runner.attempts import watched
-from farm.runner.checks import latency_checks, open_limit_check
-from farm.runner.recording import output_hash
-from farm.runner.session import ready
+from farm.runner.attempts import measure_further
+from farm.runner.measurement import Measurement
 from farm.runner.trial import Trial
 
 POINTS_KEPT = 600
-# Latency is judged on the median of this many launches in a row, so that one spike rejects no unit.
+# Drift is judged on the median of this many launches in a row, so that one spike rejects no unit.
 WINDOW = 5
 
 
 @dataclass
 class Soak:
     station: Station
-    trials: Sequence[Trial]
+    cases: Sequence[tuple[Trial, Measurement]]
     seconds: float
     points: list[SoakPoint] = field(default_factory=list)
     elapsed: float = 0
@@ -36,43 +33,38 @@ class Soak:
 
     def run(self) -> None:
         start = time.monotonic()
-        try:
-            ready(self.station)
-            while self.trials and self.elapsed < self.seconds and not (self.failure or self.lab_fault):
-                for trial in self.trials:
-                    self.station.status(f"soak: {self.elapsed:.0f} of {self.seconds:.0f} s")
-                    self._launch(trial, start)
-        except LabError as error:
-            self.lab_fault = str(error)
-            if isinstance(error, LinkError):
-                self.station.disconnect()
-        if not self.station.lease_holds():
-            self.lab_fault = "the labgrid lock was lost"
+        while self.cases and self.elapsed < self.seconds and not (self.failure or self.lab_fault):
+            for trial, first in self.cases:
+                self.station.status(f"soak: {self.elapsed:.0f} of {self.seconds:.0f} s")
+                hot = replace(trial.case, settings=trial.case.settings.model_copy(update={"cool": None}))
+                further = trial.again(hot)
+                measured = measure_further(self.station, further, once=True)
+                self.elapsed = time.monotonic() - start
+                self._take(measured, first, further.observation.spoiled)
+                if self.failure or self.lab_fault:
+                    break
 
-    def _launch(self, first: Trial, start: float) -> None:
-        assert first.launcher
-        trial = first.again(
-            replace(first.case, settings=first.case.settings.model_copy(update={"cool": None}))
-        )
-        trial.use_model(first.launcher.model, first.launcher)
-        watched(self.station, [trial], partial(trial.launch, self.station))
-        self.elapsed = time.monotonic() - start
-        self.throttled = self.throttled or trial.spoiled
-        if trial.stopped:
-            status, reason = trial.stopped
-            self.failure, self.lab_fault = (reason, None) if status == "failed" else (None, reason)
+    def _take(self, measured: Measurement, first: Measurement, throttled: str | None) -> None:
+        self.throttled = self.throttled or throttled
+        status, reason = measured.verdict
+        if status == "failed":
+            self.failure = f"{first.case.id}: {reason}"
+        elif status != "passed" and reason != throttled:
+            self.lab_fault = reason
+        if not measured.readings:
             return
-        (reading,), after = trial.readings, trial.result.conditions.after
-        if reading.placement != first.readings[0].placement:
-            self.failure = f"placement changed to {reading.placement}"
-        self.changed_outputs += list(map(output_hash, trial.outcomes)) != list(
-            map(output_hash, first.outcomes)
-        )
+        if measured.placement != first.placement:
+            self.failure = self.failure or f"placement changed to {measured.placement}"
+        if first.latency and not measured.latency:
+            self.failure = self.failure or f"{first.case.id}: a launch gave no timing"
+        hashes = [[item.output_hash for item in side.inputs] for side in (measured, first)]
+        self.changed_outputs += hashes[0] != hashes[1] or bool(measured.strays)
+        after = measured.conditions.after
         self.points.append(
             SoakPoint(
                 case=first.case.id,
                 elapsed_s=round(self.elapsed, 2),
-                latency_ms=reading.summary.typical if reading.summary else None,
+                latency_ms=measured.latency.typical if measured.latency else None,
                 temperature_c=after.temperature_c if after else None,
             )
         )
@@ -80,21 +72,25 @@ class Soak:
     def curve(self) -> list[SoakPoint]:
         """An even sample of the points, for the record. The checks see them all."""
         step = len(self.points) // POINTS_KEPT + 1
-        by_case = ([point for point in self.points if point.case == trial.case.id] for trial in self.trials)
+        by_case = ([point for point in self.points if point.case == trial.case.id] for trial, _ in self.cases)
         return [point for points in by_case for point in points[::step]]
 
     def checks(self, limits: AcceptanceLimits, max_temperature: float | None) -> Iterator[Check]:
-        duration = limit_check("soak duration", round(self.elapsed, 1), "min", self.seconds, "the soak", "s")
-        duration.passed = True if self.elapsed >= self.seconds and not self.lab_fault else None
-        duration.detail = (
-            None if duration.passed else self.lab_fault or self.failure or "it did not run in full"
+        whole = self.elapsed >= self.seconds and not self.lab_fault
+        yield Check(
+            name="soak duration",
+            value=round(self.elapsed, 1),
+            limit=self.seconds,
+            passed=True if whole else None,
+            bound="min",
+            unit="s",
+            detail=None if whole else self.lab_fault or self.failure or "it did not run in full",
         )
-        yield duration
         if self.failure:
             yield Check(name="soak failures", value=1, limit=0, passed=False, detail=self.failure)
         if not self.points:
             return
-        if any(trial.outcomes for trial in self.trials):
+        if any(first.inputs for _, first in self.cases):
             yield limit_check("soak outputs", self.changed_outputs, "max", 0, "the count of changed outputs")
         found = "throttled" if self.throttled else "none seen"
         yield Check(name="soak throttling", value=found, passed=not self.throttled, detail=self.throttled)
@@ -102,16 +98,15 @@ class Soak:
             temperatures = [point.temperature_c for point in self.points if point.temperature_c is not None]
             hottest = max(temperatures, default=None)
             yield open_limit_check("soak temperature", hottest, "max", max_temperature, "°C")
-        for trial in self.trials:
-            yield from self._latency_checks(trial, limits.soak_drift)
+        for _, first in self.cases:
+            yield from self._latency_checks(first, limits.soak_drift)
 
-    def _latency_checks(self, trial: Trial, drift: float) -> Iterator[Check]:
-        times = [p.latency_ms for p in self.points if p.case == trial.case.id and p.latency_ms is not None]
-        at_start = trial.result.typical_ms
+    def _latency_checks(self, first: Measurement, drift: float) -> Iterator[Check]:
+        times = [p.latency_ms for p in self.points if p.case == first.case.id and p.latency_ms is not None]
+        at_start = first.latency.typical if first.latency else None
         if not times or at_start is None:
             return
         windows = (times[at : at + WINDOW] for at in range(max(len(times) - WINDOW, 0) + 1))
         worst = max(map(statistics.median, windows))
-        limit = at_start * (1 + drift) + (trial.result.conditions.resolution_ms or 0)
-        limit = min([limit, *(check.limit for check in latency_checks(trial.case, worst))])
-        yield limit_check(f"soak latency of {trial.case.id}", worst, "max", limit, "latency", "ms")
+        limit = at_start * (1 + drift) + (first.conditions.resolution_ms or 0)
+        yield limit_check(f"soak latency of {first.case.id}", worst, "max", limit, "latency", "ms")

@@ -7,12 +7,15 @@ from fnmatch import fnmatchcase
 
 from farm.config.suite import AcceptanceLimits
 from farm.lab.identity import Identity
-from farm.results import Acceptance, CaseResult, Check
-from farm.runner.checks import open_limit_check
+from farm.results import CaseResult, Check, Run
+from farm.results.checks import Bound, limit_check
 
+_NOT_REPORTED = "the board does not report it"
 _MIB = 1024**2
 # Kernels reserve a little more or less from build to build.
 _SAME_MEMORY = 0.95
+# Each comes from one cold or instrumented launch, and so varies by more than two good units differ.
+_UNSTEADY = ("load", "cpu_share")
 
 
 @dataclass
@@ -39,29 +42,47 @@ class Unit:
         )
 
 
+def open_limit_check(name: str, value: float | None, bound: Bound, limit: float, unit: str) -> Check:
+    """For a unit's own figures: one that cannot be read leaves the verdict open."""
+    check = limit_check(name, value, bound, limit, "it", unit)
+    return check.model_copy(update={"passed": None, "detail": _NOT_REPORTED}) if value is None else check
+
+
 def identity_checks(
-    unit: Unit, serial: str, limits: AcceptanceLimits, filed: Sequence[Acceptance]
+    unit: Unit, serial: str, limits: AcceptanceLimits, filed: Sequence[Run]
 ) -> Iterator[Check]:
     if unit.identity is None:
         yield Check(name="identity", passed=None, detail=unit.fault or "the board was not reached")
+        if limits.unit_id:
+            yield Check(name="unit id", limit=limits.unit_id.replace("{serial}", serial), passed=None)
         return
     unit_id = unit.identity.unit_id
     if limits.unit_id:
         yield _matches("unit id", unit_id, limits.unit_id.replace("{serial}", serial))
     if unit_id:
         # The commonest slip on a bench is to leave the last unit plugged in.
-        known = [record for record in filed if record.unit_id]
-        clash = next((old for old in known if (old.unit_id == unit_id) != (old.serial == serial)), None)
-        detail = (
-            clash and f"unit {clash.unit_id} is on record as {clash.serial}; check the unit and its label"
-        )
+        clash = next(filter(None, (_clash(run, unit_id, serial) for run in filed)), None)
         limit = "one serial number a unit"
-        yield Check(
-            name="identity", value=unit_id, limit=limit, passed=None if clash else True, detail=detail
-        )
+        yield Check(name="identity", value=unit_id, limit=limit, passed=None if clash else True, detail=clash)
+
+
+def _clash(earlier: Run, unit_id: str, serial: str) -> str | None:
+    old = earlier.acceptance
+    if not (old and old.unit_id) or (old.unit_id == unit_id) == (old.serial == serial):
+        return None
+    return (
+        f"unit {old.unit_id} is on record as {old.serial}; check the unit and its label, and if that test "
+        f"was the mistake, run: farm void {earlier.run} --why TEXT"
+    )
 
 
 def hardware_checks(unit: Unit, limits: AcceptanceLimits, npu_device: str | None) -> Iterator[Check]:
+    for check in _hardware_checks(unit, limits, npu_device):
+        # The identity check has said why a unit that was never reached gave no figures.
+        yield check.model_copy(update={"detail": None}) if unit.identity is None else check
+
+
+def _hardware_checks(unit: Unit, limits: AcceptanceLimits, npu_device: str | None) -> Iterator[Check]:
     if npu_device:
         ran = any(result.placement in ("npu", "partial") for result in unit.results.values())
         found = npu_device if unit.has_npu_device else "it ran a model" if ran else None
@@ -74,13 +95,15 @@ def hardware_checks(unit: Unit, limits: AcceptanceLimits, npu_device: str | None
         yield _matches(f"{name} version", unit.versions.get(name), pattern)
     if limits.max_temperature is not None:
         states = (s for r in unit.results.values() for s in (r.conditions.before, r.conditions.after) if s)
-        hottest = max((s.temperature_c for s in states if s.temperature_c is not None), default=None)
+        readings = [state.temperature_c for state in states if state.temperature_c is not None]
+        traces = (trace for result in unit.results.values() for trace in result.traces if trace.unit == "°C")
+        hottest = max([*readings, *(value for trace in traces for _, value in trace.points)], default=None)
         yield open_limit_check("temperature", hottest, "max", limits.max_temperature, "°C")
 
 
 def _matches(name: str, value: str | None, pattern: str) -> Check:
     if value is None:
-        return Check(name=name, limit=pattern, passed=None, detail="the board does not report it")
+        return Check(name=name, limit=pattern, passed=None, detail=_NOT_REPORTED)
     passed = value == pattern or fnmatchcase(value, pattern)
     detail = None if passed else f"it is {value}, not {pattern}"
     return Check(name=name, value=value, limit=pattern, passed=passed, detail=detail)
@@ -92,6 +115,17 @@ def likeness_checks(unit: Unit, good_units: Sequence[Unit], tolerance: float) ->
         trouble = (f"{r.benchmark}: {r.reason}" for r in good.results.values() if r.status != "passed")
         if fault := good.fault or next(trouble, None):
             yield Check(name=f"like {good.name}", passed=None, detail=f"no good figures from it: {fault}")
+            return
+        if (
+            good.identity
+            and unit.identity
+            and good.identity.unit_id
+            and good.identity.unit_id == unit.identity.unit_id
+        ):
+            detail = (
+                f"it has this unit's own id, {good.identity.unit_id}; name a board that holds another unit"
+            )
+            yield Check(name=f"like {good.name}", passed=None, detail=detail)
             return
     if not good_units or unit.identity is None:
         return
@@ -109,10 +143,17 @@ def likeness_checks(unit: Unit, good_units: Sequence[Unit], tolerance: float) ->
 
 
 def _case_likeness(own: CaseResult, peers: list[CaseResult], like: str, tolerance: float) -> Iterator[Check]:
-    if times := [peer.typical_ms for peer in peers if peer.typical_ms is not None]:
-        limit = statistics.median(times) * (1 + tolerance) + (own.conditions.resolution_ms or 0)
-        yield open_limit_check(f"{own.id} latency {like}", own.typical_ms, "max", limit, "ms")
-    if own.inputs:
+    theirs = [peer.all_metrics for peer in peers]
+    for name in dict.fromkeys(name for metrics in theirs for name in metrics if name not in _UNSTEADY):
+        alike = [metrics[name] for metrics in theirs if name in metrics]
+        usual, mine = statistics.median(metric.value or 0 for metric in alike), own.all_metrics.get(name)
+        room = abs(usual) * tolerance + ((mine and mine.resolution) or 0)
+        bound: Bound = "max" if alike[0].better == "lower" else "min"
+        limit = usual + room if bound == "max" else usual - room
+        yield open_limit_check(
+            f"{own.id} {name} {like}", mine.value if mine else None, bound, limit, alike[0].unit
+        )
+    if own.inputs or any(peer.inputs for peer in peers):
         hashes = [[item.output_hash for item in result.inputs] for result in (own, *peers)]
         same = hashes[0] in hashes[1:]
         value, detail = (

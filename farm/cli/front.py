@@ -1,0 +1,90 @@
+"""What the commands that run cases share: their options, and the way from a workspace to a finished run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from farm.cli.options import require_writable, seconds
+from farm.errors import Cancelled, UsageError
+from farm.signals import unwind_when_stopped
+
+if TYPE_CHECKING:
+    from farm.runner.request import Request
+    from farm.runner.session import Session
+    from farm.runner.workspace import Workspace
+
+MAX_NAME_LENGTH = 200
+
+Boards = Annotated[list[str] | None, typer.Option("--board", metavar="NAME", help="Only this board.")]
+Cases = Annotated[list[str] | None, typer.Option("--case", metavar="ID", help="Only this case.")]
+Keywords = Annotated[str | None, typer.Option("-k", metavar="EXPR", help="Select cases as pytest's -k does.")]
+JUnit = Annotated[Path | None, typer.Option("--junitxml", metavar="FILE", help="Write JUnit XML.")]
+
+
+@dataclass(frozen=True)
+class Front:
+    """The options that concern pytest and the terminal, not the run itself."""
+
+    json: str | None
+    verbose: bool
+    junitxml: Path | None = None
+    keywords: str | None = None
+    passed_on: Sequence[str] = ()
+
+    def run(
+        self,
+        job: Callable[["Workspace", "Request"], "Session"],
+        suites: list[Path] | None,
+        request: dict[str, Any],
+    ) -> None:
+        from farm.cli.outcome import conclude
+
+        unwind_when_stopped()
+        try:
+            session = self.finished(job, suites, request)
+        except KeyboardInterrupt:
+            raise Cancelled("stopped before any case ran") from None
+        if not session.writer:
+            raise typer.Exit(3)  # such as `-- --collect-only`: nothing was measured
+        conclude(session.writer.run, session.writer.folder, session.report, self.json)
+
+    def finished(
+        self,
+        job: Callable[["Workspace", "Request"], "Session"],
+        suites: list[Path] | None,
+        request: dict[str, Any],
+    ) -> "Session":
+        from farm.cli.progress import Progress
+        from farm.cli.terminal import configure_logging
+        from farm.plugin.launch import run_pytest
+        from farm.runner.request import Request
+        from farm.runner.workspace import load_workspace
+
+        workspace = load_workspace(request["devices"], suites)
+        require_writable("--json", self.json)
+        require_writable("--junitxml", self.junitxml)
+        options = [f"-k={self.keywords}"] if self.keywords else []
+        options += [f"--junitxml={self.junitxml}"] if self.junitxml else []
+        with Progress(live=not self.passed_on) as progress:
+            configure_logging(self.verbose, progress)
+            session = job(workspace, Request(watcher=progress, **request))
+            run_pytest(session, options, self.passed_on)
+        return session
+
+
+def request_of(devices: Path, out: Path, wait: str, **more: Any) -> dict[str, Any]:
+    given = {name: value for name, value in more.items() if value is not None}
+    return {"devices": devices, "out": out, "wait": seconds("--wait", wait), **given}
+
+
+def given_name(option: str, text: str | None) -> str | None:
+    """A label or a lot's name: any text on one line."""
+    if text is None:
+        return None
+    name = " ".join(text.split())
+    if not name or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
+        raise UsageError(f"{option}: give printable text of 1 to {MAX_NAME_LENGTH} characters")
+    return name
