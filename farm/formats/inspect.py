@@ -7,13 +7,14 @@ from pathlib import Path
 
 from farm.digests import identity, is_settled
 from farm.errors import CaseFailure
-from farm.formats import aipu, axmodel, onnx, paddle, tflite, thinker
+from farm.formats import aipu, axmodel, gguf, onnx, paddle, rknn, tflite, thinker
 from farm.formats.binary.window import Damaged, Span
 from farm.formats.info import ModelInfo
 from farm.text import shown
 
 # ONNX has the weakest signature, and an .axmodel is one too, so it comes last.
-FORMATS = {module.FORMAT.name: module.FORMAT for module in (aipu, thinker, tflite, paddle, axmodel, onnx)}
+_MODULES = (aipu, thinker, rknn, gguf, tflite, paddle, axmodel, onnx)
+FORMATS = {module.FORMAT.name: module.FORMAT for module in _MODULES}
 
 
 class UnknownFormat(CaseFailure):

@@ -1,12 +1,15 @@
 """Small model files, written with each format's own library where there is one."""
 
 import base64
+import json
+import math
 import struct
 
 import flatbuffers
 import numpy as np
 import onnx
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 from onnx import TensorProto, helper, numpy_helper
 
 value = helper.make_tensor_value_info
@@ -98,39 +101,148 @@ def _filled(kind, **fields):
     return made
 
 
-def tflite(custom=None):
-    """One int8 fully connected layer, or one custom operator in its place."""
-
-    def tensor(name, shape, scale, zero_point, buffer=0):
+def _tflite_tensor(name, shape, scale=None, zero_point=0, buffer=0, **fields):
+    """int8 if it has a scale, else float32."""
+    if scale:
         steps = _filled(schema.QuantizationParametersT, scale=[scale], zeroPoint=[zero_point])
-        kind = schema.TensorType.INT8
-        return _filled(schema.TensorT, name=name, shape=shape, type=kind, buffer=buffer, quantization=steps)
+        fields = {"type": schema.TensorType.INT8, "quantization": steps} | fields
+    return _filled(schema.TensorT, name=name, shape=shape, buffer=buffer, **fields)
 
-    code = schema.BuiltinOperator.CUSTOM if custom else schema.BuiltinOperator.FULLY_CONNECTED
-    graph = _filled(
-        schema.SubGraphT,
-        tensors=[
-            tensor("x", [1, 4], 0.5, -128),
-            tensor("w", [3, 4], 0.1, 0, 1),
-            tensor("y", [1, 3], 0.25, 7),
-        ],
-        inputs=[0],
-        outputs=[2],
-        operators=[_filled(schema.OperatorT, inputs=[0, 1, -1], outputs=[2])],
-    )
+
+def _tflite(tensors, inputs, outputs, operators, weights=(), **fields):
+    """Each operator is (a builtin's or a custom name, its inputs, its outputs, more fields)."""
+    codes, nodes = [], []
+    for number, (name, takes, gives, more) in enumerate(operators):
+        code = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
+        custom = name if code == schema.BuiltinOperator.CUSTOM else None
+        codes.append(
+            _filled(schema.OperatorCodeT, builtinCode=code, deprecatedBuiltinCode=code, customCode=custom)
+        )
+        nodes.append(_filled(schema.OperatorT, opcodeIndex=number, inputs=takes, outputs=gives, **more))
     model = _filled(
         schema.ModelT,
         version=3,
         description="a converter",
-        operatorCodes=[
-            _filled(schema.OperatorCodeT, builtinCode=code, deprecatedBuiltinCode=code, customCode=custom)
+        operatorCodes=codes,
+        subgraphs=[
+            _filled(schema.SubGraphT, tensors=tensors, inputs=inputs, outputs=outputs, operators=nodes)
         ],
-        subgraphs=[graph],
-        buffers=[schema.BufferT(), _filled(schema.BufferT, data=np.ones(12, "uint8"))],
+        buffers=[schema.BufferT(), *(_filled(schema.BufferT, data=w.ravel().view("uint8")) for w in weights)],
+        **fields,
     )
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())
+
+
+def tflite(custom=None):
+    """One int8 fully connected layer, or one custom operator in its place, with a program in bytes."""
+    weights = _tflite_tensor("w", [3, 4], 0.1, 0, 1)
+    if custom:
+        weights.type = schema.TensorType.UINT8
+    tensors = [_tflite_tensor("x", [1, 4], 0.5, -128), weights, _tflite_tensor("y", [1, 3], 0.25, 7)]
+    return _tflite(
+        tensors, [0], [2], [(custom or "FULLY_CONNECTED", [0, 1, -1], [2], {})], [np.ones(12, "uint8")]
+    )
+
+
+def tflite_chain(*operators, scale=0.125):
+    """Each operator takes the result of the one before, and the input. Float where there is no scale."""
+    tensors = [_tflite_tensor(f"t{number}", [1, 4], scale) for number in range(len(operators) + 1)]
+    nodes = []
+    for number, name in enumerate(operators):
+        options = f"{name.title()}Options"
+        more = {
+            "builtinOptionsType": getattr(schema.BuiltinOptions, options),
+            "builtinOptions": getattr(schema, f"{options}T")(),
+        }
+        nodes.append((name, [number, 0], [number + 1], more))
+    return _tflite(tensors, [0], [len(operators)], nodes)
+
+
+def tflite_with_signature():
+    """The sum of `left` and `right`, whose second side is open."""
+    names = ["serving_default_left:0", "serving_default_right:0", "PartitionedCall:0"]
+    tensors = [_tflite_tensor(name, [1, 1], shapeSignature=[1, -1]) for name in names]
+    ends = [
+        _filled(schema.TensorMapT, name=name, tensorIndex=at)
+        for at, name in enumerate(["left", "right", "sum"])
+    ]
+    signature = _filled(
+        schema.SignatureDefT, inputs=ends[:2], outputs=ends[2:], signatureKey="serving_default"
+    )
+    return _tflite(tensors, [1, 0], [2], [("ADD", [0, 1], [2], {})], signatureDefs=[signature])
+
+
+def tflite_detector(order=(0, 1, 2, 3), detections=5, classes_each=1):
+    """The detection post-process alone, on six anchors. `order` is that of its results among the outputs."""
+    options = {"max_detections": detections, "max_classes_per_detection": classes_each, "num_classes": 3}
+    options |= {"nms_score_threshold": 0.1, "nms_iou_threshold": 0.5}
+    options |= {"y_scale": 10.0, "x_scale": 10.0, "h_scale": 5.0, "w_scale": 5.0}
+    tensors = [_tflite_tensor("offsets", [1, 6, 4]), _tflite_tensor("logits", [1, 6, 4])]
+    tensors += [_tflite_tensor("anchors", [6, 4], buffer=1)]
+    tensors += [_tflite_tensor(f"result:{number}", []) for number in range(4)]
+    stored = {"customOptions": np.frombuffer(flexbuffers.Dumps(options), "uint8")}
+    node = ("TFLite_Detection_PostProcess", [0, 1, 2], [3, 4, 5, 6], stored)
+    return _tflite(tensors, [0, 1], [3 + at for at in order], [node], [np.full(24, 0.5, "float32")])
+
+
+def rknn(target="rk3588", inputs=None, outputs=None, mean=(0,), std=(1,), precision="int8", weights=0):
+    """`inputs` and `outputs` map names to shapes. With `weights`, gives what lies around so many bytes."""
+    inputs, outputs = inputs or {"image": [1, 3, 2, 2]}, outputs or {"logits": [1, 4]}
+    attrs = {
+        name: {"shape": list(shape), "dtype": "float32", "layout": "nchw"}
+        for name, shape in (inputs | outputs).items()
+    }
+    for name in inputs:
+        attrs[name] |= {"mean": list(mean), "std": list(std)}
+    builder = flatbuffers.Builder()
+    notes = builder.CreateString(repr({"attrs": attrs, "quant_tab": {}}))
+    builder.StartObject(4)
+    builder.PrependUOffsetTRelativeSlot(3, notes, 0)
+    builder.Finish(builder.EndObject(), b"RKNN")
+    graph, numbers = bytes(builder.Output()), {name: number for number, name in enumerate(attrs)}
+    steps = {"qnt_type": "" if precision == "fp16" else precision}
+    index = {
+        "graph": [
+            {"left": side, "left_tensor_id": place, "right_tensor_id": numbers[name]}
+            for side, ends in (("input", inputs), ("output", outputs))
+            for place, name in enumerate(ends)
+        ],
+        "norm_tensor": [
+            {"dtype": steps, "size": attrs[name]["shape"], "tensor_id": number, "url": name}
+            for name, number in numbers.items()
+        ],
+        "target_platform": [target],
+        "version": "2.3.2",
+    }
+    text = json.dumps(index).encode()
+    head = struct.pack("<8sQQ40x", b"RKNN", 6, len(graph) + weights) + graph
+    tail = struct.pack("<Q", len(text)) + text
+    return (head, tail) if weights else head + tail
+
+
+def gguf(shape=(32, 4), words=3, whole=True):
+    """A q8_0 tensor and a small float32 one. Unless `whole`, gives the header and the file's size."""
+
+    def text(value):
+        return struct.pack("<Q", len(value)) + value.encode()
+
+    values = {
+        "general.architecture": struct.pack("<I", 8) + text("llama"),
+        "llama.block_count": struct.pack("<II", 4, 2),
+        "llama.rope.freq_base": struct.pack("<If", 6, 1e4),
+        "tokenizer.ggml.tokens": struct.pack("<IIQ", 9, 8, words)
+        + b"".join(text(f"w{n}") for n in range(words)),
+        "tokenizer.ggml.scores": struct.pack("<IIQ", 9, 6, words) + bytes(4 * words),
+    }
+    head = struct.pack("<4sIQQ", b"GGUF", 3, 2, len(values))
+    head += b"".join(text(name) + stored for name, stored in values.items())
+    head += text("output_norm.weight") + struct.pack("<IQIQ", 1, 8, 0, 0)
+    head += text("token_embd.weight") + struct.pack("<I2QIQ", 2, *shape, 8, 32)
+    head += bytes(-len(head) % 32)
+    size = len(head) + 32 + math.prod(shape) // 32 * 34
+    return head.ljust(size, b"\1") if whole else (head, size)
 
 
 def paddle(operator="relu", target=4):
@@ -164,4 +276,6 @@ EVERY_FORMAT = {
     "thinker": thinker(),
     "tflite": tflite(),
     "paddle": paddle(),
+    "rknn": rknn(),
+    "gguf": gguf(),
 }
