@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from farm.formats.info import ModelInfo, TensorInfo
     from farm.toolchains.build import Built
 
+_MOST_OPERATORS = 20
+
 
 def build(suites: Suites = None, devices: Devices = DEVICES, out: Out = REPORTS, json: Json = None) -> None:
     """Compile the models that targets give with build:. Touches no board."""
@@ -41,13 +43,14 @@ def _build_one(case: "Case", cache: Path) -> dict[str, Any]:
     from farm.formats.vet import vet_model
     from farm.runtimes.registry import find_runtime
     from farm.toolchains.build import BuildFailure, Built
+    from farm.toolchains.registry import toolchain_name
 
     assert case.settings.build
-    result: dict[str, Any] = {"id": case.id, "toolchain": case.settings.build.toolchain, "reason": None}
+    result: dict[str, Any] = {"id": case.id, "toolchain": toolchain_name(case.settings.build), "reason": None}
     result |= dict.fromkeys(field.name for field in fields(Built))
     try:
         built = _build_interruptibly(case, cache)
-        result |= asdict(built)
+        result |= asdict(built) | {"layers": [layer.model_dump() for layer in built.layers]}
         vet_model(built.model, case.board, find_runtime(case.runtime).formats)
     except BuildFailure as failure:
         return result | {"status": "failed", "reason": str(failure), "log": failure.log}
@@ -72,12 +75,19 @@ def _build_interruptibly(case: "Case", cache: Path) -> "Built":
 
 
 def _build_lines(result: dict[str, Any]) -> str:
+    from farm.results import Layer
     from farm.text import shown
+    from farm.toolchains.base import cpu_operators
 
     told = {key: result[key] for key in ("version", "placement")} | (result["facts"] or {})
     details = ", ".join(f"{key} {value}" for key, value in told.items() if value is not None)
     line = f"{result['status']:<6}  {result['id']}  {result['reason'] or shown(result['model'])}"
-    return f"{line}\n        {details}" if details else line
+    on_cpu = cpu_operators(Layer(**layer) for layer in result["layers"] or ())
+    lines = [line, details, *(f"on the CPU: {text}" for text in on_cpu[:_MOST_OPERATORS])]
+    if len(on_cpu) > _MOST_OPERATORS:
+        lines.append(f"and {len(on_cpu) - _MOST_OPERATORS} more on the CPU; --json lists them all")
+    lines += [f"warning: {text}" for text in result["warnings"] or ()]
+    return "\n        ".join(filter(None, lines))
 
 
 class InspectCommand(TyperCommand):

@@ -2,35 +2,11 @@
 
 import shlex
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, WithJsonSchema, model_validator
 
 from farm.config.fields import AnyCase, Environment, LocalPath, Many, Seconds, Section, Text
-
-_ALIASES = {
-    "pulsar": "pulsar2",
-    "zhouyi": "aipubuild",
-    "opt": "paddle",
-    "paddle_lite": "paddle",
-    "paddle_lite_opt": "paddle",
-    "lnn": "tpacker",
-    "thinker": "tpacker",
-}
-_REQUIRED = {
-    "pulsar2": ("config",),
-    "aipubuild": ("config",),
-    "paddle": ("source",),
-    "tpacker": ("source",),
-    "command": ("command",),
-}
-_UNUSED = {
-    "pulsar2": ("command",),
-    "aipubuild": ("command",),
-    "paddle": ("command", "config", "calibration"),
-    "tpacker": ("command", "calibration"),
-    "command": ("tool", "args", "target"),
-}
 
 
 def _shell_line(text: str) -> str:
@@ -61,18 +37,12 @@ ShellLine = Annotated[
     BeforeValidator(lambda value: shlex.join(map(str, value)) if isinstance(value, list) else value),
     _TEXT_OR_LIST,
 ]
-ToolchainName = Annotated[
-    Literal["pulsar2", "aipubuild", "paddle", "tpacker", "command"],
-    BeforeValidator(lambda name: _ALIASES.get(name, name) if isinstance(name, str) else name),
-    AnyCase,
-    WithJsonSchema({"enum": [*_REQUIRED, *_ALIASES]}),
-]
 
 
 class Build(Section):
-    """How to compile a source model on this computer."""
+    """How to compile a source model on this computer. Each toolchain says which keys it needs and takes."""
 
-    toolchain: ToolchainName = "command"
+    toolchain: Annotated[str, AnyCase] = "command"
     source: LocalPath | None = None
     config: LocalPath | None = None
     calibration: Many[LocalPath] = ()
@@ -98,15 +68,7 @@ class Build(Section):
         return self._folder
 
     @model_validator(mode="after")
-    def _suits_the_toolchain(self) -> Self:
-        if "toolchain" not in self.model_fields_set and not self.command:
-            raise ValueError("give a toolchain (pulsar2, aipubuild, paddle or tpacker), or a command")
-        for key in _REQUIRED[self.toolchain]:
-            if not getattr(self, key):
-                raise ValueError(f"the {self.toolchain} toolchain needs `{key}`; add it")
-        for key in _UNUSED[self.toolchain]:
-            if getattr(self, key):
-                raise ValueError(f"the {self.toolchain} toolchain has no use for `{key}`; remove it")
+    def _names_its_output(self) -> Self:
         if self.command and not self.output and "{output}" not in self.command:
             raise ValueError("write {output} in the command, or name the file that it makes with `output`")
         return self

@@ -18,6 +18,10 @@ _SCALE = re.compile(r"layer_top: ?(\S+?),\s*output_scale: ?\[([^\]\n]*)\]")
 
 
 class Aipubuild(Toolchain):
+    name = "aipubuild"
+    aliases = ("zhouyi",)
+    needs = ("config",)
+    takes = ("source", "calibration", "tool", "args", "target")
     programs = ("aipubuild",)
     package = "AIPUBuilder"
 

@@ -1,5 +1,6 @@
 """Builds a case's model once, and keeps it under the hash of everything that went in."""
 
+import errno
 import hashlib
 import json
 import os
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
@@ -31,10 +32,12 @@ from farm.toolchains.base import (
     with_prefix,
 )
 from farm.toolchains.installed import Installed, find_installed
-from farm.toolchains.registry import TOOLCHAINS
+from farm.toolchains.registry import find_toolchain
 from farm.toolchains.stage import BadBuild
 
 _LAYOUT = 1  # of a cache entry; part of the key
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_LEAST_ROOM = 1 << 20  # with less left on the disk, a compiler's failure says nothing of the model
 
 _failures: dict[Path, str] = {}
 
@@ -49,6 +52,7 @@ class Built:
     output_scale: float | None = None  # real = raw * output_scale
     placement: Literal["npu", "partial"] | None = None
     layers: tuple[Layer, ...] = ()  # the compiler's estimate
+    warnings: tuple[str, ...] = ()
 
 
 class BuildFailure(CaseFailure):
@@ -61,17 +65,19 @@ def build_model(case: Case, cache: Path, *, cancel: threading.Event | None = Non
     """Compile the case's `build:`, unless `cache` holds the result. Any thread or process may call it."""
     build = case.settings.build
     assert build
-    toolchain = TOOLCHAINS[build.toolchain](build, case.backend, case.board.chip)
     cache = cache.absolute()
     try:
         cache.mkdir(parents=True, exist_ok=True)
-        installed = find_installed(toolchain, cache, cancel)
         try:
+            toolchain = find_toolchain(build, case)
+            installed = find_installed(toolchain, cache, cancel)
             recipe = toolchain.recipe(installed.tool)
             entry = _Entry(cache, toolchain, installed, recipe)
         except (BadBuild, OSError) as error:
+            if isinstance(error, OSError) and error.errno in _NO_ROOM:
+                raise
             log = cache / f"{file_name(case.id)}.log"
-            message = f"build.{error.key}: {error}" if isinstance(error, BadBuild) else _trouble(error)
+            message = f"{error.place}: {error}" if isinstance(error, BadBuild) else _trouble(error)
             log.write_text(printable(message) + "\n", encoding="utf-8")
             raise BuildFailure(message, log) from None
         with _locked(entry.folder.with_suffix(".lock"), cancel):
@@ -105,10 +111,9 @@ class _Entry:
         self.build = build = toolchain.build
         self.digest = recipe.stage.digest()
         settings = [recipe.command, recipe.output, build.prefix, sorted(build.env.items())]
-        # Paddle's log is judged by backend; every other build serves both.
-        judged_for = toolchain.backend if build.toolchain == "paddle" else None
+        judged_for = toolchain.backend if toolchain.judges_by_backend else None
         key = json.dumps([_LAYOUT, self.digest, installed.identity, settings, judged_for])
-        self.folder = cache / f"{build.toolchain}-{hashlib.sha256(key.encode()).hexdigest()[:20]}"
+        self.folder = cache / f"{toolchain.name}-{hashlib.sha256(key.encode()).hexdigest()[:20]}"
         self.model = self.folder / "model" / Path(recipe.output).name
         self.log = self.folder / "build.log"
         self.record = self.folder / "build.json"
@@ -119,7 +124,11 @@ class _Entry:
         try:
             record = json.loads(self.record.read_bytes())
             if record["digest"] == tree_digest(self.model.parent) and self.log.is_file():
-                return Built(self.model, True, self.log, **record["told"])
+                with suppress(OSError):
+                    self.record.touch()  # `farm prune` goes by its date
+                layers = tuple(map(Layer.model_validate, record.get("layers", ())))
+                warnings = tuple(record.get("warnings", ()))
+                return Built(self.model, True, self.log, **record["told"], layers=layers, warnings=warnings)
         except (OSError, ValueError, KeyError, TypeError):
             pass  # absent or damaged: build it again
         return None
@@ -133,18 +142,21 @@ class _Entry:
             findings = self._compile(work, cancel)
             self._keep(work / self.recipe.output)
         except CaseFailure as failure:
-            message = printable(f"the {self.build.toolchain} build failed: {failure}; see {shown(self.log)}")
+            self._blame_a_full_disk(work)
+            message = printable(f"the {self.toolchain.name} build failed: {failure}; see {shown(self.log)}")
             _failures[self.folder] = message
             raise BuildFailure(message, self.log) from None
         finally:
             shutil.rmtree(work, ignore_errors=True)
-        version = self.installed.version or findings.version
-        built = Built(
-            self.model, False, self.log, version, findings.facts, findings.output_scale, findings.placement
-        )
-        told = {name: getattr(built, name) for name in ("version", "facts", "output_scale", "placement")}
-        self.record.write_text(json.dumps({"digest": tree_digest(self.model.parent), "told": told}, indent=1))
-        return built
+        told: dict[str, Any] = {
+            name: getattr(findings, name) for name in ("facts", "output_scale", "placement")
+        }
+        told["version"] = self.installed.version or findings.version
+        record = {"digest": tree_digest(self.model.parent), "told": told, "warnings": findings.warnings}
+        record["layers"] = [layer.model_dump() for layer in findings.layers]
+        self.record.write_text(json.dumps(record, indent=1))
+        layers, warnings = tuple(findings.layers), tuple(findings.warnings)
+        return Built(self.model, False, self.log, **told, layers=layers, warnings=warnings)
 
     def _compile(self, work: Path, cancel: threading.Event | None) -> Findings:
         build = self.build
@@ -165,7 +177,7 @@ class _Entry:
         text = printable(self.log.read_bytes()[len(heading) :].decode(errors="replace").replace("\r", "\n"))
         if status in CANNOT_START:
             raise LabError(
-                f"the {build.toolchain} toolchain could not be started{_last_words(text)}; "
+                f"the {self.toolchain.name} toolchain could not be started{_last_words(text)}; "
                 f"install it, or mend build.prefix (see {shown(self.log)})"
             )
         findings = self.toolchain.read(text)
@@ -175,7 +187,19 @@ class _Entry:
             raise CaseFailure(f"it {exit_text(status)}{_last_words(text)}")
         if not (work / self.recipe.output).exists():
             raise CaseFailure(f"it exited with status 0 but wrote no {self.recipe.output}{_last_words(text)}")
+        self.toolchain.read_files(work, findings)
         return findings
+
+    def _blame_a_full_disk(self, work: Path) -> None:
+        """The compiler's words count too: it may have filled another disk, or cleared up since."""
+        said = self.log.read_bytes().partition(b"\n")[2]
+        if shutil.disk_usage(work).free < _LEAST_ROOM or any(
+            os.strerror(code).encode() in said for code in _NO_ROOM
+        ):
+            raise LabError(
+                f"this computer's disk filled up during the {self.toolchain.name} build; "
+                f"free some space, in {shown(self.folder.parent)} for instance (see {shown(self.log)})"
+            )
 
     def _keep(self, made: Path) -> None:
         """Copied, not moved: what a container wrote may belong to root."""

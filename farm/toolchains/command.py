@@ -14,6 +14,10 @@ _PLAIN_WORD = r"(?<![^\s=;&|(])(?<!> )(?P<word>[\w./+@-]+)(?![^\s;&|)])"
 
 
 class Command(Toolchain):
+    name = "command"
+    needs = ("command",)
+    takes = ("source", "config", "calibration")
+
     def recipe(self, tool: str) -> Recipe:
         build, stage = self.build, Stage(self.build)
         assert build.command

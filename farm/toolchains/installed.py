@@ -55,9 +55,9 @@ def find_installed(toolchain: Toolchain, cache: Path, cancel: threading.Event | 
 
 def _package_version(program: Path, package: str | None) -> str | None:
     """From the Python environment that the program is installed in."""
-    for record in (
-        program.resolve().parent.parent.glob("lib/python*/*-packages/*.dist-info") if package else ()
-    ):
+    # An environment's Python is a link that leads out of it; any other link leads into one.
+    home = (program if program.name.startswith("python") else program.resolve()).parent.parent
+    for record in home.glob("lib/python*/*-packages/*.dist-info") if package else ():
         name, _, version = record.stem.partition("-")
         if package and name.lower() == package.lower():
             return version
@@ -69,6 +69,8 @@ def _probe(toolchain: Toolchain, tool: str, digest: str, cache: Path, cancel: th
     build = toolchain.build
     if toolchain.version_argument:
         question = shlex.join([tool, toolchain.version_argument])
+    elif toolchain.programs[0] == "python3":
+        question = shlex.join([tool, "-m", "pip", "show", str(toolchain.package)])
     elif build.prefix:
         question = f"python3 -m pip show {toolchain.package}"
     else:

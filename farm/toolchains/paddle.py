@@ -19,8 +19,13 @@ _OPERATOR = re.compile(r'label="([^"\n]*)" shape="box"')
 
 
 class Paddle(Toolchain):
+    name = "paddle"
+    aliases = ("opt", "paddle_lite", "paddle_lite_opt")
+    needs = ("source",)
+    takes = ("tool", "args", "target")
     programs = ("paddle_lite_opt",)  # not `opt`: on most computers that is LLVM's
     version_argument = "--version"
+    judges_by_backend = True
 
     @property
     def _targets(self) -> list[str]:

@@ -6,9 +6,11 @@ from pathlib import Path, PurePosixPath
 
 from farm.text import shown
 from farm.toolchains.base import Findings, Recipe, Toolchain
+from farm.toolchains.pulsar2_trace import read_trace
 from farm.toolchains.stage import BadBuild, Stage
 
 _DEFAULT_NAME = "compiled.axmodel"
+_TRACE_FLAG = "--compiler.npu_perf"
 _QUOTED = r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'"""
 # Pulsar2 takes JSON with comments, YAML, TOML and prototxt. So values are replaced in the text,
 # which keeps the rest as it was written. Comments and other strings are matched only to step over them.
@@ -29,6 +31,10 @@ def _value(setting: re.Match[str]) -> str:
 
 
 class Pulsar2(Toolchain):
+    name = "pulsar2"
+    aliases = ("pulsar",)
+    needs = ("config",)
+    takes = ("source", "calibration", "tool", "args", "target")
     programs = ("pulsar2",)
     version_argument = "version"
 
@@ -57,7 +63,13 @@ class Pulsar2(Toolchain):
         arguments += ["--input", source, "--output_dir", "out", "--config", config]
         if name != _DEFAULT_NAME:
             arguments += ["--output_name", name]
+        if self._profiles and _TRACE_FLAG not in self.build.args:
+            arguments.append(_TRACE_FLAG)
         return Recipe(stage, self._command(tool, *arguments), f"out/{name}")
+
+    @property
+    def _profiles(self) -> bool:
+        return _TRACE_FLAG in self.build.args or bool(self.case and self.case.settings.profile)
 
     def _source(self, stage: Stage, written: str | None) -> str:
         if self.build.source:
@@ -71,8 +83,7 @@ class Pulsar2(Toolchain):
 
     def _target(self, written: str | None) -> str:
         target = (self.build.target or written or "AX650").upper()
-        if self.chip == "ax650" and target != "AX650":
-            raise BadBuild("target", f"{target} is another chip than this board's; build for AX650")
+        self._require_the_boards_chip(target)
         return target
 
     def _datasets(self, stage: Stage, written: list[str]) -> list[str]:
@@ -97,3 +108,15 @@ class Pulsar2(Toolchain):
         # A good build prints warnings too; a failed one ends in this exception.
         raised = re.findall(r"^[\w.]*CodeException: .*", log, re.MULTILINE)
         return Findings(failure=raised[-1] if raised else None)
+
+    def read_files(self, folder: Path, findings: Findings) -> None:
+        """A trace that cannot be read costs the estimate alone."""
+        if not self._profiles:
+            return
+        traces = sorted(folder.glob("out/compiler/debug/subgraph_npu_*/b1/trace.json"))
+        try:
+            if not traces:
+                raise ValueError("Pulsar2 wrote none")
+            findings.layers = [layer for trace in traces for layer in read_trace(trace)]
+        except (OSError, ValueError) as error:
+            findings.warnings.append(f"the compiler's estimate (trace.json) cannot be read: {error}")

@@ -23,6 +23,7 @@ class BadBuild(UsageError):
     def __init__(self, key: str, message: str) -> None:
         super().__init__(message)
         self.key = key
+        self.place = f"build.{key}" if key else "build"
 
 
 class Stage:
@@ -38,7 +39,7 @@ class Stage:
         if not path.is_dir():
             self.files[name] = path
         else:
-            self.files |= {f"{name}/{inner}": file for inner, file in _walk(path)}
+            self.files |= {f"{name}/{inner}": file for inner, file in walk(path)}
         return name
 
     def add_source(self, path: Path) -> str:
@@ -57,7 +58,7 @@ class Stage:
         return self.add(path, f"data/{len(self.files)}/{path.name}")
 
     def add_archive(self, folder: Path) -> str:
-        members = {inner: file for inner, file in _walk(folder) if not file.name.startswith(".")}
+        members = {inner: file for inner, file in walk(folder) if not file.name.startswith(".")}
         if not members:
             raise BadBuild("calibration", f"{shown(folder)} is empty; put the calibration data in it")
         name = f"data/calibration{len(self.archives)}.tar"
@@ -118,11 +119,11 @@ class Stage:
                     archive.add(file, inner)
 
 
-def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[str, Path]]:
+def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[str, Path]]:
     """Each file under a folder, by its path within it. Links are followed, but not in circles."""
     above = (*above, folder.resolve())
     for entry in sorted(folder.iterdir()):
         if entry.is_file():
             yield entry.name, entry
         elif entry.is_dir() and entry.name not in (".git", "__pycache__") and entry.resolve() not in above:
-            yield from ((f"{entry.name}/{inner}", file) for inner, file in _walk(entry, above))
+            yield from ((f"{entry.name}/{inner}", file) for inner, file in walk(entry, above))

@@ -14,6 +14,10 @@ _FACTS = {
 
 
 class Tpacker(Toolchain):
+    name = "tpacker"
+    aliases = ("lnn", "thinker")
+    needs = ("source",)
+    takes = ("config", "tool", "args", "target")
     programs = ("tpacker",)
     package = "pythinker"
 

@@ -5,6 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from farm.config.board import Board
+from farm.config.board_types import built_in_types, with_chip_rules
+from farm.config.case import Case
+from farm.config.suite import Target
 from farm.runner.workspace import load_workspace
 from farm.toolchains.build import build_model
 from tests.support import samples, write, write_yaml
@@ -33,6 +37,13 @@ AIPU_CONFIG = """
     outputs = result.bin
     target = Z1_0701
 """
+
+
+def case_for(build, chip=None, backend="npu", **settings):
+    """A case that is never run, on a board with this chip."""
+    board = with_chip_rules(Board(type="linux", name="b", chip=chip), built_in_types().values())
+    target = Target(board="b", build=build, **settings)
+    return Case("net[b]", "net", board, backend, "command", target, (), Path("suite.yaml"), 1)
 
 
 class Lab:

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from farm.config.build import Build
 from farm.text import strip_ansi
-from farm.toolchains.registry import TOOLCHAINS, check_build
+from farm.toolchains.registry import check_build, find_toolchain
 from tests.support import shared_file, write
+from tests.toolchains.conftest import case_for
 
 REQUIRED = {
     "pulsar2": {"config": "c"},
@@ -26,11 +27,12 @@ def settings(folder, **keys):
 
 def recipe(folder, backend="npu", **keys):
     build = settings(folder, **keys)
-    return TOOLCHAINS[build.toolchain](build, backend).recipe("tool")
+    return find_toolchain(build, case_for(build, backend=backend)).recipe("tool")
 
 
 def read(name, log, backend="npu"):
-    return TOOLCHAINS[name](Build(toolchain=name, **REQUIRED[name]), backend).read(strip_ansi(log))
+    build = Build(toolchain=name, **REQUIRED[name])
+    return find_toolchain(build, case_for(build, backend=backend)).read(strip_ansi(log))
 
 
 def vendor_log(name):
@@ -93,7 +95,8 @@ def test_pulsar2_writes_nowhere_but_the_staging_folder(tmp_path):
 )
 def test_check_finds_mistakes_in_a_configuration(tmp_path, keys, config, problem):
     write(tmp_path / "c", config)
-    ((key, message),) = check_build(settings(tmp_path, config="c", **keys), "ax650")
+    build = settings(tmp_path, config="c", **keys)
+    ((key, message),) = check_build(build, case_for(build, "ax650"))
     assert problem in f"{key}: {message}"
 
 
@@ -104,7 +107,8 @@ PIECES += ["=", ":", '"', "'", "\n", " ", "\\", "\0", "//", "/*", "%", "..", "x"
 @given(st.sampled_from(["pulsar2", "aipubuild"]), st.lists(st.sampled_from(PIECES)).map("".join))
 def test_any_configuration_is_taken_or_refused_clearly(tmp_path_factory, name, text):
     config = write(tmp_path_factory.getbasetemp() / "any" / "config" / "c", text)
-    for key, _ in check_build(settings(config.parent, toolchain=name, config=config, source=config)):
+    build = settings(config.parent, toolchain=name, config=config, source=config)
+    for key, _ in check_build(build, case_for(build)):
         assert key in ("build.config", "build.calibration")
 
 
