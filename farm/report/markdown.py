@@ -4,8 +4,10 @@ import html
 import re
 from collections.abc import Sequence
 
-from farm.report.views import acceptance, formatting, speedups
+from farm.report.views import acceptance, formatting, speedups, trends
 from farm.report.views.headline import headline
+from farm.report.views.lab import Problem
+from farm.report.views.metrics import main_figure
 from farm.report.views.status import (
     MARKS,
     WARNING,
@@ -13,6 +15,7 @@ from farm.report.views.status import (
     case_status,
     check_status,
     failures_first,
+    is_unchecked,
     lab_faults,
     placement,
     run_tone,
@@ -28,21 +31,32 @@ MAX_TEXT = 300
 _SPECIAL = re.compile(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
 
-def markdown_summary(run: Run) -> str:
-    about = [f"Run {run.run}", formatting.moment(run.started), run.title]
+def markdown_summary(run: Run, standing: Sequence[Problem] = ()) -> str:
+    """`standing` holds the failures of earlier runs that a selection left untouched."""
+    about = [f"Run {run.run}", formatting.moment(run.started), run.title, run.label]
     about.append(run.git_commit and f"commit {formatting.short_hash(run.git_commit)}")
     blocks = [f"## {MARKS[run_tone(run)]} {_text(headline(run))}", _text(" · ".join(filter(None, about)))]
+    if run.void:
+        blocks.append(_text(f"Set aside by {run.void.by}: {run.void.why}"))
+    if run.scope:
+        blocks.append(f"This run is a selection: {_code(run.scope[:MAX_TEXT])}")
+    earlier = [
+        f"- {_code(old.brief.id)} {old.brief.status.word} since {_text(old.first_bad_run)}"
+        for old in standing
+    ]
+    blocks += _section("Still standing from earlier runs", earlier, MAX_FAILURES)
     cases = failures_first(run.cases)
     failures = [case for case in cases if case.status == "failed"]
     blocks += _section("Failures", [_failure(case) for case in failures], MAX_FAILURES)
     blocks += _section("Errors and invalid results", [_fault(group) for group in lab_faults(run)])
     warned = [case for case in cases if case_status(case) == WARNING]
-    blocks += _section(
-        "Warnings", [f"- {_code(case.id)}: {_text('; '.join(case.warnings))}" for case in warned]
-    )
+    warnings = [f"- {_text(warning)}" for warning in run.warnings]
+    warnings += [f"- {_code(case.id)}: {_text('; '.join(case.warnings))}" for case in warned]
+    blocks += _section("Warnings", warnings)
+    blocks += _section("Gaps: asked for, and not measured", [f"- {_text(gap)}" for gap in run.gaps])
     blocks += _section("No result", [f"- {_code(case_id)}" for case_id in run.unfinished])
     if run.kind == "compare":
-        blocks += _speedups(run)
+        blocks += _speedups(run) + _cases(speedups.unpaired(run), "With no other side on their board")
     elif run.kind == "accept":
         blocks += _limits(run)
     else:
@@ -82,13 +96,12 @@ def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) ->
 
 def _failure(case: CaseResult) -> str:
     lines = [f"- {_code(case.id)} {case_status(case).word}: {_text(case.reason or 'no reason recorded')}"]
+    for past in trends.shown_on_failure(case):
+        moved = f"{past.text(past.baseline)} → {past.text(past.now)} ({past.change})"
+        lines.append(_text(f"{formatting.metric_title(past.name)}: {moved}"))
+    if first_bad := trends.since(case)[0]:
+        lines.append(f"First bad run: {_text(first_bad)}")
     if trend := case.trend:
-        if moved := formatting.change(case.typical_ms, trend.baseline_ms):
-            lines.append(
-                f"Latency: {formatting.ms(trend.baseline_ms)} → {formatting.ms(case.typical_ms)} ({moved})"
-            )
-        if trend.first_bad_run:
-            lines.append(f"First bad run: {_text(trend.first_bad_run)}")
         for change in trend.changes:
             old, new = formatting.short_hash(change.old), formatting.short_hash(change.new)
             lines.append(_text(f"Changed: {change.what}, {old} → {new}"))
@@ -103,19 +116,26 @@ def _fault(group: Sequence[CaseResult]) -> str:
     return f"- {_code(subject)} {first.status}: {_text(first.reason or 'no reason recorded')}"
 
 
-def _cases(cases: Sequence[CaseResult]) -> list[str]:
+def _cases(cases: Sequence[CaseResult], title: str = "Cases") -> list[str]:
     rows = [
         (
             _status(case_status(case)),
             case.id,
             placement(case),
-            formatting.ms(case.typical_ms),
-            formatting.change(case.typical_ms, case.trend.baseline_ms if case.trend else None),
-            formatting.class_name(case.topk[0]) if case.topk else "",
+            main_figure(case) or formatting.MISSING,
+            next((past.summary for past in trends.pasts(case) if past.change), ""),
+            _answer(case),
         )
         for case in cases
     ]
-    return _table("Cases", ("Status", "Case", "Placement", "Latency", "Against baseline", "Top-1"), rows)
+    return _table(title, ("Status", "Case", "Placement", "Latency", "Against baseline", "Answer"), rows)
+
+
+def _answer(case: CaseResult) -> str:
+    found = [formatting.class_name(case.topk[0])] if case.topk else []
+    if case.task == "detect" and case.inputs:
+        found = [formatting.count(len(case.inputs[0].boxes), "object")]
+    return ", ".join(found + ["unchecked"] * is_unchecked(case))
 
 
 def _speedups(run: Run) -> list[str]:

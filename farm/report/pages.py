@@ -5,80 +5,108 @@ import fcntl
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import quote
 
-from farm.history.record import run_folders
+from farm.errors import UsageError
+from farm.history.record import RECORD_NAME, read_run
 from farm.report.attachments import Attachments
+from farm.report.dashboard import dashboard
+from farm.report.links import PAGE_NAME, RunLinks, anchor
 from farm.report.markdown import markdown_summary
+from farm.report.recent import lab_of, store_briefs
 from farm.report.render import render, replace_file
-from farm.report.run_list import Digest, digest_of, record_stamp, store_digest
+from farm.report.run_list import listed_runs, record_stamp, store_digest
 from farm.report.views.formatting import in_utc
+from farm.report.views.lab import Problem
 from farm.report.views.status import failures_first
 from farm.results import Run
 
-PAGE_NAME = "index.html"
+__all__ = ["PAGE_NAME", "write_index", "write_report"]
+
 FEW_CASES = 4  # so few are shown open, and need no filter
 # The logs of one page share a budget, so that a report of a thousand cases can still be mailed.
 LOG_BUDGET = 2 << 20
-MIN_LOG_BYTES, MAX_LOG_BYTES = 2 << 10, 32 << 10
+MIN_LOG_BYTES, PASSED_LOG_BYTES, TROUBLED_LOG_BYTES = 2 << 10, 32 << 10, 256 << 10
 
 
 def write_report(run: Run, folder: Path) -> Path:
     """Write `index.html` and `summary.md` into a run's folder, and return the page's path."""
+    with _one_writer(folder):
+        _draw(run, folder)
+    # The record of an unfinished run may already hold more than `run` does.
+    if run.finished and (stamp := record_stamp(folder)):
+        store_digest(run, folder, stamp)
+        if run.kind in ("run", "compare", "bench"):
+            store_briefs(run, folder, stamp)
+    return folder / PAGE_NAME
+
+
+def _draw(run: Run, folder: Path) -> None:
     cases = failures_first(run.cases)
     troubled = sum(case.status != "passed" for case in cases)
+    standing = _still_standing(run, folder)
     page = render(
         f"{run.kind}.html",
         run=run,
         took=(in_utc(run.finished) - in_utc(run.started)).total_seconds() if run.finished else None,
         cases=cases,
         few=len(cases) <= FEW_CASES,
-        anchors={case.id: f"case-{number}" for number, case in enumerate(run.cases, 1)},
+        anchors={case.id: anchor(case.id) for case in run.cases},
+        links=RunLinks(folder.parent, "../"),
+        standing=standing,
         attachments=Attachments(folder),
-        passed_log_bytes=_log_bytes(len(cases)),
-        troubled_log_bytes=_log_bytes(troubled),
+        passed_log_bytes=_log_bytes(len(cases), PASSED_LOG_BYTES),
+        troubled_log_bytes=_log_bytes(troubled, TROUBLED_LOG_BYTES),
     )
     replace_file(folder / PAGE_NAME, page)
-    replace_file(folder / "summary.md", markdown_summary(run))
-    # The record of an unfinished run may already hold more than `run` does.
-    if run.finished and (stamp := record_stamp(folder)):
-        store_digest(run, folder, stamp)
-    return folder / PAGE_NAME
+    replace_file(folder / "summary.md", markdown_summary(run, standing))
 
 
-def _log_bytes(sharers: int) -> int:
-    return min(max(LOG_BUDGET // max(sharers, 1), MIN_LOG_BYTES), MAX_LOG_BYTES)
+def _log_bytes(sharers: int, most: int) -> int:
+    return min(max(LOG_BUDGET // max(sharers, 1), MIN_LOG_BYTES), most)
 
 
-class ListedRun(NamedTuple):
-    name: str
-    digest: Digest
-    link: str | None  # None until its report is drawn
+def _still_standing(run: Run, folder: Path) -> list[Problem]:
+    """The trouble of earlier runs that a selection did not look at again."""
+    if run.kind != "run" or not run.scope or not run.cases:
+        return []
+    earlier = [old for old in listed_runs(folder.parent) if old.started and old.started < in_utc(run.started)]
+    seen = {case.id for case in run.cases if case.status in ("passed", "failed")}
+    tried = {case.id for case in run.cases if case.status != "skipped"}
+    problems = (case.failure or case.fault for case in lab_of(earlier).current)
+    return [
+        problem
+        for problem in problems
+        if problem and problem.brief.id not in (seen if problem.brief.status.tone == "bad" else tried)
+    ]
 
 
 def write_index(reports: Path) -> None:
-    """Write `index.html`, the list of all runs, and `latest.html`, which leads to the newest report."""
+    """Write `index.html`, the dashboard, and `latest.html`, which leads to the newest report."""
     with _one_writer(reports):
-        runs = [_listed(folder) for folder in run_folders(reports)]
-        runs.sort(key=lambda run: (run.digest.started, run.name), reverse=True)
-        latest = next((run.link for run in runs if run.link), PAGE_NAME)
-        replace_file(reports / PAGE_NAME, render("runs.html", runs=runs))
-        replace_file(reports / "latest.html", render("latest.html", link=latest))
+        runs = listed_runs(reports)
+        for run in runs:
+            if run.digest.is_open:
+                _catch_up(run.folder)
+        links = RunLinks(reports)
+        # Where the newest run has no page, an older one would show a state that has passed.
+        latest = next((links.to(run.name) for run in runs if run.digest.void is None), None)
+        replace_file(reports / "latest.html", render("latest.html", link=latest or PAGE_NAME))
+        replace_file(reports / PAGE_NAME, dashboard(reports, runs, links))
 
 
-def _listed(folder: Path) -> ListedRun:
-    drawn = os.access(folder / PAGE_NAME, os.F_OK)
-    link = f"{quote(os.fsencode(folder.name))}/{PAGE_NAME}" if drawn else None
-    return ListedRun(folder.name, digest_of(folder), link)
+def _catch_up(folder: Path) -> None:
+    """A killed run's page was drawn at its start. Give it the cases that finished."""
+    with contextlib.suppress(OSError, UsageError), _one_writer(folder):
+        if (folder / RECORD_NAME).stat().st_mtime_ns > (folder / PAGE_NAME).stat().st_mtime_ns:
+            _draw(read_run(folder), folder)
 
 
 @contextlib.contextmanager
-def _one_writer(reports: Path) -> Iterator[None]:
-    """Keep a slow process from putting an older list over a newer one, where the file system has locks."""
+def _one_writer(folder: Path) -> Iterator[None]:
+    """Keep a slow process from putting an older page over a newer one, where the file system has locks."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):
-            descriptor = os.open(reports, os.O_RDONLY)
+            descriptor = os.open(folder, os.O_RDONLY)
             stack.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield

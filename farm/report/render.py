@@ -13,10 +13,42 @@ from markupsafe import Markup
 
 from farm.errors import UsageError
 from farm.host.files import write_whole
-from farm.report.views import acceptance, conditions, formatting, grid, headline, plots, speedups, status
+from farm.report import links
+from farm.report.views import (
+    acceptance,
+    answers,
+    boards,
+    conditions,
+    formatting,
+    grid,
+    headline,
+    metrics,
+    nights,
+    plots,
+    speedups,
+    status,
+    sweeps,
+    trends,
+)
 from farm.text import printable, shown
 
 TEMPLATES = Path(__file__).parent / "templates"
+_VIEWS = (
+    acceptance,
+    answers,
+    boards,
+    conditions,
+    formatting,
+    grid,
+    headline,
+    metrics,
+    nights,
+    plots,
+    speedups,
+    status,
+    sweeps,
+    trends,
+)
 
 
 class _OptionalCache(jinja2.FileSystemBytecodeCache):
@@ -38,6 +70,12 @@ def _harmless(value: object) -> object:
     return printable(value) if type(value) is str and not value.isprintable() else value
 
 
+def _css_text(text: str) -> Markup:
+    """A CSS string in which nothing can end the string or the style sheet."""
+    spelled = (c if c.isascii() and c.isalnum() else f"\\{ord(c):06x}" for c in printable(text))
+    return Markup(f'"{"".join(spelled)}"')
+
+
 @cache
 def _environment() -> jinja2.Environment:
     # Jinja notices a changed template, but not a change to the options below, so they key the cache too.
@@ -55,14 +93,10 @@ def _environment() -> jinja2.Environment:
     )
     script = (TEMPLATES / "filter.js").read_text(encoding="utf-8")
     environment.globals.update(
-        formatting=formatting,
-        plots=plots,
-        status=status,
-        headline=headline,
-        conditions=conditions,
-        grid=grid,
-        acceptance=acceptance,
-        speedups=speedups,
+        {view.__name__.rpartition(".")[2]: view for view in _VIEWS},
+        anchor=links.anchor,
+        url_of=links.url_of,
+        css_text=_css_text,
         style=Markup(
             "".join(path.read_text(encoding="utf-8") for path in sorted(TEMPLATES.glob("css/*.css")))
         ),

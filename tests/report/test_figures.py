@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.report.views import formatting, plots
-from farm.results import Check, Latency
-from tests.report.runs import RUN_ID, at_most, bare, measured, regression
+from farm.report.views import formatting, plots, trends
+from farm.results import Check, Latency, Trend, TrendPoint
+from tests.report.runs import RUN_ID, at_most, bare, measured, night_id, regression
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,22 @@ def test_a_tool_that_prints_only_a_mean_gets_one_bar_and_no_curve():
 
 
 def test_the_trend_ends_with_this_run_and_marks_the_bad_ones():
-    chart = plots.trend_chart(measured(ms=5.2, trend=regression()), RUN_ID)
+    (chart,) = trends.charts(measured(ms=5.2, trend=regression()), RUN_ID)
     assert len(heights(chart)) == 27
     assert len(re.findall("M", chart.marked)) == 3
     assert chart.level > 90
+
+
+def test_nights_of_a_wrong_answer_are_marked_though_they_gave_no_point():
+    recent = [TrendPoint(run=night_id(days_ago), ms=4.0) for days_ago in (10, 9, 2)]
+    trend = Trend(recent=recent, bad_runs=[night_id(1)], first_bad_run=night_id(1), known=True)
+    (chart,) = trends.charts(measured(status="failed", trend=trend), RUN_ID)
+    assert chart.x_labels == ["19 Feb", "24 Feb", "1 Mar"]
+    assert chart.line[1:].split()[::2] == ["0", "60", "480", "600"]
+    assert re.findall(r"M(\d+)", chart.bands) == ["540", "600"]
+
+
+def test_a_run_dated_in_the_future_does_not_stretch_a_trend():
+    recent = [TrendPoint(run=night_id(days_ago), ms=4.0) for days_ago in (-365, 2, 1)]
+    (chart,) = trends.charts(measured(trend=Trend(recent=recent)), RUN_ID)
+    assert chart.x_labels == ["27 Feb", "28 Feb", "1 Mar"]

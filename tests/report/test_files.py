@@ -1,5 +1,6 @@
 """What lands on disk: embedded files, the Markdown summary, the list of runs and its digests."""
 
+import errno
 import os
 import shutil
 import subprocess
@@ -13,13 +14,7 @@ from farm.history.record import RECORD_NAME, RunWriter, read_run
 from farm.report.pages import write_index, write_report
 from farm.results import InputResult
 from tests.report import runs
-from tests.report.runs import START, bare, measured, run_of, store
-
-
-def drawn(run, reports):
-    folder = store(run, reports)
-    write_report(run, folder)
-    return folder
+from tests.report.runs import START, bare, drawn, measured, run_of, store
 
 
 def listed(reports):
@@ -56,6 +51,15 @@ def test_a_long_log_shows_its_head_and_tail(tmp_path):
     assert "line 100000;" not in page and len(page) < 100_000
 
 
+@pytest.mark.parametrize("lines", [2_000, 100_000])
+def test_a_failed_cases_log_keeps_the_line_that_explains_it(tmp_path, lines):
+    noise = "".join(f"op {n} is not supported\n" for n in range(lines // 2))
+    (tmp_path / "a b.log").write_text(f"{noise}ERROR: the driver ran out of memory\n{noise}")
+    page = write_report(run_of(bare(status="failed", log="a b.log")), tmp_path).read_text()
+    assert "the driver ran out of memory" in page and len(page) < 300_000
+    assert ('href="a%20b.log"' in page) == ("left out" in page) == (lines > 2_000)
+
+
 @pytest.mark.parametrize(
     "path", ["../secret", "{outside}", "link", "gone", "pipe", "loop", ".", "\0", "x" * 300]
 )
@@ -81,14 +85,34 @@ def test_a_folder_that_cannot_be_written_is_a_clear_error(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["index.html"]
 
 
+def test_a_full_disk_is_a_message_with_the_path_and_keeps_the_old_page(tmp_path, monkeypatch):
+    def fill(path, *_, **__):
+        path.touch()
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    old = write_report(run_of(), tmp_path).read_bytes(), sorted(tmp_path.iterdir())
+    monkeypatch.setattr(type(tmp_path), "write_text", fill)
+    with pytest.raises(UsageError, match=r"cannot write .*index\.html: No space left"):
+        write_report(run_of(measured()), tmp_path)
+    assert ((tmp_path / "index.html").read_bytes(), sorted(tmp_path.iterdir())) == old
+
+
 @pytest.mark.parametrize(
     ("run", "lines"),
     [
-        (runs.nightly(), ["1 new failure", "4 ms → 5.2 ms (+30.0%)", "night-24", "Changed: model", "--case"]),
+        (
+            runs.nightly(),
+            ["1 new failure", "4 ms → 5.2 ms (+30.0%)", runs.night_id(2), "Changed: model", "--case"],
+        ),
         (runs.comparison(), ["| 310 | 17.4 | 17.8", "fell back to CPU | 420 | \N{EN DASH} | \N{EN DASH} |"]),
         (runs.acceptance(), ["ACCEPT: unit SN-0042", "| 3900 MiB | ≥ 3800 MiB | +100 MiB (+2.6%) |"]),
+        (
+            runs.every_task(),
+            ["1 gap", "max_ms.npu", "old\\[imx-1-npu\\] failed", "14.5 tok/s", "| unchecked |"],
+        ),
+        (runs.every_task(), ["Peak memory: 260 MiB → 390 MiB (+50.0%)", "2 objects", "bsp-6.6"]),
     ],
-    ids=["run", "compare", "accept"],
+    ids=["run", "compare", "accept", "remarks", "metrics"],
 )
 def test_markdown_summary(tmp_path, run, lines):
     text = write_report(run, tmp_path).with_name("summary.md").read_text()
@@ -105,7 +129,7 @@ def test_latest_goes_by_start_time_not_by_name_or_zone(tmp_path):
     drawn(run_of(measured(), run="a-new", started=START + timedelta(hours=1)), tmp_path)
     drawn(run_of(measured(), run="z-old", started=START.astimezone(timezone(timedelta(hours=8)))), tmp_path)
     page = listed(tmp_path)
-    assert page.index("a-new") < page.index("z-old")
+    assert page.index("<small>a-new") < page.index("<small>z-old")
     assert "url=a-new/index.html" in (tmp_path / "latest.html").read_text()
 
 
@@ -130,13 +154,13 @@ def test_a_running_run_is_listed_and_followed(tmp_path):
     writer = RunWriter(tmp_path, run_of(finished=None, planned=["net[b1-npu]", "other[b1-npu]"]))
     writer.add(measured())
     assert "Unfinished: 1 of 2 measured" in listed(tmp_path)
-    assert "url=done/" in (tmp_path / "latest.html").read_text()
+    assert "url=index.html" in (tmp_path / "latest.html").read_text()
     writer.add(measured("other"))
     writer.finish()
     assert "All passed, 2 of 2 measured" in listed(tmp_path)
 
 
-@pytest.mark.parametrize("content", [b"", b"\xff\0\n\n", b"[1]\n\n", b'{"schema": 99}\n'])
+@pytest.mark.parametrize("content", [b"\xff\0\n\n", b"[1]\n\n", b'{"schema": 99}\n'])
 def test_a_damaged_run_is_listed_as_such_in_its_place(tmp_path, content):
     drawn(run_of(measured()), tmp_path)
     (tmp_path / "20260302T020000Z-0000").mkdir()
@@ -144,6 +168,19 @@ def test_a_damaged_run_is_listed_as_such_in_its_place(tmp_path, content):
     page = listed(tmp_path)
     assert page.index("Cannot be read: record.jsonl") < page.index("All passed")
     assert str(tmp_path) not in page
+
+
+def test_a_run_dated_in_the_future_is_listed_last_and_said_to_be(tmp_path):
+    drawn(run_of(measured(), run="ahead", started=START + timedelta(days=9000)), tmp_path)
+    drawn(run_of(measured(), run="today"), tmp_path)
+    page = listed(tmp_path)
+    assert page.index("<small>today") < page.index("<small>ahead") and "1 run dated in the future" in page
+
+
+def test_an_empty_record_is_no_run(tmp_path):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "empty" / RECORD_NAME).touch()
+    assert "no runs yet" in listed(tmp_path)
 
 
 def test_no_runs(tmp_path):

@@ -6,11 +6,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.report.views.headline import headline
-from farm.report.views.status import run_tone
-from farm.results import Trend
-from tests.report.runs import acceptance, at_most, bare, compared, comparison, measured, run_of
+from farm.report.views.status import placement, run_tone
+from farm.results import Difference, Trend
+from tests.report.runs import (
+    acceptance,
+    at_most,
+    bare,
+    bench,
+    changed,
+    chat,
+    compared,
+    comparison,
+    measured,
+    run_of,
+)
 
 KNOWN = Trend(known=True)
+
+
+def gate(*verdicts):
+    found = [Difference(id="net", metric="latency", old=1, new=1, change=0, verdict=one) for one in verdicts]
+    return run_of(measured(), kind="gate", differences=found)
 
 
 def test_a_bad_night():
@@ -28,6 +44,27 @@ def test_a_bad_night():
     [
         (run_of(measured(), bare("test_x", backend=None)), "All passed, 1 of 1 measured"),
         (run_of(measured(warnings=["slow"])), "Passed, 1 warning, 1 of 1 measured"),
+        (run_of(measured(), warnings=["a case is gone"]), "Passed, 1 warning, 1 of 1 measured"),
+        (run_of(measured(status="failed"), gaps=["no NPU"]), "1 new failure, 1 gap, 1 of 1 measured"),
+        (run_of(measured(answer="unchecked")), "All passed, 1 of 1 measured, 1 unchecked answer"),
+        (run_of(bare(status="error", answer="unchecked")), "1 board down, 0 of 1 measured"),
+        (run_of(measured(), scope="-k net"), "Selection passed, 1 of 1 measured"),
+        (run_of(bare(status="failed"), scope="-k net"), "1 new failure, 0 of 1 measured, in a selection"),
+        (run_of(changed(chat(1, 4.0), status="failed", answer="right")), "1 new failure, 1 of 1 measured"),
+        (run_of(finished=None, planned=["x"]), "Unfinished: 0 of 1 measured"),
+        (run_of(finished=None), "Unfinished: nothing ran"),
+        (bench(), "10 ms (partial NPU), 84 ms (CPU), 2 unchecked answers"),
+        (run_of(measured(placement="gpu", status="failed"), kind="bench"), "1 failure, nothing measured"),
+        (gate("same", "better", "same"), "Nothing is worse, 1 better, 2 same"),
+        (gate("same", "undecided", "worse"), "1 worse, 1 undecided, 1 same"),
+        (
+            comparison(compared("n", "b", 1.0, 2.0)),
+            "NPU slower than the CPU: 0.5x (95% interval 0.48x to 0.52x)",
+        ),
+        (
+            comparison(compared("n", "b", 2.0, 1.0, "unknown")),
+            "Ratio 2x (95% interval 1.92x to 2.08x), NPU placement not proven",
+        ),
         (run_of(), "Nothing ran"),
         (run_of(bare(status="skipped")), "Nothing ran, 1 skipped, 0 of 1 measured"),
         (run_of(bare("test_x", "", backend=None)), "Nothing measured, 1 Python test and no benchmark"),
@@ -58,6 +95,17 @@ def test_wording(run, line):
 
 def test_a_comparison_with_no_speedup_is_not_green():
     assert run_tone(run_of(measured(backend="cpu"), kind="compare")) == "lab"
+
+
+def test_a_runs_own_warning_is_not_green():
+    assert run_tone(run_of(measured(), warnings=["a case is gone"])) == "warn"
+
+
+def test_a_gpu_is_named_and_is_no_npu():
+    assert [placement(bare(backend=asked, placement="gpu")) for asked in ("cpu", "npu")] == [
+        "GPU",
+        "fell back to GPU",
+    ]
 
 
 def test_a_single_comparison_gives_its_interval():

@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import timedelta
 
 import pytest
 from hypothesis import given
@@ -9,19 +10,21 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from pydantic import BaseModel
 
+from farm.history.profiles import write_layers
+from farm.history.record import RunWriter
 from farm.report.markdown import markdown_summary
 from farm.report.pages import write_index, write_report
 from tests.report import runs
-from tests.support.browser import chromium, open_page
+from tests.support.browser import open_all, open_page
 
 HOSTILE = (
     "\"'></style></title></pre><script>window.hit=1</script><img src=x onerror=hit=1>"
     "|`![a](b)*c*\n# {{7*7}}$(id)../\0\x1b[31m\x07\r\ud800 \x1b]0;" + "W" * 80
 )
-CHOICES = {"status", "kind", "backend", "placement", "verdict", "bound"}
-PATHS = {"log", "thumbnail"}
+CHOICES = {"status", "kind", "backend", "placement", "verdict", "bound", "answer", "better", "task", "on"}
+PATHS = {"log", "thumbnail", "profile"}
 PLAIN_MARKDOWN = {"h2", "h3", "p", "ul", "li", "code", "table", "thead", "tbody", "tr", "th", "td"}
-KINDS = [runs.nightly, runs.comparison, runs.acceptance]
+KINDS = [runs.nightly, runs.comparison, runs.acceptance, runs.every_task, runs.bench]
 
 
 def spoiled(value, text, figure):
@@ -34,7 +37,7 @@ def spoiled(value, text, figure):
         return type(value)(spoiled(item, text, figure) for item in value)
     if isinstance(value, float):
         return value if figure is None else figure
-    return text + value if isinstance(value, str) else value
+    return text + value if value and isinstance(value, str) else value
 
 
 def markdown_tags(run):
@@ -43,38 +46,47 @@ def markdown_tags(run):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium():
-        yield
+def reports(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reports")
+    made = {"before": runs.nightly()} | {make.__name__: make() for make in KINDS}
+    words = {"title": "t", "label": "l", "scope": "s", "git_branch": "b", "git_commit": "c"}
+    for day, (name, run) in enumerate(made.items()):
+        unit = run.acceptance and runs.changed(run.acceptance, lot="lot")
+        hostile = spoiled(runs.changed(run, acceptance=unit, **words), HOSTILE, None)
+        hostile = runs.changed(hostile, run=name, started=runs.START + timedelta(days=day))
+        own = runs.store(hostile, folder)
+        (own / "logs/tool.log").write_bytes(HOSTILE.encode(errors="surrogatepass") + b"\xff")
+        write_layers(own, "any", [spoiled(layer, HOSTILE, None) for layer in runs.LAYERS])
+        write_report(hostile, own)
+    write_index(folder)
+    return folder
 
 
-@pytest.mark.parametrize("make", KINDS)
-def test_pages_show_it_as_text(tmp_path, browser, make):
-    folder = runs.store(make(), tmp_path)
-    (folder / "logs/tool.log").write_bytes(HOSTILE.encode(errors="surrogatepass") + b"\xff")
-    report = write_report(
-        spoiled(make(title="t") if make is runs.acceptance else make(), HOSTILE, None), folder
-    )
-    write_index(tmp_path)
-    for path in [report, tmp_path / "index.html"] if make is runs.acceptance else [report]:
-        assert not re.search(r"[\x00-\x08\x0b-\x1f]", path.read_bytes().decode())
-        with open_page(path, width=375) as page:
-            page.evaluate("document.querySelectorAll('details').forEach(item => item.open = true)")
-            assert "<script>window.hit=1</script>" in page.inner_text("main")
-            assert page.evaluate("[window.hit, document.scripts.length, document.images.length]") == [
-                None,
-                1,
-                0,
-            ]
-            assert page.evaluate("document.documentElement.scrollWidth") <= 375
+@pytest.mark.parametrize("name", [make.__name__ for make in KINDS] + ["."])
+def test_pages_show_it_as_text(reports, browser, name):
+    path = reports / name / "index.html"
+    assert not re.search(r"[\x00-\x08\x0b-\x1f]", path.read_bytes().decode())
+    with open_page(path, width=375) as page:
+        open_all(page)
+        assert "<script>window.hit=1</script>" in page.inner_text("main")
+        assert page.evaluate("[window.hit, document.scripts.length, document.images.length]") == [None, 1, 0]
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
 @pytest.mark.parametrize("figure", [math.nan, math.inf, -math.inf, 0.0, -1.0, 1e308, 5e-324])
 @pytest.mark.parametrize("make", KINDS)
 def test_no_figure_breaks_a_drawing(tmp_path, make, figure):
-    page = write_report(spoiled(make(), "", figure), tmp_path).read_text()
+    for day in range(2):
+        run = runs.changed(
+            spoiled(make(), "", figure), run=runs.night_id(day), started=runs.START - timedelta(day)
+        )
+        writer = RunWriter(tmp_path, run)
+        write_layers(writer.folder, "any", [spoiled(layer, "", figure) for layer in runs.LAYERS])
+        report = write_report(run, writer.folder)
+    write_index(tmp_path)
+    page = report.read_text() + (tmp_path / "index.html").read_text()
     geometry = re.findall(r' (?:d|x1|x2|width|style)="([^"]*)"', page)
-    assert geometry and not re.search("nan|inf", " ".join(geometry), re.IGNORECASE)
+    assert (geometry or make is runs.bench) and not re.search("nan|inf", " ".join(geometry), re.IGNORECASE)
 
 
 @pytest.mark.parametrize("make", KINDS)

@@ -8,32 +8,29 @@ import pytest
 
 from farm.report.pages import write_index, write_report
 from tests.report import runs
-from tests.support.browser import chromium, open_page
+from tests.report.runs import bare, changed, compared, measured, night_id, run_of
+from tests.support.browser import follow, missing, open_all, open_page, texts
 
-OPEN_ALL = "document.querySelectorAll('details').forEach(item => item.open = true)"
+pytestmark = pytest.mark.usefixtures("browser")
+PHONE, LAPTOP = {"width": 375, "height": 667}, {"width": 1366, "height": 657}
 
 
 @pytest.fixture(scope="module")
 def reports(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reports")
-    rejected = runs.acceptance(runs.at_most("soak drift", 7.5, 5, "%"), runs.at_most("fan", None, 5))
-    drawn = {"run": runs.nightly(), "compare": runs.comparison(), "accept": rejected}
-    for day, (name, made) in enumerate(drawn.items()):
-        run = runs.changed(made, run=name, started=runs.START - timedelta(days=day))
-        write_report(run, runs.store(run, folder))
+    for days_ago in (3, 2):
+        runs.drawn(runs.night(days_ago, measured("mobilenet_v2", "imx-1")), folder)
+    runs.drawn(runs.nightly(), folder)
+    drawn = {
+        "compare": runs.comparison(),
+        "accept": runs.acceptance(),
+        "bench": runs.bench(),
+        "tasks": runs.every_task(),
+    }
+    for day, (name, run) in enumerate(drawn.items(), 5):
+        runs.drawn(changed(run, run=name, started=runs.START - timedelta(days=day)), folder)
     write_index(folder)
-    with chromium():
-        yield folder
-
-
-def texts(page, selector):
-    """The visible matches, each with its white space folded."""
-    script = "items => items.filter(item => item.checkVisibility()).map(item => item.innerText)"
-    return [" ".join(text.split()) for text in page.eval_on_selector_all(selector, script)]
-
-
-def missing(text, *parts):
-    return [part for part in parts if part not in text]
+    return folder
 
 
 def brightness(page, property_name):
@@ -41,41 +38,61 @@ def brightness(page, property_name):
     return sum(map(int, re.findall(r"\d+", colour)[:3])) / 3
 
 
-@pytest.mark.parametrize("name", ["run", "compare", "accept", "."])
-def test_a_page_fits_a_phone_in_light_and_dark(reports, tmp_path, name):
-    alone = shutil.copy(reports / name / "index.html", tmp_path)
-    with open_page(alone, width=375) as page:
-        page.evaluate(OPEN_ALL)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
-        assert brightness(page, "backgroundColor") > 200 and brightness(page, "color") < 60
-        page.emulate_media(color_scheme="dark")
-        assert brightness(page, "backgroundColor") < 60 and brightness(page, "color") > 200
+def test_every_page_is_reached_from_the_list_and_fits_each_screen_in_light_and_dark(reports):
+    with open_page(reports / "index.html") as page:
+        for name in (None, runs.RUN_ID, "compare", "accept", "bench", "tasks"):
+            assert name is None or follow(page, f'#runs a[href="{name}/index.html"]') == name
+            open_all(page)
+            for screen, scheme in ((PHONE, "dark"), (LAPTOP, "light")):
+                page.set_viewport_size(screen)
+                page.emulate_media(color_scheme=scheme)
+                assert page.evaluate("document.documentElement.scrollWidth") <= screen["width"], name
+                paper, ink = brightness(page, "backgroundColor"), brightness(page, "color")
+                assert (paper - ink) * (1 if scheme == "light" else -1) > 140
+            assert name is None or follow(page, "a.home") == reports.name
 
 
-def test_a_run_tells_its_failure_on_the_first_screen_without_javascript(reports):
-    with open_page(reports / "run/index.html", java_script_enabled=False) as page:
+def test_a_run_tells_its_failure_and_its_dead_board_on_a_laptops_first_screen_without_javascript(reports):
+    with open_page(reports / runs.RUN_ID / "index.html", java_script_enabled=False, **LAPTOP) as page:
         assert "1 new failure, 1 known, 1 board down" in page.inner_text("h1")
         failure = page.locator(".failure").first
-        facts = ("4 ms → 5.2 ms (+30.0%)", "night-24", "model", "farm run --case 'mobilenet_v2[imx-1-npu]'")
+        facts = (
+            "4 ms → 5.2 ms (+30.0%)",
+            "model",
+            "farm run --case 'mobilenet_v2[imx-1-npu]'",
+            "3 Feb",
+            "1 Mar",
+        )
         assert missing(failure.inner_text(), *facts) == []
-        plot = failure.locator("svg").bounding_box()
-        assert plot["height"] > 50 and plot["y"] + plot["height"] < 800
         assert "r329-1, 2 cases" in page.inner_text("#faults")
+        for part in (failure, page.locator("#faults")):
+            place = part.bounding_box()
+            assert place["y"] + place["height"] < LAPTOP["height"]
         assert not page.is_visible(".filter")
-        failure.locator("a").click()
-        details = page.inner_text(".case[open]")
+        failure.locator("h3 a").click()
+        facts = ("Egyptian cat", "21 runs", "2.1%", "41.5", "47.25", "3 asked, not confirmed")
+        assert missing(page.inner_text(".case[open]"), *facts) == []
+
+
+def test_a_failure_leads_to_its_case_in_the_first_bad_and_the_last_good_run(reports):
+    with open_page(reports / runs.RUN_ID / "index.html") as page:
+        for words, days_ago in (("First bad run", 2), ("Last good run", 3)):
+            assert follow(page, f'.failure dt:text("{words}") + dd a') == night_id(days_ago)
+            assert "mobilenet_v2[imx-1-npu]" in page.inner_text(".case:has(:target) > summary")
+            page.go_back()
+        # The baseline's first run is not stored here.
         assert (
-            missing(details, "Egyptian cat", "21 runs", "2.1%", "41.5", "47.25", "3 asked, not confirmed")
-            == []
+            night_id(26) in page.text_content("#cases")
+            and page.locator(f'a[href*="{night_id(26)}"]').count() == 0
         )
 
 
 def test_a_run_labels_every_case_in_words(reports):
-    with open_page(reports / "run/index.html") as page:
+    with open_page(reports / runs.RUN_ID / "index.html") as page:
         cells = " | ".join(texts(page, ".cell"))
         labels = ("38.2 ms CPU", "partial NPU", "placement unknown", "fell back to CPU", "error NPU asked")
         assert missing(cells, *labels, "known failure", "retried", "failed · NPU · +30.0%") == []
-        page.evaluate(OPEN_ALL)
+        open_all(page)
         cases = page.inner_text("#cases")
         assert missing(cases, "reconnect → power-cycle", "npu: watchdog timeout", "threads are fixed") == []
         assert missing(cases, "69.0%", "62.3% to 75.0%", "1.5 points", "is lynx", "got tabby") == []
@@ -86,8 +103,8 @@ def test_a_run_labels_every_case_in_words(reports):
         assert "0.72" in only_a_summary.inner_text() and "median" not in only_a_summary.inner_text()
 
 
-def test_an_unfinished_run_names_what_is_missing(reports, tmp_path):
-    run = runs.run_of(runs.measured(), planned=["late[b1-npu]"], finished=None, title="Confirmation shift")
+def test_an_unfinished_run_names_what_is_missing(tmp_path):
+    run = run_of(measured(), planned=["late[b1-npu]"], finished=None, title="Confirmation shift")
     with open_page(write_report(run, tmp_path)) as page:
         assert missing(page.inner_text("header"), "Confirmation shift", "Unfinished: 1 of 2 measured") == []
         assert page.locator("h1.good").count() == 0
@@ -109,78 +126,72 @@ def test_compare_draws_speedups_to_scale_and_none_for_a_fallback(reports):
         assert [len(texts(page, items)) for items in (".bar", ".cell", "#sides tbody tr")] == [2, 2, 2]
 
 
-def test_acceptance_prints_on_one_a4_page(reports):
-    with open_page(reports / "accept/index.html", color_scheme="dark") as page:
-        assert page.is_visible("#cases")
-        page.emulate_media(media="print")
-        assert not page.is_visible("#cases") and brightness(page, "color") < 60
-        identity = ("REJECT", "SN-0042", "lab", "2026-02-27", "5e" * 32, "1a2b3c4d5e6f7081", "6.4.11")
-        assert missing(page.inner_text("main"), *identity) == []
-        broken, unmeasured, *rest = texts(page, "#limits tbody tr")
-        assert "soak drift 7.5% ≤ 5% -2.5%" in broken and "fan not measured ≤ 5 ms" in unmeasured
-        assert len(rest) == 22
-        assert texts(page, "#soak figcaption")[:2] == ["Temperature, °C", "mobilenet_v1[imx-9-npu], ms"]
-        pdf = page.pdf(prefer_css_page_size=True)
-    assert len(re.findall(rb"/Type /Page\b", pdf)) == 1
-    assert re.search(rb"/MediaBox \[0 0 59[45][.\d]* 84[12]", pdf)
+def test_compare_shows_an_npu_only_board_and_calls_no_doubtful_ratio_a_speedup(tmp_path):
+    pairs = [compared("net", "slow-1", 1.0, 2.0), compared("net", "mute-1", 61.0, 14.0, "unknown")]
+    pairs += [compared(f"net{n}", "imx-1", 38.0, 3.8) for n in range(10)]
+    run = runs.comparison(*pairs, alone=[measured("net", "ax-1", 0.72)])
+    with open_page(write_report(run, tmp_path), **PHONE) as page:
+        assert page.locator("h1.warn").count() == 1
+        *_, unproven, slower, alone = texts(page, ".bar")
+        assert "not proven" in unproven and "slower" in slower and "ax-1 0.72 ms" in alone
+        assert texts(page, "#boards tbody:first-of-type td.name")[0] == "ax-1"
+        hides_rows = "items => items.filter(item => item.scrollHeight > item.clientHeight + 2).length"
+        assert page.eval_on_selector_all(".bars, .scroll, .list", hides_rows) == 0
+        assert page.eval_on_selector("#sides .list", "list => list.scrollWidth <= list.clientWidth")
 
 
-def test_acceptance_tells_why_a_case_with_no_failed_check_failed(reports, tmp_path):
-    run = runs.acceptance(planned=["late[imx-9-npu]"])
-    crashed = runs.changed(run.cases[3], status="failed", reason="the tool crashed")
-    run = runs.changed(run, cases=[*run.cases[:3], crashed])
-    with open_page(write_report(run, tmp_path)) as page:
-        rows = texts(page, "#limits tbody tr")
-        assert "the tool crashed" in rows[0] and "not measured" in rows[-1]
-
-
-def test_a_rack_of_50_by_20_filters_and_sorts(reports, tmp_path):
-    with open_page(write_report(runs.rack(), tmp_path)) as page:
+def test_a_rack_filters_and_sorts(tmp_path):
+    with open_page(write_report(runs.rack(20, 4), tmp_path)) as page:
         boards, benchmarks = ".grid tbody th", ".grid thead th:not(:first-child)"
-        assert (len(texts(page, boards)), len(texts(page, benchmarks))) == (50, 20)
+        assert (len(texts(page, boards)), len(texts(page, benchmarks))) == (20, 4)
         assert "failed" in texts(page, ".grid tbody tr:first-child .cell")[0]
-        assert "net17[board49-npu]" in page.locator(".case").first.inner_text()
-        assert page.evaluate("document.documentElement.scrollWidth") <= 1280
+        assert "net01[board19-npu]" in page.locator(".case").first.inner_text()
 
         def click_net00():
             page.click(".grid thead th:nth-child(3) button")
             return [float(text.split()[-2].lstrip("✓")) for text in texts(page, ".grid td:nth-child(3) b")]
 
-        rising = [1 + step / 4 for step in range(50)]
+        rising = [1 + step / 4 for step in range(20)]
         assert click_net00() == rising
         assert click_net00() == rising[::-1]
         click_net00()
-        assert texts(page, boards)[0] == "board49"
+        assert texts(page, boards)[0] == "board19"
 
-        page.fill("[type=search]", "BOARD1 net03")
-        assert texts(page, boards) == [f"board{n}" for n in range(10, 20)]
-        assert texts(page, benchmarks) == ["net03"] and page.inner_text("output") == "10 of 1000 shown"
+        page.fill("[type=search]", "BOARD0 net03")
+        assert texts(page, boards) == [f"board0{n}" for n in range(10)]
+        assert texts(page, benchmarks) == ["net03"] and page.inner_text("output") == "10 of 80 shown"
         page.click(".failure a")
         assert "wrong answer" in page.inner_text(".case[open]")
         page.fill("[type=search]", "")
-        page.check("[type=checkbox]")
-        assert (texts(page, boards), len(texts(page, ".case"))) == (["board49"], 1)
+        page.check(".filter [type=checkbox]")
+        assert (texts(page, boards), len(texts(page, ".case"))) == (["board19"], 1)
 
 
-def test_the_list_finds_a_serial_number(reports):
-    with open_page(reports / "index.html") as page:
-        assert texts(page, "tbody td:nth-child(3)") == ["run", "compare", "accept"]
-        page.click("th button >> text=Started")
-        assert texts(page, "tbody td:nth-child(3)") == ["accept", "compare", "run"]
-        page.fill("[type=search]", "sn-0042")
-        page.locator("tbody a:visible").click()
-        assert "REJECT" in page.inner_text("h1.verdict")
+def test_sorting_and_filtering_go_by_what_a_reader_means(tmp_path):
+    run = run_of(
+        *(measured("a", "imx-1", ms, backend) for ms, backend in ((90.0, "cpu"), (1.0, "npu"))),
+        *(measured("b", "imx-1", ms, backend) for ms, backend in ((20.0, "cpu"), (5.0, "npu"))),
+        measured("b", "imx-10", placement="cpu", status="failed"),
+        bare("c", "imx-10", "error"),
+    )
+    with open_page(write_report(run, tmp_path)) as page:
+        for _ in ("a has the fastest figure", "and the slowest"):
+            page.click('.grid thead button:text-is("imx-1")')
+            assert texts(page, ".grid tbody th")[0] == "a"
+        for words, found in (("imx-1", 4), ("imx", 6), ("fallback", 1), ("failed", 1), ("a[imx-1-cpu]", 1)):
+            page.fill("[type=search]", words)
+            assert len(texts(page, ".case > summary")) == found, words
 
 
 def test_latest_leads_to_the_newest_run_after_a_copy(reports, tmp_path):
     copy = shutil.copytree(reports, tmp_path / "moved here")
     with open_page(copy / "latest.html", java_script_enabled=False) as page:
-        page.wait_for_url((copy / "run/index.html").as_uri())
+        page.wait_for_url((copy / runs.RUN_ID / "index.html").as_uri())
         assert "1 new failure" in page.inner_text("h1")
 
 
 def test_the_policy_stops_a_script_that_got_in_and_open_page_notices(reports, tmp_path):
-    page_text = (reports / "run/index.html").read_text()
+    page_text = (reports / runs.RUN_ID / "index.html").read_text()
     (tmp_path / "x.js").write_text("window.hit = 2")
     planted = "<script>window.hit = 1</script><script src='x.js'></script></main>"
     (tmp_path / "index.html").write_text(page_text.replace("</main>", planted))

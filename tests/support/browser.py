@@ -1,6 +1,7 @@
 """Opens pages in headless Chromium, and holds each to: no console error, and no request."""
 
 import shutil
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -59,3 +60,34 @@ def open_page(path, *, width=1280, height=800, **options):
         yield page
         page.title()  # a round trip, so that events still on their way arrive
     assert not complaints, complaints
+
+
+def texts(page, selector):
+    """The visible matches, each with its white space folded."""
+    script = "items => items.filter(item => item.checkVisibility()).map(item => item.innerText)"
+    return [" ".join(text.split()) for text in page.eval_on_selector_all(selector, script)]
+
+
+def missing(text, *parts):
+    return [part for part in parts if part not in " ".join(text.split())]
+
+
+def open_all(page):
+    page.evaluate("document.querySelectorAll('details').forEach(item => item.open = true)")
+
+
+def follow(page, selector):
+    """Follow a link to another page. Returns the name of that page's folder."""
+    with page.expect_navigation():
+        page.locator(selector).first.click()
+    return page.url.split("/")[-2]
+
+
+def printed(page):
+    """The text of each page of the PDF."""
+    need(shutil.which("pdftotext"), "poppler-utils")
+    pdf = page.pdf(prefer_css_page_size=True)
+    text = subprocess.run(
+        ["pdftotext", "-layout", "-", "-"], input=pdf, capture_output=True, check=True
+    ).stdout
+    return [" ".join(sheet.split()) for sheet in text.decode().split("\f")[:-1]]

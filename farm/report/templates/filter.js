@@ -2,22 +2,47 @@
 "use strict";
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
+const wordsOf = (text) => text.toLowerCase().split(/[\s,:[\]()]+/).filter(Boolean);
+// These never match as part of a longer word: "accept" is a verdict, and "acceptance" is not.
+const VERDICTS = ["accept", "passed", "failed"];
+
 function enableFilter(bar) {
   const [search, problemsOnly] = all("input", bar);
   const items = all("[data-find]");
   const counted = all("[data-counted]");
-  bar.hidden = false;
-  bar.addEventListener("input", () => {
-    const words = search.value.toLowerCase().split(/\s+/);
-    for (const item of items) {
-      const text = item.dataset.find.toLowerCase();
+  let words, known;
+
+  function apply() {
+    words ??= items.map((item) => wordsOf(item.dataset.find));
+    known ??= new Set([...VERDICTS, ...words.flat()]);
+    // A word that is a whole name on this page means that name: imx-1 is not imx-10.
+    const wanted = wordsOf(search.value).map((word) =>
+      known.has(word) ? (own) => own === word : (own) => own.includes(word),
+    );
+    items.forEach((item, number) => {
       const fine = ["good", "none"].includes(item.dataset.tone);
-      item.hidden = (problemsOnly.checked && fine) || !words.every((word) => text.includes(word));
-    }
+      item.hidden = (problemsOnly.checked && fine) || !wanted.every((test) => words[number].some(test));
+    });
+    const filtering = wanted.length > 0 || problemsOnly.checked;
+    document.querySelector("main").classList.toggle("filtering", filtering);
     all(".grid table").forEach(hideEmptyLines);
+    for (const group of all("[data-sifted], .tools ~ .problems")) {
+      group.hidden = !group.querySelector("[data-find]:not([hidden])");
+      all(".more", group).forEach((more) => (more.open = filtering));
+    }
     const shown = counted.filter((item) => !item.hidden).length;
     bar.querySelector("output").value = shown < counted.length ? `${shown} of ${counted.length} shown` : "";
-  });
+  }
+
+  // The filter is kept with the page's place in the browser's history, so that Back finds it as it was.
+  const remember = () => history.replaceState([search.value, problemsOnly.checked], "");
+  if (Array.isArray(history.state)) {
+    [search.value, problemsOnly.checked] = history.state;
+    apply();
+  }
+  bar.hidden = false;
+  bar.addEventListener("input", () => (apply(), remember()));
+  addEventListener("hashchange", remember);
 }
 
 function hideEmptyLines(table) {
@@ -32,13 +57,13 @@ function hideEmptyLines(table) {
   }
 }
 
-// A cell with several figures sorts by its smallest.
-function sortKey(cell) {
+// A cell with several figures sorts by its smallest on the way up, and by its largest on the way down.
+function sortKey(cell, pick) {
   const keys = [cell, ...all("[data-sort]:not([hidden])", cell)].map((item) => item.dataset.sort);
   const given = keys.filter((key) => key !== undefined);
   if (given.length === 0) return cell.textContent.trim();
   const numbers = given.filter(Boolean).map(Number).filter(Number.isFinite);
-  return numbers.length ? Math.min(...numbers) : given[0];
+  return numbers.length ? pick(...numbers) : given[0];
 }
 
 const collator = new Intl.Collator(undefined, { numeric: true });
@@ -61,7 +86,8 @@ function enableSort(table) {
     button.addEventListener("click", () => {
       const order = { null: "ascending", ascending: "descending" }[heading.getAttribute("aria-sort")];
       headings.forEach((other) => other.removeAttribute("aria-sort"));
-      const keyed = original.map((row) => [sortKey(row.cells[column]), row]);
+      const pick = order === "descending" ? Math.max : Math.min;
+      const keyed = original.map((row) => [sortKey(row.cells[column], pick), row]);
       if (order) {
         heading.setAttribute("aria-sort", order);
         keyed.sort(([a], [b]) => compare(a, b, order === "ascending" ? 1 : -1));
@@ -72,11 +98,19 @@ function enableSort(table) {
 }
 
 // A link must reach its case even when the filter hides it.
-document.addEventListener("click", (event) => {
-  const link = event.target.closest('a[href^="#case-"]');
-  const details = link && document.querySelector(link.hash).closest("details");
+function reveal(hash) {
+  const details = hash.startsWith("#case-") && document.getElementById(hash.slice(1))?.closest("details");
   if (details) Object.assign(details, { hidden: false, open: true });
-});
+}
+document.addEventListener("click", (event) => reveal(event.target.closest('a[href^="#"]')?.hash ?? ""));
+
+// A page cannot know when it is read, and a nightly job that stopped must not look like a quiet lab.
+function tellAge(time) {
+  const days = Math.floor((Date.now() - Date.parse(time.dateTime)) / 86400000);
+  if (days >= 2) time.append(", ", Object.assign(document.createElement("b"), { textContent: `${days} days ago` }));
+}
 
 all(".filter").forEach(enableFilter);
 all("table[data-sortable]").forEach(enableSort);
+all("time[datetime]").forEach(tellAge);
+reveal(location.hash);

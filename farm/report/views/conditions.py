@@ -1,7 +1,7 @@
 """How a case ran and the state of its board, as named rows."""
 
-from farm.report.views.formatting import duration, moment, ms, quantity, short_hash
-from farm.results import CaseResult, Counts, Snapshot
+from farm.report.views.formatting import duration, moment, ms, quantity, shape, short_hash
+from farm.results import CaseResult, Conditions, Counts, Snapshot
 
 
 def facts(case: CaseResult) -> list[tuple[str, str]]:
@@ -14,7 +14,10 @@ def facts(case: CaseResult) -> list[tuple[str, str]]:
         ("Transport", known.transport),
         ("Precision", known.precision),
         ("Threads", known.threads),
-        ("Input shape", known.input_shape),
+        ("Input shape", None if known.fed_shapes or not known.input_shape else shape(known.input_shape)),
+        *((f"Fed {name}".strip(), _fed(name, known)) for name in known.fed_shapes),
+        ("Made up", ", ".join(name for name in known.made_up if name not in known.fed_shapes)),
+        *case.parameters.items(),
         ("Warm-up", _counts(known.warmup)),
         ("Iterations", _counts(known.repeat)),
         ("Fresh processes", ", ".join(map(ms, case.runs_ms)) if len(case.runs_ms) > 1 else None),
@@ -31,6 +34,10 @@ def facts(case: CaseResult) -> list[tuple[str, str]]:
         ("Took", case.duration_s and duration(case.duration_s)),
     ]
     return [(name, quantity(value)) for name, value in rows if value not in (None, "")]
+
+
+def _fed(name: str, known: Conditions) -> str:
+    return shape(known.fed_shapes[name]) + (", made up" if name in known.made_up else "")
 
 
 def _counts(counts: Counts | None) -> str | None:

@@ -1,6 +1,7 @@
 """Figures as people read them. What was not measured is a dash, never a zero."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import TypeGuard
@@ -9,6 +10,22 @@ from farm.results import Check, Prediction
 
 MISSING = "\N{EN DASH}"
 TIMES = "\N{MULTIPLICATION SIGN}"
+_SHARES = ("top1", "map", "map50", "cpu_share")
+_METRIC_TITLES = {
+    "latency": "Latency",
+    "load": "Model load",
+    "throughput": "Throughput",
+    "prefill_tokens_per_s": "Prefill",
+    "decode_tokens_per_s": "Decode",
+    "peak_memory": "Peak memory",
+    "npu_memory": "NPU memory",
+    "cpu_share": "Time on the CPU",
+    "power": "Power",
+    "energy": "Energy per inference",
+    "top1": "Top-1",
+    "map": "mAP",
+    "map50": "mAP50",
+}
 
 
 def is_finite(value: object) -> TypeGuard[float]:
@@ -44,6 +61,23 @@ def quantity(value: object, unit: str | None = None, digits: int = 4) -> str:
 
 def ms(value: float | None) -> str:
     return quantity(value, "ms")
+
+
+def is_share(name: str, unit: str) -> bool:
+    """Such a metric is stored from 0 to 1, and shown in percent."""
+    return name in _SHARES and not unit
+
+
+def metric(value: float | None, unit: str, name: str = "") -> str:
+    return percent(value) if is_share(name, unit) else quantity(value, unit)
+
+
+def metric_title(name: str) -> str:
+    return _METRIC_TITLES.get(name, name)
+
+
+def shape(sides: Iterable[int] | None) -> str:
+    return MISSING if sides is None else TIMES.join(map(str, sides)) or "scalar"
 
 
 def times(ratio: float | None) -> str:
@@ -84,6 +118,18 @@ def moment(time: datetime) -> str:
     return f"{in_utc(time):%Y-%m-%d %H:%M} UTC"
 
 
+def day(time: datetime) -> str:
+    return f"{time.day} {time:%b}"
+
+
+def run_time(run_id: str) -> datetime | None:
+    """When a run started, as its id tells."""
+    try:
+        return datetime.fromisoformat(run_id[:16]) if re.match(r"\d{8}T\d{6}Z", run_id) else None
+    except ValueError:
+        return None
+
+
 def count(amount: int, noun: str) -> str:
     return f"{amount} {noun}" + ("" if amount == 1 else "s")
 
@@ -102,7 +148,7 @@ def class_name(prediction: Prediction | None) -> str:
 
 
 def check_value(check: Check) -> str:
-    if check.value is None and check.passed is None:
+    if check.value is None and not check.passed and (check.passed is None or check.bound):
         return "not measured"
     return quantity(check.value, check.unit, _telling_digits(check))
 

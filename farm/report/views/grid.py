@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from farm.report.views.formatting import change, is_finite
-from farm.report.views.status import PASSED, case_status, failures_first, placement
+from farm.report.views.formatting import is_finite
+from farm.report.views.metrics import main_figure
+from farm.report.views.status import PASSED, case_status, failures_first, is_unchecked, placement
+from farm.report.views.trends import pasts
 from farm.results import CaseResult, Run
 
 Item = TypeVar("Item")
@@ -43,12 +45,12 @@ def case_grid(run: Run) -> Grid[CaseResult]:
 def cell_note(case: CaseResult) -> str:
     """The second line of a grid cell."""
     state = case_status(case)
-    trend = case.trend
-    notable = trend and trend.verdict in ("suspect", "regressed", "improved")
-    moved = trend and notable and change(case.typical_ms, trend.baseline_ms)
-    told = state == PASSED or case.typical_ms is None
-    parts = (not told and state.word, placement(case), case.target, moved, case.retries and "retried")
-    return " · ".join(part for part in parts if isinstance(part, str) and part)
+    moved = [past.summary for past in pasts(case) if past.is_notable]
+    told = state == PASSED or not main_figure(case)
+    parts = [not told and state.word, placement(case), case.target, *moved[:1], case.retries and "retried"]
+    return " · ".join(
+        part for part in [*parts, is_unchecked(case) and "unchecked"] if isinstance(part, str) and part
+    )
 
 
 def longest_latency(grid: Grid[CaseResult]) -> float | None:

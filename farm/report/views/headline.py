@@ -3,14 +3,20 @@
 from collections import Counter
 
 from farm.report.views.formatting import count, is_finite, times, times_range
+from farm.report.views.metrics import main_figure
 from farm.report.views.status import (
     FAILED,
     INVALID,
     KNOWN,
     SKIPPED,
+    SLOWER,
+    UNPROVEN,
     WARNING,
     boards_down,
     case_status,
+    is_unchecked,
+    placement,
+    speedup_doubt,
     was_measured,
 )
 from farm.results import Run
@@ -20,12 +26,14 @@ from farm.text import printable
 def headline(run: Run) -> str:
     """Such as "1 new failure, 2 known, 1 board down, 46 of 50 measured"."""
     if run.kind == "accept":
-        return " ".join(printable(_acceptance(run)).split())
-    parts = _comparison(run) if run.kind == "compare" else _nightly(run)
-    line = ", ".join(parts)
-    if stop := cut_short(run):
-        line = f"{stop}: {line}"
-    return line[0].upper() + line[1:]
+        line = _acceptance(run)
+    else:
+        words = {"compare": _comparison, "bench": _bench, "gate": _gate}.get(run.kind, _nightly)
+        line = ", ".join(words(run))
+        if stop := cut_short(run):
+            line = f"{stop}: {line}"
+    line = " ".join(printable(line).split())
+    return f"Void: {line}" if run.void else line[0].upper() + line[1:]
 
 
 def cut_short(run: Run) -> str | None:
@@ -41,7 +49,9 @@ def _nightly(run: Run) -> list[str]:
         parts.append(f"{known} known" if parts else count(known, "known failure"))
     parts += _other_trouble(run)
     if run.exit_code == 0:
-        parts.insert(0, "passed" if parts else "all passed")
+        parts.insert(0, "selection passed" if run.scope else "passed" if parts else "all passed")
+    elif cut_short(run) and not run.cases:
+        pass
     elif tally[SKIPPED] == len(run.cases):
         parts.insert(0, "nothing ran")
     elif not parts and not any(case.board for case in run.cases):
@@ -51,35 +61,78 @@ def _nightly(run: Run) -> list[str]:
         parts.append(f"{sum(map(was_measured, benchmarks))} of {total} measured")
     elif run.cases:
         parts.append(f"{count(len(run.cases), 'Python test')} and no benchmark")
-    return parts
+    return (
+        (parts or ["nothing ran"]) + _unchecked(run) + ["in a selection"] * bool(run.scope and run.exit_code)
+    )
+
+
+def _unchecked(run: Run) -> list[str]:
+    unchecked = sum(map(is_unchecked, run.cases))
+    return [count(unchecked, "unchecked answer")] if unchecked else []
+
+
+def _trouble(run: Run) -> list[str]:
+    failures = sum(case.status == "failed" for case in run.cases)
+    return ([count(failures, "failure")] if failures else []) + _other_trouble(run)
 
 
 def _other_trouble(run: Run) -> list[str]:
     tally = Counter(map(case_status, run.cases))
     down = boards_down(run)
     errors = sum(case.status == "error" and case.board not in down for case in run.cases)
+    warnings = tally[WARNING] + len(run.warnings)
     parts = [
         (len(down), f"{count(len(down), 'board')} down"),
         (errors, count(errors, "error")),
         (tally[INVALID], f"{tally[INVALID]} invalid"),
-        (tally[WARNING], count(tally[WARNING], "warning")),
+        (len(run.gaps), count(len(run.gaps), "gap")),
+        (warnings, count(warnings, "warning")),
         (tally[SKIPPED], f"{tally[SKIPPED]} skipped"),
     ]
     return [text for amount, text in parts if amount]
 
 
 def _comparison(run: Run) -> list[str]:
-    failures = sum(case.status == "failed" for case in run.cases)
-    parts = ([count(failures, "failure")] if failures else []) + _other_trouble(run)
-    speedups = sorted(pair.speedup for pair in run.comparisons if is_finite(pair.speedup))
-    if not speedups:
-        return [*parts, "no speed-up measured"]
-    if len(run.comparisons) == 1:
-        interval = run.comparisons[0].interval
-        within = f" (95% interval {times_range(interval)})" if interval else ""
-        return [*parts, f"NPU speed-up {times(speedups[0])}{within}"]
-    span = " to ".join(dict.fromkeys([times(speedups[0]), times(speedups[-1])]))
-    return [*parts, f"NPU speed-up {span}", f"{len(speedups)} of {len(run.comparisons)} compared"]
+    cases = {case.id: case for case in run.cases}
+    measured = [pair for pair in run.comparisons if is_finite(pair.speedup)]
+    doubts = [speedup_doubt(pair, cases.get(pair.npu_case)) for pair in measured]
+    if not measured:
+        found = ["no speed-up measured"]
+    elif len(run.comparisons) == 1:
+        (pair,), (doubt,) = measured, doubts
+        ratio = times(pair.speedup) + (
+            f" (95% interval {times_range(pair.interval)})" if pair.interval else ""
+        )
+        found = {
+            None: [f"NPU speed-up {ratio}"],
+            SLOWER: [f"NPU slower than the CPU: {ratio}"],
+            UNPROVEN: [f"ratio {ratio}", "NPU placement not proven"],
+        }[doubt]
+    else:
+        gains = sorted(pair.speedup or 0 for pair, doubt in zip(measured, doubts, strict=True) if not doubt)
+        span = " to ".join(dict.fromkeys(map(times, gains[:1] + gains[-1:])))
+        counts = [
+            (gains, f"NPU speed-up {span}"),
+            (SLOWER in doubts, f"{doubts.count(SLOWER)} slower than the CPU"),
+            (UNPROVEN in doubts, f"{doubts.count(UNPROVEN)} not proven on the NPU"),
+            (measured, f"{len(measured)} of {len(run.comparisons)} compared"),
+        ]
+        found = [text for applies, text in counts if applies]
+    return _trouble(run) + found + _unchecked(run) + ["in a selection"] * bool(run.scope)
+
+
+def _bench(run: Run) -> list[str]:
+    timed = [case for case in run.cases if case.status == "passed" and main_figure(case)]
+    figures = [f"{main_figure(case)} ({placement(case)})" for case in timed]
+    return _trouble(run) + (figures or ["nothing measured"]) + _unchecked(run)
+
+
+def _gate(run: Run) -> list[str]:
+    tally = Counter(difference.verdict for difference in run.differences)
+    order = ("worse", "undecided", "better", "added", "removed", "same")
+    found = [f"{amount} {word}" for word in order for verdict, amount in tally.items() if verdict == word]
+    start = ["nothing is worse"] if run.exit_code == 0 and not tally["worse"] + tally["undecided"] else []
+    return start + _trouble(run) + (found or ["nothing compared"]) + _unchecked(run)
 
 
 def _acceptance(run: Run) -> str:
@@ -104,5 +157,7 @@ def acceptance_findings(run: Run) -> list[str]:
         (checks and not outcomes[False], f"{outcomes[True]} of {total} passed"),
         (outcomes[None], f"{outcomes[None]} not measured"),
         (not run.acceptance, "the unit was not checked"),
+        (run.gaps, count(len(run.gaps), "gap")),
+        (run.warnings, count(len(run.warnings), "warning")),
     ]
-    return [text for applies, text in parts if applies]
+    return [text for applies, text in parts if applies] + _unchecked(run)

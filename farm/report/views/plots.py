@@ -1,10 +1,10 @@
 """Chart geometry. A chart is drawn in a box of WIDTH by HEIGHT that the page stretches to fit."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from farm.report.views.formatting import count, duration, is_finite, number
-from farm.results import CaseResult, Latency, Prediction, SoakPoint
+from farm.report.views.formatting import count, duration, is_finite, number, quantity
+from farm.results import CaseResult, Latency, Prediction, SoakPoint, Trace
 
 WIDTH, HEIGHT = 600, 100
 MAX_POINTS = 240
@@ -19,43 +19,57 @@ Point = tuple[float, float]
 class Chart:
     title: str
     y_labels: list[str]  # top, middle, bottom
-    x_labels: tuple[str, str]
+    x_labels: Sequence[str]  # evenly spaced
     line: str
     dots: str
-    marked: str  # points drawn as squares
+    marked: str  # bad points, drawn as squares
     level: int | None  # the height of the dashed line
     legend: str
+    bands: str = ""  # the moments of bad runs, whether or not they gave a value
+    changes: str = ""
 
 
-def _chart(
+def chart(
     title: str,
     points: Sequence[Point],
-    x_labels: tuple[str, str],
+    x_labels: Sequence[str],
     *,
     level: float | None = None,
-    marked_from: float | None = None,
-    legend: str = "",
+    level_name: str = "",
+    bad: Collection[float] = (),
+    changes: Collection[float] = (),
+    x_range: tuple[float, float] | None = None,
+    most_dots: int = MAX_DOTS,
 ) -> Chart | None:
+    """`points` come in the order of x. `bad` and `changes` are values of x."""
     points = _thinned([(x, y) for x, y in points if is_finite(x) and is_finite(y)])
     if not points:
         return None
     low, high = _axis([y for _, y in points] + ([level] if is_finite(level) else []))
-    first, span = points[0][0], points[-1][0] - points[0][0]
+    first, last = x_range or (points[0][0], points[-1][0])
+
+    def across(x: float) -> int:
+        return round(WIDTH * min(max((x - first) / (last - first), 0), 1)) if last > first else WIDTH // 2
 
     def height(y: float) -> int:
         return round(HEIGHT * (high - y) / (high - low))
 
-    places = [f"{round(WIDTH * ((x - first) / span if span else 0.5))} {height(y)}" for x, y in points]
-    plain = len(points) if marked_from is None else sum(x < marked_from for x, _ in points)
+    def uprights(places: Collection[float]) -> str:
+        return "".join(f"M{x} 0v{HEIGHT}" for x in sorted(set(map(across, places))))
+
+    places = [(x in bad, f"{across(x)} {height(y)}") for x, y in points]
+    keys = [(is_finite(level), f"╌ {level_name}"), (bad, "■ bad"), (changes, "┊ change")]
     return Chart(
         title=title,
         y_labels=[number(value, 3) for value in (high, (low + high) / 2, low)],
         x_labels=x_labels,
-        line="M" + " ".join(places),
-        dots=_dots(places[:plain]) if len(places) <= MAX_DOTS else "",
-        marked=_dots(places[plain:]),
+        line="M" + " ".join(place for _, place in places),
+        dots=_dots([place for is_bad, place in places if not is_bad]) if len(places) <= most_dots else "",
+        marked=_dots([place for is_bad, place in places if is_bad]),
         level=height(level) if is_finite(level) else None,
-        legend=legend,
+        legend=" \N{EM SPACE}".join(key for shown, key in keys if shown),
+        bands=uprights(bad),
+        changes=uprights(changes),
     )
 
 
@@ -84,35 +98,32 @@ def _thinned(points: list[Point]) -> list[Point]:
 def samples_chart(case: CaseResult) -> Chart | None:
     samples = case.samples_ms
     statistic = "median" if case.latency_ms and case.latency_ms.median is not None else "mean"
-    return _chart(
+    return chart(
         f"Latency of {count(len(samples), 'iteration')}, ms",
         list(enumerate(samples)),
         ("1", str(len(samples))),
         level=case.typical_ms,
-        legend=f"╌ {statistic}" if is_finite(case.typical_ms) else "",
+        level_name=statistic,
     )
 
 
-def trend_chart(case: CaseResult, run_id: str) -> Chart | None:
-    """A case's recent runs up to this one, with those since the first bad run marked."""
-    if case.trend is None:
-        return None
-    by_run = {point.run: point.ms for point in case.trend.recent}
-    if case.typical_ms is not None:
-        by_run.setdefault(run_id, case.typical_ms)
-    if len(by_run) < 2:
-        return None
-    runs = list(by_run)
-    first_bad = runs.index(case.trend.first_bad_run) if case.trend.first_bad_run in by_run else None
-    legend = ["╌ baseline"] * is_finite(case.trend.baseline_ms) + ["■ bad"] * (first_bad is not None)
-    return _chart(
-        f"Latency over {len(runs)} runs, ms",
-        list(enumerate(by_run.values())),
-        ("oldest", "this run" if runs[-1] == run_id else "newest"),
-        level=case.trend.baseline_ms,
-        marked_from=first_bad,
-        legend=" \N{EM SPACE}".join(legend),
+def trace_charts(traces: Sequence[Trace]) -> list[Chart]:
+    """Each sensor over the time of a case, all on one time axis."""
+    series = [sorted(point for point in trace.points if all(map(is_finite, point))) for trace in traces]
+    end = max((points[-1][0] for points in series if points), default=0)
+    charts = (
+        chart(
+            f"{trace.name[:1].upper()}{trace.name[1:]}, {trace.unit}".rstrip(", "),
+            points,
+            [duration(end * part) for part in (0, 0.5, 1)],
+            level=trace.idle,
+            level_name=f"idle, {quantity(trace.idle, trace.unit, 3)}",
+            x_range=(0, end),
+            most_dots=1,
+        )
+        for trace, points in zip(traces, series, strict=True)
     )
+    return list(filter(None, charts))
 
 
 def soak_charts(soak: Sequence[SoakPoint]) -> list[Chart]:
@@ -123,11 +134,11 @@ def soak_charts(soak: Sequence[SoakPoint]) -> list[Chart]:
             if is_finite(value):
                 series.setdefault(title, []).append((point.elapsed_s, value))
     charts = (
-        _chart(title, points, (duration(points[0][0]), duration(points[-1][0])))
+        chart(title, points, (duration(points[0][0]), duration(points[-1][0])))
         for title, points in series.items()
         if points
     )
-    return [chart for chart in charts if chart]
+    return list(filter(None, charts))
 
 
 def share(value: float | None, whole: float | None) -> str:

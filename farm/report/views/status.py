@@ -5,13 +5,20 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from farm.results import CaseResult, Check, Run
+from farm.report.views.formatting import is_finite
+from farm.results import CaseResult, Check, Comparison, Run
 
 Tone = Literal["bad", "lab", "warn", "good", "none"]
 
 # Each tone has a mark of its own, so that nothing is told by colour alone.
 MARKS: dict[Tone, str] = {"bad": "✕", "lab": "!", "warn": "▲", "good": "✓", "none": "○"}
-PLACEMENTS = {"npu": "NPU", "cpu": "CPU", "partial": "partial NPU", "unknown": "placement unknown"}
+PLACEMENTS = {
+    "npu": "NPU",
+    "cpu": "CPU",
+    "gpu": "GPU",
+    "partial": "partial NPU",
+    "unknown": "placement unknown",
+}
 
 
 class DisplayStatus(NamedTuple):
@@ -28,7 +35,10 @@ NOT_MEASURED = DisplayStatus(4, "not measured", "lab")
 WARNING = DisplayStatus(5, "warning", "warn")
 PASSED = DisplayStatus(6, "passed", "good")
 SKIPPED = DisplayStatus(7, "skipped", "none")
+UNPROVEN = DisplayStatus(5, "not proven", "warn")
+SLOWER = DisplayStatus(5, "slower", "warn")
 
+BY_RANK = (FAILED, KNOWN, ERROR, INVALID, NOT_MEASURED, WARNING, PASSED, SKIPPED)
 _BY_STATUS = {"failed": FAILED, "error": ERROR, "invalid": INVALID, "passed": PASSED, "skipped": SKIPPED}
 
 
@@ -51,18 +61,37 @@ def urgency(state: DisplayStatus) -> int:
 
 def run_tone(run: Run) -> Tone:
     """Follows the exit code, so a page is never green when the command was not."""
+    if run.void:
+        return "none"
     if code := run.exit_code:
         return "bad" if code == 1 else "lab"
-    if run.kind == "compare" and not any(pair.speedup for pair in run.comparisons):
+    if run.gaps or (run.kind == "compare" and not any(pair.speedup for pair in run.comparisons)):
         return "lab"
-    return "warn" if run.kind != "accept" and any(case.warnings for case in run.cases) else "good"
+    if run.kind == "accept":
+        return "good"
+    cases = {case.id: case for case in run.cases}
+    doubted = any(speedup_doubt(pair, cases.get(pair.npu_case)) for pair in run.comparisons)
+    return "warn" if doubted or run.warnings or any(case.warnings for case in run.cases) else "good"
+
+
+def speedup_doubt(pair: Comparison, npu: CaseResult | None) -> DisplayStatus | None:
+    """Why a measured ratio is not a speed-up of the NPU's."""
+    if not is_finite(pair.speedup):
+        return None
+    if npu and npu.placement not in ("npu", "partial"):
+        return UNPROVEN
+    return SLOWER if pair.speedup < 1 else None
+
+
+def checks_worst_first(checks: Iterable[Check]) -> list[Check]:
+    return sorted(checks, key=check_status)
 
 
 def failures_first(cases: Iterable[CaseResult]) -> list[CaseResult]:
-    return sorted(cases, key=lambda case: (case_status(case).rank, case.backend is None, _natural(case.id)))
+    return sorted(cases, key=lambda case: (case_status(case).rank, case.backend is None, natural(case.id)))
 
 
-def _natural(name: str) -> str:
+def natural(name: str) -> str:
     """A key that puts board-2 before board-10."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)
 
@@ -71,7 +100,7 @@ def was_measured(case: CaseResult) -> bool:
     """A wrong answer is a measurement; a tool that crashed made none."""
     if case.status in ("error", "skipped"):
         return False
-    return case.status == "passed" or bool(case.latency_ms or case.topk or case.inputs or case.accuracy)
+    return case.status == "passed" or bool(case.latency_ms or case.topk or case.inputs or case.all_metrics)
 
 
 def untold_failures(case: CaseResult) -> list[Check]:
@@ -86,12 +115,21 @@ def boards_down(run: Run) -> set[str]:
     return {case.board for case in run.cases if case.status == "error"} - answered - {""}
 
 
+def fell_back(case: CaseResult) -> bool:
+    return case.backend == "npu" and case.placement in ("cpu", "gpu")
+
+
+def is_unchecked(case: CaseResult) -> bool:
+    """It ran, and nothing says whether its answer was right."""
+    return case.answer == "unchecked" and case.backend is not None and was_measured(case)
+
+
 def placement(case: CaseResult) -> str:
     """Where a case ran. What was asked for is never shown as if it had been proved."""
     if case.placement is None:
         return f"{case.backend.upper()} asked" if case.backend else "Python test"
-    if case.backend == "npu" and case.placement == "cpu":
-        return "fell back to CPU"
+    if fell_back(case):
+        return f"fell back to {PLACEMENTS[case.placement]}"
     return PLACEMENTS[case.placement]
 
 
@@ -105,6 +143,7 @@ def lab_faults(run: Run) -> list[list[CaseResult]]:
 
 def search_text(case: CaseResult) -> str:
     """What a page's filter looks through."""
-    return " ".join(
-        [case.id, case.board, case.board_type or "", case_status(case).word, placement(case), case.status]
-    )
+    names = [case.id, case.board, case.board_type, case.backend, case.target]
+    words = [case_status(case).word, placement(case), case.status]
+    marks = ["fallback"] * fell_back(case) + ["unchecked"] * is_unchecked(case)
+    return " ".join(dict.fromkeys(filter(None, names + words + marks)))

@@ -1,0 +1,70 @@
+"""The page that shows the lab at a glance, above the list of all runs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from farm.report.links import RunLinks
+from farm.report.recent import boards_of, lab_of
+from farm.report.render import render
+from farm.report.run_list import ListedRun
+from farm.report.views.lab import Lab
+from farm.report.views.status import MARKS, Tone
+
+_FLAWS = {"lab": "is incomplete", "warn": "has warnings"}
+
+
+def dashboard(reports: Path, runs: Sequence[ListedRun], links: RunLinks) -> str:
+    """`runs` come newest first."""
+    lab = lab_of(runs)
+    counted = [run for run in runs if run.digest.void is None and not run.is_ahead]
+    nightly = _last_nightly(counted, lab)
+    tone, findings = _verdict(lab, nightly)
+    return render(
+        "dashboard.html",
+        runs=runs,
+        links=links,
+        lab=lab,
+        tone=tone,
+        findings=findings,
+        newest=[run for run in counted if run is counted[0] or any(run is last for last in nightly)],
+        ahead=sum(run.is_ahead for run in runs),
+        board_table=boards_of(lab, runs),
+        lots=_lots(reports, runs),
+    )
+
+
+def _last_nightly(runs: Sequence[ListedRun], lab: Lab) -> list[ListedRun]:
+    """The newest `farm run` and, after a selection, the last recent one that was asked for everything."""
+    found: list[ListedRun] = []
+    for run in runs:
+        # A run that cannot be read has no kind, and may have been a nightly one.
+        if run.digest.kind not in ("run", "") or not run.digest.history:
+            continue
+        if not found or (not run.digest.scope and run.started and lab.is_recent(run.started)):
+            found.append(run)
+        if not run.digest.scope:
+            break
+    return found
+
+
+def _verdict(lab: Lab, nightly: Sequence[ListedRun]) -> tuple[Tone, list[str]]:
+    """Not green after a run that was cut short, or that has gaps or warnings of its own."""
+    findings = lab.findings if lab.cases else []
+    for run in nightly:
+        name, tone = "last run" if run is nightly[0] else "last full run", run.digest.tone
+        start = run.digest.headline.partition(":")[0]
+        if start in ("Unfinished", "Interrupted", "Cannot be read"):
+            findings.insert(0, ("lab", f"{name} {start.lower()}"))
+        elif tone in _FLAWS and _worst([tone, *(told for told, _ in findings)]) not in dict(findings):
+            findings.insert(0, (tone, f"{name} {_FLAWS[tone]}"))
+    line = ", ".join(text for _, text in findings)
+    return _worst([tone for tone, _ in findings]), (line[0].upper() + line[1:]).split(", ") if line else []
+
+
+def _worst(tones: Sequence[Tone]) -> Tone:
+    return min(tones, key=list(MARKS).index, default="none")
+
+
+def _lots(reports: Path, runs: Sequence[ListedRun]) -> dict[str, str | None]:
+    """Each delivery's name, and the link to its page if that was drawn."""
+    return {run.digest.lot: None for run in runs if run.digest.lot}

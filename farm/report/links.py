@@ -1,0 +1,43 @@
+"""Where a run's page is, and a case on it."""
+
+import hashlib
+import os
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
+
+PAGE_NAME = "index.html"
+
+
+@cache
+def anchor(case_id: str) -> str:
+    """The same on every run's page, so that one page can lead to the case on another."""
+    return "case-" + hashlib.sha256(case_id.encode(errors="backslashreplace")).hexdigest()[:10]
+
+
+def exists(path: Path) -> bool:
+    """Also for a name that no file could have: a record may hold any text as a run's id."""
+    try:
+        return path.exists()
+    except OSError:
+        return False
+
+
+def url_of(path: Path | str) -> str:
+    return quote(os.fsencode(path))
+
+
+class RunLinks:
+    """Links to the pages under `reports`, from a page that reaches that folder by `prefix`."""
+
+    def __init__(self, reports: Path, prefix: str = "") -> None:
+        self._reports, self._prefix = reports, prefix
+        self._pages: dict[str, str | None] = {}
+
+    def to(self, run: str, case_id: str | None = None) -> str | None:
+        """None where the run has no page."""
+        if run not in self._pages:
+            drawn = run.strip(".") and "/" not in run and exists(self._reports / run / PAGE_NAME)
+            self._pages[run] = f"{self._prefix}{url_of(run)}/{PAGE_NAME}" if drawn else None
+        page = self._pages[run]
+        return f"{page}#{anchor(case_id)}" if page and case_id else page

@@ -1,0 +1,95 @@
+"""Board against board: each model's figures wherever it ran."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from farm.report.views import formatting, plots
+from farm.report.views.brief import Brief
+from farm.report.views.metrics import figure, main_name
+from farm.report.views.status import natural
+from farm.results import CaseResult
+
+_COLUMNS = {
+    "Accuracy": ("top1", "map", "map50"),
+    "Memory": ("peak_memory", "npu_memory"),
+    "Energy": ("energy", "power"),
+}
+_RATES = ("decode_tokens_per_s", "prefill_tokens_per_s", "throughput")
+
+
+class Entry(NamedTuple):
+    brief: Brief
+    run: str  # that measured it
+
+    def cell(self, column: str) -> str:
+        values, units = self.brief.metrics, self.brief.units
+        name = next((name for name in _COLUMNS[column] if name in values), None)
+        if name is None:
+            return formatting.MISSING
+        return figure(name, values[name], units[name]) + (" on the NPU" if name == "npu_memory" else "")
+
+
+class Model(NamedTuple):
+    name: str
+    metric: str  # what its bars show: latency, where any board gave one
+    entries: list[Entry]  # the fastest first
+    largest: float
+
+    def figure(self, entry: Entry) -> str:
+        value = entry.brief.metrics.get(self.metric)
+        return (
+            entry.brief.figure
+            if value is None
+            else figure(self.metric, value, entry.brief.units[self.metric])
+        )
+
+    def bar(self, entry: Entry) -> str | None:
+        """A wrong answer or a fallback has none: it is not in the race."""
+        value = entry.brief.metrics.get(self.metric)
+        return plots.share(value, self.largest) if entry.brief.sound and value is not None else None
+
+
+class BoardTable(NamedTuple):
+    models: list[Model]
+    columns: list[str]  # those that some board measured
+
+    @property
+    def rows(self) -> int:
+        return sum(len(model.entries) for model in self.models)
+
+    @property
+    def newest_run(self) -> str:
+        return max((entry.run for model in self.models for entry in model.entries), default="")
+
+    @property
+    def has_rivals(self) -> bool:
+        return any(len({entry.brief.board for entry in model.entries}) > 1 for model in self.models)
+
+
+def table(entries: Iterable[Entry]) -> BoardTable:
+    by_model: defaultdict[str, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        if entry.brief.backend and entry.brief.values:
+            by_model[entry.brief.benchmark].append(entry)
+    measured = {name for own in by_model.values() for entry in own for name in entry.brief.units}
+    return BoardTable(
+        [_model(name, by_model[name]) for name in sorted(by_model, key=natural)],
+        [column for column, names in _COLUMNS.items() if measured.intersection(names)],
+    )
+
+
+def of_run(run_id: str, cases: Iterable[CaseResult]) -> BoardTable:
+    return table(Entry(Brief.of(case), run_id) for case in cases)
+
+
+def _model(name: str, entries: list[Entry]) -> Model:
+    metric = main_name([name for entry in entries for name in entry.brief.units]) or ""
+    sign = -1 if metric in _RATES else 1
+
+    def place(entry: Entry) -> tuple[bool, float]:
+        return not entry.brief.sound, sign * entry.brief.metrics.get(metric, sign * math.inf)
+
+    largest = max((entry.brief.metrics.get(metric, 0) for entry in entries if entry.brief.sound), default=0)
+    return Model(name, metric, sorted(entries, key=place), largest)

@@ -1,0 +1,154 @@
+"""How the lab stands after its recent runs: what is failing and since when, and which boards are down."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import NamedTuple
+
+from farm.report.views.brief import Brief
+from farm.report.views.formatting import count
+from farm.report.views.status import ERROR, INVALID, PASSED, SKIPPED, WARNING, DisplayStatus, Tone, natural
+
+
+class Night(NamedTuple):
+    """One run."""
+
+    name: str
+    started: datetime
+    briefs: list[Brief]
+    is_full: bool  # it ran every case there was
+
+
+class Result(NamedTuple):
+    night: Night
+    brief: Brief
+
+
+class Problem(NamedTuple):
+    """The newest bad result of a case, and when it went bad."""
+
+    brief: Brief
+    run: str
+    first_bad_run: str
+    last_good_run: str | None
+
+
+class DownBoard(NamedTuple):
+    board: str
+    cases: int
+    problem: Problem
+
+
+@dataclass
+class CaseHistory:
+    results: list[Result]  # oldest first
+    void: Collection[str]  # runs that were set aside
+    is_retired: bool  # a full run has left it out since
+
+    @property
+    def latest(self) -> Result:
+        return self.results[-1]
+
+    @property
+    def last_measured(self) -> Result | None:
+        return next((result for result in reversed(self.results) if result.brief.values), None)
+
+    @cached_property
+    def failure(self) -> Problem | None:
+        """Only a pass ends a failure. An error or a skip since then says nothing about the model."""
+        return self._streak("bad")
+
+    @cached_property
+    def fault(self) -> Problem | None:
+        return self._streak("lab") if self.latest.brief.status in (ERROR, INVALID) else None
+
+    @property
+    def status(self) -> DisplayStatus:
+        return (self.failure or self.latest).brief.status
+
+    def _streak(self, tone: Tone) -> Problem | None:
+        bad: list[Result] = []
+        last_good = None
+        for result in reversed(self.results):
+            status = result.brief.status
+            if status.tone == tone:
+                bad.append(result)
+            elif status in (PASSED, WARNING):
+                last_good = result.night.name
+                break
+            elif status.tone == "bad":
+                break
+        if not bad:
+            return None
+        night, brief = bad[0]
+        first_bad = bad[-1].night.name
+        # The record sees further back than the recent runs, and knows when a slowdown began unnoticed.
+        if brief.first_bad_run and brief.first_bad_run <= first_bad and brief.first_bad_run not in self.void:
+            first_bad = brief.first_bad_run
+            if brief.last_good_run and brief.last_good_run not in self.void:
+                last_good = brief.last_good_run
+        return Problem(brief, night.name, first_bad, last_good)
+
+
+class Lab:
+    def __init__(self, nights: Sequence[Night], void: Collection[str] = ()) -> None:
+        """`nights` come oldest first."""
+        self.nights = nights
+        results: defaultdict[str, list[Result]] = defaultdict(list)
+        for night in nights:
+            for brief in night.briefs:
+                results[brief.id].append(Result(night, brief))
+        last_full = next((night for night in reversed(nights) if night.is_full), None)
+        cases = [
+            CaseHistory(own, void, last_full is not None and own[-1].night.started < last_full.started)
+            for own in results.values()
+        ]
+        self.cases = sorted(
+            cases, key=lambda case: (case.is_retired, case.status.rank, natural(case.latest.brief.id))
+        )
+        self.current = [case for case in self.cases if not case.is_retired]
+        self.failures = _newest_first([case.failure for case in self.current if case.failure])
+        self.dropped = [case.failure for case in self.cases if case.is_retired and case.failure]
+        self.down = self._down_boards()
+        dead = {down.board for down in self.down}
+        self.faults = [
+            case.fault for case in self.current if case.fault and case.fault.brief.board not in dead
+        ]
+
+    def is_recent(self, time: datetime) -> bool:
+        """Whether a run of this time is among those looked at, or would be if it had any result."""
+        return bool(self.nights) and time > self.nights[0].started - timedelta(days=1)
+
+    def _down_boards(self) -> list[DownBoard]:
+        tried: defaultdict[str, list[CaseHistory]] = defaultdict(list)
+        for case in self.current:
+            if case.latest.brief.board and case.latest.brief.status != SKIPPED:
+                tried[case.latest.brief.board].append(case)
+        return [
+            DownBoard(board, len(cases), _newest_first([case.fault for case in cases if case.fault])[0])
+            for board, cases in tried.items()
+            if all(case.latest.brief.status == ERROR for case in cases)
+        ]
+
+    @property
+    def findings(self) -> list[tuple[Tone, str]]:
+        """The most urgent first."""
+        statuses = [case.status for case in self.current]
+        warned, passing = statuses.count(WARNING), statuses.count(WARNING) + statuses.count(PASSED)
+        unchecked = sum(case.latest.brief.unchecked for case in self.current)
+        found: list[tuple[object, Tone, str]] = [
+            (self.failures, "bad", f"{len(self.failures)} failing"),
+            (self.down, "lab", f"{count(len(self.down), 'board')} down"),
+            (self.faults, "lab", f"{len(self.faults)} without a valid result"),
+            (self.dropped, "warn", f"{len(self.dropped)} dropped while failing"),
+            (warned, "warn", count(warned, "warning")),
+            (True, "good" if passing else "lab", f"{passing} of {count(len(statuses), 'case')} passing"),
+            (unchecked, "good", count(unchecked, "unchecked answer")),
+        ]
+        return [(tone, text) for applies, tone, text in found if applies]
+
+
+def _newest_first(problems: list[Problem]) -> list[Problem]:
+    return sorted(problems, key=lambda problem: problem.first_bad_run, reverse=True)

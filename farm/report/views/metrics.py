@@ -1,0 +1,76 @@
+"""A case's metrics, each beside its limits and its past."""
+
+from typing import NamedTuple
+
+from farm.report.views import formatting
+from farm.report.views.status import DisplayStatus, check_status
+from farm.report.views.trends import Past, pasts
+from farm.results import CaseResult, Check, Metric
+
+_LIMITED_BY = {"max_ms": "latency", "min_top1": "top1", "min_map": "map"}  # the first release named no metric
+_MAIN = ("latency", "decode_tokens_per_s", "throughput")
+
+
+class MetricRow(NamedTuple):
+    metric: Metric
+    limits: list[Check]
+    past: Past | None
+
+    @property
+    def status(self) -> DisplayStatus | None:
+        """None where nothing judged it."""
+        return min(map(check_status, self.limits), default=None)
+
+    @property
+    def value(self) -> str:
+        return "not measured" if self.metric.value is None else self.text(self.metric.value)
+
+    @property
+    def interval(self) -> str:
+        return " to ".join(map(self.text, self.metric.interval or ()))
+
+    @property
+    def limit(self) -> str:
+        return ", ".join(self._limit(check) for check in self.limits if check.limit is not None)
+
+    def text(self, value: float | None) -> str:
+        return formatting.metric(value, self.metric.unit, self.metric.name)
+
+    def _limit(self, check: Check) -> str:
+        if check.unit or not check.bound or not formatting.is_finite(check.limit):
+            return formatting.check_limit(check)
+        return f"{'≤' if check.bound == 'max' else '≥'} {self.text(check.limit)}"
+
+
+def limited_metric(check: Check) -> str | None:
+    return check.metric or _LIMITED_BY.get(check.name)
+
+
+def rows(case: CaseResult) -> list[MetricRow]:
+    """Broken limits first."""
+    known = {past.name: past for past in pasts(case)}
+    found = [
+        MetricRow(metric, [check for check in case.checks if limited_metric(check) == name], known.get(name))
+        for name, metric in case.all_metrics.items()
+    ]
+    return sorted(found, key=lambda row: all(check.passed for check in row.limits))
+
+
+def main_name(names: list[str]) -> str | None:
+    """The metric that stands for a case, where there is room for one."""
+    others = [name for name in names if name != "load"]
+    return next((name for name in _MAIN if name in names), others[0] if others else None)
+
+
+def main_figure(case: CaseResult) -> str:
+    if case.typical_ms is not None:
+        return formatting.ms(case.typical_ms)
+    measured = {name: metric for name, metric in case.all_metrics.items() if metric.value is not None}
+    name = main_name(list(measured))
+    return figure(name, measured[name].value, measured[name].unit) if name else ""
+
+
+def figure(name: str, value: float | None, unit: str) -> str:
+    """A value that is understood without a heading."""
+    text = formatting.metric(value, unit, name)
+    return text if unit else f"{formatting.metric_title(name)} {text}"

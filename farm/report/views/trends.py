@@ -1,0 +1,141 @@
+"""A metric against its own past, over real dates."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from farm.report.views import formatting, plots
+from farm.results import CaseResult, LatencyVerdict
+
+_NOTABLE = ("regressed", "suspect", "improved")
+
+
+class Past(NamedTuple):
+    """The history of latency or of another metric, in one shape."""
+
+    name: str
+    unit: str
+    now: float | None
+    baseline: float | None
+    verdict: LatencyVerdict | None
+    values: dict[str, float]  # by run
+    first_bad_run: str | None
+    last_good_run: str | None
+    bad_runs: Sequence[str]
+
+    @property
+    def is_notable(self) -> bool:
+        return self.verdict in _NOTABLE and bool(self.change)
+
+    @property
+    def change(self) -> str:
+        return formatting.change(self.now, self.baseline)
+
+    @property
+    def summary(self) -> str:
+        return (
+            self.change if self.name == "latency" else f"{formatting.metric_title(self.name)} {self.change}"
+        )
+
+    def text(self, value: float | None) -> str:
+        return formatting.metric(value, self.unit, self.name)
+
+
+def pasts(case: CaseResult) -> list[Past]:
+    """Regressed metrics first, then latency."""
+    found, bad_runs = [], case.trend.bad_runs if case.trend else []
+    if trend := case.trend:
+        values = {point.run: point.ms for point in trend.recent}
+        ends = trend.first_bad_run, trend.last_good_run
+        found.append(
+            Past("latency", "ms", case.typical_ms, trend.baseline_ms, trend.verdict, values, *ends, bad_runs)
+        )
+    for name, metric in case.metrics.items():
+        if past := metric.trend:
+            values = {point.run: point.value for point in past.recent}
+            ends = past.first_bad_run, past.last_good_run
+            found.append(
+                Past(name, metric.unit, metric.value, past.baseline, past.verdict, values, *ends, bad_runs)
+            )
+    return sorted(found, key=lambda past: (past.verdict != "regressed", past.now is None))
+
+
+def shown_on_failure(case: CaseResult) -> list[Past]:
+    """The metrics that moved, or else the first that has a baseline."""
+    known = [past for past in pasts(case) if past.change]
+    return [past for past in known if past.is_notable] or known[:1]
+
+
+def since(case: CaseResult) -> tuple[str | None, str | None]:
+    """A case's first bad run, and its last good one."""
+    blamed = [past for past in pasts(case) if past.first_bad_run]
+    if earliest := min(blamed, key=lambda past: past.first_bad_run or "", default=None):
+        return earliest.first_bad_run, earliest.last_good_run
+    return None, case.trend.last_good_run if case.trend else None
+
+
+def charts(case: CaseResult, run_id: str, most: int | None = None) -> list[plots.Chart]:
+    """Each metric's recent runs up to this one, with the bad ones marked."""
+    return list(filter(None, (_chart(past, case, run_id) for past in pasts(case)[:most])))
+
+
+def _chart(past: Past, case: CaseResult, run_id: str) -> plots.Chart | None:
+    values = dict(past.values)
+    if past.now is not None:
+        values.setdefault(run_id, past.now)
+    bad = [*past.bad_runs, *filter(None, [past.first_bad_run if case.status == "failed" else None])]
+    bad += [run_id] * (case.status == "failed")
+    runs = list(dict.fromkeys([*values, *bad]))
+    times = {run: time for run in runs if (time := formatting.run_time(run))}
+    if len(times) == len(runs):
+        # A run dated after this one has a wrong date, and a first bad run may be older than the chart.
+        oldest = min(values, default=run_id)
+        runs = sorted(run for run in runs if oldest <= run <= max(run_id, oldest))
+    if len(runs) < 2:
+        return None
+    if past.first_bad_run in runs and past.verdict == "regressed":
+        bad += runs[runs.index(past.first_bad_run) :]
+    changed = [past.first_bad_run] if past.first_bad_run and case.trend and case.trend.changes else []
+    return over_runs(past.name, past.unit, Axis.of(runs, times), values, bad, changed, past.baseline)
+
+
+class Axis(NamedTuple):
+    places: dict[str, float]  # by run, oldest first
+    labels: list[str]
+
+    @classmethod
+    def of(cls, runs: Sequence[str], times: Mapping[str, datetime]) -> "Axis":
+        """Runs of several days stand at their dates. Those of one day are evenly spaced."""
+        even = {run: float(place) for place, run in enumerate(runs)}
+        if not all(run in times for run in runs):
+            return cls(even, ["oldest", "newest"])
+        first, last = times[runs[0]], times[runs[-1]]
+        if last - first < timedelta(days=1):
+            return cls(even, [f"{formatting.day(time)} {time:%H:%M}" for time in (first, last)])
+        days = [formatting.day(time) for time in (first, first + (last - first) / 2, last)]
+        return cls({run: times[run].timestamp() for run in runs}, days if len(set(days)) == 3 else days[::2])
+
+
+def over_runs(
+    name: str,
+    unit: str,
+    axis: Axis,
+    values: Mapping[str, float],
+    bad: Collection[str],
+    changed: Collection[str],
+    baseline: float | None = None,
+    most_dots: int = plots.MAX_DOTS,
+) -> plots.Chart | None:
+    scale, unit = (100, "%") if formatting.is_share(name, unit) else (1, unit)
+    places = axis.places
+    return plots.chart(
+        f"{formatting.metric_title(name)} over {formatting.count(len(places), 'run')}, {unit}".rstrip(", "),
+        [(x, values[run] * scale) for run, x in places.items() if run in values],
+        axis.labels,
+        level=None if baseline is None else baseline * scale,
+        level_name="baseline",
+        bad={places[run] for run in bad if run in places},
+        changes={places[run] for run in changed if run in places},
+        x_range=(min(places.values()), max(places.values())),
+        most_dots=most_dots,
+    )

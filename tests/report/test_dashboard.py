@@ -1,0 +1,227 @@
+"""The lab at a glance, and what a selection says of the rest."""
+
+import shutil
+
+import pytest
+
+from farm.history.record import RECORD_NAME, RunWriter, read_run
+from farm.history.runs import void_run
+from farm.report import recent
+from farm.report.pages import write_index, write_report
+from farm.report.run_list import listed_runs
+from farm.results import Trend
+from tests.report import runs
+from tests.report.runs import at_most, bare, changed, drawn, measured, night, night_id
+from tests.support.browser import follow, missing, open_page, texts
+
+FAILING = measured(status="failed", reason="wrong class")
+OTHER = measured("other")
+
+
+@pytest.fixture(scope="module")
+def reports(browser, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lab")
+    for run in runs.fortnight():
+        drawn(run, folder)
+    for days_ago, run in ((20, runs.acceptance()), (21, runs.acceptance(at_most("fan", 9, 5)))):
+        unit = changed(run.acceptance, serial=f"SN-{days_ago}", lot="March <1>")
+        drawn(night(days_ago, *run.cases, kind="accept", acceptance=unit), folder)
+    drawn(night(22, OTHER, label="new BSP", history=False), folder)
+    void_run(drawn(night(23, OTHER), folder), "the fan was off")
+    write_index(folder)
+    return folder
+
+
+def test_the_first_screen_tells_what_is_failing_and_which_board_is_down(reports):
+    with open_page(reports / "index.html", width=1366, height=657, java_script_enabled=False) as page:
+        assert "1 failing, 1 board down, 4 of 7 cases passing" in page.inner_text("h1.bad")
+        assert missing(page.inner_text("#down"), "sh-1", "2 cases", "2026-02-28", "no route") == []
+        first_row = page.locator(".night").first
+        assert first_row.bounding_box()["y"] < 630
+        assert [first_row.locator(f".strip .{tone}").count() for tone in ("good", "bad")] == [10, 4]
+        first_row.locator("summary > b").click()
+        assert missing(first_row.inner_text(), "16 Feb", "1 Mar", "26 Feb: driver 6.4.3 → 6.4.11") == []
+        assert first_row.locator("path.changes").count() == 1
+        for link, days_ago in (('span:text("first bad") a', 3), ('span:text("last good") a', 4), ("b a", 0)):
+            assert follow(page, f"#failing {link}") == night_id(days_ago)
+            assert "mobilenet_v2[imx-1-npu]" in page.inner_text(".case[open] > summary")
+            follow(page, "a.home")
+        assert follow(page, '.night:has-text("resnet50[ax-1") a.bad') == night_id(10)
+
+
+def test_boards_are_ranked_by_their_last_figures_and_runs_carry_their_marks(reports):
+    with open_page(reports / "index.html") as page:
+        ranking = texts(page, "#boards tbody:first-of-type tr:has(td)")
+        assert [row.split()[0] for row in ranking] == ["ax-1", "imx-10", "imx-1", "sh-1", "imx-1"]
+        assert missing(ranking[0], "0.72 ms", "Top-1 71.0%", "48 MiB", "2.9 mJ") == []
+        assert "on 2026-02-27" in ranking[3] and "CPU 38 ms" in ranking[4]
+        marks = ("lot March <1>", "new BSP", "out of history", "Void: all passed", "the fan was off")
+        assert missing(page.inner_text("#runs"), *marks) == []
+        assert "days ago" in page.inner_text("header")
+
+
+def test_the_filter_takes_verdicts_and_names_whole_and_holds_after_back(reports):
+    with open_page(reports / "index.html") as page:
+
+        def found(words, what):
+            page.fill("[type=search]", words)
+            return len(texts(page, what))
+
+        assert found("ACCEPT", "#runs tbody tr") == 1 and found("acceptance", "#runs tbody tr") == 2
+        assert found("failed", "#runs tbody tr") == 6 and found("imx-1", ".night") == 2
+        assert found("sn-21", "#runs tbody tr") == 1 and not page.is_visible("#nights")
+        follow(page, "#runs td:nth-child(2) a:visible")
+        assert "REJECT" in page.inner_text("h1.verdict")
+        page.go_back()
+        assert page.input_value("[type=search]") == "sn-21" and len(texts(page, "#runs tbody tr")) == 1
+
+
+def test_a_long_page_folds_its_rows_and_the_filter_reaches_them(browser, tmp_path):
+    drawn(night(0, *(bare(f"net{n}") for n in range(45))), tmp_path)
+    write_index(tmp_path)
+    with open_page(tmp_path / "index.html") as page:
+        assert len(texts(page, ".night")) == 40
+        page.fill("[type=search]", "net44")
+        assert len(texts(page, ".night")) == 1
+        page.fill("[type=search]", "")
+        page.click("#nights .unfold")
+        assert len(texts(page, ".night")) == 45
+
+
+def lab_after(reports, *nights):
+    for run in nights:
+        drawn(run, reports)
+    return recent.lab_of(listed_runs(reports))
+
+
+def verdict(reports):
+    """The dashboard's tone, and its line."""
+    write_index(reports)
+    page = (reports / "index.html").read_text()
+    return page.partition('<h1 class="verdict ')[2].partition('"')[0], page.partition("<title>")[2].partition(
+        " ·"
+    )[0]
+
+
+def test_only_a_pass_ends_a_failure(tmp_path):
+    since = [
+        night(4, measured()),
+        night(3, FAILING),
+        night(2, bare(status="error")),
+        night(1, bare(status="skipped")),
+    ]
+    (problem,) = lab_after(tmp_path, *since).failures
+    assert (problem.first_bad_run, problem.last_good_run) == (night_id(3), night_id(4))
+    assert lab_after(tmp_path, night(0, measured())).failures == []
+
+
+def test_a_failure_older_than_the_nights_shown_keeps_its_first_bad_run(tmp_path):
+    trend = Trend(known=True, first_bad_run=night_id(90), last_good_run=night_id(91))
+    (problem,) = lab_after(tmp_path, night(0, changed(FAILING, trend=trend))).failures
+    assert (problem.first_bad_run, problem.last_good_run) == (night_id(90), night_id(91))
+
+
+@pytest.mark.parametrize(
+    "aside", [{"history": False}, {"kind": "bench"}, {"kind": "compare"}, "void", "future"]
+)
+def test_a_pass_that_does_not_count_leaves_the_failure_standing(tmp_path, aside):
+    drawn(night(1, FAILING), tmp_path)
+    folder = drawn(
+        night(-9000 if aside == "future" else 0, measured(), **aside if isinstance(aside, dict) else {}),
+        tmp_path,
+    )
+    if aside == "void":
+        assert verdict(tmp_path)[0] == "good"
+        void_run(folder, "the wrong board")
+    assert verdict(tmp_path) == ("bad", "1 failing, 0 of 1 case passing")
+    latest = (tmp_path / "latest.html").read_text()
+    assert (night_id(1) in latest) == (aside in ("void", "future"))
+
+
+def test_a_failing_case_that_a_full_run_left_out_is_not_forgotten(tmp_path):
+    lab_after(tmp_path, night(1, FAILING, OTHER), night(0, OTHER))
+    assert verdict(tmp_path) == ("warn", "1 dropped while failing, 1 of 1 case passing")
+
+
+def test_a_run_of_the_first_release_may_have_been_a_selection(tmp_path):
+    assert lab_after(tmp_path, night(1, FAILING, OTHER), night(0, changed(OTHER, answer=None))).failures
+
+
+@pytest.mark.parametrize(
+    ("flaw", "found"),
+    [
+        ({"warnings": ["a case is gone"]}, ("warn", "Last run has warnings")),
+        ({"interrupted": True}, ("lab", "Last run interrupted")),
+        ({"gaps": ["no NPU case"]}, ("lab", "Last run is incomplete")),
+    ],
+)
+def test_the_dashboard_is_no_greener_than_the_last_full_run(tmp_path, flaw, found):
+    folder = runs.store(night(1, OTHER, **flaw), tmp_path)
+    write_report(read_run(folder), folder)
+    assert verdict(tmp_path) == (found[0], f"{found[1]}, 1 of 1 case passing")
+    drawn(night(0, OTHER, scope="-k other"), tmp_path)
+    assert verdict(tmp_path)[0] == found[0]
+
+
+def test_a_killed_run_leaves_the_truth(tmp_path):
+    drawn(night(1, measured(), OTHER), tmp_path)
+    writer = RunWriter(tmp_path, night(0, finished=None, planned=[FAILING.id, OTHER.id]))
+    page = write_report(writer.run, writer.folder)
+    assert verdict(tmp_path) == ("lab", "Last run unfinished, 2 of 2 cases passing")
+    assert f"url={night_id(0)}/" in (tmp_path / "latest.html").read_text()
+    assert "<title>Unfinished: 0 of 2 measured" in page.read_text()
+    assert "Unfinished" in page.with_name("summary.md").read_text()
+    writer.add(FAILING)
+    assert verdict(tmp_path) == ("bad", "Last run unfinished, 1 failing, 1 of 2 cases passing")
+    assert "<title>Unfinished: 1 new failure" in page.read_text()
+
+
+def test_a_selection_says_so_and_what_still_stands(tmp_path):
+    down = bare("net", "dead", "error", reason="no route")
+    drawn(night(1, FAILING, changed(OTHER, status="failed"), down), tmp_path)
+    folder = drawn(night(0, OTHER, scope="--case other"), tmp_path)
+    drawn(night(-1, measured(), OTHER), tmp_path)
+    write_report(read_run(folder), folder)
+    page, summary = ((folder / name).read_text() for name in ("index.html", "summary.md"))
+    standing = page.partition('id="standing"')[2].partition("</section>")[0]
+    assert missing(standing, FAILING.id, down.id, f"../{night_id(1)}/index.html#case-") == []
+    assert OTHER.id not in standing and "All passed" not in page + summary
+    assert missing(summary, "Selection passed", "--case other", FAILING.id) == []
+
+
+def test_a_run_with_no_page_stays_listed_without_a_link(tmp_path):
+    lab_after(tmp_path, night(1, measured()), night(0, FAILING))
+    (tmp_path / night_id(1) / "index.html").unlink()
+    write_index(tmp_path)
+    page = (tmp_path / "index.html").read_text()
+    assert f"<small>{night_id(1)}</small>" in page and f"{night_id(1)}/" not in page
+
+
+def test_an_update_reads_no_record_and_only_the_recent_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(recent, "MAX_NIGHTS", 3)
+    lab_after(tmp_path, *(night(days_ago, bare(status="failed")) for days_ago in range(5)))
+    for days_ago in range(5):
+        record = tmp_path / night_id(days_ago) / RECORD_NAME
+        record.write_bytes(b"?" * record.stat().st_size)
+    (tmp_path / night_id(3) / recent.BRIEFS_NAME).unlink()
+    monkeypatch.setattr(recent, "read_results", None)
+    assert verdict(tmp_path)[0] == "bad" and len(lab_after(tmp_path).nights) == 3
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda _: b"", lambda data: data[:-9], lambda data: data[:40] + b"\0" + data[41:]]
+)
+def test_a_damaged_cache_is_rebuilt(tmp_path, damage):
+    cache = drawn(runs.every_task(), tmp_path) / recent.BRIEFS_NAME
+    write_index(tmp_path)
+    before = (tmp_path / "index.html").read_bytes(), cache.read_bytes()
+    cache.write_bytes(damage(before[1]))
+    write_index(tmp_path)
+    assert ((tmp_path / "index.html").read_bytes(), cache.read_bytes()) == before
+
+
+def test_a_deleted_run_leaves_the_dashboard(tmp_path):
+    lab_after(tmp_path, night(1, measured()), night(0, FAILING))
+    assert verdict(tmp_path)[0] == "bad"
+    shutil.rmtree(tmp_path / night_id(0))
+    assert verdict(tmp_path)[0] == "good"
