@@ -3,11 +3,13 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from subprocess import CompletedProcess
 
-from farm.errors import CaseFailure
+from farm.errors import CaseFailure, CommandTimeout
 from farm.formats.info import TensorInfo
+from farm.results.base import PLACEMENT_ORDER
 from farm.runtimes.base import Reading
 from farm.runtimes.common.blame import output_of, require_started, require_success, with_cause
 from farm.runtimes.common.numbers import NO_RESULT
@@ -48,6 +50,27 @@ def require_result(reading: Reading, done: CompletedProcess[str], tool: str) -> 
         require_started(done, tool)
         raise CaseFailure(with_cause(f"{tool} failed: {said}" if said else reading.failure, output_of(done)))
     return reading
+
+
+def absorb(reading: Reading, other: Reading) -> None:
+    """Take in the launch for a further input. The worst placement counts."""
+    reading.placement = min(reading.placement, other.placement, key=PLACEMENT_ORDER.index)
+    reading.answers += other.answers
+    reading.warnings += [warning for warning in other.warnings if warning not in reading.warnings]
+
+
+@contextmanager
+def made_up_named(feeds: Sequence[Tensor]) -> Iterator[None]:
+    """A kernel's error says nothing of inputs that no file gave, though they are its likeliest cause."""
+    try:
+        yield
+    except CaseFailure as failure:
+        made_up = ", ".join(f"'{item.name}' {list(item.shape or ())}" for item in feeds if item.made_up)
+        if not made_up or isinstance(failure, CommandTimeout):
+            raise
+        raise CaseFailure(
+            f"{failure}; no file gave {made_up}, so zeros were made up: feed inputs by name"
+        ) from None
 
 
 def help_text(job: Job, command: str) -> str:

@@ -14,7 +14,7 @@ _MOMENT = rf"(?:{_DATE}[T _-])?{_CLOCK}(?: \d{{4}}(?=\]))?"
 _STAMPS = (
     rf"{_MOMENT} +\d+ +\d+ [VDIWEF] [\w.-]+ *:",  # logcat
     rf"{_MOMENT} [\w.-]+ [\w.-]+\[\d+\]:",  # the journal
-    rf"{_MOMENT}(?: ->| \|)?",  # ts, CI logs, Docker, serial monitors
+    rf"{_MOMENT}(?: ->)?",  # ts, CI logs, serial monitors
     r"\[ *\d+\.\d{6} +\d+\.\d{6}\]",  # grabserial
 )
 _STAMP = re.compile(rf"(?m)^[ \t>]*(?:\[{_MOMENT}\][ \t]?|(?:{'|'.join(_STAMPS)})(?:[ \t]|$))")

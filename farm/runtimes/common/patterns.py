@@ -8,7 +8,7 @@ from farm.errors import CaseFailure
 from farm.results import Latency, Placement
 from farm.runtimes.base import Reading
 from farm.runtimes.common.figures import captured, last_digit, read_metrics
-from farm.runtimes.common.logs import Transcript
+from farm.runtimes.common.logs import Transcript, clean_log
 from farm.runtimes.common.numbers import NO_RESULT
 from farm.runtimes.common.printed import Iterations, read_boxes, read_classes
 from farm.tasks.base import Answer
@@ -52,7 +52,7 @@ def _require_clean_end(printed: Transcript, parse: Parse) -> None:
     if errors := printed.find(parse.error):
         text = errors[0].string
         start = text.rfind("\n", 0, errors[0].start()) + 1
-        raise CaseFailure("the tool reported: " + text[start:].partition("\n")[0].strip()[:300])
+        raise CaseFailure("the tool reported: " + clean_log(text[start:].partition("\n")[0])[:300])
     if parse.done and not printed.find(parse.done):
         raise CaseFailure(f"{NO_RESULT}: nothing matches parse.done")
 

@@ -1,101 +1,28 @@
-"""ONNX Runtime and LiteRT, driven on the board by the pushed script `onboard.py`."""
+"""ONNX Runtime and LiteRT."""
 
-import json
-import posixpath
-import shlex
-import sys
-from pathlib import Path
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import Field
 
+from farm.config.case import Case
 from farm.config.fields import Many, Section, Text
-from farm.errors import CaseFailure, LabError
-from farm.results import Placement
-from farm.runtimes.base import Reading, Runtime
-from farm.runtimes.generic import onboard
-from farm.runtimes.job import Job, require_success
-from farm.tasks.base import Answer
-from farm.tensors.raw import Tensor
-
-_SCRIPT = "farm_onboard.py"
-
-
-class PythonRuntime(Runtime):
-    engine: ClassVar[str]
-    extra: ClassVar[str]
-
-    def run(self, job: Job) -> Reading:
-        assert job.model
-        tensors = {f"farm_inputs/{at}.bin": job.tensor(path) for at, path in enumerate(job.inputs)}
-        inputs = {name: tensor.data for name, tensor in tensors.items()}
-        job.deploy({_SCRIPT: Path(onboard.__file__), **job.model_files, **inputs})
-        request = job.options.model_dump() | {
-            "engine": self.engine,
-            "model": job.model.name,
-            "backend": job.backend,
-            "threads": job.threads,
-            # The first inference is always set apart, and counts as warm-up.
-            "warmup": max(job.warmup - 1, 0),
-            "repeat": job.repeat if job.timed else 0,
-            "output": posixpath.relpath(job.output_folder, job.folder),
-            "inputs": [{"file": name, "dtype": t.dtype, "shape": t.shape} for name, t in tensors.items()],
-        }
-        on_host = job.case.board.link == "local"
-        python = job.tool(sys.executable) if on_host else job.tool("python3", "python")
-        # Through a variable, so that a report that is passed around names nobody's home folder.
-        env = {"FARM_PYTHON": shlex.split(python)[0]}
-        done = job.run(f'"$FARM_PYTHON" {_SCRIPT} {shlex.quote(json.dumps(request))}', env=env)
-        if done.returncode == onboard.MISSING_LIBRARY:
-            fix = f"install npu-farm with its `{self.extra}` extra" if on_host else "install it there"
-            raise LabError(
-                f"Python on {job.case.board.name} lacks a library ({done.stderr.strip()[-300:]}); "
-                f"{fix}, or name another Python with tool:"
-            )
-        require_success(done, self.engine)
-        try:
-            return _reading(job, job.outputs())
-        except (KeyError, ValueError, TypeError):
-            raise CaseFailure(f"{self.engine} exited 0 but left no result") from None
-
-
-def _reading(job: Job, files: dict[str, bytes]) -> Reading:
-    report = json.loads(files[onboard.REPORT_NAME])
-    nodes = report["nodes"]
-    facts = {"nodes on the accelerator": nodes["accelerated"], "nodes on the CPU": nodes["cpu"]}
-    facts["executed by"] = ", ".join(nodes["by"]) or None
-    reading = Reading(
-        samples_ms=report["samples_ms"],
-        answers=[Answer(outputs=[_tensor(item, files) for item in saved]) for saved in report["answers"]],
-        placement=_placement(nodes["accelerated"], nodes["cpu"]),
-        warmup_done=max(job.warmup, 1),
-        load_ms=report["load_ms"],
-        first_inference_ms=report["first_ms"],
-        versions={"tool": report["version"]},
-        facts={name: value for name, value in facts.items() if value is not None},
-        notes=report["notes"],
-    )
-    if not job.inputs:
-        reading.notes.append("timed on an input of zeros")
-    return reading
-
-
-def _tensor(item: dict[str, Any], files: dict[str, bytes]) -> Tensor:
-    quantisation = item.get("scale"), item.get("zero_point")
-    return Tensor(files[item["file"]], item["dtype"], tuple(item["shape"]), item["name"], *quantisation)
-
-
-def _placement(accelerated: int | None, on_cpu: int | None) -> Placement:
-    if accelerated is None:
-        return "unknown"
-    if not accelerated:
-        return "cpu"
-    return "partial" if on_cpu else "npu"
+from farm.results import Layer, Placement
+from farm.runtimes.base import Reading
+from farm.runtimes.common.accelerators import cpu_only, runs_on
+from farm.runtimes.common.blame import output_of
+from farm.runtimes.generic.onboard.engine import Json
+from farm.runtimes.generic.onboard.lite_engine import CPU
+from farm.runtimes.generic.onnx_profile import model_nodes, onnx_layers, read_trace
+from farm.runtimes.generic.pushed import PythonRuntime
+from farm.runtimes.job import Job
+from farm.runtimes.tflite import delegates
+from farm.runtimes.tflite.refusals import with_reasons
 
 
 class OnnxRuntimeOptions(Section):
     providers: Many[str] = ()
     provider_options: dict[str, Text] = Field(default_factory=dict)
+    plugins: dict[str, str] = Field(default_factory=dict)  # a provider's name, and its library on the board
 
 
 class OnnxRuntime(PythonRuntime):
@@ -104,14 +31,49 @@ class OnnxRuntime(PythonRuntime):
     formats = ("onnx",)
     Options = OnnxRuntimeOptions
 
+    def settings(self, job: Job) -> Json:
+        return {**job.options.model_dump(), "cpu_only": cpu_only()}
+
+    def unit(self, job: Job, name: str, devices: Sequence[str], log: str) -> Placement:
+        vouched = job.case.board.accelerators
+        return runs_on(name, job.options.provider_options, vouched=vouched, devices=devices, log=log)
+
+    def layers(self, job: Job, nodes: Sequence[Json], units: Mapping[str, Placement]) -> list[Layer]:
+        return onnx_layers(nodes, units, model_nodes(job.model) if job.model and job.info else [])
+
+    def parse(self, log: str) -> Reading:
+        return read_trace(log)
+
 
 class LiteRTOptions(Section):
-    delegate: str = "/usr/lib/libvx_delegate.so"
+    delegate: str | None = None
     delegate_options: dict[str, Text] = Field(default_factory=dict)
 
 
 class LiteRT(PythonRuntime):
     engine = "litert"
     extra = "litert"
+    env = delegates.NPU_NOT_GPU
     formats = ("tflite",)
     Options = LiteRTOptions
+
+    def check(self, case: Case) -> Iterator[tuple[str, str]]:
+        return delegates.check_delegate(case)
+
+    def run(self, job: Job) -> Reading:
+        reading = delegates.blaming_the_npu(job, super().run)
+        if job.profile:
+            reading.warnings.append("litert cannot time its layers; benchmark_model can")
+        return reading
+
+    def settings(self, job: Job) -> Json:
+        return {"delegate": delegates.library(job), "delegate_options": delegates.library_options(job)}
+
+    def unit(self, job: Job, name: str, devices: Sequence[str], log: str) -> Placement:
+        if name == CPU:
+            return "cpu"
+        return runs_on(name, job.options.delegate_options, vouched=job.case.board.accelerators, log=log)
+
+    def layers(self, job: Job, nodes: Sequence[Json], units: Mapping[str, Placement]) -> list[Layer]:
+        layers = [Layer(name=node["name"], op=node["op"], on=units[node["by"]]) for node in nodes]
+        return with_reasons(layers, output_of(job.commands[-1]))

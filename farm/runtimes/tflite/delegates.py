@@ -1,22 +1,37 @@
-"""Choosing a TensorFlow Lite delegate, which `benchmark_model` and `label_image` do alike."""
+"""Choosing a TensorFlow Lite delegate, which `benchmark_model`, `label_image` and `litert` do alike."""
 
-from collections.abc import Iterator
+import hashlib
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
 
 from farm.config.case import Case
 from farm.config.fields import Many, Section, Text
+from farm.digests import file_digest
+from farm.errors import CaseFailure, CommandTimeout, LabError
+from farm.runtimes.base import Reading
+from farm.runtimes.common.blame import output_of
+from farm.runtimes.common.invoke import model_path
+from farm.runtimes.common.logs import clean_log
+from farm.runtimes.common.numbers import first_match
 from farm.runtimes.job import Job
+from farm.runtimes.tflite.delegation import Asked
 
 MODEL = "model.tflite"
 # The Vivante driver serves the GPU too, and no log says which of the two it used.
 NPU_NOT_GPU = {"USE_GPU_INFERENCE": "0"}
-NOT_AN_NPU = ("XNNPACK", "GPU")
-DELEGATE_TROUBLE = r"(?:Unable to load external delegate|Failed to apply \w+ delegate).*(?=\n)"
 
-_LIBRARIES = {"vx": "/usr/lib/libvx_delegate.so"}
+_LIBRARIES = {name: f"/usr/lib/lib{name}_delegate.so" for name in ("vx", "ethosu", "neutron")}
+_CACHE_OPTION = "cache_file_path"
+_NO_NPU = (
+    r"^.*(?:Failed to create ethos_u driver|Couldn't open kernel device|Device or resource busy"
+    r"|(?i:(?:fail\w*|unable|cannot|can't) (?:to )?open (?:\w+ )?(?:device|/dev/))).*"
+)
+_NO_LIBRARY = r'([^\s:("]+): cannot open shared object file|dlopen failed: library "([^"]+)" not found'
 
 
 class DelegateOptions(Section):
-    delegate: str = "vx"  # or nnapi, or the path of any external delegate on the board
+    delegate: str | None = None  # vx, ethosu, neutron, nnapi, or the path of any external delegate
     delegate_options: dict[str, Text] | None = None
     xnnpack: bool | None = None
     args: Many[Text] = ()
@@ -28,19 +43,53 @@ def check_delegate(case: Case) -> Iterator[tuple[str, str]]:
         yield "env", "USE_GPU_INFERENCE sends the model to the GPU, not the NPU; remove it"
 
 
-def delegate_flags(job: Job, nnapi: list[str]) -> list[str]:
+def library(job: Job) -> str:
+    name: str = job.options.delegate or job.case.board.delegate or "vx"
+    return _LIBRARIES.get(name.lower().replace("-", ""), name)
+
+
+def library_options(job: Job) -> dict[str, str]:
+    options = dict(job.options.delegate_options or {})
+    if job.backend == "npu" and options.get(_CACHE_OPTION):
+        options[_CACHE_OPTION] = _cache_file(job, options[_CACHE_OPTION])
+    return options
+
+
+def asked(job: Job) -> Asked:
+    return Asked(library(job), job.options.delegate_options or {}, job.case.board.accelerators)
+
+
+def delegate_flags(job: Job, nnapi: list[str], args: Sequence[str]) -> list[str]:
     """`nnapi` is the tool's own way to ask for that delegate."""
     options: DelegateOptions = job.options
-    flags = [] if options.xnnpack is None else [f"--use_xnnpack={str(options.xnnpack).lower()}"]
-    if job.backend == "cpu":
-        return flags
-    if options.delegate.lower() == "nnapi":
-        return [*flags, *nnapi]
-    flags.append(f"--external_delegate_path={_LIBRARIES.get(options.delegate.lower(), options.delegate)}")
-    if options.delegate_options:
-        pairs = ";".join(f"{key}:{value}" for key, value in options.delegate_options.items())
-        flags.append(f"--external_delegate_options={pairs}")
-    return flags
+    flags = []
+    if job.backend == "npu" and library(job).lower() == "nnapi":
+        flags += nnapi
+    elif job.backend == "npu":
+        flags.append(f"--external_delegate_path={library(job)}")
+        if pairs := ";".join(f"{key}:{value}" for key, value in library_options(job).items()):
+            flags.append(f"--external_delegate_options={pairs}")
+    cached = re.compile(rf"(?<={_CACHE_OPTION}:)[^;]+")
+    flags += [cached.sub(lambda path: _cache_file(job, path[0]), argument) for argument in args]
+    # Delegates apply in the order of their flags, and XNNPACK would leave the NPU nothing.
+    return flags + ([] if options.xnnpack is None else [f"--use_xnnpack={str(options.xnnpack).lower()}"])
+
+
+def _cache_file(job: Job, path: str) -> str:
+    """A delegate runs whatever graph its cache file holds, so each model and driver gets its own."""
+    memo = f"driver {library(job)}"
+    if memo not in job.bench.learnt:
+        probes = [job.case.board.probes.driver or ":", "uname -rv", f"ls -lL {shlex.quote(library(job))}"]
+        answer = job.bench.shell.run("\n".join(f"( {probe}\n)" for probe in probes), env=job.case.board.env)
+        job.bench.learnt[memo] = answer.stdout
+    pushed = [file_digest(file) for file in job.case.settings.files if file.is_file()]
+    shapes = [tensor.shape for tensor in job.feeds(*job.samples[:1])] if has_open_sides(job) else []
+    made_from = (file_digest(model_path(job)), job.bench.learnt[memo], job.options, pushed, shapes)
+    return f"{path}.{hashlib.sha256(repr(made_from).encode()).hexdigest()[:16]}"
+
+
+def has_open_sides(job: Job) -> bool:
+    return any(None in (item.shape or ()) for item in (job.info.inputs if job.info else ()))
 
 
 def warmup_runs(job: Job) -> tuple[int, list[str]]:
@@ -48,3 +97,41 @@ def warmup_runs(job: Job) -> tuple[int, list[str]]:
     if job.warmup or not job.timed:
         return max(job.warmup, 1), []
     return 1, ["one warm-up ran although none was asked for: the first inference compiles the graph"]
+
+
+def blaming_the_npu(job: Job, run: Callable[[Job], Reading]) -> Reading:
+    """A failure or a fallback is the lab's fault when the delegate found no NPU that it could use."""
+    try:
+        reading = run(job)
+    except CaseFailure as failure:
+        if job.backend == "npu" and job.commands and not isinstance(failure, CommandTimeout):
+            _require_npu(job)
+            _require_device(job)
+        raise
+    if job.backend == "npu" and reading.placement == "cpu":
+        _require_npu(job)
+    return reading
+
+
+def _require_npu(job: Job) -> None:
+    log, board = clean_log("\n".join(map(output_of, job.commands))), job.case.board.name
+    if said := first_match(_NO_NPU, log):
+        raise LabError(
+            f"the NPU of {board} is busy or missing: {said}; stop whatever uses it, "
+            f"or run `farm doctor {board}`"
+        )
+    for names in re.findall(_NO_LIBRARY, log):
+        # A delegate that is itself absent is a fallback: the suite may have misnamed it.
+        if (missing := "".join(names)).rpartition("/")[2] != library(job).rpartition("/")[2]:
+            raise LabError(f"the delegate needs {missing}, which {board} lacks; install it")
+
+
+def _require_device(job: Job) -> None:
+    board = job.case.board
+    if not (board.delegate and board.npu_device):
+        return
+    if job.bench.shell.run(f"[ -e {shlex.quote(board.npu_device)} ]").exit_code:
+        raise LabError(
+            f"the NPU of {board.name} is missing: there is no {board.npu_device}; "
+            "load its driver, or correct the board's npu_device"
+        )

@@ -1,18 +1,21 @@
-"""TensorFlow Lite's `label_image`: a mean time and five classes, with no word on what the delegate took."""
+"""TensorFlow Lite's `label_image`: a mean time and five classes."""
 
 import re
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from subprocess import CompletedProcess
 
 from farm.config.case import Case
 from farm.results import Latency, Prediction
-from farm.runtimes.base import Reading, Runtime, clean_log
-from farm.runtimes.common.invoke import launch_each, model_path, require_result
+from farm.runtimes.base import Reading, Runtime
+from farm.runtimes.common.invoke import absorb, launch_each, model_path, require_result
+from farm.runtimes.common.logs import clean_log
 from farm.runtimes.common.numbers import COUNT, NUMBER, SCORE, first_match, no_result
 from farm.runtimes.common.photos import bitmap, check_photos, numbered_labels, photos
 from farm.runtimes.job import Job
 from farm.runtimes.tflite import delegates
+from farm.runtimes.tflite.delegation import TROUBLE, Asked, read_delegation
 from farm.tasks.base import Answer
 
 _CLASS = re.compile(rf"^(?:INFO: )?({SCORE}): ({COUNT})(?: (.*))?\n", re.MULTILINE)
@@ -21,6 +24,7 @@ _FAILURE = r"Failed to (?:invoke|mmap|construct|allocate|verify).*|cannot handle
 
 class LabelImage(Runtime):
     formats = ("tflite",)
+    tasks = ("classify",)
     Options = delegates.DelegateOptions
 
     def check(self, case: Case) -> Iterator[tuple[str, str]]:
@@ -28,12 +32,17 @@ class LabelImage(Runtime):
         yield from delegates.check_delegate(case)
 
     def run(self, job: Job) -> Reading:
+        return delegates.blaming_the_npu(job, self._measure)
+
+    def _measure(self, job: Job) -> Reading:
         job.deploy(self.files(job))
-        tool = shlex.join([*shlex.split(job.tool("label_image")), *job.options.args])
+        tool = job.tool("label_image")
         warmup, notes = delegates.warmup_runs(job)
         done = job.run(f"{_command(job, tool, '0', warmup, job.repeat)} 2>&1", env=delegates.NPU_NOT_GPU)
-        reading = require_result(self.parse(done.stdout), done, "label_image")
-        reading.answers = [_numbered(reading), *self.answers(job, tool, first=1)] if job.inputs else []
+        reading = _read(job, done)
+        reading.answers = reading.answers if job.inputs else []
+        for other in self.readings(job, tool, first=1):
+            absorb(reading, other)
         reading.latency = Latency(n=job.repeat, mean=reading.latency and reading.latency.mean)
         reading.warmup_done = warmup
         reading.notes += [*notes, *self.notes(job)]
@@ -43,10 +52,10 @@ class LabelImage(Runtime):
         images = {f"{position}.bmp": bitmap(photo) for position, photo in enumerate(photos(job))}
         return {delegates.MODEL: model_path(job), "classes.txt": numbered_labels(job), **images}
 
-    def answers(self, job: Job, tool: str, first: int = 0) -> list[Answer]:
+    def readings(self, job: Job, tool: str, first: int = 0) -> list[Reading]:
         positions = [str(position) for position in range(first, len(job.inputs))]
         launches = launch_each(job, _command(job, tool, "$each", 1, 1), positions, delegates.NPU_NOT_GPU)
-        return [_numbered(require_result(self.parse(done.stdout), done, "label_image")) for done in launches]
+        return [_read(job, done) for done in launches]
 
     def notes(self, job: Job) -> list[str]:
         preprocess = job.case.settings.preprocess
@@ -55,44 +64,53 @@ class LabelImage(Runtime):
         return []
 
     def parse(self, log: str) -> Reading:
-        text = clean_log(log)
-        timing = re.search(rf"average time: ({NUMBER}) ms", text)
-        before = text[: timing.start()] if timing else text
-        # Old builds report a failed invoke, then print a time all the same and exit 0.
-        if failure := first_match(r"Failed to invoke.*" if timing else _FAILURE, before):
-            return Reading(failure=failure)
-        trouble = first_match(delegates.DELEGATE_TROUBLE, before)
-        if not timing:
-            return Reading(failure=trouble) if trouble else no_result("there is no `average time` line")
-        applied = [
-            name
-            for name in re.findall(r"Applied (\w+) delegate\.", before)
-            if name not in delegates.NOT_AN_NPU
-        ]
-        results = text[timing.end() :].partition("average time: ")[0]
-        topk = [
-            Prediction(index=int(index), label=label.strip() or None, score=float(score))
-            for score, index, label in _CLASS.findall(results)
-        ]
-        return Reading(
-            latency=Latency(mean=float(timing[1])),
-            answers=[Answer(topk=topk)],
-            placement="unknown" if applied and not trouble else "cpu",
-            facts={"delegate": applied[0]} if applied else {},
-            notes=[trouble] if trouble else [],
-        )
+        return _read_log(log, Asked())
+
+
+def _read(job: Job, done: CompletedProcess[str]) -> Reading:
+    """The answer comes without the placeholder labels that the tool was given."""
+    reading = require_result(_read_log(done.stdout, delegates.asked(job)), done, "label_image")
+    (answer,) = reading.answers
+    answer.topk = [entry.model_copy(update={"label": None}) for entry in answer.topk]
+    return reading
+
+
+def _read_log(log: str, asked: Asked) -> Reading:
+    text = clean_log(log)
+    timing = re.search(rf"average time: ({NUMBER}) ms", text)
+    before = text[: timing.start()] if timing else text
+    # Old builds report a failed invoke, then print a time all the same and exit 0.
+    if failure := first_match(r"Failed to invoke.*" if timing else _FAILURE, before):
+        return Reading(failure=failure)
+    if not timing:
+        trouble = first_match(TROUBLE, before)
+        return Reading(failure=trouble) if trouble else no_result("there is no `average time` line")
+    delegation = read_delegation(before, asked)
+    results = text[timing.end() :].partition("average time: ")[0]
+    topk = [
+        Prediction(index=int(index), label=label.strip() or None, score=float(score))
+        for score, index, label in _CLASS.findall(results)
+    ]
+    unread = len(re.findall(r"\d: \d.*\n", results)) > len(topk)
+    return Reading(
+        latency=Latency(mean=float(timing[1])),
+        answers=[Answer(topk=topk)],
+        placement=delegation.placement,
+        facts=delegation.facts,
+        notes=delegation.notes,
+        warnings=["a line that looks like a class could not be read, so the top-k may lack it"]
+        if unread
+        else [],
+    )
 
 
 def _command(job: Job, tool: str, position: str, warmup: int, repeat: int) -> str:
     settings = job.case.settings
-    flags = ["-m", delegates.MODEL, "-l", "classes.txt", "-w", str(warmup), "-c", str(repeat)]
-    flags += ["-t", str(settings.threads), *delegates.delegate_flags(job, ["-a", "1"])]
+    # Where it stands in for an old benchmark_model, the target's `args` are that tool's.
+    args = job.options.args if job.case.runtime == "label_image" else ()
+    flags = [*delegates.delegate_flags(job, ["-a", "1"], args), "-m", delegates.MODEL, "-l", "classes.txt"]
+    flags += ["-w", str(warmup), "-c", str(repeat), "-t", str(settings.threads)]
     for flag, values in (("-b", settings.preprocess.mean), ("-s", settings.preprocess.std)):
         if values:
             flags += [flag, f"{sum(values) / len(values):g}"]
     return f"{tool} {shlex.join(flags)} -i {position}.bmp"
-
-
-def _numbered(reading: Reading) -> Answer:
-    """The answer without the placeholder labels that the tool was given."""
-    return Answer(topk=[entry.model_copy(update={"label": None}) for entry in reading.answers[0].topk])

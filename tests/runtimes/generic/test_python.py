@@ -1,26 +1,26 @@
 """The pushed script, with the real ONNX Runtime and LiteRT."""
 
 import ast
-import json
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from ai_edge_litert.interpreter import Interpreter
 
 from farm.runtimes.generic import onboard
 from tests.support.lite_model import lite_model
 from tests.support.workspace import TINY
 
 
-def test_the_script_is_python_36_and_stands_alone():
-    tree = ast.parse(Path(onboard.__file__).read_text(), feature_version=(3, 6))
+@pytest.mark.parametrize(
+    "path", sorted(Path(onboard.__file__).parent.glob("*.py")), ids=lambda path: path.stem
+)
+def test_the_script_is_python_36_and_stands_alone(path):
+    tree = ast.parse(path.read_text(), feature_version=(3, 6))
     imported = {alias.name for node in tree.body if isinstance(node, ast.Import) for alias in node.names}
-    imported |= {node.module for node in tree.body if isinstance(node, ast.ImportFrom)}
-    assert imported <= {"gc", "importlib", "json", "os", "sys", "time", "typing"}
+    imported |= {node.module for node in tree.body if isinstance(node, ast.ImportFrom) and not node.level}
+    assert imported <= sys.stdlib_module_names - {"dataclasses", "__future__"}
 
 
 def test_onnxruntime_times_each_iteration_and_proves_where_it_ran(ws):
@@ -37,6 +37,7 @@ def test_onnxruntime_times_each_iteration_and_proves_where_it_ran(ws):
     assert conditions["load_ms"] > 0 and conditions["first_inference_ms"] not in (None, *cpu["samples_ms"])
     assert conditions["facts"]["executed by"] == "CPUExecutionProvider"
     assert (npu["status"], npu["placement"]) == ("failed", "cpu")
+    assert 20 < cpu["metrics"]["peak_memory"]["value"] < 500
 
 
 def test_weights_beside_the_model_are_pushed_and_a_missing_library_is_the_labs_fault(ws):
@@ -67,23 +68,3 @@ def test_litert_returns_quantised_outputs_and_xnnpack_is_the_cpu(ws):
     assert (cpu["status"], cpu["placement"], len(cpu["samples_ms"])) == ("passed", "cpu", 10)
     assert (npu["status"], npu["placement"]) == ("failed", "cpu")
     assert "the delegate did not load" in npu["notes"][0]
-
-
-@pytest.mark.parametrize(("operators", "counts"), [(["ADD", "ADD"], (1, 0)), (["ADD", "FLOOR_MOD"], (1, 1))])
-def test_delegated_nodes_are_counted_on_a_really_delegated_graph(operators, counts):
-    interpreter = Interpreter(model_content=lite_model(*operators))
-    outputs = [item["index"] for item in interpreter.get_output_details()]
-    assert onboard.count_delegate_nodes(interpreter._get_ops_details(), outputs) == (0, 2)
-    interpreter.allocate_tensors()  # applies XNNPACK, the one delegate that a computer has
-    assert onboard.count_delegate_nodes(interpreter._get_ops_details(), outputs) == counts
-
-
-def test_a_provider_that_is_available_but_takes_no_node_is_no_proof(tmp_path):
-    request = {"engine": "onnxruntime", "model": str(TINY["model"]), "backend": "npu", "threads": 1}
-    request |= {"providers": ["AzureExecutionProvider"], "provider_options": {}, "output": str(tmp_path)}
-    request |= {"warmup": 0, "repeat": 1, "inputs": []}
-    subprocess.run(
-        [sys.executable, "-P", onboard.__file__, json.dumps(request)], check=True, capture_output=True
-    )
-    nodes = json.loads((tmp_path / onboard.REPORT_NAME).read_text())["nodes"]
-    assert (nodes["accelerated"], nodes["by"]) == (0, ["CPUExecutionProvider"])

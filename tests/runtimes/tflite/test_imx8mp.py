@@ -1,5 +1,7 @@
 """TensorFlow Lite's tools, on dropbear."""
 
+import re
+
 import flatbuffers
 import pytest
 from ai_edge_litert import schema_py_generated as schema
@@ -8,11 +10,18 @@ from tests.support import rack
 from tests.support.scene import ALL_PHOTOS, RED, SIDE, Results, counts, lay_out, trap
 
 LABEL_IMAGE = {"runtime": "label_image"}
+CACHED = {"options": {"delegate_options": {"allowed_cache_mode": True, "cache_file_path": "/tmp/graph"}}}
 TARGETS = {
     "both": {"backend": ["cpu", "npu"]},
     "no-warmup": {"warmup": 0, "repeat": 1, "inputs": [], "expect": {}},
     "nnapi": {"options": {"delegate": "nnapi"}},
     "partial": trap("partial"),
+    "profiled": trap("partial", profile=True),
+    "xnnpack": {"options": {"xnnpack": True}},
+    "other-delegate": {"options": {"delegate": "/usr/lib/libacme_delegate.so"}},
+    "later": trap("later", **ALL_PHOTOS),
+    "cached": CACHED,
+    "cached-other": CACHED | {"model": "labels.txt"},
     "old": trap("old", **ALL_PHOTOS),
     "header": trap("two-outputs", model="net.tflite", preprocess={}, output={"tensor": "scores"}),
     "misspelt": {"options": {"delegate": "/usr/lib/libxv.so", "args": ["--use_npu=1"]}},
@@ -80,6 +89,31 @@ def test_other_delegations(results):
     assert "--use_npu=1" in " ".join(results["misspelt"]["notes"])
 
 
+def test_xnnpack_gets_only_what_the_npu_left(results):
+    assert results.passed("xnnpack")["placement"] == "npu"
+
+
+def test_a_delegate_of_which_nothing_is_known_proves_nothing(results):
+    assert results.passed("other-delegate")["placement"] == "unknown"
+
+
+def test_two_models_do_not_share_a_graph_cache(results):
+    one, other = (
+        set(re.findall(r"cache_file_path:(/tmp/graph[.\w]*)", results.log(name)))
+        for name in ("cached", "cached-other")
+    )
+    assert len(one) == len(other) == 1 and one != other
+
+
+def test_a_profile_says_what_stayed_on_the_cpu_and_why(results):
+    case = results.passed("profiled")
+    assert [(layer["name"], layer["ms"], layer["on"], layer["reason"]) for layer in case["layers"]] == [
+        ("features", 2.25, "npu", None),
+        ("scores", 0.75, "cpu", "hybrid data type is not supported in conv2d."),
+    ]
+    assert [case["metrics"][name]["value"] for name in ("cpu_share", "peak_memory")] == [0.25, 12.25]
+
+
 def test_an_old_build_falls_back_to_label_image(results):
     assert "label_image gave top-k" in results.notes("old")
     assert (results["old"]["placement"], results["old"]["latency_ms"]["mean"]) == ("npu", 3)
@@ -104,6 +138,7 @@ def test_the_suggested_offset_mends_the_case(results):
     [
         ("misspelt", "CPU fallback"),
         ("refused", "CPU fallback"),
+        ("later", "CPU fallback"),
         ("must-be-whole", "placement is partial"),
         ("verify", "SIGSEGV: Failed to verify graph"),
         ("invoke", "failed to invoke"),

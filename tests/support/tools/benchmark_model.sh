@@ -1,4 +1,4 @@
-runs=50 warmup=1 stretch=2 delegate= layer= shape= values= saved= graph= unknown=
+runs=50 warmup=1 stretch=2 delegate= layer= shape= values= saved= graph= unknown= library= profile= xnnpack_first=
 echo "INFO: STARTING!"
 for flag; do
     value=${flag#*=}
@@ -8,8 +8,11 @@ for flag; do
     --num_runs=*) runs=$value ;;
     --warmup_runs=*) warmup=$value ;;
     --min_secs=0 | --warmup_min_secs=0) stretch=$((stretch - 1)) ;;
-    --max_secs=* | --num_threads=* | --use_xnnpack=* | --external_delegate_options=*) ;;
-    --external_delegate_path=*) [ "$value" = /usr/lib/libvx_delegate.so ] && delegate=EXTERNAL ;;
+    --max_secs=* | --num_threads=* | --use_xnnpack=false | --print_postinvoke_state=*) ;;
+    --use_xnnpack=true) [ -z "$delegate" ] && xnnpack_first=yes ;;
+    --enable_op_profiling=true) profile=yes ;;
+    --external_delegate_options=*) echo "INFO: External delegate options: [$value]" ;;
+    --external_delegate_path=*) case $value in /usr/lib/lib*_delegate.so) delegate=EXTERNAL library=$value ;; esac ;;
     --use_nnapi=true) delegate=NNAPI ;;
     --input_layer=*) layer=$value ;;
     --input_layer_shape=*) shape=$value ;;
@@ -33,6 +36,23 @@ if [ -n "$values" ]; then
     pixel=$(numbers "$file" $((MIDDLE * 3)) 3)
 fi
 
+# Each later input may fare worse than the first.
+[ "$TRAP" = later ] && [ "$values" != "${values%1.bin}" ] && TRAP=refused
+[ -n "$xnnpack_first" ] && TRAP=refused
+case $library-$TRAP in
+*ethosu*-no-npu) die 1 "ERROR: Failed to create ethos_u driver.
+ERROR: Failed to apply EXTERNAL delegate.
+ERROR: Benchmarking failed." ;;
+*-busy) die 1 "open: Device or resource busy
+ERROR: Benchmarking failed." ;;
+esac
+case $TRAP in refused) taken="0 nodes delegated out of 33" ;; partial) taken="1 nodes delegated out of 33" ;; *) taken="1 nodes delegated out of 1" ;; esac
+case $library in
+*ethosu*) echo "INFO: EthosuDelegate: $taken nodes with ${taken%% *} partitions." ;;
+*neutron*) echo "INFO: NeutronDelegate delegate: $taken nodes with ${taken%% *} partitions." ;;
+*vx*) [ "$TRAP" = partial ] && echo "ERROR: hybrid data type is not supported in conv2d." >&2 ;;
+esac
+
 applied="INFO: Explicitly applied ${delegate:-XNNPACK} delegate, and the model graph will be"
 us=3000
 case ${delegate:-cpu}-$TRAP in
@@ -54,7 +74,19 @@ summary "$runs" $((warmup ? us : 2900000))
 [ "$TRAP" = invoke ] && echo "ERROR: Node number 31 (Vx Delegate) failed to invoke." >&2
 echo "INFO: Inference timings in us: Init: 12000, First inference: 2900000, Warmup (avg): 1e+06, Inference (avg): $us"
 [ "$TRAP" = invoke ] && die 1 "ERROR: Benchmarking failed."
-if [ -n "$saved" ] && [ "$TRAP" != unwritable ]; then
+echo "INFO: Memory footprint delta from the start of the tool (MB): init=4.5 overall=12.25"
+if [ -n "$profile" ]; then
+    row() { printf '\t%24s\t%s\t%s\t50.000%%\t50.000%%\t0.000\t1\t%s\n' "$1" "$2" "$2" "$3"; }
+    echo "INFO: Operator-wise Profiling Info for Regular Benchmark Runs:"
+    echo "======== Run Order ========"
+    printf '\t[node type]\t[first]\t[avg ms]\t[%%]\t[cdf%%]\t[mem KB]\t[times called]\t[Name]\n'
+    row "Vx Delegate" 2.250 "[features]:31"
+    row CONV_2D 0.750 "[scores]:30"
+    printf '\n======== Top by Computation Time ========\n'
+fi
+if [ -n "$saved" ] && [ -n "$OUTPUTS" ]; then
+    cp "$OUTPUTS" "$saved"
+elif [ -n "$saved" ] && [ "$TRAP" != unwritable ]; then
     { [ "$TRAP" = two-outputs ] && as_floats 7 9; as_bytes $(logits $pixel); } >"$saved"
 fi
 exit 0

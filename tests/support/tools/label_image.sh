@@ -1,8 +1,8 @@
 exec >&2
-delegate=
+delegate= library=
 while [ $# -gt 0 ]; do
     case $1 in
-    --external_delegate_path=*) delegate=EXTERNAL && shift && continue ;;
+    --external_delegate_path=*) delegate=EXTERNAL library=$1 && shift && continue ;;
     -a) delegate=NNAPI ;;
     -m) model=$2 ;;
     -i) image=$2 ;;
@@ -15,6 +15,11 @@ done
 [ -f "$model" ] || die 255 "ERROR: Failed to mmap model $model"
 [ -f "$labels" ] || die 255 "ERROR: Labels file $labels not found"
 pixel=$(bmp_pixel "$image") || exit
+[ "$TRAP" = refused ] && taken=0 || taken=1
+case $library in
+*ethosu*) echo "INFO: EthosuDelegate: $taken nodes delegated out of 1 nodes with $taken partitions." ;;
+*neutron*) echo "INFO: NeutronDelegate delegate: $taken nodes delegated out of 3 nodes with $taken partitions." ;;
+esac
 case $delegate-$TRAP in
 -*) ;;
 *-apply) echo "Failed to apply $delegate delegate." ;;

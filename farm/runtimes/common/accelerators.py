@@ -1,0 +1,88 @@
+"""Tells where a provider or delegate computes, from accelerators.yaml and a board's `accelerators`."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from farm.results import Placement
+
+_PROVIDER = "executionprovider"
+
+
+@dataclass(frozen=True)
+class _Entry:
+    names: Sequence[str] = ()
+    runs_on: Placement = "unknown"
+    settings: Mapping[str, Mapping[str, Placement]] = field(default_factory=dict)
+    falls_back: str | None = None
+
+    def chosen_by(self, settings: Mapping[str, str]) -> Placement | None:
+        for key, choices in self.settings.items():
+            for pattern, unit in choices.items() if key in settings else ():
+                if re.fullmatch(pattern, settings[key].strip(), re.IGNORECASE):
+                    return unit
+        return None
+
+
+@cache
+def _entries() -> dict[str, _Entry]:
+    from ruamel.yaml import YAML
+
+    entries = [_Entry(**item) for item in YAML(typ="safe").load(Path(__file__).with_suffix(".yaml"))]
+    return {plain_name(name): entry for entry in entries for name in entry.names}
+
+
+def plain_name(name: str) -> str:
+    """The same for a delegate's file and the name that it prints: libvx_delegate.so and Vx Delegate."""
+    stem = re.sub(r"^lib|\.(?:so|dylib|dll)\b.*", "", name.rpartition("/")[2].lower())
+    return re.sub(r"[^a-z0-9]|delegate|tflite", "", stem)
+
+
+def runs_on(
+    name: str,
+    settings: Mapping[str, str] | None = None,
+    *,
+    vouched: Iterable[str] = (),
+    devices: Collection[str] = (),
+    log: str = "",
+) -> Placement:
+    """`vouched` are a board's `accelerators`. `devices` are the kinds that the provider says it has."""
+    entry = _entries().get(plain_name(name), _Entry())
+    chosen = entry.chosen_by(settings or {})
+    if entry.falls_back and entry.falls_back in log:
+        return "cpu"
+    if chosen in ("cpu", "gpu"):
+        return chosen
+    if set(devices) == {"npu"}:
+        return "npu"
+    unit = chosen or entry.runs_on
+    if devices and "npu" not in devices and unit != "cpu":
+        unit = "gpu" if "gpu" in devices else "cpu"
+    # No word of the user's makes an NPU of what is known to use the CPU when it has none.
+    known_otherwise = entry.runs_on == "cpu" and unit in ("cpu", "gpu")
+    names = {plain_name(own).removesuffix(_PROVIDER) for own in vouched}
+    return "npu" if plain_name(name).removesuffix(_PROVIDER) in names and not known_otherwise else unit
+
+
+def cpu_only() -> list[str]:
+    """The names of those that no setting takes off the CPU."""
+    entries = _entries().values()
+    return sorted(
+        {name for item in entries if item.runs_on == "cpu" and not item.settings for name in item.names}
+    )
+
+
+def placement_of(parts: Iterable[Placement]) -> Placement:
+    """A model's placement, from where its parts ran."""
+    units = set(parts)
+    if units & {"npu", "partial"}:
+        return "npu" if units == {"npu"} else "partial"
+    if not units or "unknown" in units:
+        return "unknown"
+    return "gpu" if "gpu" in units else "cpu"
+
+
+def unknown_note(name: str) -> str:
+    return f"nothing shows that {name} runs on an NPU; if it does, name it under the board's `accelerators`"

@@ -1,0 +1,107 @@
+"""What `{input}` and `{output}` are to a `command`."""
+
+import io
+import math
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from farm.config.inputs import Sample, is_photo
+from farm.errors import CaseFailure
+from farm.runtimes.base import Reading
+from farm.runtimes.job import Job
+from farm.tasks.base import Answer
+from farm.tensors.raw import Tensor
+
+
+@dataclass(frozen=True)
+class Given:
+    """One input on the board: what `{input}` becomes, and the files that it names."""
+
+    path: str = ""
+    files: dict[str, Path | bytes] = field(default_factory=dict)
+    photo: Path | None = None
+
+    def photo_size(self, job: Job) -> tuple[int, int]:
+        """The width and height of the photo, as the tool gets it."""
+        from farm.tensors.photo import open_photo
+
+        if self.photo is None:
+            raise CaseFailure("parse.box_unit is fractions, but the input is no photo")
+        if self.photo not in self.files.values() and (size := job.preprocess().size):
+            return size[1], size[0]
+        return open_photo(self.photo).size
+
+
+def given(job: Job, position: int, sample: Sample) -> Given:
+    """A file or, for several, a folder that holds each under its input's name."""
+    path = (f"input{position}/" if position else "") + re.sub(r"[/\0]", "_", sample.name)
+    alone = sample.files.get("")
+    if not any(_is_converted(job, file) for file in sample.files.values()):
+        if alone and job.info and job.info.inputs and not _describes_itself(alone):
+            job.tensor(alone)  # refuses a file of the wrong size
+        named = {f"{path}/{_file_name(name)}{file.suffix}": file for name, file in sample.files.items()}
+        return Given(path, {path: alone} if alone else {**named}, sample.photo)
+    lone_file = alone and not getattr(job.case.settings.preprocess, "function", None)
+    tensors = [job.tensor(alone)] if alone and lone_file else job.feeds(sample)
+    if alone and sum(not tensor.made_up for tensor in tensors) == 1:
+        data = next(tensor.data for tensor in tensors if not tensor.made_up)
+        return Given(f"{path}.bin", {f"{path}.bin": data}, sample.photo)
+    aliases = {item.name: item.alias for item in (job.info.inputs if job.info else ())}
+    names = [_file_name(aliases.get(tensor.name) or tensor.name) for tensor in tensors]
+    return Given(
+        path,
+        {f"{path}/{name}.bin": item.data for name, item in zip(names, tensors, strict=True)},
+        sample.photo,
+    )
+
+
+def _is_converted(job: Job, file: Path) -> bool:
+    """A photo stays a photo unless the suite says how to preprocess it."""
+    preprocess = job.case.settings.preprocess
+    return bool(
+        getattr(preprocess, "function", None)
+        or file.suffix.lower() == ".npy"
+        or (is_photo(file) and preprocess.model_fields_set)
+    )
+
+
+def _describes_itself(file: Path) -> bool:
+    return is_photo(file) or file.suffix.lower() in (".wav", ".npz")
+
+
+def _file_name(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name)
+
+
+def attach_outputs(job: Job, reading: Reading, count: int) -> None:
+    files = sorted(job.outputs().items())
+    settings = job.case.settings
+    reading.answers = reading.answers or [Answer() for _ in range(count)]
+    for position, answer in enumerate(reading.answers):
+        own = [(name, data) for name, data in files if name.split("/")[0] == str(position) and data]
+        if not own and answer.is_empty:
+            raise CaseFailure("the command wrote no result to {output}")
+        # A program that prints its answer may use {output} for anything, such as a drawn image.
+        if answer.is_empty or settings.output.dtype or (settings.expect.reference and answer.boxes is None):
+            answer.outputs = [_output(job, order, *file) for order, file in enumerate(own)]
+
+
+def _output(job: Job, order: int, path: str, data: bytes) -> Tensor:
+    import numpy as np
+
+    name = Path(path.partition("/")[2]).stem
+    declared = job.info.outputs if job.info else ()
+    named = (item for item in declared if name and name in (_file_name(item.name), item.name, item.alias))
+    info = next(named, declared[order] if order < len(declared) else None)
+    if data.startswith(b"\x93NUMPY"):
+        try:
+            return Tensor.from_array(np.load(io.BytesIO(data), allow_pickle=False), name)
+        except (ValueError, EOFError, MemoryError) as error:
+            raise CaseFailure(f"the command wrote a damaged .npy file: {error}") from None
+    if info is None:
+        return Tensor(data, "float32", name=name)
+    dtype, shape = info.dtype or "float32", tuple(side or 1 for side in info.shape or ())
+    # The program may have written another type, which `output.dtype` then says.
+    fits = shape and dtype in np.sctypeDict and len(data) == math.prod(shape) * np.dtype(dtype).itemsize
+    return Tensor(data, dtype, shape if fits else None, name or info.name, info.scale, info.zero_point)

@@ -1,0 +1,115 @@
+"""The measuring loop. Its arguments are a JSON file with the request, and the rest of it as JSON."""
+
+import gc
+import json
+import os
+import re
+import sys
+import time
+from collections import Counter
+from typing import Any, List, Optional
+
+from .arrays import arrays_for
+from .engine import Engine, Json, load
+from .lite_engine import LiteEngine
+from .onnx_engine import OnnxEngine
+
+REPORT_NAME = "report.json"
+
+
+def milliseconds(action: Any, *arguments: Any) -> float:
+    start = time.perf_counter()
+    action(*arguments)
+    return (time.perf_counter() - start) * 1000
+
+
+def kernel_figure(path: str, pattern: str) -> Optional[float]:
+    try:
+        with open(path, errors="replace") as file:
+            match = re.search(pattern, file.read())
+    except OSError:
+        return None
+    return float(match.group(1)) if match else None
+
+
+def uptime() -> Optional[float]:
+    return kernel_figure("/proc/uptime", r"([\d.]+)")
+
+
+def infer(engine: Engine, arrays: List[Any]) -> float:
+    engine.feed(arrays)  # each time, since an interpreter may reuse the input's memory
+    return milliseconds(engine.invoke)
+
+
+def placed(engine: Engine, warmup: int) -> Json:
+    """Who ran how many nodes, and the nodes themselves where they tell more than that."""
+    nodes = engine.nodes(warmup)
+    if nodes is None:
+        return {"by": None, "nodes": []}
+    by = Counter(node["by"] for node in nodes if not node["op"].startswith("Memcpy"))
+    return {"by": by, "nodes": nodes if engine.request["profile"] or len(by) > 1 else []}
+
+
+def time_loop(engine: Engine, arrays: List[Any]) -> Json:
+    """The first inference is always set apart, and counts as warm-up."""
+    request = engine.request
+    report: Json = {"first_ms": infer(engine, arrays)}
+    if not request["profile"]:
+        report.update(placed(engine, 0))
+    gc.disable()
+    for _ in range(request["warmup"] - 1):
+        infer(engine, arrays)
+    start = uptime()
+    report["samples_ms"] = [infer(engine, arrays) for _ in range(request["repeat"])]
+    report["span"] = [start, uptime()]
+    gc.enable()
+    # Not getrusage, whose peak starts at that of the process that started this one.
+    report["peak_kib"] = kernel_figure("/proc/self/status", r"VmHWM:\s*(\d+) kB")
+    if request["profile"]:
+        report.update(placed(engine, request["warmup"]))
+    return report
+
+
+def measure(request: Json) -> Json:
+    load("numpy")
+    engine = {"onnxruntime": OnnxEngine, "litert": LiteEngine}[request["engine"]](request)
+    report: Json = {"version": engine.version, "load_ms": milliseconds(engine.open), "answers": []}
+    for position, given in enumerate(request["samples"]):
+        arrays = arrays_for(engine, given)
+        if position == 0:
+            report["load_ms"] += milliseconds(engine.fit, arrays)
+            report.update(time_loop(engine, arrays))
+        else:
+            engine.fit(arrays)
+            infer(engine, arrays)
+        if request["answers"]:
+            report["answers"].append(save_outputs(engine, request["output"], position))
+    report.update(notes=engine.notes, devices=engine.devices)
+    return report
+
+
+def save_outputs(engine: Engine, folder: str, position: int) -> List[Json]:
+    saved = []
+    for order, (facts, array) in enumerate(engine.outputs()):
+        if hasattr(array, "dtype") and array.dtype.kind in "biuf":
+            name = "{}-{}.bin".format(position, order)
+            array.tofile(os.path.join(folder, name))
+            saved.append(dict(facts, file=name, dtype=array.dtype.name, shape=list(array.shape)))
+        elif position == 0:
+            engine.notes.append(
+                "the output '{}' is no tensor of numbers, so it was left out".format(facts["name"])
+            )
+    return saved
+
+
+def main() -> None:
+    with open(sys.argv[1]) as file:
+        request = dict(json.load(file), **json.loads(sys.argv[2]))
+    report = measure(request)
+    with open(os.path.join(request["output"], REPORT_NAME), "w") as file:
+        json.dump(report, file)
+    print("{} {}".format(request["engine"], report["version"]))
+    print("load {load_ms:.3f} ms, first inference {first_ms:.3f} ms".format(**report))
+    print("nodes " + json.dumps(report["by"]))
+    for number, sample in enumerate(report["samples_ms"], 1):
+        print("iteration {} {:.3f} ms".format(number, sample))
