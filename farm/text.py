@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import heapq
 import re
 import signal
 from collections.abc import Iterable
@@ -10,6 +11,7 @@ from pathlib import Path
 from farm.errors import UsageError
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "cp1252")
+_MOST_COMPARED, _LONGEST_COMPARED = 2000, 200
 _ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78M])")
 # What XML forbids, and what a terminal would obey.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -57,7 +59,16 @@ def file_name(text: str) -> str:
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """The nearest choice as a question, or else the choices themselves."""
     by_folded = {choice.casefold(): choice for choice in choices}
-    if near := difflib.get_close_matches(word.casefold(), by_folded, n=1):
+    folded, candidates = word.casefold()[:_LONGEST_COMPARED], list(by_folded)
+    if len(candidates) > _MOST_COMPARED:
+        # difflib takes a tenth of a millisecond a word, so it gets those that share most letter pairs.
+        pairs = {folded[at : at + 2] for at in range(len(folded))}
+        candidates = heapq.nlargest(
+            _MOST_COMPARED,
+            candidates,
+            key=lambda c: sum(map(c.__contains__, pairs)) - abs(len(c) - len(folded)) / 2,
+        )
+    if near := difflib.get_close_matches(folded, candidates, n=1):
         return f"did you mean '{by_folded[near[0]]}'?"
     names = sorted(by_folded.values())
     if not names:

@@ -134,7 +134,7 @@ class Session:
         self.writer = RunWriter(self.request.out, run)
         self.context = context = RunContext(self.kind, self.writer.folder, self.terms, self.reproduce)
         self.request.watcher.planned(planned)
-        self._draw()  # it says "Unfinished", which is the truth if this process is killed
+        self.draw()  # it says "Unfinished", which is the truth if this process is killed
         self.on_start(run)
         self._queue([[Trial(case, context) for case in group] for group in groups])
         for test in tests:
@@ -203,10 +203,10 @@ class Session:
             context.close()
         self.writer.finish(interrupted=interrupted)
         self.on_closed()
-        if fault := self._draw():
+        if fault := self.draw():
             self.writer.gap(f"there is no report: {fault}")
 
-    def _draw(self) -> str | None:
+    def draw(self) -> str | None:
         """Returns why the pages could not be written. What was measured is told all the same."""
         from farm.report.pages import write_index, write_report
 

@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 
 from farm.errors import ConfigError
 from farm.runner.workspace import load_workspace
+from farm.text import decode
 from tests.support import ROOT
 
 DEVICES = """\
@@ -24,6 +25,7 @@ boards:
     enabled: false
 """
 SUITE = """\
+# 每天晚上在所有板子上运行的测试
 benchmarks:
   猫狗识别:
     model: m.tflite
@@ -70,6 +72,22 @@ ENCODINGS = {
 @pytest.mark.parametrize("form", ENCODINGS)
 def test_however_it_is_saved(ws, form):
     assert meaning(ws, encode=ENCODINGS[form], suffix="yml") == meaning(ws)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("10 µΩ", "utf-8"),
+        ("小猫", "utf-8"),
+        ("Größe", "cp1252"),
+        ("# Prüfstand für Kühler, 25 °C", "cp1252"),
+        ("猫\n狗\n鸟\n", "gbk"),
+        ("cat\n" * 60_000 + "café\n", "utf-8"),
+    ],
+    ids=lambda value: value[:8],
+)
+def test_text_is_read_as_it_was_saved(text, encoding):
+    assert decode(text.encode(encoding)) == text
 
 
 @pytest.mark.parametrize(
