@@ -8,18 +8,20 @@ from typing import Annotated
 import typer
 
 from farm import __version__
-from farm.cli import boards, files, history, jobs, models, parse
+from farm.cli import boards, daily, files, history, jobs, models, parse
 from farm.errors import CaseFailure, FarmError, UsageError
 from farm.text import printable
 
 _COMMANDS = (
     jobs.demo,
+    daily.bench,
     files.init,
     files.check,
     boards.doctor,
     jobs.run,
     jobs.compare,
     jobs.accept,
+    daily.gate,
     history.history,
     history.baseline,
     jobs.report,
@@ -34,7 +36,7 @@ _COMMANDS = (
     parse.parse,
     files.schema,
 )
-_PASS_ON_TO_PYTEST = ("run", "compare", "accept")
+_PASS_ON_TO_PYTEST = ("run", "compare", "accept", "gate")
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -10,12 +10,14 @@ from farm.cli.options import write_json
 from farm.cli.terminal import one_line, print_table
 from farm.errors import UsageError
 from farm.history.profiles import read_layers
-from farm.report.views.formatting import class_name, ms, times, times_range
+from farm.report.views import gate
+from farm.report.views.formatting import class_name, count, metric, ms, times, times_range
 from farm.report.views.headline import headline
 from farm.report.views.remarks import remarks
-from farm.results import CaseResult, Run
+from farm.results import CaseResult, Layer, Run
 from farm.text import shown
 
+_LAYERS_SHOWN = 5
 _NOTHING_TO_RUN = {
     "run": "No case matched. `farm check` lists the cases; a disabled board has none.",
     "compare": "Nothing to compare: no benchmark has both a cpu and an npu case on one board.",
@@ -27,7 +29,7 @@ _NOTHING_TO_RUN = {
 def conclude(run: Run, folder: Path, report: Path | None, json: str | None) -> NoReturn:
     position = {case_id: number for number, case_id in enumerate(run.planned)}
     run = run.model_copy(update={"cases": sorted(run.cases, key=lambda case: position.get(case.id, 0))})
-    _print_summary(run, report, sys.stderr if json == "-" else sys.stdout)
+    _print_summary(run, folder, report, sys.stderr if json == "-" else sys.stdout)
     try:
         write_json(json, _as_json(run, folder, report) if json else None)
     except UsageError as error:
@@ -45,10 +47,11 @@ def _as_json(run: Run, folder: Path, report: Path | None) -> dict[str, Any]:
     return fields | ({"verdict": run.verdict} if run.kind == "accept" else {})
 
 
-def _print_summary(run: Run, report: Path | None, stream: TextIO) -> None:
+def _print_summary(run: Run, folder: Path, report: Path | None, stream: TextIO) -> None:
     print(file=stream)
     if run.cases:
-        print_table([("case", "status", "latency", "ran on", "answer"), *map(_row, run.cases)], stream)
+        other = "other figures" if any(case.metrics for case in run.cases) else ""
+        print_table([("case", "status", "latency", "ran on", "answer", other), *map(_row, run.cases)], stream)
     elif not run.planned:
         print(_NOTHING_TO_RUN[run.kind], file=stream)
     if run.comparisons:
@@ -58,7 +61,15 @@ def _print_summary(run: Run, report: Path | None, stream: TextIO) -> None:
         ]
         print(file=stream)
         print_table([("comparison", "CPU", "NPU", "speed-up", "95% interval"), *rows], stream)
+    if run.differences:
+        print(file=stream)
+        print_table(
+            [[title.lower() for title in gate.COLUMNS], *map(gate.cells, gate.worst_first(run))], stream
+        )
     said = remarks(run)
+    for case in run.cases if run.kind == "bench" else ():
+        _print_profile(case, read_layers(folder, case), stream)
+        said += [note for note in case.notes if note not in said]
     print("".join(f"\n{one_line(remark)}" for remark in said) + ("\n" if said else ""), file=stream)
     print(one_line(headline(run)) + (f"\nReport: {shown(report)}" if report else ""), file=stream)
 
@@ -66,6 +77,23 @@ def _print_summary(run: Run, report: Path | None, stream: TextIO) -> None:
 def _row(case: CaseResult) -> tuple[object, ...]:
     latency = None if case.typical_ms is None else ms(case.typical_ms)
     status = case.status if case.attempts == 1 else f"{case.status}, try {case.attempts}"
-    best = case.topk[0] if case.topk else None
-    score = f" ({best.score:.3g})" if best and best.score is not None else ""
-    return case.id, status, latency, case.placement, best and class_name(best)[:48] + score
+    figures = ", ".join(f"{name} {metric(one.value, one.unit, name)}" for name, one in case.metrics.items())
+    return case.id, status, latency, case.placement, _answer(case), figures
+
+
+def _answer(case: CaseResult) -> str | None:
+    if case.topk:
+        best = case.topk[0]
+        return class_name(best)[:48] + (f" ({best.score:.3g})" if best.score is not None else "")
+    if case.task == "detect" and case.inputs:
+        return count(len(case.inputs[0].boxes), "object")
+    return case.answer if case.inputs else None
+
+
+def _print_profile(case: CaseResult, layers: list[Layer], stream: TextIO) -> None:
+    timed = sorted((layer for layer in layers if layer.ms), key=lambda layer: -(layer.ms or 0))
+    if timed:
+        title = "estimated layers" if timed[0].estimate else "slowest layers"
+        rows = [(layer.name[-60:], layer.op, ms(layer.ms), layer.on) for layer in timed[:_LAYERS_SHOWN]]
+        print(file=stream)
+        print_table([(f"{title} of {case.id}", "operator", "time", "ran on"), *rows], stream)

@@ -13,8 +13,8 @@ from farm.text import printable
 
 _COLOURS = {
     **dict.fromkeys(("passed", "ok", "healthy"), "green"),
-    **dict.fromkeys(("failed", "quarantined"), "red"),
-    **dict.fromkeys(("error", "invalid", "warning"), "yellow"),
+    **dict.fromkeys(("failed", "quarantined", "worse"), "red"),
+    **dict.fromkeys(("error", "invalid", "warning", "undecided"), "yellow"),
 }
 
 

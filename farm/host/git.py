@@ -1,16 +1,21 @@
-"""Asks git about a workspace. Nothing here changes a repository."""
+"""Asks git about a workspace. Nothing here changes a working tree or its index."""
 
+import os
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 
-def git(folder: Path, *arguments: str, timeout: float = 10) -> str | None:
+def git(
+    folder: Path, *arguments: str, timeout: float = 10, env: Mapping[str, str] | None = None
+) -> str | None:
     """What git printed, or None if it failed or is not installed."""
     command = ["git", "--no-optional-locks", *arguments]
     try:
         done = subprocess.run(
             command,
             cwd=folder,
+            env={**os.environ, **(env or {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

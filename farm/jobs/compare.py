@@ -21,6 +21,7 @@ ROUNDS = 6
 
 class CompareSession(Session):
     kind = "compare"
+    command = ("compare",)
 
     def __init__(self, workspace: Workspace, request: Request, rounds: int = ROUNDS) -> None:
         super().__init__(workspace, request)

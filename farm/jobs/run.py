@@ -2,17 +2,18 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from farm.errors import LabError, LinkError
 from farm.history.objects import CaseFiles
 from farm.jobs.regression import Figures, Nightly
 from farm.lab.station import Station
 from farm.results import CaseResult, Layer, Run
-from farm.runner.attempts import measure, measure_further, ready
+from farm.runner.attempts import measure, measure_further, profile_further
 from farm.runner.measurement import Measurement
 from farm.runner.recording import build_result
 from farm.runner.session import Session
 from farm.runner.trial import Trial
+from farm.tasks.base import Task
 
 
 class RunSession(Session):
@@ -60,6 +61,10 @@ class _Tonight:
             return None
         return CaseFiles(launcher.model, launcher.case.settings.files)
 
+    @property
+    def task(self) -> Task[Any] | None:
+        return self.measured.task
+
     def result(self) -> CaseResult:
         return build_result(self.measured)
 
@@ -78,14 +83,4 @@ class _Tonight:
 
     def profile(self, files: CaseFiles | None = None) -> list[Layer]:
         trial = self._trial.with_files(files.model, files.files) if files else self._trial
-        if trial.stopped or not trial.launcher:
-            return []
-        try:
-            ready(self._station)
-            return trial.launcher.profile(self._station)[0]
-        except (LabError, OSError) as error:
-            if isinstance(error, LinkError):
-                self._station.disconnect()
-            return []
-        finally:
-            self._station.tidy()
+        return profile_further(self._station, trial)

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Sequence
 
-from farm.report.views import acceptance, formatting, speedups, trends
+from farm.report.views import acceptance, formatting, gate, speedups, trends
 from farm.report.views.headline import headline
 from farm.report.views.lab import Problem
 from farm.report.views.metrics import main_figure
@@ -59,6 +59,8 @@ def markdown_summary(run: Run, standing: Sequence[Problem] = ()) -> str:
         blocks += _speedups(run) + _cases(speedups.unpaired(run), "With no other side on their board")
     elif run.kind == "accept":
         blocks += _limits(run)
+    elif run.kind == "gate":
+        blocks += _differences(run)
     else:
         blocks += _cases(cases)
     return "\n\n".join(blocks) + "\n"
@@ -154,6 +156,15 @@ def _speedups(run: Run) -> list[str]:
     return _table(
         "Speed-up", ("Status", "Case", "Placement", "CPU ms", "NPU ms", "Speed-up", "95% interval"), rows
     )
+
+
+def _differences(run: Run) -> list[str]:
+    """Short enough for a pull request's comment: what is the same is only counted."""
+    rows = [gate.cells(one) for one in gate.worst_first(run) if one.verdict != "same"]
+    same = len(run.differences) - len(rows)
+    return _table("Old against new", gate.COLUMNS, rows) + [
+        f"The same: {formatting.count(same, 'figure')}."
+    ] * bool(same)
 
 
 def _limits(run: Run) -> list[str]:

@@ -7,7 +7,7 @@ from functools import partial
 from farm.errors import CaseFailure, LabError, LinkError
 from farm.lab.recovery import make_ready, recover
 from farm.lab.station import Station
-from farm.results import Attempt
+from farm.results import Attempt, Layer
 from farm.runner.measurement import Measurement
 from farm.runner.trial import Trial
 from farm.runner.watch import watched
@@ -36,6 +36,21 @@ def measure_further(station: Station, trial: Trial, *, once: bool = False) -> Me
     if not station.lease_holds():
         trial.void(_LOCK_LOST)
     return trial.measurement()
+
+
+def profile_further(station: Station, trial: Trial) -> list[Layer]:
+    """The layers of a case that has been measured, to explain a change. Empty if they cannot be had."""
+    if trial.stopped or not trial.launcher:
+        return []
+    try:
+        ready(station)
+        return trial.launcher.profile(station)[0]
+    except (LabError, OSError) as error:
+        if isinstance(error, LinkError):
+            station.disconnect()
+        return []
+    finally:
+        station.tidy()
 
 
 def ready(station: Station) -> None:

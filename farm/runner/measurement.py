@@ -54,9 +54,13 @@ class Measurement:
 
     @property
     def figures(self) -> dict[str, float] | None:
-        """Each metric's value, unless they are of a wrong answer, a fallback or spoiled conditions."""
+        """The values, unless they are of a wrong answer, a fallback or spoiled conditions."""
         if self.stop or any(check.passed is False and not check.is_cost for check in self.checklist.checks):
             return None
+        return self.values
+
+    @property
+    def values(self) -> dict[str, float]:
         latency = self.latency
         values = {"latency": latency.typical if latency else None}
         values |= {name: metric.value for name, metric in self.metrics.items()}

@@ -34,6 +34,7 @@ class Session:
     """The parts that the jobs share. Each says which cases it runs, and how they are grouped."""
 
     kind: ClassVar[Kind]
+    command: tuple[str, ...] = ("run",)  # how one of its cases is run again
     unit: tuple[str, str] | None = None  # the board under acceptance, and its serial number
 
     def __init__(self, workspace: Workspace, request: Request) -> None:
@@ -98,7 +99,7 @@ class Session:
 
     def reproduce(self, suite: Path, case_id: str) -> str:
         """The command line that runs one case or Python test again."""
-        words = ["farm", "compare" if self.kind == "compare" else "run", shown(suite), "--case", case_id]
+        words = ["farm", *self.command, shown(suite), "--case", case_id]
         for option, path in (("devices", self.request.devices), ("out", self.request.out)):
             if shown(path) != shown(getattr(Request, option)):
                 words += [f"--{option}", shown(path)]

@@ -133,7 +133,7 @@ def _check_runtime(case: Case, runtime: type[Runtime], entry: Entry) -> None:
     if settings.build:
         from farm.toolchains.registry import check_build
 
-        for key, message in check_build(settings.build, board.chip):
+        for key, message in check_build(settings.build, case):
             entry.report(key.split("."), message)
 
 

@@ -238,11 +238,12 @@ class Trial:
 
     def _take_layers(self, launcher: Launcher, station: Station) -> None:
         settings, printed = self.case.settings, self.launches[0].reading.layers
+        estimated = list(launcher.built.layers if launcher.built else ())
         layers: list[Layer] = []
         if settings.profile or "cpu_share" in settings.expect.metrics:
             layers, warnings = launcher.profile(station)
-            self._warnings += [] if not layers and any(layer.ms for layer in printed) else warnings
-        self._layers = layers or printed or list(launcher.built.layers if launcher.built else ())
+            self._warnings += warnings if layers or not any(one.ms for one in (*printed, *estimated)) else []
+        self._layers = layers or printed or estimated
 
     def with_layers(self, measured: Measurement, layers: Sequence[Layer]) -> Measurement:
         """The measurement with these layers as its profile, if there are any and they can be stored."""
@@ -293,6 +294,7 @@ class Trial:
             traces=seen.traces,
             warnings=[
                 *self.case.warnings,
+                *(launcher.built.warnings if launcher and launcher.built else ()),
                 *seen.warnings,
                 *(warning for reading in readings for warning in reading.warnings),
                 *warnings,

@@ -65,17 +65,22 @@ def is_suite(path: Path) -> bool:
     return bool(re.search(r"""(?i)\b(bench\w*|targets?|acceptance)["']?\s*[:\uff1a]""", text))
 
 
-def load_workspace(devices: Path, suites: Sequence[Path] | None) -> Workspace:
-    problems: list[Problem] = []
-    reader = SuiteReader(read_inventory(devices, problems), problems, check_target, SuiteChecks().check_case)
-    paths = suite_paths(suites)
+def suite_files(paths: Sequence[Path]) -> list[Path]:
+    """Each once, though a link may lead to it too."""
     files = {
         file.resolve(): file
         for path in paths
         for file in yaml_files(path)
         if file.suffix != ".py" and (file == path or is_suite(file))
     }
-    workspace = Workspace(reader.inventory, [reader.read(file) for file in files.values()], paths)
+    return list(files.values())
+
+
+def load_workspace(devices: Path, suites: Sequence[Path] | None) -> Workspace:
+    problems: list[Problem] = []
+    reader = SuiteReader(read_inventory(devices, problems), problems, check_target, SuiteChecks().check_case)
+    paths = suite_paths(suites)
+    workspace = Workspace(reader.inventory, [reader.read(file) for file in suite_files(paths)], paths)
     problems += _duplicate_ids(workspace.cases)
     if problems:
         raise ConfigError(problems)

@@ -26,6 +26,7 @@ _BUILT_IN = {
     "aipu_sim": "zhouyi.simulator:AipuSim",
     "thinker_sim": "mcu.thinker_sim:ThinkerSim",
 }
+BUILT_IN_RUNTIMES = tuple(_BUILT_IN)
 
 
 @cache

@@ -1,0 +1,92 @@
+"""`farm bench`, from an empty folder."""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (empty := tmp_path / "empty").mkdir()
+    shutil.copy(TINY["model"], empty / "net.onnx")
+    (empty / "net.tflite").write_bytes(lite_model("ADD"))
+    return empty
+
+
+@pytest.fixture
+def address(tmp_path):
+    with Dropbear(tmp_path / "board", no_password=True) as board:
+        board.install("/usr/local/bin/python3", f'#!/bin/sh\nexec {sys.executable} "$@"\n')
+        yield f"root@127.0.0.1:{board.port}"
+
+
+def test_one_model_on_this_computer(folder):
+    done = run_farm("bench", "net.onnx", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    assert all(part in done.stdout for part in (" ms ", "peak_memory", "cpu", "slowest layers", "made up"))
+    code, result = farm_json("bench", "net.tflite", cwd=folder)
+    assert (code, result["kind"], result["cases"][0]["conditions"]["runtime"]) == (0, "bench", "litert")
+    assert sorted(path.name for path in folder.iterdir()) == ["net.onnx", "net.tflite", "reports"]
+    assert farm_json("history", cwd=folder)[1]["series"] == []
+
+
+def test_over_ssh_and_saved_for_the_nightly(folder, address):
+    assert farm_json("bench", "net.tflite", "--on", address, cwd=folder)[0] == 0
+    code, result = farm_json("bench", "net.onnx", "--on", address, "--input", CAT, "--save", cwd=folder)
+    (case,) = result["cases"]
+    assert (code, case["conditions"]["transport"]) == (0, "ssh") and case["layers"] and case["topk"]
+    code, nightly = farm_json("run", cwd=folder)
+    assert (code, [one["id"] for one in nightly["cases"]]) == (0, [case["id"]])
+
+
+SSH = "root@127.0.0.1:1"  # planned for, and never connected to
+
+
+def planned(tmp_path, content, **asked):
+    (model := tmp_path / "my net.bin").write_bytes(content)
+    plan = BenchPlan(BenchRequest(model, **asked), tmp_path / "devices", tmp_path / "scratch")
+    cases = load_workspace(plan.devices, [plan.suite]).cases
+    return plan.board.type, plan.board.link, plan.runtime, [case.backend for case in cases]
+
+
+@pytest.mark.parametrize(
+    ("content", "asked", "expected"),
+    [
+        (
+            samples.tflite(),
+            {"on": SSH, "type": "i.MX8MP"},
+            ("imx8mp", "ssh", "benchmark_model", ["cpu", "npu"]),
+        ),
+        (
+            samples.tflite(),
+            {"on": SSH, "type": "imx8mp", "backend": "npu"},
+            ("imx8mp", "ssh", "benchmark_model", ["npu"]),
+        ),
+        (samples.tflite("ethos-u"), {"on": SSH}, ("imx93", "ssh", "benchmark_model", ["npu"])),
+        (samples.float_onnx(), {"on": SSH, "type": "ax650"}, ("ax650", "ssh", "onnxruntime", ["cpu"])),
+        (samples.axmodel(), {"on": SSH}, ("ax650", "ssh", "ax_run_model", ["npu"])),
+        (samples.aipu(), {"on": "/dev/ttyUSB9"}, ("r329", "serial", "zhouyi", ["npu"])),
+        (samples.paddle(), {"on": "adb:0123"}, ("linux", "adb", "paddle_benchmark", ["cpu"])),
+        (samples.rknn("rk3576"), {"on": "adb:0123"}, ("rk3576", "adb", "rknn_benchmark", ["npu"])),
+        (samples.gguf(), {}, ("host", "local", "llama_bench", ["cpu"])),
+    ],
+    ids=lambda value: value[2] if isinstance(value, tuple) else "",
+)
+def test_the_file_and_the_board_choose_the_runtime(tmp_path, content, asked, expected):
+    assert planned(tmp_path, content, **asked) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "asked", "message"),
+    [
+        (samples.tflite(), {"on": "imx-l"}, "did you mean 'imx-1'"),
+        (samples.tflite(), {"on": SSH, "type": "imx8pm"}, "--type: .*did you mean 'imx8mp'"),
+        (samples.tflite(), {"on": "root@a b"}, "--on: write user@host"),
+        (samples.tflite(), {"shapes": ["640"]}, "such as images=1x3x640x640"),
+        (samples.axmodel(), {}, "name the board that it was built for"),
+        (samples.axmodel(), {"on": SSH, "backend": "cpu"}, "cannot run on the cpu"),
+        (samples.rknn("rk3576"), {"on": SSH, "type": "rk3588"}, "another chip"),
+        (b"no model at all", {}, "no known format"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_used_is_named_with_the_fix(tmp_path, content, asked, message):
+    write_yaml(tmp_path / "devices/lab.yaml", {"boards": {"imx-1": {"type": "imx8mp", "ssh": SSH}}})
+    with pytest.raises(UsageError, match=message):
+        planned(tmp_path, content, **asked)

@@ -1,0 +1,143 @@
+"""`farm gate` in a real git repository. A model file holds its own latency and class."""
+
+import hashlib
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support.browser import open_page
+from tests.support.workspace import CLASSES, PATTERNS, scripted
+
+PARSE = PATTERNS | {"topk": CLASSES, "metrics": {"peak_memory": r"used (\d+)"}}
+
+
+def model(ms=10, index=285, memory=50):
+    return f"took {ms:.2f} ms, used {memory}\nclass {index} 0.9\nclass 1 0.01\n"
+
+
+def benchmark(name="net.txt", **keys):
+    source = {} if "build" in keys else {"model": name}
+    return scripted("cat {model}; : {input}", parse=PARSE, inputs="x.bin", **source | keys)
+
+
+def git(ws, *arguments):
+    identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
+    return subprocess.check_output(["git", *identity, *arguments], cwd=ws.root, text=True)
+
+
+def commit(ws):
+    git(ws, "add", "-A")
+    git(ws, "commit", "-qm", "base")
+
+
+def verdicts(outcome, metric="latency"):
+    return {
+        one["id"][:-7]: one["verdict"] for one in outcome.result["differences"] if one["metric"] == metric
+    }
+
+
+@pytest.fixture
+def repo(ws):
+    git(ws, "init", "-qb", "main")
+    ws.write(".gitignore", "reports/\nboard-*/\n*.ignored\nx.bin\n")
+    ws.write("suites/x.bin", "an input that git does not hold")
+    ws.write("suites/net.txt", model())
+    ws.suite(net=benchmark())
+    return ws
+
+
+def test_an_unchanged_model_passes_and_leaves_no_trace(repo):
+    commit(repo)
+    repo.write("notes.txt", "staged")
+    git(repo, "add", "notes.txt")
+    (repo.root / "suites/net.txt").touch()
+    index = (repo.root / ".git/index").read_bytes()
+    outcome = repo.job("gate", "main")
+    assert (outcome.code, outcome.result["kind"], verdicts(outcome)) == (0, "gate", {"net": "same"})
+    assert (repo.root / ".git/index").read_bytes() == index and git(repo, "status", "-s") == "A  notes.txt\n"
+
+
+def test_each_kind_of_change_gets_its_verdict_and_main_is_unaffected(repo):
+    changes = {"slow": model(10.6), "fast": model(5), "wrong": model(index=7), "fat": model(memory=80)}
+    changes["<b>|retrained"] = model() + "\n"
+    files = {name: f"{number}.txt" for number, name in enumerate(changes)}
+    for file in files.values():
+        repo.write(f"suites/{file}", model())
+    cases = {name: benchmark(file) for name, file in files.items()}
+    repo.suite(**cases, gone=benchmark())
+    commit(repo)
+    for name, text in changes.items():
+        repo.write(f"suites/{files[name]}", text)
+    repo.suite(**cases, new=benchmark())
+    outcome = repo.job("gate", "HEAD")
+    assert outcome.code == 1
+    assert verdicts(outcome) == {
+        "slow": "worse",
+        "fast": "better",
+        "fat": "same",
+        "<b>|retrained": "same",
+        "gone": "removed",
+        "new": "added",
+    }
+    assert verdicts(outcome, "peak_memory")["fat"] == "worse"
+    (slow,) = [
+        one
+        for one in outcome.result["differences"]
+        if (one["id"], one["metric"]) == ("slow[b-cpu]", "latency")
+    ]
+    assert (slow["old"], slow["new"], slow["change"]) == pytest.approx((10, 10.6, 0.06))
+    assert "the answer changed: top-1 is 7 against 285" in outcome.named("wrong")["reason"]
+    comment = repo.stored(outcome, "summary.md")
+    assert comment.index("| worse | fat") < comment.index("| worse | slow") < comment.index("| better |")
+    with open_page(repo.root / outcome.result["report"]) as page:
+        assert "<b>|retrained" in page.inner_text("#differences")
+        page.click("#differences a >> nth=0")
+        assert "peak_memory is worse" in page.text_content(":target")
+    git(repo, "checkout", "-q", ".")
+    after = repo.run()
+    assert after.code == 0 and {len(case["trend"]["recent"]) for case in after.cases.values()} == {1}
+
+
+def test_models_that_are_built_in_lfs_or_ignored(repo):
+    def pointer(text):
+        digest = hashlib.sha256(text.encode()).hexdigest()
+        return digest, f"version https://git-lfs.github.com/spec/v1\noid sha256:{digest}\nsize {len(text)}\n"
+
+    digest, text = pointer(model())
+    repo.write(f".git/lfs/objects/{digest[:2]}/{digest[2:4]}/{digest}", model())
+    repo.write("suites/kept.lfs", text)
+    repo.write("suites/lost.lfs", pointer(model(9))[1])
+    for name in ("same.ignored", "v1.ignored"):
+        repo.write(f"suites/{name}", model())
+    cases = {
+        "built": benchmark(build={"source": "net.txt", "command": "cp {source} {output}"}),
+        "kept": benchmark("kept.lfs"),
+        "lost": benchmark("lost.lfs"),
+        "ignored": benchmark("same.ignored"),
+        "absolute": benchmark(repo.root / "suites/net.txt"),
+    }
+    repo.suite(**cases, renamed=benchmark("v1.ignored"))
+    commit(repo)
+    for name in ("net.txt", "kept.lfs", "lost.lfs", "v2.ignored"):
+        repo.write(f"suites/{name}", model(5))
+    repo.suite(**cases, renamed=benchmark("v2.ignored"))
+    outcome = repo.job("gate", "main")
+    better, undecided = ("built", "kept", "renamed"), ("lost", "ignored", "absolute")
+    assert verdicts(outcome) == dict.fromkeys(better, "better") | dict.fromkeys(undecided, "undecided")
+    assert outcome.code == 3 and "the base has no same.ignored" in outcome.named("ignored")["reason"]
+
+
+def test_a_folder_is_a_base_too_and_each_side_keeps_its_own_settings(ws, tmp_path):
+    ws.suite(net=scripted("echo took $MS ms", env={"MS": "10.00"}))
+    shutil.copytree(ws.root / "suites", tmp_path / "old/suites")
+    ws.suite(net=scripted("echo took $MS ms", env={"MS": "11.00"}))
+    outcome = ws.job("gate", tmp_path / "old")
+    assert (outcome.code, verdicts(outcome)) == (1, {"net": "worse"})
+
+
+@pytest.mark.parametrize(("base", "hint"), [("mian", "did you mean 'main'"), (".", "these very suites")])
+def test_a_base_that_cannot_be_used_is_named(repo, base, hint):
+    commit(repo)
+    done = repo.farm("gate", base)
+    assert done.returncode == 2 and hint in done.stderr and not repo.reports.exists()
