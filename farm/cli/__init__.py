@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from farm import __version__
-from farm.cli import boards, daily, files, history, jobs, models, parse
+from farm.cli import boards, daily, files, history, jobs, models, parse, stored
 from farm.errors import CaseFailure, FarmError, UsageError
 from farm.text import printable
 
@@ -24,8 +24,12 @@ _COMMANDS = (
     daily.gate,
     history.history,
     history.baseline,
+    history.void,
+    stored.diff,
+    stored.lot,
     jobs.report,
     history.export,
+    stored.prune,
     boards.status,
     boards.exec_,
     boards.push,

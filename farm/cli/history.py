@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from farm.cli.options import REPORTS, Json, Out, require_writable, write_json
+from farm.cli.options import DEVICES, REPORTS, Devices, Json, Out, require_writable, write_json
+from farm.cli.stored import release_serial_number
 from farm.errors import UsageError
 from farm.text import printable, shown
 
@@ -104,11 +105,14 @@ def void(
         str, typer.Option("--why", metavar="TEXT", help="The reason, which is kept with the run.")
     ],
     out: Out = REPORTS,
+    devices: Devices = DEVICES,
     json: Json = None,
 ) -> None:
     """Set a run aside, so that no baseline, delivery or serial number counts it. Nothing is deleted."""
+    from farm.history.prune import is_pruned
     from farm.history.record import read_run
     from farm.history.runs import find_run, void_run
+    from farm.report.lot_page import redraw_lot_of
     from farm.report.pages import write_index, write_report
 
     if not why.strip():
@@ -117,7 +121,11 @@ def void(
     folder = find_run(out, run)
     note = void_run(folder, why)
     try:
-        write_report(read_run(folder), folder)
+        voided = read_run(folder)
+        if not is_pruned(folder) or voided.acceptance:
+            write_report(voided, folder)
+        redraw_lot_of(out, voided)
+        release_serial_number(voided, out, devices)
     except UsageError as error:  # a damaged run is one to set aside
         _warn(str(error))
     write_index(out)

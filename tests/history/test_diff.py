@@ -1,0 +1,97 @@
+"""`farm diff`: one run against another is a change only beyond the noise that is known."""
+
+import random
+import shutil
+
+import pytest
+
+from farm.errors import UsageError
+from farm.history.diff import diff_case
+from farm.history.noise import distance
+from farm.history.record import run_folders
+from farm.results import Check, Latency
+from tests.support import ROOT, run_farm
+from tests.support.stored_runs import case, farm, store
+
+WRONG = {"status": "failed", "checks": [Check(name="top1", passed=False)], "reason": "top-1 is 7"}
+OVER = {"status": "failed", "checks": [Check(name="max_ms", passed=False)]}
+QUIET, LOUD = [0.004, -0.004] * 6, [0.2, -0.2] * 6
+
+
+def verdicts(old, new, steps=()):
+    found = diff_case(old.id, old, new, {(old.id, "latency"): steps}, "old")
+    return {difference.metric: difference.verdict for difference in found.differences}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "steps", "verdict"),
+    [
+        (case(10), case(10.05), (), "same"),
+        (case(10), case(11), (), "undecided"),
+        (case(10), case(14), (), "worse"),
+        (case(1, tick=1), case(2, tick=1), (), "same"),
+        (case(10), case(14).model_copy(update={"latency_ms": Latency(mean=14, min=9.9)}), (), "undecided"),
+        (case(10), case(10.5), QUIET, "worse"),
+        (case(10), case(9.5), QUIET, "better"),
+        (case(10), case(10.12), QUIET, "same"),
+        (case(10), case(14), LOUD, "undecided"),
+        (case(10, runs_ms=[9.99, 10, 10.02]), case(10.5, runs_ms=[10.48, 10.5, 10.51]), (), "worse"),
+        (case(10, runs_ms=[9.99, 10, 10.02]), case(10.5, runs_ms=[10.48, 10.5, 10.51]), LOUD, "undecided"),
+        (case(10, runs_ms=[8, 10, 13]), case(14, runs_ms=[9, 14, 15]), (), "undecided"),
+        (case(10), case(2, **WRONG), QUIET, "undecided"),
+        (case(10), case(20, status="invalid"), QUIET, "undecided"),
+        (case(10), case(20, **OVER), QUIET, "worse"),
+    ],
+)
+def test_latency_against_each_kind_of_noise(old, new, steps, verdict):
+    assert verdicts(old, new, steps) == {"latency": verdict}
+
+
+def test_each_metric_is_judged_in_its_own_direction():
+    old = case(10, metrics={"throughput": 100, "peak_memory": 50, "map": 0.4, "cpu_share": 0, "power": 2})
+    new = case(10, metrics={"throughput": 150, "peak_memory": 90, "map": 0.37, "cpu_share": 0.3, "energy": 9})
+    worse = dict.fromkeys(("peak_memory", "map", "cpu_share"), "worse")
+    others = {"latency": "same", "throughput": "better", "power": "removed", "energy": "added"}
+    assert verdicts(old, new) == worse | others
+
+
+@pytest.mark.parametrize("slow_share", [0, 0.4], ids=["one speed", "two speeds"])
+def test_an_unchanged_case_is_seldom_called_changed(slow_share):
+    luck, alarms = random.Random(3), 0
+    for _ in range(500):
+        nights = [10 * luck.gauss(1, 0.02) * (1.3 if luck.random() < slow_share else 1) for _ in range(21)]
+        steps = list(map(distance, nights[:19], nights[1:20]))
+        alarms += verdicts(case(nights[19]), case(nights[20]), steps)["latency"] in ("better", "worse")
+    assert alarms <= 8
+
+
+def test_two_labelled_runs_are_judged_by_the_stored_nights(tmp_path, capsys):
+    reports = tmp_path / "reports"
+    for night in range(12):
+        store(reports, case(10 + night % 3 / 50), days_ago=20 - night)
+    store(reports, case(10), case(5, "ocr"), case(1, "gone"), label="bsp 1", history=False, days_ago=1)
+    changed = [case(10.6, driver="7.0"), case(5, "ocr", driver="7.0", **WRONG), case(1, "fresh")]
+    store(reports, *changed, label="../<b>2", history=False)
+    found = farm(reports, "diff", "bsp 1", "../<b>2")
+    assert found["changes"] == [
+        {"what": "driver", "old": "6.4", "new": "7.0", "cases": [c.id for c in changed[:2]]}
+    ]
+    assert [c["verdict"] for c in found["cases"]] == ["worse", "worse", "removed", "added"]
+    slower = found["differences"][1]
+    assert (slower["metric"], slower["change"], slower["verdict"]) == (
+        "latency",
+        pytest.approx(0.06),
+        "worse",
+    )
+    assert "ocr[b-npu]: went from passed to failed: top-1 is 7" in capsys.readouterr().out
+    (page,) = (reports / "diffs").iterdir()
+    assert "<b>2" not in page.read_text() and "&lt;b&gt;2" in page.read_text()
+    with pytest.raises(UsageError, match="did you mean 'bsp 1'"):
+        farm(reports, "diff", "bsp1", "latest")
+
+
+def test_runs_of_the_first_release_can_be_compared(tmp_path):
+    reports = shutil.copytree(ROOT / "tests/stored/format-1/reports", tmp_path / "reports")
+    first, second, *_ = run_folders(reports)
+    done = run_farm("diff", first.name, second.name, cwd=tmp_path)
+    assert done.returncode == 0 and "net[b-npu]  latency" in done.stdout, done.stderr

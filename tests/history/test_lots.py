@@ -1,0 +1,68 @@
+"""`farm lot`: a delivery's counts, outliers and CSV file."""
+
+import csv
+import random
+from pathlib import Path
+
+import pytest
+
+from farm.errors import UsageError
+from farm.history.lots import read_lot
+from farm.history.runs import void_run
+from tests.support.stored_runs import farm, unit
+
+
+@pytest.fixture
+def reports(tmp_path):
+    return tmp_path / "reports"
+
+
+def test_each_units_newest_test_that_is_not_void_counts(reports):
+    unit(reports, "A", 20, days_ago=2)
+    unit(reports, "A", 10, board="second-bench")
+    unit(reports, "B", 10, driver="6.2", days_ago=2)
+    void_run(unit(reports, "B", 10), "the wrong unit was plugged in")
+    void_run(unit(reports, "typo", 10), "mistyped")
+    unit(reports, "C", 10, finish=False)
+    unit(reports, "D", 10, lot="L2")
+    lot = farm(reports, "lot", "L")
+    counts = {"units": 3, "accepted": 1, "rejected": 1, "incomplete": 1, "outliers": [], "yield": 0.5}
+    assert {name: lot[name] for name in counts} == counts
+    assert lot["tests"][1]["reasons"] == ["driver version: it is 6.2, not 6.4"] and lot["tests"][2]["reasons"]
+    spreads = {spread.title: len(spread.figures) for spread in read_lot(reports, "L", print).spreads}
+    assert spreads == {"net[npu] latency": 3, "temperature": 3, "net[npu] peak_memory": 3}
+
+
+def test_outliers_take_five_accepted_units_and_a_gap_that_matters(reports):
+    for serial, ms in {"A": 10, "B": 10, "C": 10.3, "slow": 12.5, "reject": 20}.items():
+        unit(reports, serial, ms)
+    assert farm(reports, "lot", "L")["outliers"] == []
+    unit(reports, "warm", 10, celsius=62)
+    unit(reports, "D", 10)
+    unit(reports, "hot", 10, celsius=80)
+    assert farm(reports, "lot", "L")["outliers"] == ["hot", "slow"]
+
+
+def test_ordinary_spread_makes_no_outliers(reports):
+    luck = random.Random(1)
+    for number in range(50):
+        unit(reports, f"SN{number}", luck.gauss(10, 0.4), celsius=luck.gauss(55, 4))
+    assert farm(reports, "lot", "L")["outliers"] == []
+
+
+def test_names_stay_text_in_the_path_the_page_and_the_csv(reports):
+    name = "../../<script>é</style>"
+    unit(reports, "=cmd|x", 10.25, lot=name)
+    lot = farm(reports, "lot", name)
+    assert Path(lot["report"]).parent == reports / "lots"
+    assert "<script>é" not in Path(lot["report"]).read_text()
+    (row,) = csv.DictReader(Path(lot["csv"]).read_text().splitlines())
+    assert (row["lot"], row["serial"], row["net[npu] latency (ms)"]) == (name, "'=cmd|x", "10.25")
+
+
+def test_an_unknown_lot_gets_the_nearest_or_the_fix(reports):
+    with pytest.raises(UsageError, match="farm accept --lot"):
+        farm(reports, "lot", "march")
+    unit(reports, "A", 10, lot="March-1")
+    with pytest.raises(UsageError, match="did you mean 'March-1'"):
+        farm(reports, "lot", "march")
