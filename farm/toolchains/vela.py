@@ -62,8 +62,10 @@ class Vela(Toolchain):
             side: re.findall(rf"\b{side.upper()} operators = (\d{{1,9}})", log) for side in ("npu", "cpu")
         }
         if not all(counts.values()):
-            error = re.search(r"\b\w*Error: .*\S", log)
-            return Findings(failure=error[0] if error else None)
+            if error := re.search(r"\b\w*Error: .*\S", log):
+                return Findings(failure=error[0])
+            unread = "Vela's log does not count its operators, so what stays on the CPU is unknown"
+            return Findings(warnings=[unread] if self.backend == "npu" else [])
         facts: dict[str, Fact] = {f"{side}_operators": int(found[-1]) for side, found in counts.items()}
         for memory, size in re.findall(r"Total (SRAM|DRAM) used +(\d{1,12}\.?\d*) KiB", log):
             facts[f"{memory.lower()}_bytes"] = round(float(size) * 1024)

@@ -25,19 +25,6 @@ from tests.support.samples import EVERY_FORMAT
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"
 
 
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory):
-    """Saves bytes, or an ONNX model, under a name that says nothing of the format."""
-    path = tmp_path_factory.mktemp("models") / "model.dat"
-
-    def save(content):
-        path.unlink(missing_ok=True)
-        path.write_bytes(content if isinstance(content, bytes) else content.SerializeToString())
-        return path
-
-    return save
-
-
 def vet(path, chip=None, formats=(), max_size=None):
     board = Board(type="linux", chip=chip, limits={"model_size": max_size})
     return vet_model(path, with_chip_rules(board, built_in_types().values()), formats)

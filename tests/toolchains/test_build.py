@@ -1,9 +1,11 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import onnx
 import psutil
@@ -166,6 +168,18 @@ def test_failures_say_why(lab, command, message):
 def test_a_missing_toolchain_is_the_labs_fault(bare_lab, build):
     with pytest.raises(LabError, match=r"not installed|could not be started"):
         bare_lab.build(**build)
+
+
+def test_a_full_disk_is_the_labs_fault_and_is_not_remembered(lab):
+    for _ in range(2):
+        with pytest.raises(LabError, match="disk filled up"):
+            lab.build(source="net.onnx", command="cat {source} > /dev/full # {output}")
+
+
+def test_a_compiler_that_fails_in_silence_on_a_full_disk_is_not_blamed(lab, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _path: SimpleNamespace(free=0))
+    with pytest.raises(LabError, match="disk filled up"):
+        lab.build(source="net.onnx", command="head -c 99 {source} > {output}")
 
 
 HANG = 'sleep 600 & echo $! >> "$COMPILES"; wait # {output}'
