@@ -70,7 +70,10 @@ def test_rules_follow_the_chip_and_not_the_type(board, takes):
     assert not takes(board("linux", chip="imx8mp"), ETHOS_U)
     assert takes(board("imx8mp", chip="imx93"), ETHOS_U)
     assert takes(board("csk6", chip="venus"), hungry)
-    assert [takes(board("ax650", chip="ax620e"), samples.axmodel(chip=chip)) for chip in (0, 1)] == [False, True]
+    assert [takes(board("ax650", chip="ax620e"), samples.axmodel(chip=chip)) for chip in (0, 1)] == [
+        False,
+        True,
+    ]
 
 
 def test_one_memory_can_be_changed_alone(board, takes):
@@ -110,7 +113,10 @@ def test_a_users_type_or_alias_takes_nothing_from_a_later_type_of_its_name(board
 def test_a_users_type_and_a_later_one_keep_their_own_aliases(board):
     with pytest.raises(ConfigError, match="unknown board type 'rk3588s'"):
         board("rk3588s", {"rk3588": {"runtime": "command"}})
-    for types in ({"rk3588s": {"runtime": "command"}}, {"mine": {"runtime": "command", "aliases": "rk3588s"}}):
+    for types in (
+        {"rk3588s": {"runtime": "command"}},
+        {"mine": {"runtime": "command", "aliases": "rk3588s"}},
+    ):
         assert (board("rk3588s", types).type, board("rk3588s", types).npu_device) == (*types, None)
         assert board("rk3588", types).runtime == "rknn_benchmark"
 
@@ -134,9 +140,17 @@ def test_the_example_of_the_first_manual(board, takes):
         "imx95": {"extends": "imx8mp", "npu_device": "/dev/neutron0"},
     }
     rock = board("rk3588s", types)
-    assert (rock.type, rock.runtime, rock.chip, rock.npu_device, rock.tools) == ("rk3588", "command", None, None, {})
+    assert (rock.type, rock.runtime, rock.chip, rock.npu_device, rock.tools) == (
+        "rk3588",
+        "command",
+        None,
+        None,
+        {},
+    )
     assert takes(rock, samples.rknn("rk3566"))
-    assert board("imx95", types) == board("imx8mp", npu_device="/dev/neutron0").model_copy(update={"type": "imx95"})
+    assert board("imx95", types) == board("imx8mp", npu_device="/dev/neutron0").model_copy(
+        update={"type": "imx95"}
+    )
 
 
 def test_a_users_type_changes_a_first_type_and_a_later_one_that_it_extends(board):

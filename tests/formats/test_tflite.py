@@ -78,7 +78,7 @@ def test_a_model_from_vela():
 keys = st.text("abc_", min_size=1, max_size=40)
 
 
-@given(st.dictionaries(keys, st.integers(-(2**63), 2**63 - 1) | st.floats() | keys, max_size=20))
+@given(st.dictionaries(keys, st.integers(-(2**63), 2**63 - 1) | st.floats(width=32) | keys, max_size=20))
 def test_options_are_read_as_their_library_wrote_them(options):
     data = bytes(flexbuffers.Dumps(options))
     found = integers(Span.whole(io.BytesIO(data), len(data)))

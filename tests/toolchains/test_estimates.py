@@ -38,7 +38,9 @@ def test_a_profiled_build_has_its_estimate_also_from_the_cache(lab):
     assert (second.cached, second.layers, second.warnings) == (True, first.layers, ())
 
 
-@pytest.mark.parametrize("text", [None, TRACE[:-9], "{}", "[]", "[1]", pytest.param("[" * 5000, id="deep"), trace(("a", 0, "nan"))])
+@pytest.mark.parametrize(
+    "text", [None, TRACE[:-9], "{}", "[]", "[1]", pytest.param("[" * 5000, id="deep"), trace(("a", 0, "nan"))]
+)
 def test_a_trace_that_cannot_be_read_costs_the_estimate_alone(lab, text):
     if text:
         write(lab.bin / "trace.json", text)

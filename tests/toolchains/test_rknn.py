@@ -18,11 +18,11 @@ I rknn-toolkit2 version: 2.3.2
 No lowering found for: out, node type = Sinh, use CustomOperatorLower instead.
 E RKNN: [09:00:00.001] Unkown op target: 0
 D RKNN: [09:00:00.002]     Network Layer Information Table
-D RKNN: [09:00:00.002] ID OpType         DataType Target InputShape  OutputShape Cycles RW(KB) FullName
-D RKNN: [09:00:00.002] 0  InputOperator  INT8     CPU    \\           (1,3,8,8)   0/0/0  0      InputOperator:x
-D RKNN: [09:00:00.002] 1  ConvRelu       INT8     NPU    (1,3,8,8)   (1,4,6,6)   9/80/80 2     Conv:/stem/Conv:0
-D RKNN: [09:00:00.002] 2  Sinh           FLOAT16  CPU    (1,4,6,6)   (1,4,6,6)   0/0/0  0      Sinh:out
-D RKNN: [09:00:00.002] 3  OutputOperator FLOAT16  CPU    (1,4,6,6)   \\           0/0/0  0      OutputOperator:out
+D RKNN: [09:00:00.002] ID OpType DataType Target InputShape OutputShape Cycles RW(KB) FullName
+D RKNN: [09:00:00.002] 0  InputOperator INT8 CPU \\ (1,3,8,8) 0/0/0 0 InputOperator:x
+D RKNN: [09:00:00.002] 1  ConvRelu INT8 NPU (1,3,8,8) (1,4,6,6) 9/80/80 2 Conv:/stem/Conv:0
+D RKNN: [09:00:00.002] 2  Sinh FLOAT16 CPU (1,4,6,6) (1,4,6,6) 0/0/0 0 Sinh:out
+D RKNN: [09:00:00.002] 3  OutputOperator FLOAT16 CPU (1,4,6,6) \\ 0/0/0 0 OutputOperator:out
 D RKNN: [09:00:00.003] Total Weight Memory Size: 1.5KB
 """
 
@@ -36,10 +36,14 @@ def planned(tmp_path):
     """The build and the case for a model with inputs of these shapes."""
 
     def plan(*shapes, chip="rk3588", settings=None, **keys):
-        ends = [samples.value(f"x{number}", 1, shape) for number, shape in enumerate(shapes or [[1, 3, 8, 8]])]
+        ends = [
+            samples.value(f"x{number}", 1, shape) for number, shape in enumerate(shapes or [[1, 3, 8, 8]])
+        ]
         node = onnx.helper.make_node("Identity", ["x0"], ["y"])
         onnx.save(samples.onnx_model([node], ends, [samples.value("y", 1, None)]), tmp_path / "net.onnx")
-        build = Build.model_validate({"toolchain": "rknn", "source": "net.onnx"} | keys, context={"folder": tmp_path})
+        build = Build.model_validate(
+            {"toolchain": "rknn", "source": "net.onnx"} | keys, context={"folder": tmp_path}
+        )
         return build, case_for(build, chip, **settings or {})
 
     return plan
@@ -90,7 +94,11 @@ def test_calibration_from_a_folder_or_a_list_under_names_with_no_space(planned, 
 @pytest.mark.parametrize(
     ("shapes", "keys", "problem"),
     [
-        ([], {"target": "RK3566"}, "build.target: rk3566 is another chip than this board's; build for rk3588"),
+        (
+            [],
+            {"target": "RK3566"},
+            "build.target: rk3566 is another chip than this board's; build for rk3588",
+        ),
         ([], {"chip": None}, "build.target: must name a Rockchip chip"),
         ([[1, "length"]], {}, "build.source: its input x0 has an open side"),
         ([], {"source": "list.txt"}, "is no ONNX or TensorFlow Lite model"),
@@ -128,7 +136,12 @@ def test_the_table_of_layers():
 def test_a_real_log():
     findings = read(shared_file("logs/rknn_toolkit/int8_build_and_simulate.txt").read_text())
     assert (findings.failure, findings.version) == (None, "2.5.0")
-    assert findings.facts == {"npu_operators": 4, "cpu_operators": 1, "internal_bytes": 56960, "weight_bytes": 7360}
+    assert findings.facts == {
+        "npu_operators": 4,
+        "cpu_operators": 1,
+        "internal_bytes": 56960,
+        "weight_bytes": 7360,
+    }
 
 
 @pytest.mark.parametrize(

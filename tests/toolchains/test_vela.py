@@ -25,7 +25,7 @@ Warning: No memory mode specified. Using a default of Dedicated_Sram_384KB.
 
 Warning (supported operators) operator: TANH, ofm: 'head gate'
 Reason: Operation has tensor with unsupported DataType Float32 (gate)
-Feature-map dataTypes must be integers
+Types must be integers
 
 Original Operator NNG Operator Target Staging Usage Peak% Op Cycles Network% NPU SRAM AC DRAM AC Name
 Conv2D   Conv2D       NPU   2560  100.00  30000  60.00  30000  12  0  0  0  6912  90.00  4.10  stem/conv
@@ -36,7 +36,7 @@ Tanh     Passthrough  CPU      0     nan      0   0.00      0   0  0  0  0     0
 OLDER = """
 Warning: TANH 'head gate' is not supported on the NPU. Placing on CPU instead
  - Operation has tensor with unsupported DataType Float32 (gate)
-   Feature-map dataTypes must be integers
+   Types must be integers
 Info: SHAPE 'removed later' is a CPU only op
 
 TFLite_operator NNG Operator SRAM Usage Peak% Op Cycles Network% NPU SRAM AC DRAM AC Name
@@ -57,7 +57,7 @@ def test_what_stays_on_the_cpu_and_why(log, form):
     findings = read(log, form)
     assert (findings.failure, findings.placement) == (None, "partial")
     assert findings.facts == {"npu_operators": 3, "cpu_operators": 1, "sram_bytes": 2560}
-    why = "Operation has tensor with unsupported DataType Float32 (gate); Feature-map dataTypes must be integers"
+    why = "Operation has tensor with unsupported DataType Float32 (gate); Types must be integers"
     assert [(layer.name, layer.op, layer.on, layer.ms, layer.reason) for layer in findings.layers] == [
         ("stem/conv", "Conv2D", "npu", 0.06, None),
         ("scores", "Softmax", "npu", 0.04, None),
@@ -69,7 +69,11 @@ def test_what_stays_on_the_cpu_and_why(log, form):
 @pytest.mark.parametrize("form", AS_PASTED)
 def test_a_real_log(form):
     findings = read(shared_file("logs/vela/mixed.txt").read_text(), form)
-    assert (findings.placement, findings.facts["cpu_operators"], findings.facts["npu_operators"]) == ("partial", 1, 2)
+    assert (findings.placement, findings.facts["cpu_operators"], findings.facts["npu_operators"]) == (
+        "partial",
+        1,
+        2,
+    )
     assert [(layer.name, layer.op, layer.on, layer.ms, layer.reason) for layer in findings.layers] == [
         ("t1", "Add", "npu", pytest.approx(17e-6), None),
         ("t2", "Div", "cpu", None, "Unsupported opType"),
@@ -117,4 +121,8 @@ def test_farm_build_tells_of_the_cpus_operators_also_from_the_cache(lab):
     cpu, npu = result["builds"]
     assert (code, npu["status"], npu["placement"]) == (0, "cached", "partial")
     assert npu["layers"] == [layer.model_dump() for layer in read(CURRENT).layers]
-    assert (cpu["layers"], cpu["warnings"], (lab.root / cpu["model"]).read_bytes()) == ([], [], samples.tflite())
+    assert (cpu["layers"], cpu["warnings"], (lab.root / cpu["model"]).read_bytes()) == (
+        [],
+        [],
+        samples.tflite(),
+    )

@@ -1,7 +1,7 @@
 x-rockchip: &rockchip
   runtime: rknn_benchmark
   backend: npu
-  tools: {rknn_benchmark: rknn_benchmark}
+  tools: {rknn_benchmark: [rknn_benchmark, "*/rknn_benchmark"]}  # the second is in a pushed folder
   # The device that the driver has taken. Its node is one of several /dev/dri/renderD*, or /dev/rknpu.
   npu_device: /sys/bus/platform/drivers/RKNPU/*.npu
   sensors:
