@@ -1,20 +1,20 @@
 """Tells a model file's format by its content, and refuses a damaged file."""
 
 import stat
-from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
 from farm.digests import identity, is_settled
 from farm.errors import CaseFailure
 from farm.formats import aipu, axmodel, gguf, onnx, paddle, rknn, tflite, thinker
+from farm.formats.base import Format
 from farm.formats.binary.window import Damaged, Span
 from farm.formats.info import ModelInfo
 from farm.text import shown
 
 # ONNX has the weakest signature, and an .axmodel is one too, so it comes last.
 _MODULES = (aipu, thinker, rknn, gguf, tflite, paddle, axmodel, onnx)
-FORMATS = {module.FORMAT.name: module.FORMAT for module in _MODULES}
+FORMATS: dict[str, Format] = {module.FORMAT.name: module.FORMAT for module in _MODULES}
 
 
 class UnknownFormat(CaseFailure):
@@ -53,16 +53,3 @@ def _read(path: Path, size: int) -> ModelInfo:
         except Damaged as damage:
             raise CaseFailure(f"{shown(path)} {damage}; copy or build it again") from None
     raise UnknownFormat(f"{shown(path)} is in no known format; those are {', '.join(sorted(FORMATS))}")
-
-
-def vet_model(
-    path: Path, *, chip: str | None, formats: Sequence[str], max_size: int | None
-) -> ModelInfo | None:
-    from importlib import import_module
-
-    from farm.config.board import Board, Limits
-    from farm.config.board_types import built_in_types, with_chip_rules
-
-    board = Board(type="linux", chip=chip, limits=Limits(model_size=max_size) if max_size else Limits())
-    vet = import_module("farm.formats.vet").vet_model
-    return vet(path, with_chip_rules(board, built_in_types().values()), formats)  # type: ignore[no-any-return]

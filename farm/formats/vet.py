@@ -20,7 +20,7 @@ def vet_model(path: Path, board: Board, formats: Sequence[str] = ()) -> ModelInf
     fault = None
     if info:
         fault = _wrong_chip(info, board) or _wrong_format(info, formats) or _missing_weights(info, path)
-    fault = fault or _too_big(path, board) or (info and _short_of_memory(info, board))
+    fault = fault or _too_big(path, board) or (_short_of_memory(info, board) if info else None)
     if fault:
         raise CaseFailure(printable(f"{shown(path)} {fault}"))
     return None if info and FORMATS[info.format].only_where_named and not formats else info

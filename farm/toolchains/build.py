@@ -152,7 +152,11 @@ class _Entry:
             name: getattr(findings, name) for name in ("facts", "output_scale", "placement")
         }
         told["version"] = self.installed.version or findings.version
-        record = {"digest": tree_digest(self.model.parent), "told": told, "warnings": findings.warnings}
+        record: dict[str, Any] = {
+            "digest": tree_digest(self.model.parent),
+            "told": told,
+            "warnings": findings.warnings,
+        }
         record["layers"] = [layer.model_dump() for layer in findings.layers]
         self.record.write_text(json.dumps(record, indent=1))
         layers, warnings = tuple(findings.layers), tuple(findings.warnings)

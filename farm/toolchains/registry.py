@@ -43,11 +43,11 @@ def find_toolchain(build: Build, case: Case | None = None) -> Toolchain:
     return kind(build, case)
 
 
-def check_build(build: Build, case: Case | None = ...) -> Iterator[tuple[str, str]]:
+def check_build(build: Build, case: Case | None = None) -> Iterator[tuple[str, str]]:
     """Yield (key, message), with keys such as `build.config`. With no case, only the keys are checked."""
     try:
-        toolchain = find_toolchain(build, case if isinstance(case, Case) else None)
-        if case is not ...:
+        toolchain = find_toolchain(build, case)
+        if case:
             toolchain.recipe(toolchain.name)
     except BadBuild as error:
         yield error.place, str(error)
