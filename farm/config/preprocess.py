@@ -1,17 +1,20 @@
 """The keys that say how an input is fed, and how an output is read."""
 
 import re
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
 from farm.config.fields import (
     AnyCase,
+    Count,
+    LocalPath,
     Many,
     Positive,
     Section,
     Text,
 )
+from farm.config.links import ShortForm
 
 _DTYPE_ALIASES = {"float": "float32", "fp32": "float32", "fp16": "float16", "u8": "uint8", "i8": "int8"}
 
@@ -35,6 +38,49 @@ ImageSize = Annotated[
 ]
 
 
+def _sides(value: object) -> object:
+    return re.split(r"\s*[xX,*]\s*", value.strip()) if isinstance(value, str) else value
+
+
+Shape = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=2**30)], ...],
+    BeforeValidator(_sides),
+    WithJsonSchema({"type": ["integer", "string", "array"]}),
+]
+
+
+class Function(ShortForm):
+    """A user's Python function, written `FILE.py:NAME`."""
+
+    file: LocalPath
+    name: str
+
+    @classmethod
+    def _expand(cls, text: str) -> dict[str, Any]:
+        match = re.fullmatch(r"(.+\.py)\s*::?\s*(\w+)", text)
+        if not match:
+            raise ValueError("write a file and a function in it, such as features.py:log_mel")
+        return {"file": match[1], "name": match[2]}
+
+
+class Letterbox(ShortForm):
+    """Keep the photo's aspect ratio, and pad the rest of the input with this grey."""
+
+    pad: Annotated[int, Field(ge=0, le=255)] = 114
+    rounding: Annotated[Literal["nearest", "down"], AnyCase] = "nearest"
+    centre: bool = True
+
+    @classmethod
+    def _expand(cls, text: str) -> dict[str, Any]:
+        return {} if text.lower() in ("true", "yes", "on") else {"pad": text}
+
+
+def _letterbox(value: object) -> object:
+    if isinstance(value, str | int):
+        return None if str(value).lower() in ("false", "no", "off") else str(value)
+    return value
+
+
 class Preprocess(Section):
     """What is left None comes from the model file, where that holds it."""
 
@@ -43,6 +89,7 @@ class Preprocess(Section):
 
     size: ImageSize | None = None
     resize: Side | None = None
+    letterbox: Annotated[Letterbox | None, BeforeValidator(_letterbox)] = None
     interpolation: Annotated[Literal["bilinear", "bicubic", "nearest"], AnyCase] = "bilinear"
     order: Annotated[Literal["rgb", "bgr", "gray"], AnyCase] | None = None
     layout: Annotated[Literal["nchw", "nhwc"], AnyCase] | None = None
@@ -51,6 +98,8 @@ class Preprocess(Section):
     std: Many[Positive] | None = None
     scale: Positive | None = None
     zero_point: int | None = None
+    sample_rate: Count | None = None
+    function: Function | None = None
 
     @field_validator("mean", "std")
     @classmethod
@@ -61,15 +110,18 @@ class Preprocess(Section):
 
     @model_validator(mode="after")
     def _crop_fits(self) -> Self:
+        if self.resize and self.letterbox:
+            raise ValueError("resize crops the photo, and letterbox keeps it whole; give one of them")
         if self.resize and self.size and self.resize < min(self.size):
             raise ValueError(f"resize ({self.resize}) is smaller than the size cropped from it; raise resize")
         return self
 
 
 class Output(Section):
-    """How to read the tensor that holds the classes: real = (raw - zero_point) * scale."""
+    """How to read the tensor that holds the answer: real = (raw - zero_point) * scale."""
 
     tensor: Text | None = None
+    shape: Shape | None = None
     dtype: DType | None = None
     scale: Positive | None = None
     zero_point: int | None = None

@@ -89,6 +89,7 @@ class Task(ABC, Generic[Result]):
     """Serves one case. Keep heavy imports out of the module's top level: `farm check` loads it."""
 
     metrics: ClassVar[tuple[str, ...]] = ()  # the names of its own that `expect.metrics` may use
+    thumbnail_side: ClassVar[int] = 192
 
     def __init__(self, case: Case, model: ModelInfo | None = None, output_scale: float | None = None) -> None:
         self.case = case
@@ -99,6 +100,15 @@ class Task(ABC, Generic[Result]):
     def check(self) -> Iterator[Finding]:
         """The suite's mistakes, for `farm check`. Touches no board."""
         return iter(())
+
+    def check_feeds(self) -> Iterator[Finding]:
+        """Tries each input but the plain photos, where the runtime would feed it and the model is known."""
+        tried = [one for one in self.case.samples if self.settings.preprocess.function or not _is_photo(one)]
+        for sample in tried if self.model and self.model.inputs else ():
+            try:
+                self.feed(sample)
+            except CaseFailure as failure:
+                yield "inputs", str(failure)
 
     def doubts(self) -> Iterator[Finding]:
         """What is allowed but probably not meant. Each is a warning, at `farm check` and on the case."""
@@ -224,3 +234,7 @@ class Task(ABC, Generic[Result]):
             scale=output.scale or tensor.scale or from_build,
             zero_point=tensor.zero_point if output.zero_point is None else output.zero_point,
         )
+
+
+def _is_photo(sample: Sample) -> bool:
+    return sample.photo is not None and list(sample.files) == [""]

@@ -33,7 +33,7 @@ def likely_mistake(
     errors_for: Callable[[Sequence[Path]], list[float]],
 ) -> str | None:
     """`errors_for` runs the reference on some inputs, and returns each one's error against the board."""
-    if not (is_photo(photo) and math.isfinite(error)):
+    if settings.function or not (is_photo(photo) and math.isfinite(error)):
         return None
     settings = complete(settings, model_input, {})
     tried = [photo_array(photo, settings)]
@@ -65,5 +65,7 @@ def _mistakes(photo: Path, settings: Preprocess) -> Iterator[tuple[str, NDArray[
     yield f"its input laid out as {layout.upper()}: check preprocess.layout", scrambled
     for name, (mean, std) in _SCALES.items():
         yield f"another scale, {name}: check preprocess.mean and std", changed(mean=(mean,), std=(std,))
+    if settings.letterbox:
+        yield "the photo stretched, not padded: check preprocess.letterbox", changed(letterbox=None)
     if settings.resize:
         yield "the photo stretched, not cropped: check preprocess.resize", changed(resize=None)

@@ -1,4 +1,4 @@
-"""A photo, `.npy` or raw file to the bytes that a model takes."""
+"""A photo, WAV, array or raw file to the bytes that a model takes."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from farm.config.inputs import is_photo
+from farm.config.inputs import is_photo, is_wav
 from farm.config.preprocess import Preprocess
 from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
+from farm.tensors.arrays import load_array, refuse_oversize
 from farm.tensors.photo import encoded, fitted_photo
 from farm.tensors.raw import Tensor
-from farm.text import shown, size_text
-
-MAX_TENSOR_BYTES = 1024**3
+from farm.tensors.shapes import geometry, shape_for, shape_text
+from farm.text import shown
 
 
 def complete(settings: Preprocess, wanted: TensorInfo | None, defaults: Mapping[str, Any]) -> Preprocess:
-    """Fill what the suite left out from the model's first input, and then from a runtime's defaults."""
+    """Fill what the suite left out from the model's input, and then from a runtime's defaults."""
     known = Preprocess.model_validate(defaults).model_dump(exclude_unset=True, exclude_none=True)
     if wanted:
-        known |= _geometry(wanted.shape or ())
+        known |= geometry(wanted.shape)
         if wanted.dtype:
             known["dtype"] = wanted.dtype
         # With no mean or std, a quantised model takes the pixels as they are.
@@ -39,35 +39,30 @@ def _left_out(settings: Preprocess, key: str) -> bool:
     return key not in settings.model_fields_set or getattr(settings, key) is None
 
 
-def _geometry(shape: Sequence[int | None]) -> dict[str, Any]:
-    if len(shape) not in (3, 4):
-        return {}
-    first, middle, last = shape[-3:]
-    if last in (1, 3):
-        layout, channels, size = "nhwc", last, (first, middle)
-    elif first in (1, 3):
-        layout, channels, size = "nchw", first, (middle, last)
-    else:
-        return {}
-    known: dict[str, Any] = {"layout": layout}
-    if all(size):
-        known["size"] = size
-    if channels == 1:
-        known["order"] = "gray"
-    return known
-
-
 def input_tensor(source: Path, settings: Preprocess, model_inputs: Sequence[TensorInfo]) -> Tensor:
     wanted = model_inputs[0] if model_inputs else TensorInfo("")
     if is_photo(source):
         tensor = Tensor.from_array(photo_array(source, settings))
-    elif source.stat().st_size > MAX_TENSOR_BYTES:
-        raise CaseFailure(f"{shown(source)}: over the limit of {size_text(MAX_TENSOR_BYTES)} for an input")
-    elif source.suffix.lower() == ".npy":
-        tensor = Tensor.from_array(_converted(load_array(source), settings, wanted))
-    else:
-        tensor = Tensor(source.read_bytes(), settings.dtype or "uint8")
-    return _shaped(replace(tensor, name=wanted.name), wanted, source)
+        return _shaped(tensor, wanted, source.name, "check the file, and preprocess.size and layout")
+    refuse_oversize(shown(source), source.stat().st_size)
+    if is_wav(source):
+        from farm.tensors.audio import pcm
+
+        sound = pcm(source, "float32" if settings.scale or wanted.scale else settings.dtype or "int16")
+        fix = "cut or pad the sound, or make features of it with preprocess.function"
+        return array_tensor(sound, settings, wanted, shown(source), fix)
+    if source.suffix.lower() == ".npy":
+        return array_tensor(load_array(source), settings, wanted, shown(source))
+    tensor = Tensor(source.read_bytes(), settings.dtype or "uint8")
+    return _shaped(tensor, wanted, shown(source), "check the file, and preprocess.dtype")
+
+
+def array_tensor(
+    array: NDArray[Any], settings: Preprocess, wanted: TensorInfo, what: str, fix: str = "give it that shape"
+) -> Tensor:
+    """An array at the model's type and shape. `what` names it in a refusal."""
+    refuse_oversize(what, array.nbytes)
+    return _shaped(Tensor.from_array(_converted(array, settings, wanted)), wanted, what, fix)
 
 
 def input_photo(source: Path, settings: Preprocess, kind: str) -> bytes:
@@ -101,17 +96,6 @@ def quantised(values: NDArray[Any], dtype: str, scale: float, zero_point: int) -
     return stepped.astype(dtype)
 
 
-def load_array(path: Path) -> NDArray[Any]:
-    try:
-        # Mapping first makes numpy check the header's shape against the file before it allocates.
-        array = np.array(np.load(path, mmap_mode="r", allow_pickle=False))
-    except (OSError, ValueError, EOFError) as error:
-        raise CaseFailure(f"{shown(path)}: not a readable .npy file ({error}); use numpy.save") from None
-    if array.dtype.kind not in "biuf":
-        raise CaseFailure(f"{shown(path)}: holds {array.dtype}, not numbers; save a numeric array")
-    return array
-
-
 def _converted(array: NDArray[Any], settings: Preprocess, wanted: TensorInfo) -> NDArray[Any]:
     """Convert a saved array to the model's type, where that loses nothing but rounding."""
     dtype, scale = settings.dtype, settings.scale or wanted.scale
@@ -125,24 +109,24 @@ def _converted(array: NDArray[Any], settings: Preprocess, wanted: TensorInfo) ->
     return cast if cast.dtype.kind == "f" or np.array_equal(cast, array) else array
 
 
-def _shaped(tensor: Tensor, wanted: TensorInfo, source: Path) -> Tensor:
-    """Give a tensor the model's own shape, or refuse it."""
+def _shaped(tensor: Tensor, wanted: TensorInfo, what: str, fix: str) -> Tensor:
+    """Give a tensor the model's own name and shape, or refuse it."""
     if wanted.dtype and tensor.dtype != wanted.dtype:
         raise CaseFailure(
-            f"{source.name} gives {tensor.dtype}, but the model takes {wanted.dtype}; set preprocess.dtype"
+            f"{what} gives {tensor.dtype}, but the model takes {wanted.dtype}; "
+            "convert the values, or correct preprocess.dtype"
         )
     if wanted.shape is None:
-        return tensor
-    if tensor.shape is not None and len(tensor.shape) == len(wanted.shape):
-        shape = tuple(theirs or ours for ours, theirs in zip(tensor.shape, wanted.shape, strict=True))
-    else:
-        shape = tuple(side or 1 for side in wanted.shape)
-    needed = math.prod(shape) * np.dtype(tensor.dtype).itemsize
-    ours, theirs = ([side for side in sides or () if side != 1] for sides in (tensor.shape, shape))
-    if len(tensor.data) != needed or (len(ours) > 1 and len(theirs) > 1 and ours != theirs):
+        return replace(tensor, name=wanted.name)
+    width = np.dtype(tensor.dtype).itemsize
+    shape = shape_for((len(tensor.data) // width,) if tensor.shape is None else tensor.shape, wanted.shape)
+    if shape is None or len(tensor.data) % width:
         given = f"{list(tensor.shape)}, " if tensor.shape else ""
+        needed = f", {math.prod(side or 1 for side in wanted.shape) * width} bytes"
+        if None in wanted.shape[1:]:
+            needed, fix = "", fix if tensor.shape else "close its open sides with `shapes`"
         raise CaseFailure(
-            f"the input size is wrong: {source.name} gives {given}{len(tensor.data)} bytes, but the model "
-            f"takes {list(shape)}, {needed} bytes; check the file, and preprocess.size and layout"
+            f"the input size is wrong: {what} gives {given}{len(tensor.data)} bytes, but the model "
+            f"takes {shape_text(wanted.shape)}{needed}; {fix}"
         )
-    return replace(tensor, shape=shape)
+    return replace(tensor, name=wanted.name, shape=shape)

@@ -1,0 +1,77 @@
+"""The keys that say how a detector's outputs become boxes, and which boxes are expected."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, ValidatorFunctionWrapHandler, field_validator, model_validator
+
+from farm.config.fields import AnyCase, Count, Fraction, Many, Positive, Section, Text
+from farm.config.links import ShortForm
+from farm.config.preprocess import Function
+from farm.text import did_you_mean
+
+DECODERS = ("ssd", "yolov5", "yolov8", "detr", "rows")
+_DECODER_ALIASES = {"yolo11": "yolov8", "yolov11": "yolov8", "yolo8": "yolov8", "yolo5": "yolov5"}
+
+
+class Detect(Section):
+    """How a detector's outputs become boxes. What is left None is read from the outputs."""
+
+    decoder: str | Function | None = None
+    score: Fraction = 0.25
+    iou: Fraction = 0.45
+    nms: Annotated[Literal["by_class", "any_class"], AnyCase] = "by_class"
+    max_boxes: Annotated[int, Field(ge=1, le=10_000)] = 300
+    classes: Count | None = None
+    outputs: Many[Text] = ()
+    layout: Annotated[Literal["nchw", "nhwc"], AnyCase] | None = None
+    coordinates: Annotated[Literal["pixels", "fractions", "photo"], AnyCase] | None = None
+    scores: Annotated[Literal["logits", "probabilities", "softmax"], AnyCase] | None = None
+    end_to_end: bool | None = None
+    anchors: tuple[tuple[Positive, ...], ...] = ()
+
+    @field_validator("decoder", mode="wrap")
+    @classmethod
+    def _known(cls, value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+        if value is None or isinstance(value, Function):
+            return handler(value)
+        if not isinstance(value, str) or ":" in value or value.endswith(".py"):
+            return Function.model_validate(value, context=info.context)
+        name = _DECODER_ALIASES.get(value.strip().lower(), value.strip().lower())
+        if name not in DECODERS:
+            raise ValueError(
+                f"'{value}' is neither a decoder nor FILE.py:NAME; {did_you_mean(name, DECODERS)}"
+            )
+        return name
+
+    @field_validator("anchors")
+    @classmethod
+    def _in_pairs(cls, anchors: tuple[tuple[float, ...], ...]) -> tuple[tuple[float, ...], ...]:
+        if any(not head or len(head) % 2 for head in anchors):
+            raise ValueError("give each head a list of widths and heights, such as [10, 13, 16, 30, 33, 23]")
+        return anchors
+
+
+class ExpectedObject(ShortForm):
+    """At least `count` boxes of a class; with `box`, at that place in the photo."""
+
+    label: Text
+    box: tuple[float, float, float, float] | None = None
+    count: Count = 1
+    iou: Annotated[Fraction, Field(gt=0)] = 0.5
+
+    @classmethod
+    def _expand(cls, text: str) -> dict[str, Any]:
+        return {"label": text}
+
+    @field_validator("box", mode="before")
+    @classmethod
+    def _four_numbers(cls, box: object) -> object:
+        if box is not None and not (isinstance(box, list | tuple) and len(box) == 4):
+            raise ValueError("write [x0, y0, x1, y1], in the photo's pixels")
+        return box
+
+    @model_validator(mode="after")
+    def _has_an_area(self) -> Self:
+        if self.box and not (self.box[0] < self.box[2] and self.box[1] < self.box[3]):
+            raise ValueError("write the box as two corners, [x0, y0, x1, y1], not with a width and a height")
+        return self
