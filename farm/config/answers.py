@@ -70,6 +70,11 @@ class Accuracy(ShortForm):
         """Each limit that is set, by its key."""
         return {key: value for key, value in self if key.startswith(("min_", "max_")) and value is not None}
 
+    def positions(self, total: int) -> list[int]:
+        """Which of a set's inputs are used. They are spread over it, since it is often sorted by class."""
+        count = min(self.limit or total, total)
+        return [step * total // count for step in range(count)]
+
     @classmethod
     def _expand(cls, text: str) -> dict[str, Any]:
         return {"dataset": text}

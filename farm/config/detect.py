@@ -1,6 +1,6 @@
 """The keys that say how a detector's outputs become boxes, and which boxes are expected."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationInfo, ValidatorFunctionWrapHandler, field_validator, model_validator
 
@@ -15,6 +15,9 @@ _DECODER_ALIASES = {"yolo11": "yolov8", "yolov11": "yolov8", "yolo8": "yolov8", 
 
 class Detect(Section):
     """How a detector's outputs become boxes. What is left None is read from the outputs."""
+
+    # These describe one export, not the network, so a float reference never inherits them.
+    OF_ONE_MODEL: ClassVar[tuple[str, ...]] = ("outputs", "layout", "coordinates", "scores", "end_to_end")
 
     decoder: str | Function | None = None
     score: Fraction = 0.25

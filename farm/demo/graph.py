@@ -1,4 +1,4 @@
-"""Builds a classifier's ONNX graph node by node, from `image` to `scores`."""
+"""Builds an ONNX graph node by node, from `image` to one output."""
 
 from typing import Any
 
@@ -25,10 +25,10 @@ class Graph:
         self._nodes.append(helper.make_node(operator, inputs, [output or name], name, **attributes))
         return output or name
 
-    def model(self, name: str, side: int, classes: int) -> onnx.ModelProto:
+    def model(self, name: str, side: int, output: str, shape: list[int]) -> onnx.ModelProto:
         image = helper.make_tensor_value_info("image", TensorProto.FLOAT, [1, 3, side, side])
-        scores = helper.make_tensor_value_info("scores", TensorProto.FLOAT, [1, classes])
-        graph = helper.make_graph(self._nodes, name, [image], [scores], self._constants)
+        result = helper.make_tensor_value_info(output, TensorProto.FLOAT, shape)
+        graph = helper.make_graph(self._nodes, name, [image], [result], self._constants)
         opset = helper.make_opsetid("", _OPSET)
         return helper.make_model(
             graph, opset_imports=[opset], ir_version=_IR_VERSION, producer_name="npu-farm"

@@ -49,7 +49,7 @@ def float_model(weights: Weights) -> onnx.ModelProto:
     x = graph.add("Flatten", graph.add("GlobalAveragePool", x))
     head = graph.constant(weights["fc.weight"]), graph.constant(weights["fc.bias"])
     graph.add("Gemm", x, *head, transB=1, output="scores")
-    return graph.model("resnet18", 224, len(weights["fc.bias"]))
+    return graph.model("resnet18", 224, "scores", [1, len(weights["fc.bias"])])
 
 
 def quantise(source: Path, target: Path, photo: Path) -> None:

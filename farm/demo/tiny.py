@@ -35,7 +35,7 @@ def tiny_model() -> onnx.ModelProto:
     weights = graph.constant(2 * _SHARPNESS * centres)
     bias = graph.constant(-_SHARPNESS * (centres**2).sum(axis=1))
     graph.add("Softmax", graph.add("Gemm", average, weights, bias, transB=1), output="scores")
-    return graph.model("colour", SIDE, len(COLOURS))
+    return graph.model("colour", SIDE, "scores", [1, len(COLOURS)])
 
 
 def write_tiny(folder: Path) -> None:

@@ -30,6 +30,9 @@ class OutputSummary(Record):
     max: float | None = None
     mean: float | None = None
     std: float | None = None
+    step: float | None = None  # of its quantisation
+    peak_score: float | None = None  # where the output holds scores beside box coordinates
+    sketch: list[float] = []  # enough to tell how far a later output is from this one
 
 
 class InputResult(Record):
@@ -42,6 +45,7 @@ class InputResult(Record):
     score: float | None = None  # what `expect.score` is held against
     size: tuple[int, int] | None = None  # the photo's width and height
     boxes: list[Box] = []
+    threshold: float | None = None  # the score from which `boxes` were kept
     missed: list[Box] = []  # boxes that were expected, and not found
     details: dict[str, Any] = {}  # the result of a task from another package
 
@@ -70,6 +74,7 @@ class DatasetResult(Record):
 
     samples: int
     worst: list[InputResult] = []  # the worst first
+    reference_map: float | None = None
 
 
 class Agreement(Record):

@@ -1,5 +1,6 @@
 """Runs a labelled set through a case, in batches that fit the board's disk."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -31,15 +32,21 @@ def measure_dataset(
     return scorer.scores()
 
 
+def _file_bytes(sample: Sample) -> int:
+    return sum(path.stat().st_size for path in sample.files.values())
+
+
+def _tensor_bytes(launcher: Launcher, station: Station) -> int:
+    """At most, for one inference. A detector's outputs can be larger than its input."""
+    height, width = launcher.job(station, ()).preprocess().size or (0, 0)
+    shapes = [output.shape or () for output in launcher.info.outputs] if launcher.info else []
+    return 4 * max(height * width * 3, sum(math.prod(side or 1 for side in shape) for shape in shapes))
+
+
 def _batches(
     launcher: Launcher, station: Station, samples: Sequence[Sample]
 ) -> Iterator[tuple[Sequence[Sample], list[Outcome[Any]]]]:
-    height, width = launcher.job(station, ()).preprocess().size or (0, 0)
-    largest = max(
-        height * width * 3 * 4,
-        *(path.stat().st_size for sample in samples for path in sample.files.values()),
-        1,
-    )
+    largest = max(_tensor_bytes(launcher, station), *(_file_bytes(sample) for sample in samples), 1)
     size = max(1, min(BATCH_INPUTS, min(BATCH_BYTES, station.board.limits.cache_size // 2) // largest))
     done = 0
     while batch := samples[done : done + size]:

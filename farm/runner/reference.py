@@ -2,18 +2,16 @@
 
 import tempfile
 import threading
-import zipfile
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from farm.config.answers import Reference
 from farm.config.board import Board
 from farm.config.case import Case
+from farm.config.detect import Detect
 from farm.config.inputs import Sample
 from farm.config.preprocess import Output, Preprocess
 from farm.config.suite import Expect
@@ -21,13 +19,13 @@ from farm.errors import CaseFailure, LabError, LinkError
 from farm.formats.inspect import inspect_model
 from farm.lab.station import LeaseOptions, Station
 from farm.results import Check
+from farm.runner.golden import golden_answers
 from farm.runner.launcher import Launcher
 from farm.runtimes.registry import find_runtime
-from farm.tasks.base import Answer, Outcome
+from farm.tasks.base import Outcome
 from farm.tensors.diagnose import likely_mistake
-from farm.tensors.preprocess import load_array
-from farm.tensors.raw import Tensor
-from farm.text import file_name, shown
+from farm.tensors.feeds import recipe
+from farm.text import file_name
 
 _RUNTIME_FOR_FORMAT = {"onnx": "onnxruntime", "tflite": "litert"}
 
@@ -98,6 +96,7 @@ def reference_launcher(own: Launcher, reference: Reference) -> Launcher:
         "preprocess": reference.preprocess or Preprocess.model_validate(shared),
         "output": reference.output or (settings.output if same_model else Output()),
         "label_offset": settings.label_offset if reference.label_offset is None else reference.label_offset,
+        "detect": _detect(settings.detect, reference.detect, same_model=same_model),
         "task": own.task_name,
         "name": None,
         "env": {},
@@ -105,7 +104,7 @@ def reference_launcher(own: Launcher, reference: Reference) -> Launcher:
         "expect": Expect(),
     }
     # Named by what decides its outputs, so that fifty boards share one run of the same reference.
-    name = file_name(repr((runtime, changes, settings.labels, settings.softmax)))
+    name = file_name(repr((runtime, changes, settings.labels, settings.softmax, settings.shapes)))
     case = Case(
         id=name,
         benchmark=name,
@@ -118,6 +117,13 @@ def reference_launcher(own: Launcher, reference: Reference) -> Launcher:
         line=own.case.line,
     )
     return Launcher(case, model, own.log, own.built if model == own.model else None)
+
+
+def _detect(own: Detect | None, written: Detect | None, *, same_model: bool) -> Detect:
+    """The float model is the same network, but its outputs may be cut and laid out differently."""
+    shared = {key: value for key, value in own or () if same_model or key not in Detect.OF_ONE_MODEL}
+    stated = {key: getattr(written, key) for key in written.model_fields_set} if written else {}
+    return Detect().model_copy(update=shared | stated)
 
 
 def _runtime_for(model: Path | None) -> str:
@@ -140,8 +146,8 @@ class ReferenceJudge:
     def checks(self, outcomes: Sequence[Outcome[Any]], samples: Sequence[Sample]) -> list[Check]:
         """A later launch may have been given only some of the case's inputs."""
         own = self._own
-        if len(outcomes) != len(samples) or (
-            self._reference.golden and not all(o.answer.outputs for o in outcomes)
+        if len(outcomes) != len(samples) or not all(
+            outcome.answer.outputs or outcome.answer.boxes is not None for outcome in outcomes
         ):
             detail = f"{own.case.runtime} gave no raw outputs to hold against the reference"
             return [Check(name="reference", passed=False, detail=detail)]
@@ -156,8 +162,8 @@ class ReferenceJudge:
     def _answers(self, outcomes: Sequence[Outcome[Any]]) -> list[Outcome[Any]]:
         own, samples = self._own, self._own.case.samples
         if self._reference.golden:
-            saved = _golden(self._reference.golden, [outcome.answer.outputs for outcome in outcomes])
-            answers = [Answer(outputs=outputs) for outputs in saved]
+            ours = [outcome.answer for outcome in outcomes]
+            answers = golden_answers(self._reference.golden, samples, ours, own.case.settings.label_offset)
             return [Outcome(s, a, own.task.decode(s, a)) for s, a in zip(samples, answers, strict=True)]
         self._launcher = reference_launcher(own, self._reference)
         remembered = self._host.answers(self._launcher, samples, remember=True)
@@ -175,52 +181,13 @@ class ReferenceJudge:
         def error(ours: Outcome[Any], theirs: Outcome[Any]) -> float:
             return task.distance(launcher.task, ours, theirs).relative_error
 
-        ours, theirs = max(pairs, key=lambda pair: error(*pair))
-        if not ours.sample.photo:
-            return None
+        def errors_for(ours: Outcome[Any], inputs: Sequence[Path]) -> list[float]:
+            answers = self._host.answers(launcher, list(map(Sample.of, inputs)))
+            return [error(ours, other) for other in answers]
 
-        def errors_for(inputs: Sequence[Path]) -> list[float]:
-            return [
-                error(ours, other) for other in self._host.answers(launcher, list(map(Sample.of, inputs)))
-            ]
-
-        model_input = launcher.info.inputs[0] if launcher.info and launcher.info.inputs else None
-        recipe = launcher.case.settings.preprocess
-        return likely_mistake(ours.sample.photo, recipe, model_input, error(ours, theirs), errors_for)
-
-
-def _golden(paths: Sequence[Path], ours: list[list[Tensor]]) -> list[list[Tensor]]:
-    """Saved tensors, in the order of the inputs and then of each one's outputs."""
-    files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
-    saved = [tensor for file in files if file.is_file() for tensor in _read_golden(file)]
-    needed = sum(map(len, ours))
-    if len(saved) != needed:
-        raise CaseFailure(
-            f"reference.golden holds {len(saved)} tensors; the inputs and outputs need {needed}"
-        )
-    remaining = iter(saved)
-    groups = [[next(remaining) for _ in outputs] for outputs in ours]
-    return [_like(group, outputs) for group, outputs in zip(groups, ours, strict=True)]
-
-
-def _read_golden(file: Path) -> list[Tensor]:
-    if file.suffix == ".npy":
-        return [Tensor.from_array(load_array(file), file.stem)]
-    if file.suffix != ".npz":
-        return [Tensor(file.read_bytes(), "", name=file.stem)]
-    try:
-        with np.load(file, allow_pickle=False) as archive:
-            return [Tensor.from_array(archive[name], name) for name in archive.files]
-    except (ValueError, TypeError, zipfile.BadZipFile) as error:
-        raise CaseFailure(f"{shown(file)}: not a readable .npz file ({error}); use numpy.savez") from None
-
-
-def _like(saved: list[Tensor], ours: list[Tensor]) -> list[Tensor]:
-    """Raw bytes, and integers of the board's own type, are read as the board's are."""
-    by_name = {tensor.name: tensor for tensor in saved}
-    if len(by_name) == len(ours) and set(by_name) == {tensor.name for tensor in ours}:
-        saved = [by_name[tensor.name] for tensor in ours]
-    return [
-        replace(mine, data=golden.data, shape=golden.shape) if golden.dtype in ("", mine.dtype) else golden
-        for golden, mine in zip(saved, ours, strict=True)
-    ]
+        with suppress(CaseFailure):  # a detector's raw outputs need not be the shape of its reference's
+            ours, theirs = max(pairs, key=lambda pair: error(*pair))
+            if ours.sample.photo and "" in ours.sample.files:
+                how = recipe(launcher.case.settings, launcher.info.inputs if launcher.info else (), {})
+                return likely_mistake(ours.sample.photo, how, error(ours, theirs), partial(errors_for, ours))
+        return None

@@ -2,93 +2,40 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Generic
+
+from pydantic import BaseModel
 
 from farm.config.answers import Accuracy, Reference
 from farm.config.case import Case
+from farm.config.fields import Section
 from farm.config.inputs import Sample
 from farm.errors import CaseFailure, UsageError
 from farm.formats.info import ModelInfo
-from farm.results import AccuracyResult, Agreement, Box, Check, DatasetResult, InputResult, Metric, Prediction
+from farm.results import Agreement, Check, InputResult
 from farm.results.checks import limit_check
-from farm.tasks.labels import Labels, read_labels
+from farm.tasks.labels import Labels, class_of, index_in, read_labels
+from farm.tasks.score import score_checks
+from farm.tasks.values import Answer, Concord, Finding, Outcome, Result, SaveThumbnail, Scorer, Scores
+from farm.tasks.vetting import feed_mistakes, key_mistakes
 from farm.tensors.raw import Tensor
 from farm.text import did_you_mean
 
 if TYPE_CHECKING:
     from farm.tensors.agreement import Distance
 
-Result = TypeVar("Result")
-SaveThumbnail = Callable[[Path], str | None]
-Finding = tuple[str, str]  # a dotted key of the suite, and what is wrong with it
-
-
-@dataclass
-class Answer:
-    """What a tool gave for one input: raw outputs where it has them, else what it printed.
-
-    Indices are as the tool printed them; the task applies `label_offset` and the labels.
-    """
-
-    outputs: list[Tensor] = field(default_factory=list)
-    topk: list[Prediction] = field(default_factory=list)
-    boxes: list[Box] | None = None  # empty when the tool looked, and found nothing
-    text: str | None = None
-    quantised: bool = False  # the printed scores are the output's raw integers
-    repeats: list["Answer"] = field(default_factory=list)  # what its other iterations gave
-
-    @property
-    def is_empty(self) -> bool:
-        return not (self.outputs or self.topk) and self.boxes is None and self.text is None
-
-
-@dataclass(frozen=True)
-class Outcome(Generic[Result]):
-    """One input, the tool's answer, and what the task made of it."""
-
-    sample: Sample
-    answer: Answer
-    result: Result
-
-
-@dataclass(frozen=True)
-class Scores:
-    """What a labelled set gave. Each check is named by its key under `expect.accuracy`."""
-
-    metrics: list[Metric]
-    checks: list[Check]
-    accuracy: AccuracyResult | None = None
-    dataset: DatasetResult | None = None
-
-
-class Scorer(ABC, Generic[Result]):
-    """Tallies a labelled set as its answers come."""
-
-    samples: Sequence[Sample]
-
-    @abstractmethod
-    def add(self, outcome: Outcome[Result], reference: Outcome[Result] | None) -> None: ...
-
-    @abstractmethod
-    def scores(self) -> Scores: ...
-
-
-@dataclass(frozen=True)
-class Concord:
-    """How two models' answers to the same inputs stand to each other."""
-
-    agreement: Agreement
-    differs: str | None = None  # they plainly disagree
-    doubt: str | None = None  # they may
+__all__ = ["Answer", "Concord", "Finding", "Outcome", "SaveThumbnail", "Scorer", "Scores", "Task"]
 
 
 class Task(ABC, Generic[Result]):
     """Serves one case. Keep heavy imports out of the module's top level: `farm check` loads it."""
 
     metrics: ClassVar[tuple[str, ...]] = ()  # the names of its own that `expect.metrics` may use
+    expects: ClassVar[tuple[str, ...]] = ()  # its keys of `expect`, beside `score` and `reference`
+    Options: ClassVar[type[BaseModel]] = Section  # the keys allowed under `task_options`
     thumbnail_side: ClassVar[int] = 192
 
     def __init__(self, case: Case, model: ModelInfo | None = None, output_scale: float | None = None) -> None:
@@ -97,18 +44,19 @@ class Task(ABC, Generic[Result]):
         self.model = model
         self._output_scale = output_scale  # known only to the compiler's log
 
+    @cached_property
+    def options(self) -> Any:
+        return self.Options.model_validate(
+            self.settings.task_options, context={"folder": self.case.suite.parent}
+        )
+
     def check(self) -> Iterator[Finding]:
         """The suite's mistakes, for `farm check`. Touches no board."""
-        return iter(())
+        return key_mistakes(self.case, self.model, self.Options, self.expects)
 
     def check_feeds(self) -> Iterator[Finding]:
-        """Tries each input but the plain photos, where the runtime would feed it and the model is known."""
-        tried = [one for one in self.case.samples if self.settings.preprocess.function or not _is_photo(one)]
-        for sample in tried if self.model and self.model.inputs else ():
-            try:
-                self.feed(sample)
-            except CaseFailure as failure:
-                yield "inputs", str(failure)
+        """The mistakes in the inputs, where the runtime would feed them to the model."""
+        return feed_mistakes(self.case, self.model, self.feed)
 
     def doubts(self) -> Iterator[Finding]:
         """What is allowed but probably not meant. Each is a warning, at `farm check` and on the case."""
@@ -127,9 +75,38 @@ class Task(ABC, Generic[Result]):
         """Each is named by its key under `expect`. A key that gets none was not measured, and fails."""
         if flaw := self.flaw(outcome):
             yield Check(name="output", value=flaw, passed=False, detail=f"the output {flaw}")
+        limits = outcome.sample.pick(self.settings.expect.score)
+        if limits and not flaw and (score := self.score(outcome, limits.label)) is not None:
+            yield from score_checks(limits, score)
 
-    @abstractmethod
-    def record(self, outcome: Outcome[Result]) -> InputResult: ...
+    def score(self, outcome: Outcome[Result], label: str | None = None) -> float | None:
+        """What `expect.score` is held against: the highest score, or that of one class."""
+        tensor = self.main_tensor(outcome.answer)
+        if tensor is None or not tensor.is_finite():
+            return None
+        if label is None:
+            return tensor.extremes()[1]
+        index = class_of(label, self.labels) if self.labels else index_in(label)
+        flat = tensor.raw().ravel()
+        if index is None or not 0 <= index < flat.size:
+            raise CaseFailure(f"expect.score: the output has {flat.size} values, and none is '{label}'")
+        return float(tensor.dequantised(flat[index : index + 1])[0])
+
+    def details(self, outcome: Outcome[Result]) -> dict[str, Any]:
+        """What a task from another package keeps of its result. The values must suit JSON."""
+        return {}
+
+    def record(self, outcome: Outcome[Result]) -> InputResult:
+        summaries = []
+        if outcome.answer.outputs:
+            from farm.tensors.summary import summarise
+
+            summaries = list(map(summarise, outcome.answer.outputs))
+        limits = outcome.sample.pick(self.settings.expect.score)
+        score = self.score(outcome, limits.label if limits else None)
+        return InputResult(
+            name=outcome.sample.name, outputs=summaries, score=score, details=self.details(outcome)
+        )
 
     def remarks(self, outcome: Outcome[Result]) -> tuple[list[str], list[str]]:
         """The warnings and the notes that the first answer calls for."""
@@ -138,21 +115,30 @@ class Task(ABC, Generic[Result]):
     def scorer(self, accuracy: Accuracy, save_thumbnail: SaveThumbnail) -> Scorer[Result]:
         raise CaseFailure("expect.accuracy needs a task with a labelled set; set task: classify or detect")
 
-    def changed(self, old: InputResult, new: InputResult) -> str | None:
+    @classmethod
+    def changed(cls, old: InputResult, new: InputResult) -> str | None:
         """How an answer differs materially from an earlier run's to the same input, if it does."""
-        return None
+        if not (old.outputs and new.outputs):
+            return None
+        from farm.tensors.summary import outputs_changed
+
+        return outputs_changed(old.outputs, new.outputs)
 
     def concord(self, other: "Task[Any]", pairs: Sequence[tuple[Outcome[Result], Outcome[Any]]]) -> Concord:
         """These answers against those of another case of the same task."""
         if not pairs or not all(ours.answer.outputs and theirs.answer.outputs for ours, theirs in pairs):
             return Concord(Agreement())
-        from farm.tensors.agreement import Distance
+        from farm.tasks.concord import tensor_concord
 
         try:
-            worst = Distance.worst([self.distance(other, *pair) for pair in pairs])
-        except CaseFailure:  # two different models need not have outputs of one size
-            return Concord(Agreement())
-        return Concord(Agreement(cosine=worst.cosine, max_abs_error=worst.max_abs_error))
+            distances = [self.distance(other, *pair) for pair in pairs]
+        except CaseFailure as failure:  # two different models need not have outputs of one size
+            return Concord(Agreement(), doubt=f"the two outputs cannot be compared: {failure}")
+        return tensor_concord(pairs, distances, made_up=self.is_made_up(pairs[0][0]))
+
+    def is_made_up(self, outcome: Outcome[Result]) -> bool:
+        """Whether the model ran on zeros or noise, to which two sound models may answer differently."""
+        return bool(self.model and self.model.inputs and outcome.answer.outputs and not outcome.sample.files)
 
     def reference_checks(
         self, reference: Reference, other: "Task[Any]", pairs: Sequence[tuple[Outcome[Result], Outcome[Any]]]
@@ -166,8 +152,9 @@ class Task(ABC, Generic[Result]):
         if reference.exact:
             what = "the largest difference from the reference"
             return [limit_check("exact", worst.max_abs_error, "max", 0, what)]
+        what = f"the relative error of {worst.where}" if worst.where else "the relative error"
         return [
-            limit_check("max_error", worst.relative_error, "max", reference.max_error, "the relative error"),
+            limit_check("max_error", worst.relative_error, "max", reference.max_error, what),
             limit_check("min_cosine", worst.cosine, "min", reference.min_cosine, "the cosine"),
         ]
 
@@ -194,14 +181,11 @@ class Task(ABC, Generic[Result]):
 
     def flaw(self, outcome: Outcome[Result]) -> str | None:
         """What is wrong with an output whatever was expected of it."""
-        if not outcome.answer.outputs:
-            return None
-        import numpy as np
-
-        arrays = [tensor.raw() for tensor in outcome.answer.outputs if tensor.data]
-        if not all(np.isfinite(array).all() for array in arrays):
+        tensors = [tensor for tensor in outcome.answer.outputs if tensor.data]
+        if not all(tensor.is_finite() for tensor in tensors):
             return "holds NaN or infinity"
-        constant = all(array.min() == array.max() for array in arrays) and any(a.size > 1 for a in arrays)
+        several = any(tensor.raw().size > 1 for tensor in tensors)
+        constant = several and all(len(set(tensor.extremes())) == 1 for tensor in tensors)
         return "is constant" if constant and self.must_vary(outcome.sample) else None
 
     def must_vary(self, sample: Sample) -> bool:
@@ -224,6 +208,10 @@ class Task(ABC, Generic[Result]):
             return int(wanted)
         raise CaseFailure(f"output.tensor: the model has no output '{wanted}'; {did_you_mean(wanted, names)}")
 
+    def main_tensor(self, answer: Answer) -> Tensor | None:
+        tensor = answer.outputs[self.main_output(answer.outputs)] if answer.outputs else None
+        return tensor if tensor and tensor.data else None
+
     def as_described(self, tensor: Tensor) -> Tensor:
         output = self.settings.output
         if output.dtype and output.dtype != tensor.dtype:
@@ -231,10 +219,7 @@ class Task(ABC, Generic[Result]):
         from_build = self._output_scale if "int" in tensor.dtype else None
         return replace(
             tensor,
+            shape=output.shape or tensor.shape,
             scale=output.scale or tensor.scale or from_build,
             zero_point=tensor.zero_point if output.zero_point is None else output.zero_point,
         )
-
-
-def _is_photo(sample: Sample) -> bool:
-    return sample.photo is not None and list(sample.files) == [""]

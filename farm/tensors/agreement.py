@@ -1,15 +1,17 @@
 """How near two sets of output tensors are."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from farm.errors import CaseFailure
 from farm.tensors.raw import Tensor
+from farm.tensors.score_rows import score_rows
+
+# Scores that never reach this are a detector's background, where rounding alone is a large error.
+_A_REAL_SCORE = 0.1
 
 
 @dataclass(frozen=True)
@@ -19,13 +21,15 @@ class Distance:
     cosine: float
     relative_error: float  # L2, against the reference's norm: it sees the wrong scale that cosine hides
     max_abs_error: float
+    where: str = ""  # the output with the largest relative error, where there are several
 
     @classmethod
     def worst(cls, distances: Sequence["Distance"]) -> "Distance":
-        return cls(
-            float(np.min([distance.cosine for distance in distances])),
-            float(np.max([distance.relative_error for distance in distances])),
-            float(np.max([distance.max_abs_error for distance in distances])),
+        furthest = distances[int(np.argmax([distance.relative_error for distance in distances]))]
+        return replace(
+            furthest,
+            cosine=float(np.min([distance.cosine for distance in distances])),
+            max_abs_error=float(np.max([distance.max_abs_error for distance in distances])),
         )
 
 
@@ -33,37 +37,58 @@ def distance(ours: Sequence[Tensor], reference: Sequence[Tensor], *, extra_class
     """`extra_classes` is how many more leading classes, such as a background, our side has."""
     if len(ours) != len(reference) or not ours:
         raise CaseFailure(f"the board gave {len(ours)} output tensors, and the reference {len(reference)}")
-    by_name = {tensor.name: tensor for tensor in reference}
+    distances = []
+    for position, (mine, theirs) in enumerate(zip(ours, in_order_of(ours, reference), strict=True)):
+        name = f"output '{mine.name or position}'" if len(ours) > 1 else ""
+        distances += _distances(*_aligned(mine, theirs, extra_classes), name)
+    return Distance.worst(distances)
+
+
+def in_order_of(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Outputs pair by name where the names agree, and else by position."""
+    by_name = {tensor.name: tensor for tensor in theirs}
     if len(by_name) == len(ours) and set(by_name) == {tensor.name for tensor in ours}:
-        reference = [by_name[tensor.name] for tensor in ours]
-    pairs = zip(ours, reference, strict=True)
-    return Distance.worst([_between(*_aligned(mine, theirs, extra_classes)) for mine, theirs in pairs])
+        return [by_name[tensor.name] for tensor in ours]
+    return theirs
 
 
-def _aligned(ours: Tensor, theirs: Tensor, extra_classes: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    mine, other = ours.real(), theirs.real()
+def _distances(mine: Tensor, theirs: Tensor, name: str) -> Iterator[Distance]:
+    yield _between(mine, theirs, name)
+    shaped = replace(theirs, shape=theirs.shape or mine.shape)
+    if (rows := score_rows(shaped)) and rows.peak >= _A_REAL_SCORE:
+        yield _between(rows.of(mine), rows.of(theirs), f"the scores in {name or 'the output'}")
+
+
+def _aligned(ours: Tensor, theirs: Tensor, extra_classes: int) -> tuple[Tensor, Tensor]:
+    mine, other = ours.raw(), theirs.raw()
     if mine.ndim == other.ndim == 4 and mine.shape != other.shape:
         # Compilers often turn NCHW feature maps into NHWC, or back.
-        turned = (mine.transpose(axes) for axes in ((0, 3, 1, 2), (0, 2, 3, 1)))
-        mine = next((array for array in turned if array.shape == other.shape), mine)
-    mine, other = mine.ravel(), other.ravel()
-    if mine.size - other.size == extra_classes:
-        return mine[max(extra_classes, 0) :], other[max(-extra_classes, 0) :]
+        for turned in (mine.transpose(0, 3, 1, 2), mine.transpose(0, 2, 3, 1)):
+            if turned.shape == other.shape:
+                return ours.holding(turned), theirs
+    if extra_classes and mine.size - other.size == extra_classes:
+        skipped = max(extra_classes, 0), max(-extra_classes, 0)
+        return ours.holding(mine.ravel()[skipped[0] :]), theirs.holding(other.ravel()[skipped[1] :])
     if mine.size != other.size:
         name = f" '{ours.name}'" if ours.name else ""
         raise CaseFailure(
             f"output{name} has {mine.size} values, and the reference's has {other.size}; "
             "check output.dtype and label_offset"
         )
-    return mine, other
+    return ours, theirs
 
 
-def _between(mine: NDArray[Any], other: NDArray[Any]) -> Distance:
-    if not (np.isfinite(mine).all() and np.isfinite(other).all()):
-        return Distance(math.nan, math.nan, math.nan)
-    if np.array_equal(mine, other):
-        return Distance(1.0, 0.0, 0.0)
-    my_norm, other_norm = float(np.linalg.norm(mine)), float(np.linalg.norm(other))
-    cosine = float(mine @ other) / (my_norm * other_norm) if my_norm * other_norm else 0.0
-    error = float(np.linalg.norm(mine - other)) / other_norm if other_norm else math.inf
-    return Distance(max(-1.0, min(1.0, cosine)), error, float(np.abs(mine - other).max()))
+def _between(mine: Tensor, other: Tensor, where: str) -> Distance:
+    if not (mine.is_finite() and other.is_finite()):
+        return Distance(math.nan, math.nan, math.nan, where)
+    sums, largest = np.zeros(4), 0.0
+    for ours, theirs in zip(mine.blocks(), other.blocks(), strict=True):
+        gap = ours - theirs
+        sums += (ours @ ours, theirs @ theirs, ours @ theirs, gap @ gap)
+        largest = max(largest, float(np.abs(gap).max()))
+    if not largest:
+        return Distance(1.0, 0.0, 0.0, where)
+    my_norm, other_norm = math.sqrt(sums[0]), math.sqrt(sums[1])
+    cosine = float(sums[2]) / (my_norm * other_norm) if my_norm * other_norm else 0.0
+    error = math.sqrt(sums[3]) / other_norm if other_norm else math.inf
+    return Distance(max(-1.0, min(1.0, cosine)), error, largest, where)

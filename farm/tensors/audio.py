@@ -12,26 +12,28 @@ from farm.tensors.arrays import refuse_oversize
 from farm.text import shown
 
 
-def open_wav(path: Path, sample_rate: int | None = None) -> Any:
-    """Refuses another rate than the suite's: resampling is the user's choice of filter, so none is made."""
+def _opened(path: Path) -> Any:
     try:
-        sound = soundfile.SoundFile(bytes(path))
+        return soundfile.SoundFile(bytes(path))
     except soundfile.LibsndfileError as error:
         raise CaseFailure(
             f"{shown(path)}: cannot be read as audio ({error.error_string.rstrip('.')}); save it as a PCM WAV"
         ) from None
-    if sample_rate and sound.samplerate != sample_rate:
-        sound.close()
-        raise CaseFailure(
-            f"{shown(path)}: is sampled at {sound.samplerate} Hz, and preprocess.sample_rate is "
-            f"{sample_rate}; resample the file"
-        )
-    return sound
+
+
+def require_rate(path: Path, sample_rate: int) -> None:
+    """Nothing is resampled here: the filter would change the answer, so it is the user's to choose."""
+    with _opened(path) as sound:
+        if sound.samplerate != sample_rate:
+            raise CaseFailure(
+                f"{shown(path)}: is sampled at {sound.samplerate} Hz, and preprocess.sample_rate is "
+                f"{sample_rate}; resample the file"
+            )
 
 
 def pcm(path: Path, dtype: str) -> NDArray[Any]:
     """One channel, the mean of the file's. Floats run from -1 to 1, and integers over their whole range."""
-    with open_wav(path) as sound:
+    with _opened(path) as sound:
         refuse_oversize(shown(path), sound.frames * sound.channels * 8)
         values: NDArray[Any] = sound.read(dtype="float64", always_2d=True).mean(axis=1)
     if not values.size:

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from farm.config.inputs import is_photo
 from farm.config.preprocess import Preprocess
-from farm.formats.info import TensorInfo
-from farm.tensors.preprocess import complete, photo_array
+from farm.tensors.preprocess import photo_array
 
 # A mistake is named only if it takes away much of the error, and no other comes close.
 _BETTER_THAN_NONE = 0.6
@@ -28,14 +27,12 @@ _SCALES = {
 def likely_mistake(
     photo: Path,
     settings: Preprocess,
-    model_input: TensorInfo | None,
     error: float,
     errors_for: Callable[[Sequence[Path]], list[float]],
 ) -> str | None:
     """`errors_for` runs the reference on some inputs, and returns each one's error against the board."""
     if settings.function or not (is_photo(photo) and math.isfinite(error)):
         return None
-    settings = complete(settings, model_input, {})
     tried = [photo_array(photo, settings)]
     files: dict[str, Path] = {}
     with tempfile.TemporaryDirectory(prefix="farm-mistakes-") as folder:

@@ -16,7 +16,7 @@ from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
 from farm.tensors.arrays import load_arrays, refuse_oversize
 from farm.tensors.hooks import call_function
-from farm.tensors.preprocess import array_tensor, complete, input_tensor
+from farm.tensors.preprocess import array_tensor, complete, input_tensor, numpy_type
 from farm.tensors.raw import Tensor
 from farm.tensors.shapes import blank_shape, image_input, input_named, with_shapes
 from farm.text import shown
@@ -69,9 +69,9 @@ class _Feeder:
     def _from_file(self, name: str, path: Path) -> Iterator[Tensor]:
         written, suffix = self.settings.preprocess, path.suffix.lower()
         if is_wav(path) and written.sample_rate:
-            from farm.tensors.audio import open_wav
+            from farm.tensors.audio import require_rate
 
-            open_wav(path, written.sample_rate).close()
+            require_rate(path, written.sample_rate)
         # In a map of files, saved tensors stand beside the file that the function is for.
         if written.function and not (name and suffix in (".npy", ".npz")):
             source = f"{written.function.name}({path.name})"
@@ -120,10 +120,7 @@ class _Feeder:
 
     def zeros(self, wanted: TensorInfo, sample: Sample) -> Tensor:
         shape = blank_shape(wanted, self.closed, self.settings.preprocess, sample)
-        try:
-            dtype = np.dtype(wanted.dtype or "float32")
-        except TypeError:
-            raise CaseFailure(f"the input '{wanted.name}' is {wanted.dtype}, which cannot be fed") from None
+        dtype = numpy_type(wanted)
         size = math.prod(shape) * dtype.itemsize
         refuse_oversize(f"'{wanted.name}', of shape {list(shape)}", size)
         return Tensor(bytes(size), dtype.name, shape, wanted.name, made_up=True)

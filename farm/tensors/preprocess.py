@@ -39,8 +39,18 @@ def _left_out(settings: Preprocess, key: str) -> bool:
     return key not in settings.model_fields_set or getattr(settings, key) is None
 
 
+def numpy_type(wanted: TensorInfo) -> np.dtype[Any]:
+    try:
+        return np.dtype(wanted.dtype or "float32")
+    except TypeError:
+        raise CaseFailure(
+            f"the input '{wanted.name}' is {wanted.dtype}, which cannot be fed; export it with a plain type"
+        ) from None
+
+
 def input_tensor(source: Path, settings: Preprocess, model_inputs: Sequence[TensorInfo]) -> Tensor:
     wanted = model_inputs[0] if model_inputs else TensorInfo("")
+    numpy_type(wanted)
     if is_photo(source):
         tensor = Tensor.from_array(photo_array(source, settings))
         return _shaped(tensor, wanted, source.name, "check the file, and preprocess.size and layout")
@@ -62,6 +72,7 @@ def array_tensor(
 ) -> Tensor:
     """An array at the model's type and shape. `what` names it in a refusal."""
     refuse_oversize(what, array.nbytes)
+    numpy_type(wanted)
     return _shaped(Tensor.from_array(_converted(array, settings, wanted)), wanted, what, fix)
 
 

@@ -1,12 +1,16 @@
 """A tensor as bytes, so that code which only moves tensors need not import numpy."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from farm.errors import CaseFailure
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+_BLOCK = 2**18  # values
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,31 @@ class Tensor:
 
     def real(self) -> "NDArray[Any]":
         """The dequantised values."""
-        values = self.raw().astype("float64")
+        return self.dequantised(self.raw())
+
+    def blocks(self) -> Iterator["NDArray[Any]"]:
+        """The same, flat and a little at a time: whole, they take up to eight times the tensor's size."""
+        flat = self.raw().ravel()
+        for start in range(0, flat.size, _BLOCK):
+            yield self.dequantised(flat[start : start + _BLOCK])
+
+    def dequantised(self, raw: "NDArray[Any]") -> "NDArray[Any]":
+        values = raw.astype("float64")
         values -= self.zero_point or 0
         values *= self.scale or 1.0
         return values
+
+    def holding(self, raw: "NDArray[Any]") -> Self:
+        """This tensor's name and quantisation, with other raw values."""
+        return replace(self, data=raw.tobytes(), shape=raw.shape)
+
+    def extremes(self) -> tuple[float, float]:
+        """The least and the greatest dequantised value. Both are NaN if any value is."""
+        raw = self.raw()
+        low, high = (
+            (float(end) - (self.zero_point or 0)) * (self.scale or 1.0) for end in (raw.min(), raw.max())
+        )
+        return low, high
+
+    def is_finite(self) -> bool:
+        return not self.data or all(map(math.isfinite, self.extremes()))

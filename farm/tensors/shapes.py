@@ -18,6 +18,12 @@ def shape_text(shape: Sides) -> str:
     return "[" + ", ".join("?" if side is None else str(side) for side in shape) + "]"
 
 
+def long_sides(shape: Sides) -> int:
+    """How many sides are over 1. An open side is, unless it is the batch."""
+    batch = len(shape) > 1 and shape[0] is None
+    return sum(side != 1 for side in shape[batch:])
+
+
 def geometry(shape: Sides | None) -> dict[str, Any]:
     """The `preprocess` values that an image's shape implies; none for any other shape."""
     if shape is None or len(shape) not in (3, 4):
@@ -44,12 +50,9 @@ def image_input(inputs: Sequence[TensorInfo]) -> TensorInfo | None:
 
 
 def input_named(name: str, inputs: Sequence[TensorInfo]) -> TensorInfo:
-    """Converters dress a name, as in `serving_default_x:0`; the plain name finds that input too."""
-    found = [item for item in inputs if item.name == name] or [
-        item for item in inputs if item.name.removeprefix("serving_default_").removesuffix(":0") == name
-    ]
+    found = [item for item in inputs if item.name == name] or [item for item in inputs if item.alias == name]
     if not found:
-        hint = did_you_mean(name, [item.name for item in inputs])
+        hint = did_you_mean(name, [item.alias or item.name for item in inputs])
         raise CaseFailure(f"the model has no input '{name}'; {hint}")
     return found[0]
 
@@ -109,9 +112,9 @@ def blank_shape(
         sides[0] = 1
     if None in sides:
         lack = f"{sample.name} does not give it" if sample.files else "there are no inputs"
-        example = shape_text(sides).replace("?", "N")
+        name, example = wanted.alias or wanted.name, shape_text(sides).replace("?", "N")
         raise CaseFailure(
-            f"the input '{wanted.name}' has open sides, {shape_text(wanted.shape or ())}, and {lack}, so it "
-            f"would be made up; feed it by name, or write `shapes: {{{wanted.name}: {example}}}`"
+            f"the input '{name}' has open sides, {shape_text(wanted.shape or ())}, and {lack}, so it "
+            f"would be made up; feed it by name, or write `shapes: {{{name}: {example}}}`"
         )
     return tuple(side or 0 for side in sides)

@@ -19,7 +19,10 @@ from farm.tensors.feeds import feeds
 from farm.tensors.fit import fit_of
 from tests.support import write
 
-TEXT = [TensorInfo("ids", (None, None), "int64"), TensorInfo("serving_default_mask:0", (None, None), "int32")]
+TEXT = [
+    TensorInfo("ids", (None, None), "int64"),
+    TensorInfo("serving_default_mask:0", (None, None), "int32", alias="mask"),
+]
 IMAGE = [TensorInfo("x", (None, 3, None, None), "float32")]
 
 
@@ -52,7 +55,7 @@ def test_a_map_of_files_may_mix_a_photo_with_tensors(tmp_path):
         ({"idz": [[1]]}, r"a\.npz: the model has no input 'idz'; did you mean 'ids'"),
         ({"ids": [[0.5]]}, r"'ids' of .*a\.npz gives float64, but the model takes int64"),
         ({"ids": np.ones((2, 2, 2), int)}, r"gives \[2, 2, 2\].*takes \[\?, \?\]"),
-        ({"ids": [[1, 2]]}, r"mask:0' has open sides.*a\.npz does not give it, so it would be made up"),
+        ({"ids": [[1, 2]]}, r"mask' has open sides.*a\.npz does not give it, so it would be made up"),
         ({"ids": np.array([{"a": 1}])}, "holds object, not numbers"),
     ],
 )

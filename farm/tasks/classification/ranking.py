@@ -20,24 +20,20 @@ class Ranking:
     ranked: list[Prediction]
     classes: int | None
     labels: Labels | None
+    offset: int = 0  # how many of `classes` come before class 0
 
     @classmethod
     def of_tensor(cls, tensor: Tensor, *, offset: int, softmax: bool, labels: Labels | None) -> Self:
-        import numpy as np
-
-        scores = tensor.real().ravel()
-        labels = labels and labels.for_classes(scores.size, offset)
-        if not np.isfinite(scores).all():
-            return cls([], scores.size, labels)
-        if softmax and scores.size:
-            scores = np.exp(scores - scores.max())
-            scores /= scores.sum()
-        best = np.argsort(-scores, kind="stable")[: TOP_K + WIDEST_FAIR_TIE + 1].tolist()
+        count = tensor.raw().size
+        labels = labels and labels.for_classes(count, offset)
+        if not (count and tensor.is_finite()):
+            return cls([], count, labels)
+        best = _highest(tensor, TOP_K + WIDEST_FAIR_TIE + 1)
         ranked = [
-            Prediction(index=at - offset, label=labels and labels.name(at - offset), score=float(scores[at]))
-            for at in best
+            Prediction(index=at - offset, label=labels and labels.name(at - offset), score=score)
+            for at, score in zip(best, scores_at(tensor, best, softmax=softmax), strict=True)
         ]
-        return cls(ranked, scores.size, labels)
+        return cls(ranked, count, labels, offset)
 
     @classmethod
     def of_printed(
@@ -50,12 +46,12 @@ class Ranking:
             if index is not None:
                 index -= offset
                 label = (labels and labels.name(index)) or label
-            elif labels and label and label in labels:
-                index = labels.index(label)
+            elif labels and label:
+                index = next(iter(labels.classes_named(label)), None)
             ranked.append(Prediction(index=index, label=label, score=item.score))
         if all(item.score is not None and item.index is not None for item in ranked):
             ranked.sort(key=lambda item: (-(item.score or 0), item.index))
-        return cls(ranked, classes or (len(labels) if labels else None), labels)
+        return cls(ranked, classes or (len(labels) if labels else None), labels, offset if classes else 0)
 
     @property
     def topk(self) -> list[Prediction]:
@@ -77,10 +73,9 @@ class Ranking:
         """The class that a suite's index or name means; None for a name when there is no label file."""
         return class_of(word, self.labels) if self.labels else index_in(word)
 
-    def within(self, word: str, k: int) -> bool:
-        """Whether the class is among the best `k`, or fairly tied with one that is."""
+    def find(self, word: str) -> Prediction | None:
         index = self.index_of(word)
-        found = next(
+        return next(
             (
                 item
                 for item in self.ranked
@@ -88,6 +83,12 @@ class Ranking:
             ),
             None,
         )
+
+    def within(self, word: str, k: int) -> bool:
+        """Whether the class is among the best `k`, or fairly tied with one that is."""
+        return self.places(self.find(word), k)
+
+    def places(self, found: Prediction | None, k: int) -> bool:
         if found is None or self.is_flat:
             return False
         tie = self._tie(found)
@@ -100,3 +101,34 @@ class Ranking:
         if member.score is None:
             return [member]
         return [item for item in self.ranked if item.score == member.score]
+
+
+def named(item: Prediction) -> str:
+    if item.index is None:
+        return f"'{item.label}'"
+    return f"{item.index} ({item.label})" if item.label else str(item.index)
+
+
+def _highest(tensor: Tensor, wanted: int) -> list[int]:
+    """The positions of the highest values, ties in order. A full sort of a large output takes gigabytes."""
+    import numpy as np
+
+    best: list[tuple[float, int]] = []
+    start = 0
+    for block in tensor.blocks():
+        if len(best) < wanted or block.max() > -best[-1][0]:
+            least = np.partition(block, -wanted)[-wanted] if block.size > wanted else block.min()
+            places = [*np.flatnonzero(block > least), *np.flatnonzero(block == least)[:wanted]]
+            best = sorted(best + [(-float(block[at]), start + int(at)) for at in places])[:wanted]
+        start += block.size
+    return [at for _, at in best]
+
+
+def scores_at(tensor: Tensor, positions: list[int], *, softmax: bool) -> list[float]:
+    import numpy as np
+
+    scores = tensor.dequantised(tensor.raw().ravel()[positions])
+    if softmax:
+        peak = tensor.extremes()[1]
+        scores = np.exp(scores - peak) / sum(np.exp(block - peak).sum() for block in tensor.blocks())
+    return list(map(float, scores))

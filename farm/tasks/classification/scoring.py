@@ -31,9 +31,7 @@ class TopKScorer(Scorer[Ranking]):
             examples = read_dataset(wanted.dataset, labels)
         except UsageError as error:
             raise CaseFailure(str(error)) from None
-        count = min(wanted.limit or len(examples), len(examples))
-        # Spread over the whole set, which is usually sorted by class.
-        chosen = [examples[step * len(examples) // count] for step in range(count)]
+        chosen = [examples[at] for at in wanted.positions(len(examples))]
         self.samples = [Sample(f"{one.path.parent.name}/{one.path.name}", {"": one.path}) for one in chosen]
         self._answers = iter([one.answer for one in chosen])
         self._wanted, self._save_thumbnail = wanted, save_thumbnail

@@ -1,0 +1,1 @@
+"""Object detection: outputs to boxes, and boxes against expectations, a reference and a labelled set."""

@@ -1,0 +1,127 @@
+"""What every decoder is given and hands back, and the readings that several of them share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farm.config.detect import Detect
+from farm.errors import CaseFailure
+from farm.tensors.raw import Tensor
+
+Array = NDArray[Any]
+
+# Quantisation can put a probability a little outside 0 to 1.
+_ROUNDING = 0.05
+# A coordinate of a box that runs off the picture is a little over 1, but far from a size in pixels.
+_SURELY_FRACTIONS, _SURELY_PIXELS = 2, 8
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Detect
+    size: tuple[int, int]  # the model's input: height and width
+    threshold: float
+    label_counts: tuple[int, ...] = ()  # with and without a background entry
+    roles: Sequence[str | None] = ()  # of each output, where the model file says
+
+    @property
+    def class_counts(self) -> tuple[int, ...]:
+        return (self.settings.classes,) if self.settings.classes else self.label_counts
+
+    def are_logits(self, low: float, high: float) -> bool:
+        """Among thousands of cells, logits never all lie within 0 to 1."""
+        outside = low < -_ROUNDING or high > 1 + _ROUNDING
+        if self.settings.scores == "probabilities" and outside:
+            raise CaseFailure(
+                f"the scores run from {low:.3g} to {high:.3g}, so they are not probabilities; "
+                "check detect.scores, detect.layout and detect.classes"
+            )
+        return outside if self.settings.scores is None else self.settings.scores != "probabilities"
+
+    def raw_threshold(self, logits: bool) -> float:
+        """The threshold as a logit where the scores are, so that only what passes needs a sigmoid."""
+        chance = min(max(self.threshold, 1e-9), 1 - 1e-9)
+        return float(np.log(chance / (1 - chance))) if logits else chance
+
+    def in_pixels(self, corners: Array, largest: float | None = None) -> Array:
+        """`largest` is the greatest coordinate in the whole output, where that tells more than these do."""
+        unit = self.settings.coordinates
+        if unit is None and corners.size:
+            largest = float(np.abs(corners).max()) if largest is None else largest
+            if _SURELY_FRACTIONS < largest < _SURELY_PIXELS:
+                raise ambiguous(
+                    f"coordinates of up to {largest:.3g} could be pixels or fractions", "coordinates"
+                )
+            unit = "fractions" if largest <= _SURELY_FRACTIONS else "pixels"
+        height, width = self.size
+        return corners * (width, height, width, height) if unit == "fractions" else corners
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Boxes at or over the threshold: x0, y0, x1, y1 in the input's pixels."""
+
+    corners: Array
+    scores: Array
+    classes: Array
+    class_count: int | None = None
+    final: bool = False  # the model has removed overlapping boxes itself
+
+    @classmethod
+    def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
+        columns = zip(*((part.corners, part.scores, part.classes) for part in parts), strict=True)
+        corners, scores, classes = map(np.concatenate, columns)
+        return cls(corners, scores, classes, parts[0].class_count)
+
+
+def ambiguous(what: str, setting: str) -> CaseFailure:
+    return CaseFailure(f"{what}; set detect.{setting}")
+
+
+def sigmoid(values: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-np.clip(values, -60, 60))))
+
+
+def softmax(values: Array) -> Array:
+    powers = np.exp(values - values.max(-1, keepdims=True))
+    return np.asarray(powers / powers.sum(-1, keepdims=True))
+
+
+def corners_of(centres: Array, sizes: Array) -> Array:
+    return np.concatenate([centres - sizes / 2, centres + sizes / 2], -1)
+
+
+def value_range(tensor: Tensor, raw: Array) -> tuple[float, float]:
+    """Of a part of a tensor's raw values, dequantised."""
+    low, high = tensor.dequantised(np.array([raw.min(), raw.max()]))
+    return float(low), float(high)
+
+
+def is_whole(values: Array) -> bool:
+    return bool((np.abs(values - np.rint(values)) < 0.01).all())
+
+
+def are_scores(values: Array) -> bool:
+    return bool(((values >= -_ROUNDING) & (values <= 1 + _ROUNDING)).all())
+
+
+def without_batch(tensor: Tensor, rank: int) -> Array:
+    """The raw values, less leading sides of 1."""
+    raw = tensor.raw()
+    while raw.ndim > rank and raw.shape[0] == 1:
+        raw = raw[0]
+    return raw
+
+
+def not_of(decoder: str, outputs: Sequence[Tensor], wanted: str) -> CaseFailure:
+    shapes = ", ".join(str(list(tensor.raw().shape)) for tensor in outputs[:12])
+    unshaped = any(tensor.shape is None for tensor in outputs)
+    fix = (
+        "set output.shape, or have the tool save .npy files"
+        if unshaped
+        else "check detect.decoder and outputs"
+    )
+    return CaseFailure(f"{decoder} takes {wanted}, and the outputs are {shapes}; {fix}")

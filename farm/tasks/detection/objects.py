@@ -1,0 +1,74 @@
+"""`expect.objects`: which of the expected objects are among a photo's boxes."""
+
+from collections.abc import Iterator, Sequence
+
+from farm.config.detect import ExpectedObject
+from farm.errors import CaseFailure, UsageError
+from farm.results import Box, Check
+from farm.tasks.detection.boxes import Detections, class_name, described, iou, partners, same_class
+from farm.tasks.labels import Labels, class_of, index_in
+
+
+def object_checks(
+    expected: Sequence[ExpectedObject], found: Detections
+) -> Iterator[tuple[Check, Box | None]]:
+    """A check for each, with its box if that was missed. An empty list expects an empty photo."""
+    boxes = found.boxes or []
+    if not expected:
+        detail = f"expected nothing, and found {described(boxes[0])}" if boxes else None
+        yield (
+            Check(name="objects", value=len(boxes), limit=0, bound="max", passed=not boxes, detail=detail),
+            None,
+        )
+    wanted = [_as_box(item, found.labels) for item in expected]
+    placed = [
+        box
+        for item, box in zip(expected, wanted, strict=True)
+        if item.box
+        for _ in range(min(item.count, 1000))
+    ]
+    paired = list(
+        zip(placed, partners(placed, boxes, min((item.iou for item in expected), default=1)), strict=True)
+    )
+    for item, box in zip(expected, wanted, strict=True):
+        alike = [other for other in boxes if same_class(box, other)]
+        count = len(alike)
+        if item.box:
+            count = sum(one is box and bool(two and iou(box.box, two.box) >= item.iou) for one, two in paired)
+        passed = count >= item.count
+        what = described(box) if item.box else class_name(box)
+        check = Check(
+            name="objects",
+            value=f"{count} x {what}",
+            limit=f"{item.count} or more",
+            passed=passed,
+            detail=None if passed else _why(item, box, alike, boxes),
+        )
+        yield check, box if item.box and not passed else None
+
+
+def is_of_class(box: Box, word: str, labels: Labels | None) -> bool:
+    return same_class(_as_box(ExpectedObject(label=word), labels), box)
+
+
+def _as_box(item: ExpectedObject, labels: Labels | None) -> Box:
+    try:
+        index = class_of(item.label, labels) if labels else index_in(item.label)
+    except UsageError as error:
+        raise CaseFailure(f"expect: {error}") from None
+    label = item.label if index is None else labels and labels.name(index)
+    return Box(index=index, label=label, box=item.box or (0, 0, 0, 0))
+
+
+def _why(item: ExpectedObject, wanted: Box, alike: Sequence[Box], boxes: Sequence[Box]) -> str:
+    name = class_name(wanted)
+    if not boxes:
+        return f"expected {name}, and no box was found"
+    if wanted.index is None and not any(box.label for box in boxes):
+        return f"expected {name}, and the boxes have no names; give `labels`"
+    if not item.box:
+        others = ", ".join(list(dict.fromkeys(map(class_name, boxes)))[:5])
+        return f"expected at least {item.count} x {name}, and found {len(alike)} (the boxes are of {others})"
+    nearest = max(alike or boxes, key=lambda box: iou(box.box, wanted.box))
+    overlap = iou(nearest.box, wanted.box)
+    return f"{described(wanted)} was missed; the nearest is {described(nearest)}, at an IoU of {overlap:.2f}"
