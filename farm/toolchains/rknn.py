@@ -47,12 +47,9 @@ class Rknn(Toolchain):
             )
         own = self._own_config(stage)
         load: dict[str, Any] = {"model": stage.add_source(self.build.source)}
-        shapes = [] if "dynamic_input" in own else [self._shape(tensor) for tensor in info.inputs]
-        if (
-            info.format == "onnx"
-            and shapes
-            and shapes != [list(tensor.shape or ()) for tensor in info.inputs]
-        ):
+        keeps_its_shapes = info.format == "tflite" or "dynamic_input" in own
+        shapes = [] if keeps_its_shapes else [self._shape(tensor) for tensor in info.inputs]
+        if shapes and shapes != [list(tensor.shape or ()) for tensor in info.inputs]:
             load |= {"inputs": [tensor.name for tensor in info.inputs], "input_size_list": shapes}
         config = self._normalising(info, shapes) | own | {"target_platform": self._target(own)}
         dataset = self._dataset(stage, len(info.inputs))
@@ -142,7 +139,7 @@ class Rknn(Toolchain):
         if version := re.search(r"rknn-toolkit2 version: (\S+)", log):
             findings.version = version[1]
         # A good build logs errors too, as `E RKNN:`. A step that fails logs under its own name.
-        if error := re.search(r"(?m)^E ((?:config|load_\w+|build|export_rknn): .*(?:\n +\S.*)?)", log):
+        if error := re.search(r"(?m)^E ((?:config|load_\w+|build|export_rknn): .*(?:\n+ +\S.*)?)", log):
             raised = re.search(r"(?m)^[\w.]*(?:Error|Exception): (?!Traceback).*", log[error.start() :])
             findings.failure = _brief(raised[0] if raised and "Traceback" in error[1] else error[1])
         elif needed := re.search(r"'import (\w+)' failed", log):

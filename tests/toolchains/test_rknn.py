@@ -149,6 +149,10 @@ def test_a_real_log():
     [
         ("E config: No such chip!\nE config: Traceback (most recent call last):\n", "config: No such chip!"),
         ("E build: Traceback (most recent call last):\n  File x\nKeyError: 'pads'\n", "KeyError: 'pads'"),
+        (
+            f"E config: Valid are {['an_option'] * 30}.\n\n 'x' is not!\n",
+            "config: Valid are [...]. 'x' is not!",
+        ),
         ("W load_tflite: 'import tensorflow' failed!\n", "the toolkit needs tensorflow"),
     ],
 )
