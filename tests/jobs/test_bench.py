@@ -1,5 +1,18 @@
 """`farm bench`, from an empty folder."""
 
+import shutil
+import sys
+
+import pytest
+
+from farm.errors import UsageError
+from farm.jobs.bench import BenchPlan, BenchRequest
+from farm.runner.workspace import load_workspace
+from tests.support import farm_json, run_farm, samples, write_yaml
+from tests.support.boards import Dropbear
+from tests.support.lite_model import lite_model
+from tests.support.workspace import CAT, TINY
+
 
 @pytest.fixture
 def folder(tmp_path):
