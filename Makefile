@@ -7,7 +7,7 @@ BENCHMARKS ?= startup transports warm_run rack accuracy regression history fault
 # Container images often set this, and each of the tests' many processes would then compile its imports afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench test-vendor test-emulated test-tools example
+.PHONY: demo test lint bench test-vendor test-emulated test-tools example schemas
 
 demo: $(VENV)/.demo
 	$(BIN)/farm demo
@@ -40,6 +40,9 @@ test-tools: $(LABGRID)/.installed
 
 example: $(VENV)/.dev
 	$(BIN)/python docs/make_example.py
+
+schemas: $(VENV)/.dev
+	for kind in inventory suite; do $(BIN)/farm schema $$kind >schemas/$$kind.schema.json; done
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "needs Python 3.11+; set PYTHON=")'

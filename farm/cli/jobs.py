@@ -135,19 +135,30 @@ def report(
 ) -> None:
     """Redraw a report from its record, and exit as that run did."""
     from farm.cli.outcome import conclude
+    from farm.history.prune import is_pruned
     from farm.history.record import read_run, run_folders
     from farm.history.runs import find_run
-    from farm.report.pages import PAGE_NAME, write_index, write_report
+    from farm.report.pages import write_index, write_report
 
     chosen = find_run(out, run_id or "latest")
     for folder in run_folders(out):
-        # Runs that were killed have no page yet.
-        if folder != chosen and (every or not (folder / PAGE_NAME).exists()):
+        if folder != chosen and not is_pruned(folder) and (every or not _has_final_page(folder)):
             try:
                 write_report(read_run(folder), folder)
             except UsageError as error:
                 print(error, file=sys.stderr)
+    if is_pruned(chosen):
+        print(f"run {chosen.name} was pruned, so its page has no logs or pictures", file=sys.stderr)
     stored = read_run(chosen)
     page = write_report(stored, chosen)
     write_index(out)
     conclude(stored, chosen, page, json)
+
+
+def _has_final_page(folder: Path) -> bool:
+    """A run that was killed has at most the page from its start."""
+    from farm.history.record import RECORD_NAME
+    from farm.report.pages import PAGE_NAME
+
+    page = folder / PAGE_NAME
+    return page.exists() and page.stat().st_mtime >= (folder / RECORD_NAME).stat().st_mtime

@@ -95,7 +95,7 @@ class BenchPlan:
 
     def _type_for(self, info: ModelInfo, name: str, link: dict[str, str]) -> str:
         """A model that was compiled for one chip names the board's type."""
-        if not info.target and info.format in ("onnx", "tflite", "gguf"):
+        if not _is_for_an_npu(info):
             return "linux"
         self._described(name, {"type": "linux"} | link)
         fitting = []
@@ -152,8 +152,9 @@ class BenchPlan:
             return [self._request.backend]
         if self.board.backend == "cpu" or self.runtime != self.board.runtime:
             return ["cpu"]
-        # A TensorFlow Lite model that went through an NPU's compiler has operators that no CPU knows.
-        return ["npu"] if info.format == "tflite" and info.target else ["cpu", "npu"]
+        if _is_for_an_npu(info):
+            return ["npu"]
+        return ["cpu"] if info.facts.get("subgraph") is False else ["cpu", "npu"]
 
     def _usable(self, backends: list[str]) -> list[str]:
         """Those on which this one file passes `farm check`."""
@@ -219,6 +220,13 @@ class BenchPlan:
         writer.dump(content, text)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text.getvalue(), encoding="utf-8")
+
+
+def _is_for_an_npu(info: ModelInfo) -> bool:
+    """Whether it went through an NPU's compiler, and so has operators that no CPU knows."""
+    if "subgraph" in info.facts:
+        return bool(info.facts["subgraph"])
+    return bool(info.target) or info.format not in ("onnx", "tflite", "gguf")
 
 
 def _numbered(name: str) -> Iterator[str]:

@@ -37,6 +37,11 @@ def check_target(target: Target, entry: Entry) -> None:
             find_task(target.task)
     except UsageError as error:
         entry.report(["task"], str(error))
+    if target.build:
+        from farm.toolchains.registry import check_build
+
+        for key, message in check_build(target.build):
+            entry.report(key.split("."), message)
     if target.name and re.search(r"[\n\r\0]", target.name):
         entry.report(["name"], "a name cannot hold a line break; rename it")
 

@@ -12,7 +12,7 @@ from farm.config.case import Case
 from farm.config.expand import Suite
 from farm.config.suite import AcceptanceLimits
 from farm.digests import file_digest
-from farm.errors import CaseFailure, LabError, UsageError
+from farm.errors import CaseFailure, FarmError, LabError, UsageError
 from farm.history.index import consult
 from farm.history.record import read_run
 from farm.jobs.accept import unit_checks
@@ -142,6 +142,18 @@ class AcceptSession(Session):
                 limits, self._board.limits.max_temperature if hottest is None else hottest
             )
         self.writer.add(self._acceptance(checks))
+
+    def draw(self) -> str | None:
+        from farm.report.lot_page import redraw_lot_of
+
+        assert self.writer
+        fault = super().draw()
+        try:
+            if (run := self.writer.run).finished:
+                redraw_lot_of(self.request.out, run)
+        except (FarmError, OSError) as error:
+            return fault or str(error)
+        return fault
 
     def _run_soak(self, station: Station) -> None:
         if self._order.soak:
