@@ -13,6 +13,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCKS = {
     f"{page.stem}-{number}": textwrap.dedent(block)
     for page in PAGES
+    if page.parent.name != "tasks"  # tests/tasks/test_manual.py gives those real files
     for number, block in enumerate(re.findall(r"```yaml\n(.*?)\n *```", page.read_text(), re.DOTALL), 1)
 }
 SHELL_BOARDS = ("linux", "r329", "imx8mp", "sh506", "ax650")

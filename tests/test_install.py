@@ -78,9 +78,9 @@ def test_demo_and_init_work_outside_the_checkout(source, request, tmp_path):
     assert mine.read_text() == "boards: {}\n"
     for original in ROOT.glob("suites/**/*.*"):
         assert (tmp_path / "lab" / original.relative_to(ROOT)).read_bytes() == original.read_bytes()
-    assert run(farm, "check", cwd=tmp_path / "lab") == "colour[here-cpu]\n"
-    assert "1 of 1 measured" in run(farm, "run", cwd=tmp_path / "lab")
-    assert "1 passed" in run(farm.with_name("pytest"), "suites", cwd=tmp_path / "lab")
+    assert run(farm, "check", cwd=tmp_path / "lab") == "blocks[here-cpu]\ncolour[here-cpu]\n"
+    assert "2 of 2 measured" in run(farm, "run", cwd=tmp_path / "lab")
+    assert "2 passed" in run(farm.with_name("pytest"), "suites", cwd=tmp_path / "lab")
 
 
 def fresh_cache(folder):

@@ -72,7 +72,9 @@ class BenchPlan:
             return board
         if on in (None, "host"):
             here = (
-                b for b in self._known.boards.values() if b.enabled and b.type == "host" and b.link == "local"
+                b
+                for b in self._known.boards.values()
+                if b.enabled and b.built_on == "host" and b.link == "local"
             )
             if not wanted_type and (board_here := next(here, None)):
                 return board_here

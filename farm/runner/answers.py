@@ -61,7 +61,9 @@ class Answers:
         for outcome in self.outcomes:
             thumbnail = None
             with suppress(OSError):
-                thumbnail = outcome.sample.photo and save_thumbnail(folder, outcome.sample.photo)
+                thumbnail = outcome.sample.photo and save_thumbnail(
+                    folder, outcome.sample.photo, task.thumbnail_side
+                )
             more = {"output_hash": task.digest(outcome), "thumbnail": thumbnail}
             records.append(task.record(outcome).model_copy(update=more))
         return records

@@ -22,7 +22,9 @@ BATCH_BYTES = 64 * 1024**2
 def measure_dataset(
     launcher: Launcher, accuracy: Accuracy, station: Station, host: ReferenceHost, folder: Path
 ) -> Scores:
-    scorer = launcher.task.scorer(accuracy, partial(save_thumbnail, folder))
+    scorer = launcher.task.scorer(
+        accuracy, partial(save_thumbnail, folder, side=launcher.task.thumbnail_side)
+    )
     reference = launcher.case.settings.expect.reference
     on_host = reference_launcher(launcher, reference) if reference and not reference.golden else None
     for batch, outcomes in _batches(launcher, station, scorer.samples):

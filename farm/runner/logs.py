@@ -49,14 +49,14 @@ class CaseLog:
             )
 
 
-def save_thumbnail(folder: Path, photo: Path) -> str | None:
+def save_thumbnail(folder: Path, photo: Path, side: int) -> str | None:
     """One file for each photo, however many cases use it."""
     from farm.tensors.photo import thumbnail
 
-    name = f"thumbnails/{file_digest(photo)[:16]}.jpg"
+    name = f"thumbnails/{file_digest(photo)[:16]}-{side}.jpg"
     if not (folder / name).exists():
         try:
-            data = thumbnail(photo)
+            data = thumbnail(photo, side)
         except CaseFailure:
             return None
         (folder / name).parent.mkdir(exist_ok=True)

@@ -15,6 +15,7 @@ from typing import ClassVar
 from farm import __version__
 from farm.config.board import Board
 from farm.config.case import Case
+from farm.digests import hash_afresh
 from farm.errors import Cancelled, FarmError, UsageError
 from farm.history.record import RunWriter, new_run_id
 from farm.host.git import commit_and_branch
@@ -40,6 +41,8 @@ class Session:
     def __init__(self, workspace: Workspace, request: Request) -> None:
         self.workspace = workspace
         self.request = request
+        if request.verify:
+            hash_afresh()
         for name in request.boards:
             workspace.inventory.board(name)
         self.cases = [case for case in workspace.cases if self.wants_board(case.board)]

@@ -64,6 +64,8 @@ class SuiteChecks:
         name = task_name(case.settings, model)
         task = find_task(name)(case, model)
         findings = [*task.check(), *_needs(case), *_unknown_metrics(case, (*runtime.metrics, *task.metrics))]
+        if runtime.takes_feeds and not findings:
+            findings += task.check_feeds()
         if runtime.tasks and name not in runtime.tasks and name == task_name(case.settings):
             serves = " or ".join(runtime.tasks)
             findings.append(("runtime", f"{case.runtime} can only {serves}; choose a runtime for {name}"))

@@ -25,10 +25,14 @@ class Source:
         self._status = status
         self._hashes: dict[str, str] = {}
         self._hasher: threading.Thread | None = None
-        if self._status and (known := digests.known_digest(self._status)):
-            self._hashes["sha256"] = known
+        self._is_settled = bool(status and digests.is_settled(status))
+        self._recall("sha256")
         self.size = len(origin) if isinstance(origin, bytes) else (status or origin.stat()).st_size
         self.mode = self._status.st_mode & 0o755 | 0o600 if self._status else 0o644
+
+    def _recall(self, algorithm: str) -> None:
+        if self._status and (known := digests.known_digest(self._status, algorithm)):
+            self._hashes[algorithm] = known
 
     def hash(self, algorithm: str = "sha256") -> str:
         if algorithm == "sha256" and self._hasher:
@@ -53,8 +57,9 @@ class Source:
                 state.update(chunk)
             yield chunk
         self._hashes |= {name: state.hexdigest() for name, state in running.items()}
-        if self._status and "sha256" in wanted:
-            digests.remember_digest(self._status, self._hashes["sha256"])
+        if self._status and self._is_settled:
+            for name in wanted:
+                digests.remember_digest(self._status, self._hashes[name], name)
 
     def _hash_aside(self) -> None:
         # `hash` then finds none and reads the file itself, which raises the error where it can be shown.

@@ -1,0 +1,69 @@
+"""What this computer can do at once: connections being opened, open files and threads."""
+
+import errno
+import os
+import resource
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from farm.errors import LabError
+from farm.host import patience
+
+_CONNECTING_AT_ONCE = 2 * len(os.sched_getaffinity(0)) + 2
+# A board that takes longer is slow or down, and costs the host nothing while it waits.
+_LONGEST_TURN = 2.0
+_FILES_A_BOARD = 8
+_FILES_BESIDES = 64
+
+_turns = threading.Semaphore(_CONNECTING_AT_ONCE)
+
+
+@contextmanager
+def turn_to_connect(raise_if_cancelled: Callable[[], None]) -> Iterator[None]:
+    """Hundreds of handshakes at once would each take long enough to time out."""
+    _turns.acquire()
+    once = threading.Lock()
+
+    def give_back() -> None:
+        if once.acquire(blocking=False):
+            _turns.release()
+
+    try:
+        raise_if_cancelled()
+        with patience.deadline(_LONGEST_TURN, give_back):
+            yield
+    finally:
+        give_back()
+
+
+def make_room_for(boards: int) -> None:
+    """Raise this process's limit on open files as far as it may, or say what to raise."""
+    needed = _FILES_BESIDES + _FILES_A_BOARD * boards
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < 2 * needed:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (2 * needed if hard < 0 else min(2 * needed, hard), hard)
+            )
+
+
+def shortage(error: BaseException) -> LabError | None:
+    """The host's own fault behind an error, if it ran out of files or threads. No board is to blame for it."""
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, OSError) and cause.errno in (errno.EMFILE, errno.ENFILE):
+            limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+            return LabError(
+                f"this computer ran out of open files ({limit} are allowed); raise `ulimit -n` or the "
+                "service's LimitNOFILE, or run fewer boards at once with --board"
+            )
+        if isinstance(cause, BlockingIOError) or (
+            isinstance(cause, RuntimeError) and "new thread" in str(cause)
+        ):
+            return LabError(
+                "this computer ran out of threads or processes; raise `ulimit -u` or the service's "
+                "TasksMax, or run fewer boards at once with --board"
+            )
+        cause = cause.__cause__ or cause.__context__
+    return None
