@@ -1,12 +1,17 @@
 """The page that shows the lab at a glance, above the list of all runs."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from farm.report.links import RunLinks
+from markupsafe import Markup
+
+from farm.history.series import short_key
+from farm.report.links import PAGE_NAME, RunLinks
 from farm.report.recent import boards_of, lab_of
-from farm.report.render import render
-from farm.report.run_list import ListedRun
+from farm.report.render import TEMPLATES, render
+from farm.report.run_list import ListedRun, record_stamp
+from farm.report.views.boards import BoardTable
 from farm.report.views.lab import Lab
 from farm.report.views.status import MARKS, Tone
 
@@ -19,8 +24,10 @@ def dashboard(reports: Path, runs: Sequence[ListedRun], links: RunLinks) -> str:
     counted = [run for run in runs if run.digest.void is None and not run.is_ahead]
     nightly = _last_nightly(counted, lab)
     tone, findings = _verdict(lab, nightly)
+    board_table = boards_of(lab, runs)
     return render(
         "dashboard.html",
+        tables=_tables(reports, lab, board_table, links),
         runs=runs,
         links=links,
         lab=lab,
@@ -28,8 +35,29 @@ def dashboard(reports: Path, runs: Sequence[ListedRun], links: RunLinks) -> str:
         findings=findings,
         newest=[run for run in counted if run is counted[0] or any(run is last for last in nightly)],
         ahead=sum(run.is_ahead for run in runs),
-        board_table=boards_of(lab, runs),
+        board_table=board_table,
         lots=_lots(reports, runs),
+    )
+
+
+def _tables(reports: Path, lab: Lab, board_table: BoardTable, links: RunLinks) -> Markup:
+    """Nearly all of the work. The old page's are kept while their runs are the same, as at a run's start."""
+    names = {night.name for night in lab.nights} | {
+        e.run for model in board_table.models for e in model.entries
+    }
+    sources = [(name, record_stamp(reports / name), links.to(name)) for name in sorted(names)]
+    code = max(
+        path.stat().st_mtime_ns for path in TEMPLATES.parent.rglob("*") if path.suffix in (".py", ".html")
+    )
+    start, end = f"<!--tables {short_key(sources, code)}-->", "<!--/tables-->"
+    with contextlib.suppress(OSError, ValueError):
+        tables, found, _ = (
+            (reports / PAGE_NAME).read_text(encoding="utf-8").partition(start)[2].partition(end)
+        )
+        if found:
+            return Markup(start + tables + end)
+    return Markup(
+        start + render("dashboard/tables.html", lab=lab, board_table=board_table, links=links) + end
     )
 
 
@@ -67,4 +95,12 @@ def _worst(tones: Sequence[Tone]) -> Tone:
 
 def _lots(reports: Path, runs: Sequence[ListedRun]) -> dict[str, str | None]:
     """Each delivery's name, and the link to its page if that was drawn."""
-    return {run.digest.lot: None for run in runs if run.digest.lot}
+    names = dict.fromkeys(run.digest.lot for run in runs if run.digest.lot)
+    links = {name: lot_link(reports, name) for name in names}
+    return {name: link if (reports / link).exists() else None for name, link in links.items()}
+
+
+def lot_link(reports: Path, name: str) -> str:
+    from farm.report.lot_page import lot_path  # slow to import, and most labs have no lot
+
+    return lot_path(reports, name).relative_to(reports).as_posix()

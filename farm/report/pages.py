@@ -9,7 +9,7 @@ from pathlib import Path
 from farm.errors import UsageError
 from farm.history.record import RECORD_NAME, read_run
 from farm.report.attachments import Attachments
-from farm.report.dashboard import dashboard
+from farm.report.dashboard import dashboard, lot_link
 from farm.report.links import PAGE_NAME, RunLinks, anchor
 from farm.report.markdown import markdown_summary
 from farm.report.recent import lab_of, store_briefs
@@ -43,6 +43,7 @@ def write_report(run: Run, folder: Path) -> Path:
 def _draw(run: Run, folder: Path) -> None:
     cases = failures_first(run.cases)
     troubled = sum(case.status != "passed" for case in cases)
+    lot = run.acceptance and run.acceptance.lot
     standing = _still_standing(run, folder)
     page = render(
         f"{run.kind}.html",
@@ -52,6 +53,7 @@ def _draw(run: Run, folder: Path) -> None:
         few=len(cases) <= FEW_CASES,
         anchors={case.id: anchor(case.id) for case in run.cases},
         links=RunLinks(folder.parent, "../"),
+        lot_url=f"../{lot_link(folder.parent, lot)}" if lot else None,
         standing=standing,
         attachments=Attachments(folder),
         passed_log_bytes=_log_bytes(len(cases), PASSED_LOG_BYTES),

@@ -9,6 +9,7 @@ from farm.history.runs import void_run
 from farm.report import recent
 from farm.report.pages import write_index, write_report
 from farm.report.run_list import listed_runs
+from farm.report.views import nights
 from farm.results import Trend
 from tests.report import runs
 from tests.report.runs import at_most, bare, changed, drawn, measured, night, night_id
@@ -88,8 +89,8 @@ def test_a_long_page_folds_its_rows_and_the_filter_reaches_them(browser, tmp_pat
         assert len(texts(page, ".night")) == 45
 
 
-def lab_after(reports, *nights):
-    for run in nights:
+def lab_after(reports, *made):
+    for run in made:
         drawn(run, reports)
     return recent.lab_of(listed_runs(reports))
 
@@ -191,6 +192,7 @@ def test_a_selection_says_so_and_what_still_stands(tmp_path):
 
 def test_a_run_with_no_page_stays_listed_without_a_link(tmp_path):
     lab_after(tmp_path, night(1, measured()), night(0, FAILING))
+    write_index(tmp_path)
     (tmp_path / night_id(1) / "index.html").unlink()
     write_index(tmp_path)
     page = (tmp_path / "index.html").read_text()
@@ -216,6 +218,7 @@ def test_a_damaged_cache_is_rebuilt(tmp_path, damage):
     write_index(tmp_path)
     before = (tmp_path / "index.html").read_bytes(), cache.read_bytes()
     cache.write_bytes(damage(before[1]))
+    (tmp_path / "index.html").unlink()
     write_index(tmp_path)
     assert ((tmp_path / "index.html").read_bytes(), cache.read_bytes()) == before
 
@@ -225,3 +228,12 @@ def test_a_deleted_run_leaves_the_dashboard(tmp_path):
     assert verdict(tmp_path)[0] == "bad"
     shutil.rmtree(tmp_path / night_id(0))
     assert verdict(tmp_path)[0] == "good"
+
+
+def test_a_runs_start_does_not_draw_the_tables_again(tmp_path, monkeypatch):
+    lab_after(tmp_path, night(1, FAILING))
+    write_index(tmp_path)
+    RunWriter(tmp_path, night(0, finished=None, planned=[FAILING.id]))
+    monkeypatch.setattr(nights, "rows", None)
+    assert verdict(tmp_path)[1].startswith("Last run unfinished")
+    assert (tmp_path / "index.html").read_text().count('<details class="night') == 1

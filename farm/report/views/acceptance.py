@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from farm.report.views.status import (
-    FAILED,
     NOT_MEASURED,
     PASSED,
     DisplayStatus,
@@ -41,8 +40,8 @@ class Cause(NamedTuple):
 
 def _was_stopped(case: CaseResult) -> bool:
     """Whether the checks leave the case's status untold, as when its tool crashed."""
-    told = case.status == "failed" and FAILED in map(check_status, case.checks)
-    return not told and case.status != "passed"
+    broken = [check for check in case.checks if check.passed is False and check.name != "launch"]
+    return case.status != "passed" and not broken
 
 
 def _unreached(run: Run) -> Check | None:
@@ -81,4 +80,5 @@ def _listed(checks: list[Check], has_cause: bool) -> list[Check]:
     return [
         check.model_copy(update={"detail": None}) if has_cause and check.passed is None else check
         for check in checks_worst_first(checks)
+        if not (has_cause and check.name == "launch")
     ]

@@ -65,6 +65,9 @@ class Brief(NamedTuple):
     def metrics(self) -> dict[str, float]:
         return dict(zip(self.units, self.values, strict=True))
 
+    def value(self, name: str) -> float:
+        return self.values[list(self.units).index(name)]
+
     @property
     def main(self) -> str | None:
         return main_name(list(self.units))
@@ -72,7 +75,7 @@ class Brief(NamedTuple):
     @property
     def figure(self) -> str:
         name = self.main
-        return figure(name, self.metrics[name], self.units[name]) if name else ""
+        return figure(name, self.value(name), self.units[name]) if name else ""
 
     @property
     def search_text(self) -> str:

@@ -10,6 +10,7 @@ from farm.results import Check, Prediction
 
 MISSING = "\N{EN DASH}"
 TIMES = "\N{MULTIPLICATION SIGN}"
+_NUMBERS = (int, float)
 _SHARES = ("top1", "map", "map50", "cpu_share")
 _METRIC_TITLES = {
     "latency": "Latency",
@@ -29,7 +30,7 @@ _METRIC_TITLES = {
 
 
 def is_finite(value: object) -> TypeGuard[float]:
-    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300
+    return isinstance(value, _NUMBERS) and value is not True and value is not False and abs(value) < 1e300
 
 
 def number(value: float | None, digits: int = 4) -> str:

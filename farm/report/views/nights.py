@@ -1,20 +1,29 @@
 """Cases by nights: a strip of results and a trend for each case."""
 
-from collections.abc import Iterator
+import html
+from collections.abc import Callable, Iterator
 from datetime import date
 from typing import NamedTuple
 
+from markupsafe import Markup
+
 from farm.report.views import plots
 from farm.report.views.brief import Brief
-from farm.report.views.lab import CaseHistory, Lab, Night, Result
+from farm.report.views.formatting import day
+from farm.report.views.lab import CaseHistory, Lab, Night
+from farm.report.views.status import BY_RANK
 from farm.report.views.trends import Axis, over_runs
+from farm.text import printable
 
 RUNS_A_DAY = 8  # more would be too thin to see
 # These keep the page of a large lab small. The rows in trouble come first, and get them.
-LINKED_RESULTS = 4000
-ROWS_WITH_EVERY_CHART = 60
+LINKED_RESULTS = 3000
+ROWS_WITH_EVERY_CHART = 40
 _MOST_CHANGES = 5
 _MOST_DOTS = 12
+_CELLS = [f'<i class="{status.tone}"></i>' for status in BY_RANK]
+
+Link = Callable[[str, str], str | None]  # to a case in a run
 
 
 class Change(NamedTuple):
@@ -26,8 +35,7 @@ class Change(NamedTuple):
 
 class Row(NamedTuple):
     case: CaseHistory
-    days: list[list[Result]]
-    is_linked: bool
+    strip: Markup  # a cell for each day. A template is too slow for tens of thousands of them
     charts: list[plots.Chart]
     changes: list[Change]  # the last few
 
@@ -37,24 +45,34 @@ def days(lab: Lab) -> dict[date, Night]:
     return {night.started.date(): night for night in lab.nights}
 
 
-def rows(lab: Lab) -> Iterator[Row]:
-    columns = {day: column for column, day in enumerate(days(lab))}
+def rows(lab: Lab, link: Link) -> Iterator[Row]:
+    columns = {when: column for column, when in enumerate(days(lab))}
     column_of = {night.name: columns[night.started.date()] for night in lab.nights}
     times = {night.name: night.started for night in lab.nights}
     axes: dict[tuple[str, ...], Axis] = {}
     results = 0
     for number, case in enumerate(lab.cases):
-        by_day: list[list[Result]] = [[] for _ in columns]
-        for result in case.results:
-            by_day[column_of[result.night.name]].append(result)
         results += len(case.results)
-        runs = tuple(result.night.name for result in case.results)
+        cells: list[list[str]] = [[] for _ in columns]
+        for night, brief in case.results:
+            cell = _linked_cell(night, brief, link) if results <= LINKED_RESULTS else _CELLS[brief.rank]
+            cells[column_of[night.name]].append(cell)
+        strip = "".join(
+            own[0] if len(own) == 1 else f"<span>{''.join(own[-RUNS_A_DAY:])}</span>" for own in cells
+        )
+        runs = tuple(night.name for night, _ in case.results)
         if runs not in axes:
             axes[runs] = Axis.of(runs, times)
         changes = list(_changes(case))
         charts = _charts(case, axes[runs], changes, every=number < ROWS_WITH_EVERY_CHART) if runs[1:] else []
-        shown = [own[-RUNS_A_DAY:] for own in by_day]
-        yield Row(case, shown, results <= LINKED_RESULTS, charts, changes[-_MOST_CHANGES:])
+        yield Row(case, Markup(strip), charts, changes[-_MOST_CHANGES:])
+
+
+def _linked_cell(night: Night, brief: Brief, link: Link) -> str:
+    url = link(night.name, brief.id)
+    title = html.escape(printable(f"{day(night.started)}: {brief.status.word} {brief.figure}"))
+    href = f' href="{html.escape(url)}"' if url else ""
+    return f'<a class="{brief.status.tone}" tabindex="-1" title="{title}"{href}></a>'
 
 
 def _changes(case: CaseHistory) -> Iterator[Change]:
@@ -82,7 +100,7 @@ def _charts(case: CaseHistory, axis: Axis, changes: list[Change], *, every: bool
     for name in dict.fromkeys([newest.main, *(newest.units if every else ())]):
         unit = newest.units[name]
         values = {
-            night.name: brief.metrics[name] for night, brief in case.results if brief.units.get(name) == unit
+            night.name: brief.value(name) for night, brief in case.results if brief.units.get(name) == unit
         }
         charts.append(over_runs(name, unit, axis, values, bad, changed, most_dots=_MOST_DOTS))
     return list(filter(None, charts))

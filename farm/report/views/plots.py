@@ -41,7 +41,7 @@ def chart(
     x_range: tuple[float, float] | None = None,
     most_dots: int = MAX_DOTS,
 ) -> Chart | None:
-    """`points` come in the order of x. `bad` and `changes` are values of x."""
+    """`points` come in the order of x, within `x_range`. `bad` and `changes` are values of x."""
     points = _thinned([(x, y) for x, y in points if is_finite(x) and is_finite(y)])
     if not points:
         return None
@@ -49,7 +49,7 @@ def chart(
     first, last = x_range or (points[0][0], points[-1][0])
 
     def across(x: float) -> int:
-        return round(WIDTH * min(max((x - first) / (last - first), 0), 1)) if last > first else WIDTH // 2
+        return round(WIDTH * ((x - first) / (last - first))) if last > first else WIDTH // 2
 
     def height(y: float) -> int:
         return round(HEIGHT * (high - y) / (high - low))
@@ -109,7 +109,7 @@ def samples_chart(case: CaseResult) -> Chart | None:
 
 def trace_charts(traces: Sequence[Trace]) -> list[Chart]:
     """Each sensor over the time of a case, all on one time axis."""
-    series = [sorted(point for point in trace.points if all(map(is_finite, point))) for trace in traces]
+    series = [sorted((x, y) for x, y in trace.points if is_finite(x) and x >= 0) for trace in traces]
     end = max((points[-1][0] for points in series if points), default=0)
     charts = (
         chart(
