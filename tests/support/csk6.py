@@ -103,6 +103,10 @@ class Csk6:
             f"Max probability: {max(scores)}", f"Predicted category index: {scores.index(max(scores))}"
         )
         self._print("Predicted label: apple")
+        if self._trap == "flashed-input":
+            self._print(f"found {scores.index(max(scores))} at 3 3 6 6")
+        if self._trap == "flicker":
+            self._print("Max probability: 90", "Predicted category index: 5", "arena used: 48 KiB")
 
     def _receive(self, text):
         *commands, self._typed = (self._typed + text).split("%" if self._kind == "mlperf" else "\n")
@@ -143,6 +147,9 @@ class Csk6:
     def _infer(self, runs, warmup=10):
         # This runtime overwrites its input, so any inference after the first sees rubbish.
         pixel = self._buffer[_MIDDLE * 3 :][:3] if runs + warmup == 1 else (0, 0, 255)
+        if len(self._buffer) != 3 * SIDE * SIDE:
+            self._print(f"Input db has {len(self._buffer)} elemented, expected {3 * SIDE * SIDE}")
+            pixel = BUILT_IN_PIXEL
         start, self._clock = self._clock, (self._clock + 12_500 * runs) % 2**32
         self._print(f"m-warmup-start-{warmup}", "m-warmup-done", f"m-infer-start-{runs}")
         if self._trap != "energy":

@@ -39,17 +39,28 @@ def imx8mp(folder):
 
 def ax650(folder):
     virtual = boards.OpenSsh(folder / "ax650")
+    virtual.install("/opt/bin/ax_yolov8", stand_in("sample_npu_classification"))
     return _running(virtual, "ax650", "/opt/bin/ax_run_model", "/opt/bin/sample_npu_classification")
 
 
 def sh506(folder):
     """Nothing is installed on this board: the suite pushes these files."""
-    for name in ("demo", "image_classification_demo"):
+    for name in ("demo", "detection_demo", "image_classification_demo"):
         write(folder / name, stand_in("demo"))
     write(folder / "benchmark_bin", stand_in("benchmark_bin"))
     write(folder / "lib" / "libpaddle_light_api_shared.so", "a library")
     write(folder / "lib" / "eeasytech_npu" / "libeeasytech_npu.so", "a library")
     return _running(boards.Adb(folder / "sh506"), "sh506")
+
+
+def rk3588(folder):
+    return _running(boards.Dropbear(folder / "rk3588"), "rk3588", "/usr/bin/rknn_benchmark")
+
+
+def rk3566_on_adb(folder):
+    """The suite pushes the tool, in the folder that the vendor's build makes."""
+    write(folder / "rknn_benchmark_Linux" / "rknn_benchmark", stand_in("rknn_benchmark"))
+    return _running(boards.Adb(folder / "rk3566"), "rk3566")
 
 
 def r329_on_ssh(folder):

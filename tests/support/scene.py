@@ -13,6 +13,12 @@ ALL_PHOTOS = {
     "inputs": ["red.png", "green.png", "blue.png"],
     "expect": {"top1": {"red": RED, "green": GREEN, "blue": BLUE}},
 }
+# The stand-in detectors see the middle half of a photo, as the class of its colour, and nothing in the dark.
+DETECTED = {
+    "task": "detect",
+    "inputs": ["red.png", "blue.png", "dark.png"],
+    "expect": {"objects": {"red": [{"label": "red", "box": [4, 3, 12, 9]}], "blue": [{"label": "blue"}]}},
+}
 _TOOLS = Path(__file__).parent / "tools"
 
 
@@ -30,7 +36,7 @@ def trap(name, **target):
 
 
 def lay_out(folder):
-    for name, colour in COLOURS.items():
+    for name, colour in (COLOURS | {"dark": (0, 0, 0)}).items():
         Image.new("RGB", (16, 12), colour).save(folder / f"{name}.png")
     write(folder / "labels.txt", "black\nred\nbrown\ngreen\ngrey\nblue\npink\nwhite\n")
     write(folder / "model.dat", "model of no known format")
@@ -38,7 +44,7 @@ def lay_out(folder):
 
 
 def write_workspace(folder, boards, targets, **shared):
-    """Each target is a benchmark of its own. Unless it says otherwise, the red photo must come out red."""
+    """Each target, or list of them, is a benchmark. By default the red photo must come out red."""
     defaults = {
         "board": list(boards),
         "model": "model.dat",
@@ -49,7 +55,10 @@ def write_workspace(folder, boards, targets, **shared):
         "repeat": 4,
         "expect": {"top1": RED},
     }
-    benchmarks = {name: {"targets": [defaults | shared | target]} for name, target in targets.items()}
+    listed = {name: target if isinstance(target, list) else [target] for name, target in targets.items()}
+    benchmarks = {
+        name: {"targets": [defaults | shared | each for each in own]} for name, own in listed.items()
+    }
     write_yaml(folder / "devices" / "rack.yaml", {"boards": boards})
     return write_yaml(folder / "suite.yaml", {"benchmarks": benchmarks})
 
@@ -76,6 +85,10 @@ class Results(dict):
 
     def notes(self, name):
         return " ".join(self.passed(name)["notes"])
+
+
+def boxes(case):
+    return [[(box["index"], box["box"]) for box in entry["boxes"]] for entry in case["inputs"]]
 
 
 def counts(case):

@@ -2,17 +2,21 @@
 
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from farm.config.fields import AnyCase, Many, Section, Text
+from farm.config.inputs import Sample
 from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
-from farm.results import Latency
-from farm.runtimes.base import Reading, Runtime, clean_log
-from farm.runtimes.common.invoke import model_path, output_tensor, require_result, sole_input
+from farm.results import Fact, Latency, Metric
+from farm.runtimes.base import Reading, Runtime
+from farm.runtimes.common.invoke import model_path, output_tensor, require_result
+from farm.runtimes.common.logs import clean_log
+from farm.runtimes.common.memory import from_bytes
 from farm.runtimes.common.numbers import COUNT, NUMBER, first_match, no_result
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
@@ -48,16 +52,17 @@ class AxOptions(Section):
 class AxRunModel(Runtime):
     backends = ("npu",)
     formats = ("axmodel",)
+    takes_feeds = True
     Options = AxOptions
 
     def run(self, job: Job) -> Reading:
         job.deploy({_MODEL: model_path(job), **_feed_files(job)})
         command = f"{job.tool(_TOOL)} {shlex.join(_flags(job.options))}"
         reading = Reading(placement="npu")
-        if job.timed or not job.inputs:
+        if job.timed or not job.samples:
             done = job.run(f"{command} -w {job.warmup} -r {job.repeat}")
             reading = require_result(self.parse(done.stdout + done.stderr), done, _TOOL)
-        if job.inputs:
+        if job.samples:
             reading.answers = _feed(job, command)
         return reading
 
@@ -77,6 +82,9 @@ class AxRunModel(Runtime):
         reading.warmup_done = int(warmup) if warmup else None
         reading.resolution_ms = 0.001
         _read_header(header, reading)
+        reading.metrics = _metrics(reading.facts, float(timing["mean"]))
+        if _TIMING.search(text, timing.end()):
+            reading.warnings.append("the log holds several timings, and only the first was read")
         return reading
 
 
@@ -95,6 +103,15 @@ def _read_header(header: str, reading: Reading) -> None:
     for name, key in {"cmm_bytes": "cmm size: ", "batch": r"batch: (?:\{ auto: )?"}.items():
         if number := first_match(rf"{key}(\d{{1,15}})", header):
             reading.facts[name] = int(number)
+
+
+def _metrics(facts: Mapping[str, Fact], mean_ms: float) -> list[Metric]:
+    size, batch = (int(facts.get(name, 0)) for name in ("cmm_bytes", "batch"))
+    metrics = [from_bytes("npu_memory", size)] if size else []
+    # With a batch of one, a throughput would only be the latency again.
+    if batch > 1 and mean_ms:
+        metrics.append(Metric.built_in("throughput", 1000 * batch / mean_ms))
+    return metrics
 
 
 def _flags(options: AxOptions) -> list[str]:
@@ -116,14 +133,19 @@ def _file_names(tensor: str) -> list[str]:
 
 
 def _feed_files(job: Job) -> dict[str, Path | bytes]:
-    if not job.inputs:
+    if not job.samples:
         return {}
-    name = job.options.input_name or sole_input(job).name
     files: dict[str, Path | bytes] = {}
-    for position, source in enumerate(job.inputs):
-        data = job.tensor(source, layout="nhwc", dtype="uint8").data
-        files |= {f"inputs/{position}/{file}": data for file in _file_names(name)}
-    return files | {"list.txt": "".join(f"{position}\n" for position in range(len(job.inputs))).encode()}
+    for position, sample in enumerate(job.samples):
+        tensors = job.feeds(sample, layout="nhwc", dtype="uint8")
+        names = [job.options.input_name or tensors[0].name or "input", *(other.name for other in tensors[1:])]
+        own = [
+            (file, each.data) for name, each in zip(names, tensors, strict=True) for file in _file_names(name)
+        ]
+        if len(dict(own)) < len(own):
+            raise CaseFailure(f"two of the model's inputs would share one of {_TOOL}'s files; rename one")
+        files |= {f"inputs/{position}/{file}": data for file, data in own}
+    return files | {"list.txt": "".join(f"{position}\n" for position in range(len(job.samples))).encode()}
 
 
 def _feed(job: Job, command: str) -> list[Answer]:
@@ -131,27 +153,26 @@ def _feed(job: Job, command: str) -> list[Answer]:
     done = job.run(
         f"while read -r each; do mkdir -p {out}/$each; done < list.txt; "
         f"{command} -w 0 -r 1 -i inputs -o {out} -l list.txt",
-        launches=len(job.inputs),
+        launches=len(job.samples),
     )
     # With several inputs, only the last one's fate decides the exit status.
     require_result(Reading(failure=_error(clean_log(done.stdout + done.stderr))), done, _TOOL)
-    saved: list[dict[str, bytes]] = [{} for _ in job.inputs]
+    saved: list[dict[str, bytes]] = [{} for _ in job.samples]
     by_folder = {str(position): files for position, files in enumerate(saved)}
     for path, data in sorted(job.outputs().items()):
         folder, _, name = path.partition("/")
         by_folder.get(folder, {})[name] = data
-    return [_answer(job, source, files) for source, files in zip(job.inputs, saved, strict=True)]
+    return [_answer(job, sample, files) for sample, files in zip(job.samples, saved, strict=True)]
 
 
-def _answer(job: Job, source: Path, files: dict[str, bytes]) -> Answer:
+def _answer(job: Job, sample: Sample, files: dict[str, bytes]) -> Answer:
     """Outputs in the model's order, where its header gives one."""
-    if not files:
-        raise CaseFailure(f"{_TOOL} exited with status 0 but saved no output for {source.name}")
+    if len(files) < max(len(job.info.outputs) if job.info else 0, 1):
+        saved = f"only {', '.join(files)}" if files else "no output"
+        raise CaseFailure(f"{_TOOL} exited with status 0 but saved {saved} for {sample.name}")
     declared = {
         file: info for info in (job.info.outputs if job.info else ()) for file in _file_names(info.name)
     }
     names = [name for name in dict.fromkeys([*declared, *files]) if name in files]
     infos = [declared.get(name) or TensorInfo(name.removesuffix(".bin")) for name in names]
-    return Answer(
-        [output_tensor(files[name], info, "float32") for name, info in zip(names, infos, strict=True)]
-    )
+    return Answer([output_tensor(files[name], info) for name, info in zip(names, infos, strict=True)])

@@ -5,9 +5,12 @@ from pathlib import Path
 
 from farm.errors import CaseFailure
 from farm.results import Prediction
-from farm.runtimes.base import Reading, clean_log
-from farm.runtimes.common.simulator import OUT, Simulator, output_tensor, simulated, single_input
-from farm.runtimes.job import Job, require_success
+from farm.runtimes.base import Reading
+from farm.runtimes.common.blame import require_success
+from farm.runtimes.common.invoke import output_tensor
+from farm.runtimes.common.logs import clean_log
+from farm.runtimes.common.simulator import OUT, Simulator, described_model, simulated
+from farm.runtimes.job import Job
 from farm.tasks.base import Answer
 
 _PAIR = re.compile(r"^(?:\[I\] )?(-?\d{1,20}\.\d+), (\d{1,9}) *$", re.MULTILINE)
@@ -19,21 +22,23 @@ def _file_for(tensor: str) -> str:
 
 class Pulsar2Sim(Simulator):
     formats = ("axmodel",)
+    takes_feeds = True
     program = "pulsar2"
     toolchain = "pulsar2"
 
     def run(self, job: Job) -> Reading:
-        model, info = single_input(job)
+        model, info = described_model(job)
         names = [_file_for(output.name) for output in info.outputs]
-        if len(set(names)) < len(names):
-            raise CaseFailure("two of the model's outputs would share one file in the simulator; rename one")
-        numbers = range(len(job.inputs))
+        for kind, tensors in {"inputs": info.inputs, "outputs": info.outputs}.items():
+            if len({_file_for(tensor.name) for tensor in tensors}) < len(tensors):
+                raise CaseFailure(f"two of the model's {kind} would share a simulator's file; rename one")
+        numbers = range(len(job.samples))
         files: dict[str, Path | bytes] = {
             "model.axmodel": model,
             "list.txt": "".join(f"{number}\n" for number in numbers).encode(),
         }
-        for number, source in enumerate(job.inputs):
-            files[f"in/{number}/{_file_for(info.inputs[0].name)}"] = job.tensor(source).data
+        for number, sample in enumerate(job.samples):
+            files |= {f"in/{number}/{_file_for(tensor.name)}": tensor.data for tensor in job.feeds(sample)}
         arguments = [
             "--model",
             "model.axmodel",
@@ -49,7 +54,7 @@ class Pulsar2Sim(Simulator):
         pairs = list(zip(names, info.outputs, strict=True))
         return simulated(
             [
-                Answer([output_tensor(written, f"{number}/{name}", output) for name, output in pairs])
+                Answer([output_tensor(written.get(f"{number}/{name}"), output) for name, output in pairs])
                 for number in numbers
             ]
         )

@@ -1,6 +1,7 @@
 """What the vendors' simulators share: a folder of their own, a prefix, and never a latency."""
 
 import math
+import os
 import shlex
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,13 +12,14 @@ from farm.config.build import Build, ShellLine
 from farm.config.case import Case
 from farm.config.fields import Section
 from farm.errors import CaseFailure, LabError
-from farm.formats.info import ModelInfo, TensorInfo
+from farm.formats.info import ModelInfo
+from farm.host.process import NO_TELEMETRY
 from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
-from farm.tensors.raw import Tensor
 from farm.text import printable
-from farm.toolchains.process import CANNOT_START, with_prefix
+from farm.toolchains.base import CANNOT_START, with_prefix
+from farm.toolchains.registry import toolchain_name
 
 OUT = "out"
 
@@ -40,10 +42,14 @@ class Simulator(Runtime):
 
     def own_build(self, case: Case) -> Build | None:
         build = case.settings.build
-        return build if build and build.toolchain == self.toolchain else None
+        return build if build and toolchain_name(build) == self.toolchain else None
 
     def launch(
-        self, job: Job, files: Mapping[str, Path | bytes], calls: Sequence[Sequence[str]]
+        self,
+        job: Job,
+        files: Mapping[str, Path | bytes],
+        calls: Sequence[Sequence[str]],
+        seconds_to_build: float = 0,
     ) -> subprocess.CompletedProcess[str]:
         """Run the program once for each list of arguments. What it writes to `out/` is the job's output.
 
@@ -58,13 +64,15 @@ class Simulator(Runtime):
             for arguments in calls
         ]
         folder = shlex.quote(work)
+        quiet = {name: value for name, value in NO_TELEMETRY.items() if name not in os.environ}
         done = job.run(
             f"mkdir -p {folder}/{OUT} && cp -RL . {folder} && cd {folder} && chmod -R u+w . || exit\n"
             f"{' && '.join(lines)}\nstatus=$?\n"
             f"cp -R {OUT}/. {shlex.quote(job.output_folder)}\n"
             f"cd /; rm -rf {folder} 2>/dev/null; exit $status",
-            env=build.env if build else None,
-            launches=max(len(calls), len(job.inputs)),
+            env=quiet | (build.env if build else {}),
+            launches=max(len(calls), len(job.samples))
+            + math.ceil(seconds_to_build / job.case.settings.timeout),
         )
         if done.returncode in CANNOT_START:
             said = printable(done.stderr).strip().rpartition("\n")[2][:300]
@@ -83,27 +91,9 @@ def simulated(answers: Sequence[Answer] = (), failure: str | None = None) -> Rea
     return Reading(failure=failure, answers=list(answers), placement="cpu", notes=[note])
 
 
-def single_input(job: Job) -> tuple[Path, ModelInfo]:
+def described_model(job: Job) -> tuple[Path, ModelInfo]:
     """The model and its description, for a simulator that is fed by the description."""
     assert job.model
     if not (job.info and job.info.inputs and job.info.outputs):
         raise CaseFailure(f"{job.model.name} names no inputs and outputs; see `farm inspect`")
-    if len(job.info.inputs) > 1:
-        raise CaseFailure(f"{job.model.name} takes {len(job.info.inputs)} inputs; a case can feed only one")
     return job.model, job.info
-
-
-def output_tensor(files: Mapping[str, bytes], name: str, wanted: TensorInfo) -> Tensor:
-    """These tools exit with status 0 after many errors, so the file itself is the proof."""
-    import numpy as np
-
-    if not (data := files.get(name)):
-        raise CaseFailure(f"the simulator wrote no output for {wanted.name}; see the log")
-    dtype = wanted.dtype or "float32"
-    sides = [side for side in wanted.shape or () if side]
-    shape = tuple(sides) if wanted.shape and len(sides) == len(wanted.shape) else None
-    if dtype not in np.sctypeDict:
-        raise CaseFailure(f"{wanted.name} is {dtype}, which cannot be read; build with float32 outputs")
-    if shape and len(data) != (size := math.prod(shape) * np.dtype(dtype).itemsize):
-        raise CaseFailure(f"the simulator wrote {len(data)} bytes for {wanted.name}, which has {size}")
-    return Tensor(data, dtype, shape, wanted.name, wanted.scale, wanted.zero_point)

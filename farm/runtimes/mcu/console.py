@@ -11,9 +11,12 @@ from farm.config.fields import Seconds
 from farm.config.parse import Parse
 from farm.errors import CaseFailure, LinkError
 from farm.results import Prediction
-from farm.runtimes.base import Reading, Runtime, clean_log
-from farm.runtimes.common.numbers import COUNT, END, NO_RESULT, SCORE, no_result
+from farm.runtimes.base import Reading, Runtime
+from farm.runtimes.common.launches import joined, repeated, sole_feed
+from farm.runtimes.common.logs import as_printed, clean_log
+from farm.runtimes.common.numbers import COUNT, END, NO_RESULT, SCORE, first_match, no_result
 from farm.runtimes.common.patterns import read_with_patterns
+from farm.runtimes.common.photos import on_the_photo
 from farm.runtimes.job import Job
 from farm.runtimes.mcu.cskburn import FlashAddress, FlashOptions, check_flashing, flash, restart
 from farm.tasks.base import Answer
@@ -50,6 +53,11 @@ class ConsoleFirmware(Runtime):
         yield from check_flashing(case, options)
         if (settings.model or settings.build) and options.model_address is None:
             yield "model", "needs options.model_address, the place in flash where the firmware reads it"
+        if settings.parse and settings.parse.box_unit == "fractions" and options.input_address is None:
+            yield (
+                "parse.box_unit",
+                "fractions need the photo that the firmware saw; give options.input_address",
+            )
         if (len(case.inputs) > 1 or settings.expect.accuracy) and options.input_address is None:
             yield "inputs", "firmware has one input built in; give options.input_address, or use mlperf_tiny"
 
@@ -60,9 +68,19 @@ class ConsoleFirmware(Runtime):
             if job.inputs:
                 reading.notes.append(f"{job.inputs[0].name} was not sent: the firmware used its own input")
             return reading
-        tensors = (job.tensor(source, layout="nchw", dtype="int8") for source in job.inputs)
-        reading, *others = (_boot(job, {address: tensor.data}) for tensor in tensors)
-        reading.answers += [answer for other in others for answer in other.answers]
+        tensors = (sole_feed(job, sample, layout="nchw", dtype="int8") for sample in job.samples)
+        first, *others = boots = [_boot(job, {address: tensor.data}) for tensor in tensors]
+        if len({bool(boot.answers) for boot in boots}) > 1:
+            raise CaseFailure("the firmware printed an answer for only some of the inputs; see the log")
+        reading = joined(first, others)
+        if (parse := job.case.settings.parse) and parse.box:
+            fractions = parse.box_unit == "fractions"
+            reading.answers = [
+                on_the_photo(job, sample.photo, answer, fractions=fractions, fitted=True)
+                if sample.photo
+                else answer
+                for sample, answer in zip(job.samples, reading.answers, strict=True)
+            ]
         return reading
 
     def parse(self, log: str) -> Reading:
@@ -72,28 +90,38 @@ class ConsoleFirmware(Runtime):
 def _read(log: str, parse: Parse, backend: str) -> Reading:
     """The suite's patterns, with thinker's for its errors and classes where the suite gives none."""
     text = clean_log(log)
-    text = text[: text.rfind("\n") + 1]  # the last line may still be arriving
-    patterns = parse.model_copy(update={"error": parse.error or _THINKER_ERROR})
-    reading = read_with_patterns(text, patterns, warmup=None, repeat=None, backend=backend)
+    if not text.endswith("\n"):  # the last line may still be arriving
+        log, text = (whole[: whole.rfind("\n") + 1] for whole in (as_printed(log), text))
+    if not parse.error and (error := first_match(rf"^.*(?:{_THINKER_ERROR}).*", text)):
+        return Reading(failure=f"the tool reported: {error}")
+    reading = read_with_patterns(log, parse, warmup=None, repeat=None, backend=backend)
     if reading.failure or reading.answers:
         return reading
     for pattern in _THINKER_RESULTS:
-        if match := re.search(pattern, text):
-            score = match["score"] or match.groupdict().get("late_score")
-            label = (match["label"] or "").strip() or None
-            best = Prediction(index=int(match["index"]), label=label, score=float(score) if score else None)
-            return replace(reading, answers=[Answer(topk=[best], quantised=True)])
-    return reading if reading.summary else no_result("no class in thinker's format; give patterns in parse:")
+        if answers := [_thinker_answer(match) for match in re.finditer(pattern, text)]:
+            return replace(reading, answers=[repeated(answers)])
+    if reading.summary or reading.metrics:
+        return reading
+    return no_result("no class in thinker's format; give patterns in parse:")
+
+
+def _thinker_answer(match: re.Match[str]) -> Answer:
+    score = match["score"] or match.groupdict().get("late_score")
+    label = (match["label"] or "").strip() or None
+    best = Prediction(index=int(match["index"]), label=label, score=float(score) if score else None)
+    return Answer(topk=[best], quantised=True)
 
 
 def _boot(job: Job, extra: dict[int, bytes]) -> Reading:
     flash(job, extra)
     console, was_reset = restart(job)
+    started = time.monotonic()
     heard = bytearray()
     try:
-        reading = _listen(job, console, heard)
+        reading, finished = _listen(job, console, heard)
     finally:
         job.log(heard.decode(errors="replace"))
+    job.spans.append((started, finished))
     if job.timed:
         _drop_warmup(job, reading)
     if not was_reset:
@@ -101,8 +129,8 @@ def _boot(job: Job, extra: dict[int, bytes]) -> Reading:
     return reading
 
 
-def _listen(job: Job, console: "Console", heard: bytearray) -> Reading:
-    """Read until the result is whole. Firmware never exits, and may print for ever."""
+def _listen(job: Job, console: "Console", heard: bytearray) -> tuple[Reading, float]:
+    """Read until the result is whole, and say when it was. Firmware never exits, and may print for ever."""
     settings = job.case.settings
     parse = settings.parse or Parse()
     deadline = time.monotonic() + settings.timeout
@@ -114,7 +142,7 @@ def _listen(job: Job, console: "Console", heard: bytearray) -> Reading:
         heard += chunk
         if b"\n" in chunk:
             earlier, reading = reading, _read(heard.decode(errors="replace"), parse, job.backend)
-            if to_send or earlier.failure or _awaits_samples(job, earlier, reading):
+            if to_send or earlier.failure or _brings_more(job, earlier, reading):
                 progress = now
         if to_send and now - progress > job.options.quiet:
             counts = to_send.replace("{warmup}", str(job.warmup)).replace("{repeat}", str(job.repeat))
@@ -129,11 +157,12 @@ def _listen(job: Job, console: "Console", heard: bytearray) -> Reading:
         )
     if reading.failure:
         raise CaseFailure(reading.failure)
-    return reading
+    return reading, progress
 
 
-def _awaits_samples(job: Job, earlier: Reading, reading: Reading) -> bool:
-    return len(earlier.samples_ms) < len(reading.samples_ms) <= job.warmup + job.repeat
+def _brings_more(job: Job, earlier: Reading, reading: Reading) -> bool:
+    wanted_sample = len(earlier.samples_ms) < len(reading.samples_ms) <= job.warmup + job.repeat
+    return wanted_sample or len(earlier.metrics) < len(reading.metrics)
 
 
 def _is_final(job: Job, reading: Reading, parse: Parse, idle_seconds: float) -> bool:

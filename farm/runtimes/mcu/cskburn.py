@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from pydantic import AfterValidator, Field
 
@@ -18,7 +18,7 @@ from farm.config.case import Case
 from farm.config.fields import Address, LocalPath, Many, Seconds, Section, Text
 from farm.errors import CaseFailure, FarmError, LabError, LinkError
 from farm.host.process import HostTimeout, run_on_host
-from farm.runtimes.base import clean_log
+from farm.runtimes.common.logs import clean_log
 from farm.runtimes.common.numbers import first_match
 from farm.runtimes.job import Job
 
@@ -48,6 +48,21 @@ _ERRORS: dict[str, tuple[type[FarmError], str]] = {
     ),
     "E8": (LabError, "the flash does not hold what was sent; lower options.flash_baud, or replace the board"),
     "": (LabError, "power the board off and on"),
+}
+# Releases before 1.30 print no code. The first of these that matches gives the one that later releases use.
+_UNCODED = {
+    r"exceeds the capacity": "E1006",
+    r"aligned|Argument of|Only up to|Unsupported|not supported|supported only": "E1",
+    r"Failed opening device: E(?:NOENT|NXIO|NODEV)": "E3001",
+    r"Failed opening device: E(?:ACCES|PERM)": "E3002",
+    r"Failed opening device: E(?:BUSY|AGAIN)": "E3003",
+    r"Failed opening device:": "E3",
+    r"Failed opening device": "E4001",
+    r"baud rate|not recognized|entering update mode": "E5",
+    r"Failed reading device|detecting flash": "E6",
+    r"MD5": "E8",
+    r"region|partition \d|erasing": "E7",
+    r"Failed (?:reading|opening) ": "E2",
 }
 
 
@@ -167,14 +182,21 @@ def _cskburn(job: Job, arguments: list[str]) -> str:
 
 def require_finished(output: str) -> str:
     if error := re.search(r"ERROR \[(\w+)\]: .*", output):
-        kind, advice = next(entry for code, entry in _ERRORS.items() if error[1].startswith(code))
-        raise kind(f"cskburn: {error[0].strip()}; {advice}")
+        _raise_for(error[1], error[0])
     # It meets an unknown flag by printing its help and exiting 0.
     if not re.search(r"^Finished\b", output, re.MULTILINE):
+        # Old releases also print the errors of attempts that they go on to repeat, so the last one counts.
+        for said in re.findall(r"ERROR: .*", output)[-1:]:
+            _raise_for(next((code for words, code in _UNCODED.items() if re.search(words, said)), ""), said)
         last_line = output.strip().rpartition("\n")[2][:300] or "no output"
         said = first_match(r"^.*(?:unrecognized|invalid) option.*", output) or last_line
         raise LabError(f"cskburn stopped without saying `Finished`: {said}")
     return output
+
+
+def _raise_for(code: str, said: str) -> NoReturn:
+    kind, advice = next(entry for start, entry in _ERRORS.items() if code.startswith(start))
+    raise kind(f"cskburn: {said.strip()[:300]}; {advice}")
 
 
 def restart(job: Job) -> tuple["Console", bool]:

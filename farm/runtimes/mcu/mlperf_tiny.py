@@ -1,15 +1,19 @@
 """The MLPerf Tiny serial protocol: commands end with `%`, and each reply ends with `m-ready`."""
 
+import io
 import re
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NoReturn
 
 from farm.config.case import Case
+from farm.config.inputs import Sample
 from farm.config.parse import Parse
 from farm.errors import CaseFailure, LinkError
-from farm.results import Latency, Prediction
-from farm.runtimes.base import Reading, Runtime, clean_log
+from farm.results import Latency, Metric, Prediction
+from farm.runtimes.base import Reading, Runtime
+from farm.runtimes.common.launches import sole_feed
+from farm.runtimes.common.logs import clean_log
 from farm.runtimes.common.numbers import COUNT, END, SCORE, first_match, no_result
 from farm.runtimes.common.patterns import read_with_patterns
 from farm.runtimes.job import Job
@@ -24,6 +28,8 @@ if TYPE_CHECKING:
 _BYTES_A_COMMAND = 31  # as the reference runner sends; a command may have 80 characters
 _GREETING_SECONDS = 1
 _ERROR = r"(?<![\w-])e-\[(.*)\]"
+# The reference firmware says this, and then runs on whatever its input held before.
+_WRONG_SIZE = r"Input db has \d+ element\w*, expected \d+"
 
 
 class MlperfTiny(Runtime):
@@ -36,18 +42,26 @@ class MlperfTiny(Runtime):
         return check_flashing(case, FlashOptions.model_validate(case.settings.options, context=context))
 
     def run(self, job: Job) -> Reading:
-        tensors = [job.tensor(source, layout="nhwc", dtype="uint8") for source in job.inputs]
+        inputs = [_input(job, sample) for sample in job.samples]
         flash(job)
         device = _Device(job, restart(job)[0])
         profile = device.greet()
         reading, answers = Reading(), []
-        for position, tensor in enumerate(tensors or [None]):
-            if tensor:
-                device.load(tensor.data)
+        for position, data in enumerate(inputs or [b""]):
+            if data:
+                device.load(data)
             if job.timed and position == 0:
-                reading = self.parse(device.infer(job.repeat, job.warmup))
+                started = time.monotonic()
+                reading = self.parse(re.sub(_WRONG_SIZE, "", device.infer(job.repeat, job.warmup)))
+                job.spans.append((started, time.monotonic()))
             # Some runtimes overwrite their input, so only a lone inference gives the right class.
-            answers.append(_answer(device.infer(1, 0)))
+            reply = device.infer(1, 0)
+            if not (refusal := first_match(_WRONG_SIZE, reply)):
+                answers.append(_answer(reply))
+            elif data:
+                raise CaseFailure(f"the firmware reported: {refusal}; check the input, and preprocess.size")
+            else:
+                reading.notes.append("the firmware has no input of its own, so its answer was left out")
         if reading.failure:
             raise CaseFailure(reading.failure)
         reading.answers = answers
@@ -59,17 +73,23 @@ class MlperfTiny(Runtime):
         text = clean_log(log)
         before, started, after = text.partition("m-infer-start-")
         reply = after.partition("m-ready")[0]
-        if error := first_match(_ERROR, reply if started else text):
+        if error := first_match(_WRONG_SIZE, before) or first_match(_ERROR, reply if started else text):
             return Reading(failure=f"the firmware reported: {error}")
         count = re.match(rf"({COUNT}){END}", reply)
         if not count or not int(count[1]) or "m-infer-done" not in reply:
             return no_result("no inference runs from `m-infer-start` to `m-infer-done`")
         reading = Reading(answers=[Answer(topk=_top_five(_results(reply)))])
+        if not _results(reply):
+            reading.warnings.append("there is no whole `m-results` line, so there are no classes")
+        if "m-infer-start-" in after:
+            reading.notes.append("the log holds several `infer` commands, and only the first was read")
         laps = re.findall(rf"m-lap-us-(\d{{1,20}}){END}", reply)
         if len(laps) == 2:
             microseconds = int(laps[1]) - int(laps[0])
             microseconds += 2**32 if microseconds < 0 else 0  # the usual 32-bit counter wrapped
             reading.latency = Latency(n=int(count[1]), mean=microseconds / (1000 * int(count[1])))
+            if microseconds > 0:
+                reading.metrics = [Metric.built_in("throughput", 1e6 * int(count[1]) / microseconds)]
         elif laps or not _results(reply):
             return no_result("an inference needs two `m-lap-us` lines")
         if warmups := re.findall(rf"m-warmup-start-({COUNT}){END}", before):
@@ -157,6 +177,19 @@ class _Device:
         raise CaseFailure(f"timed out: the firmware did not finish `{command[:20]}` in {timeout:g} s{advice}")
 
 
+def _input(job: Job, sample: Sample) -> bytes:
+    """The reference firmware takes a photo as uint8 whatever its model's type, and subtracts 128 itself."""
+    from PIL import Image
+
+    tensor, written = sole_feed(job, sample, layout="nhwc", dtype="uint8"), job.case.settings.preprocess
+    if not sample.photo or written.dtype or written.function or tensor.dtype == "uint8":
+        return tensor.data
+    if tensor.dtype == "int8":
+        return (tensor.raw().view("uint8") ^ 0x80).tobytes()
+    pixels = Image.open(io.BytesIO(job.photo(sample.photo)))
+    return pixels.convert("L" if job.preprocess().order == "gray" else "RGB").tobytes()
+
+
 def _results(reply: str) -> list[float]:
     vector = re.search(r"m-results-\[([^\]]*)\]", reply)
     words = [word.strip() for word in vector[1].rstrip(", ").split(",")] if vector else []
@@ -179,7 +212,8 @@ def _answer(reply: str) -> Answer:
 
 
 def _describe(job: Job, reading: Reading, profile: str, transcript: str) -> None:
-    proof = Parse(npu=job.case.settings.parse.npu if job.case.settings.parse else None)
+    patterns = job.case.settings.parse or Parse()
+    proof = Parse(npu=patterns.npu, partial=patterns.partial, gpu=patterns.gpu)
     placed = read_with_patterns(transcript, proof, warmup=None, repeat=None, backend=job.backend)
     reading.placement = placed.placement
     if version := first_match(r"m-profile-\[(.*)\]", profile):

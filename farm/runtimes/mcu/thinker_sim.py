@@ -10,16 +10,13 @@ from farm.config.fields import AnyCase
 from farm.errors import CaseFailure, LabError
 from farm.formats.info import TensorInfo
 from farm.results import Prediction
-from farm.runtimes.base import Reading, clean_log
-from farm.runtimes.common.simulator import (
-    OUT,
-    Simulator,
-    SimulatorOptions,
-    output_tensor,
-    simulated,
-    single_input,
-)
-from farm.runtimes.job import Job, require_success
+from farm.runtimes.base import Reading
+from farm.runtimes.common.blame import require_success
+from farm.runtimes.common.invoke import output_tensor
+from farm.runtimes.common.launches import repeated
+from farm.runtimes.common.logs import clean_log
+from farm.runtimes.common.simulator import OUT, Simulator, SimulatorOptions, described_model, simulated
+from farm.runtimes.job import Job
 from farm.tasks.base import Answer
 
 _MODEL = "model.bin"
@@ -38,21 +35,29 @@ class ThinkerOptions(SimulatorOptions):
 class ThinkerSim(Simulator):
     formats = ("thinker",)
     Options = ThinkerOptions
+    takes_feeds = True
     program = "test_thinker"
 
     def run(self, job: Job) -> Reading:
-        model, info = single_input(job)
-        # The simulator takes a short input without a word, and answers wrongly; `tensor` refuses one.
-        inputs = {f"input{number}.bin": job.tensor(source).data for number, source in enumerate(job.inputs)}
-        files: dict[str, Path | bytes] = {_MODEL: model, **inputs}
+        model, info = described_model(job)
+        # The simulator takes a short input without a word, and answers wrongly; `feeds` refuses one.
+        feeds = [
+            {f"input{number}-{index}.bin": tensor.data for index, tensor in enumerate(job.feeds(sample))}
+            for number, sample in enumerate(job.samples)
+        ]
+        files: dict[str, Path | bytes] = {_MODEL: model}
+        for feed in feeds:
+            files |= feed
         model_first = self._order(job, files) == "model_first"
+        if len(info.inputs) > 1 and not model_first:
+            raise CaseFailure(f"test_thinker 2 feeds one input, and {model.name} has several; use version 3")
         outputs = info.outputs if model_first else info.outputs[:1]
-        names = [[f"{number}-{index}.bin" for index in range(len(outputs))] for number in range(len(inputs))]
+        names = [[f"{number}-{index}.bin" for index in range(len(outputs))] for number in range(len(feeds))]
         calls = [
-            [_MODEL, source, *(f"{OUT}/{name}" for name in own)]
+            [_MODEL, *feed, *(f"{OUT}/{name}" for name in own)]
             if model_first
-            else [source, _MODEL, f"{OUT}/{own[0]}", *_geometry(info.inputs[0])]
-            for source, own in zip(inputs, names, strict=True)
+            else [*feed, _MODEL, f"{OUT}/{own[0]}", *_geometry(info.inputs[0])]
+            for feed, own in zip(feeds, names, strict=True)
         ]
         done = self.launch(job, files, calls)
         if failure := _failure(clean_log(done.stdout + done.stderr)):
@@ -63,7 +68,9 @@ class ThinkerSim(Simulator):
         written = job.outputs()
         reading = simulated(
             [
-                Answer([output_tensor(written, *pair) for pair in zip(own, outputs, strict=True)])
+                Answer(
+                    [output_tensor(written.get(name), one) for name, one in zip(own, outputs, strict=True)]
+                )
                 for own in names
             ]
         )
@@ -90,8 +97,9 @@ class ThinkerSim(Simulator):
             return simulated(failure="the log holds no result; version 3 writes only its output file")
         # Its labels are CIFAR-100's whatever the model, so they are left out.
         scores = re.findall(r"probability: ?(-?\d{1,9})", text)
-        best = Prediction(index=int(indices[-1]), score=float(scores[-1]) if scores else None)
-        return simulated([Answer(topk=[best])])
+        paired = scores if len(scores) == len(indices) else [None] * len(indices)
+        best = [Prediction(index=index, score=score) for index, score in zip(indices, paired, strict=True)]
+        return simulated([repeated([Answer(topk=[each]) for each in best])])
 
 
 def _order_in_usage(usage: str) -> str:

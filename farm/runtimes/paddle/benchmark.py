@@ -1,20 +1,25 @@
 """Paddle Lite's `benchmark_bin`, for CPU runs: its list of allowed devices leaves out the EEASYTECH NPU."""
 
+import math
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from farm.config.case import Case
 from farm.config.fields import Many, Section, Text
 from farm.errors import CaseFailure
-from farm.results import Latency
-from farm.runtimes.base import Reading, Runtime, clean_log
+from farm.results import Latency, Metric, Placement
+from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.common.invoke import help_text, launch_each, model_path, require_result
+from farm.runtimes.common.launches import repeated, sole_feed
+from farm.runtimes.common.logs import clean_log
 from farm.runtimes.common.numbers import COUNT, END, NUMBER, SCORE, first_match, no_result
 from farm.runtimes.common.photos import USUAL_SIZE, photo_size
 from farm.runtimes.job import Job
-from farm.runtimes.paddle.demo import check_backend, normalisation
+from farm.runtimes.paddle.demo import check_backend
+from farm.runtimes.paddle.demo_files import normalisation, timed_runs
+from farm.runtimes.paddle.profile import profile_warnings, read_layers
 from farm.tasks.base import Answer
 from farm.tensors.raw import Tensor
 
@@ -29,6 +34,7 @@ class PaddleBenchmarkOptions(Section):
 class PaddleBenchmark(Runtime):
     backends = ("cpu",)
     formats = ("paddle",)
+    profiles = True
     Options = PaddleBenchmarkOptions
 
     def check(self, case: Case) -> Iterator[tuple[str, str]]:
@@ -36,30 +42,41 @@ class PaddleBenchmark(Runtime):
 
     def run(self, job: Job) -> Reading:
         defaults = {"size": USUAL_SIZE, "layout": "nchw", "dtype": "float32", **normalisation(job)}
-        tensors = [job.tensor(source, **defaults) for source in job.inputs]
+        tensors = [sole_feed(job, sample, **defaults) for sample in job.samples]
         model = model_path(job)
         files: dict[str, Path | bytes] = {"model" if model.is_dir() else "model.nb": model}
         job.deploy(files | {f"{position}.txt": _as_text(tensor) for position, tensor in enumerate(tensors)})
         shape = (tensors and tensors[0].shape) or (1, 3, *photo_size(job))
         tool = job.tool(_TOOL, f"*/{_TOOL}")
         command = f"{tool} {shlex.join(_flags(job, shape))}"
-        saves = bool(tensors) and "output_data_path" in help_text(job, f"{tool} --help")
+        known = help_text(job, f"{tool} --help")
+        saves = "output_data_path" in known
+        logs: dict[str, str] = {}
+
+        def launch(kind: str, positions: Iterable[int], flags: str) -> list[Reading]:
+            if tensors:
+                saved = f"--output_data_path={shlex.quote(job.output_folder)}/{kind}$each.txt"
+                flags += f" --input_data_path=$each.txt {saved if saves else '--show_output_elem=true'}"
+            words, readings = [str(position) for position in positions], []
+            for word, done in zip(words, launch_each(job, f"{command} {flags}", words), strict=True):
+                readings.append(require_result(self.parse(done.stdout), done, _TOOL))
+                logs[kind + word] = clean_log(done.stdout)
+            return readings
+
+        (reading,) = launch("timed", [0], f"--warmup={job.warmup} --repeats={timed_runs(job)}")
+        # A thread polls the memory every 5 ms, so that is measured apart from the time.
+        if job.timed and not job.profile and "enable_memory_profile" in known:
+            (polled,) = launch("polled", [0], "--warmup=1 --repeats=1 --enable_memory_profile=true")
+            reading.metrics = polled.metrics
+        of_first_input = len(logs)
+        launch("other", range(1, len(tensors)), "--warmup=0 --repeats=1")
+        reading.warnings += profile_warnings(job, reading)
         if tensors:
-            saved = f"--output_data_path={shlex.quote(job.output_folder)}/$each.txt"
-            command += f" --input_data_path=$each.txt {saved if saves else '--show_output_elem=true'}"
-        timed = job.run(f"each=0; {command} --warmup={job.warmup} --repeats={job.repeat} 2>&1")
-        reading = require_result(self.parse(timed.stdout), timed, _TOOL)
-        positions = [str(position) for position in range(len(tensors))]
-        logs = [timed.stdout]
-        for done in launch_each(job, f"{command} --warmup=0 --repeats=1", positions[1:]):
-            require_result(self.parse(done.stdout), done, _TOOL)
-            logs.append(done.stdout)
-        if saves:
-            outputs = job.outputs()
-            texts = [outputs.get(f"{position}.txt", b"").decode(errors="replace") for position in positions]
-            reading.answers = [_answer(re.findall(SCORE, text)) for text in texts]
-        elif tensors:
-            reading.answers = [_answer(_PRINTED_OUTPUT.findall(clean_log(log))) for log in logs]
+            files_saved = job.outputs() if saves else None
+            answers = [_answer(name, log, files_saved) for name, log in logs.items()]
+            reading.answers = [repeated(answers[:of_first_input]), *answers[of_first_input:]]
+            if int(first_match(rf"output tensor num: ({COUNT})", logs["timed0"]) or 1) > 1:
+                reading.warnings.append(f"the model has several outputs, and {_TOOL} gives only the first")
         return reading
 
     def parse(self, log: str) -> Reading:
@@ -79,18 +96,38 @@ class PaddleBenchmark(Runtime):
             return no_result("there is no whole `Perf Info` section")
         counts = {key: int(count) for key, count in re.findall(rf"(\w+): ({COUNT}){END}", settings)}
         version = first_match(r"benchmark_bin version: (.+)", settings)
-        on_cpu = first_match(r"^backend: (.+)", settings) in ("arm", "x86")
+        layers, warnings = read_layers(text)
+        if missing := [name for name in ("min", "max") if name not in figures]:
+            warnings.append(f"the `Perf Info` section has no {' and no '.join(missing)}")
         return Reading(
             latency=Latency(
                 n=counts.get("repeats"), min=figures.get("min"), max=figures.get("max"), mean=figures["avg"]
             ),
-            placement="cpu" if on_cpu or "ignore unsupport nnadapter device" in text else "unknown",
+            placement=_placement(text),
             warmup_done=counts.get("warmup"),
             resolution_ms=0.001,
             load_ms=figures.get("init"),
             first_inference_ms=figures.get("first"),
             versions={"tool": version} if version else {},
+            metrics=_peak_memory(results),
+            layers=layers,
+            warnings=warnings,
         )
+
+
+def _placement(text: str) -> Placement:
+    backend = first_match(r"^backend: (.+)", text) or ""
+    if backend in ("arm", "x86") or "ignore unsupport nnadapter device" in text:
+        return "cpu"
+    return "gpu" if "opencl" in backend or "metal" in backend else "unknown"
+
+
+def _peak_memory(results: str) -> list[Metric]:
+    """Its MB are MiB. Old builds print this section in kB, with no peak."""
+    peak = first_match(rf"^peak *= *({NUMBER}){END}", results.partition("Memory Usage(unit: MB)")[2])
+    if not (peak and float(peak)):
+        return []
+    return [Metric.built_in("peak_memory", float(peak), resolution=10.0 ** -len(peak.partition(".")[2]))]
 
 
 def _flags(job: Job, shape: Iterable[int]) -> list[str]:
@@ -106,9 +143,18 @@ def _as_text(tensor: Tensor) -> bytes:
     return "".join(f"{value:.9g}\n" for value in tensor.raw().ravel().tolist()).encode()
 
 
-def _answer(numbers: list[str]) -> Answer:
+def _answer(launch: str, log: str, saved: Mapping[str, bytes] | None) -> Answer:
+    """The first output, from its file, or from the log where the tool cannot save one."""
     import numpy as np
 
+    if saved is None:
+        numbers = _PRINTED_OUTPUT.findall(log)
+    else:
+        numbers = re.findall(SCORE, saved.get(f"{launch}.txt", b"").decode(errors="replace"))
     if not numbers:
         raise CaseFailure(f"{_TOOL} exited with status 0 but gave no output tensor")
-    return Answer([Tensor.from_array(np.array(numbers, dtype="float32"))])
+    sides = re.findall(COUNT, first_match(r"^output shape\(NCHW\): (.+)", log) or "")
+    shape = [int(side) for side in sides] or [len(numbers)]
+    if math.prod(shape) != len(numbers):
+        raise CaseFailure(f"{_TOOL} gave {len(numbers)} values for an output of shape {shape}")
+    return Answer([Tensor.from_array(np.array(numbers, dtype="float32").reshape(shape))])

@@ -1,26 +1,47 @@
-"""Paddle Lite's generic classification demo. It has no warm-up or repeat setting, and prints no index."""
+"""Paddle Lite's classification and detection demos. They have no repeat setting, and print no index."""
 
 import posixpath
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from subprocess import CompletedProcess
+from typing import Annotated, TypeVar
+
+from pydantic import Field
 
 from farm.config.case import Case
 from farm.config.fields import Section
-from farm.errors import CaseFailure
+from farm.errors import CaseFailure, LabError
 from farm.formats.inspect import inspect_model
 from farm.results import Placement, Prediction
+from farm.results.answers import Box
 from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.common.invoke import help_text, model_path, require_result
-from farm.runtimes.common.photos import USUAL_SIZE, bitmap, check_photos, numbered_labels, photo_size, photos
+from farm.runtimes.common.launches import joined, repeated
+from farm.runtimes.common.photos import (
+    USUAL_SIZE,
+    check_photos,
+    detects,
+    numbered_labels,
+    on_the_photo,
+    photo_size,
+    photos,
+)
 from farm.runtimes.job import Job
-from farm.runtimes.paddle.demo_log import read_demo_log
+from farm.runtimes.paddle.demo_files import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    dataset,
+    normalisation,
+    timed_lines,
+    timed_runs,
+)
+from farm.runtimes.paddle.demo_log import in_fractions, read_demo_log
+from farm.runtimes.paddle.devices import device_kind
+from farm.runtimes.paddle.profile import profile_warnings
 from farm.tasks.base import Answer
-
-IMAGENET_MEAN = (123.675, 116.28, 103.53)
-IMAGENET_STD = (58.395, 57.12, 57.375)
 
 _TOOL = "paddle_demo"
 _OLD_NAME = "image_classification_demo"
@@ -29,31 +50,42 @@ _QUIET = {"GLOG_v": "0"}
 _HINTS = {
     "(cxx config)": "a demo built with the full API needs the model's folder, not its .nb",
     "HAL library for 'cpu'": "this .nb was optimised for the NPU; give the cpu a model of its own",
-    "HAL library": "push the device's library folder with files:",
+    "Missing the key 'type'": "this is the detection demo; set task: detect",
 }
+
+Entry = TypeVar("Entry", Prediction, Box)
 
 
 class PaddleDemoOptions(Section):
     device: str = "eeasytech_npu"
     context: str = "null"
+    type: Annotated[int, Field(ge=1, le=3)] | None = None  # as in the detection demo's own configuration
 
 
 class PaddleDemo(Runtime):
     formats = ("paddle",)
+    tasks = ("classify", "detect")
+    profiles = True
     Options = PaddleDemoOptions
 
     def check(self, case: Case) -> Iterator[tuple[str, str]]:
         yield from check_photos(case)
         yield from check_backend(case)
+        if detects(case) and case.settings.options.get("type") is None:
+            inputs = "1 (image), 2 (image, scale_factor) or 3 (im_shape, image, scale_factor)"
+            yield "options", f"the detection demo must be told the model's inputs; set type to {inputs}"
+        if detects(case) and not case.settings.preprocess.size:
+            yield "preprocess", "the detection demo must be told the model's size; set preprocess.size"
 
     def run(self, job: Job) -> Reading:
         model = model_path(job)
         files: dict[str, Path | bytes] = {"model" if model.is_dir() else "model.nb": model}
         files["classes.txt"] = numbered_labels(job)
-        job.deploy(files | _dataset(job))
+        job.deploy(files | dataset(job))
         tool = job.tool("demo", _OLD_NAME, "*/demo")
         reading = _run_old(job, tool, files) if _is_old(job, tool) else _run_listed(job, tool)
-        reading.answers = [_indexed(answer) for answer in reading.answers[: len(job.inputs)]]
+        reading.answers = [_answer(job, *pair) for pair in zip(job.inputs, reading.answers, strict=False)]
+        reading.warnings += profile_warnings(job, reading)
         reading.placement = _placement(job, reading.placement)
         reading.threads = 1
         if job.threads != 1:
@@ -63,7 +95,10 @@ class PaddleDemo(Runtime):
         return reading
 
     def parse(self, log: str) -> Reading:
-        return read_demo_log(log)
+        reading = read_demo_log(log)
+        if in_fractions(log):
+            reading.notes.append("the corners are fractions of the photo, whose size is not in the log")
+        return reading
 
 
 def check_backend(case: Case) -> Iterator[tuple[str, str]]:
@@ -76,39 +111,13 @@ def check_backend(case: Case) -> Iterator[tuple[str, str]]:
             yield "model", f"{model.name} was optimised for the NPU; give the cpu a .nb built for arm alone"
 
 
-def normalisation(job: Job) -> dict[str, tuple[float, ...]]:
-    """The vendor's own values, unless the suite has an opinion."""
-    written = job.case.settings.preprocess
-    if written.mean or written.std:
-        return {"mean": written.mean or (0,), "std": written.std or (1,)}
-    return {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}
-
-
 def _placement(job: Job, logged: Placement) -> Placement:
     """A .nb shows what was left to the CPU, but only the log shows that the NPU ran the rest."""
     facts = job.info.facts if job.info else {}
     if logged == "unknown" and (job.backend == "cpu" or facts.get("subgraph") is False):
         return "cpu"
-    return "npu" if logged == "partial" and facts.get("cpu_operators") == 0 else logged
-
-
-def _timed_lines(job: Job) -> int:
-    """The demo's own untimed run is the first warm-up."""
-    return max(job.warmup - 1, 0) + job.repeat
-
-
-def _dataset(job: Job) -> dict[str, bytes]:
-    images = {f"{position}.bmp": bitmap(photo) for position, photo in enumerate(photos(job))}
-    first, *others = images
-    height, width = photo_size(job)
-    config = [f"width:{width}", f"height:{height}", "label_list:classes.txt"]
-    for key, values in normalisation(job).items():
-        config.append(f"{key}:" + ",".join(f"{value / 255:.9g}" for value in (values * 3)[:3]))
-    return {
-        "config.txt": "".join(f"{line}\n" for line in config).encode(),
-        "list.txt": "".join(f"{name}\n" for name in [first] * _timed_lines(job) + others).encode(),
-        **{f"inputs/{name}": image for name, image in images.items()},
-    }
+    only_npus = device_kind(job.options.device, job.case.board.accelerators) == "npu"
+    return "npu" if logged == "partial" and only_npus and facts.get("cpu_operators") == 0 else logged
 
 
 def _is_old(job: Job, tool: str) -> bool:
@@ -134,11 +143,13 @@ def _launch(job: Job, tool: str, arguments: list[str], setup: str = "", launches
     words = [model, *arguments, device, job.options.context, *["null"] * 4]
     # The streams stay apart: the library's lines would land in the middle of the demo's buffered ones.
     done = job.run(f"{setup}{tool} {shlex.join(words)}", env=_QUIET, launches=launches)
-    return _require_result(done, from_folder=model != "model")
+    reading = read_demo_log(f"{done.stderr}\n{done.stdout}", device_kind(device, job.case.board.accelerators))
+    return _require_result(reading, done, from_folder=model != "model")
 
 
-def _require_result(done: CompletedProcess[str], from_folder: bool) -> Reading:
-    reading = read_demo_log(f"{done.stderr}\n{done.stdout}")
+def _require_result(reading: Reading, done: CompletedProcess[str], from_folder: bool) -> Reading:
+    if reading.failure and "HAL library" in reading.failure and "for 'cpu'" not in reading.failure:
+        raise LabError(f"{_TOOL} lacks a library: {reading.failure}; push the device's folder with files:")
     try:
         return require_result(reading, done, _TOOL)
     except CaseFailure as failure:
@@ -152,14 +163,15 @@ def _run_listed(job: Job, tool: str) -> Reading:
     setup = f"mkdir -p {out}/outputs && cp list.txt {out}/ || exit\n{_borrow(job, 'inputs')}"
     inputs = max(len(job.inputs), 1)
     reading = _launch(job, tool, ["./config.txt", job.output_folder], setup, inputs)
-    timed = _timed_lines(job)
+    timed = timed_lines(job)
     if len(reading.samples_ms) != timed + inputs - 1:
         raise CaseFailure(
             f"{_TOOL} timed {len(reading.samples_ms)} images of the {timed + inputs - 1} listed"
         )
-    reading.samples_ms = reading.samples_ms[timed - job.repeat : timed]
-    reading.answers = reading.answers[timed - 1 :]
-    reading.warmup_done = timed - job.repeat + 1
+    dropped = timed - timed_runs(job)
+    reading.samples_ms = reading.samples_ms[dropped:timed]
+    reading.answers = [repeated(reading.answers[:timed]), *reading.answers[timed:]]
+    reading.warmup_done = dropped + 1
     return reading
 
 
@@ -177,22 +189,33 @@ def _run_old(job: Job, tool: str, files: dict[str, Path | bytes]) -> Reading:
         raw[f"{position}.raw"] = ((wanted * IMAGENET_STD + IMAGENET_MEAN) / 255).astype("<f4").tobytes()
     job.deploy(files | raw)
     combined = str(int((model_path(job) / "params").is_file()))
-    reading, *others = (_launch(job, tool, [combined, "classes.txt", name]) for name in raw)
-    reading.answers += [other.answers[0] for other in others]
+    first, *others = (_launch(job, tool, [combined, "classes.txt", name]) for name in raw)
+    reading = joined(first, others)
     if job.timed and reading.summary and reading.summary.n != job.repeat:
         reading.notes.append(f"this demo has a fixed repeat of {reading.summary.n}, not {job.repeat}")
     return reading
 
 
+def _answer(job: Job, source: Path, printed: Answer) -> Answer:
+    if detects(job.case) and printed.boxes is None:
+        raise CaseFailure("this is the classification demo; push the one from object_detection_demo")
+    answer = _indexed(printed)
+    return on_the_photo(job, source, answer, fractions=job.options.type == 1) if detects(job.case) else answer
+
+
 def _indexed(answer: Answer) -> Answer:
     """The demo was given each class's number as its label."""
-    if answer.topk and answer.topk[0].label == "Unknown":
+    if "Unknown" in [entry.label for entry in answer.topk[:1]] + [box.label for box in answer.boxes or ()]:
         raise CaseFailure("the model has more classes than the demo was told of; give its labels:")
-    return Answer(
-        topk=[
-            Prediction(index=int(entry.label), score=entry.score)
-            if entry.label and entry.label.isdecimal()
-            else entry
-            for entry in answer.topk
-        ]
+    return replace(
+        answer,
+        topk=[_with_index(entry) for entry in answer.topk],
+        boxes=answer.boxes and [_with_index(box) for box in answer.boxes],
+        repeats=[_indexed(other) for other in answer.repeats],
     )
+
+
+def _with_index(entry: Entry) -> Entry:
+    """The classification demo drops a label's first word, and the detection demo keeps it."""
+    number = (entry.label or "").removeprefix("class ")
+    return entry.model_copy(update={"index": int(number), "label": None}) if number.isdecimal() else entry

@@ -3,20 +3,24 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from subprocess import CompletedProcess
 
 from farm.config.case import Case
 from farm.config.fields import Section
 from farm.config.inputs import is_photo
 from farm.errors import CaseFailure, LabError
 from farm.results import Attempt, Prediction
-from farm.runtimes.base import Reading, Runtime, clean_log
+from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.common.invoke import launch_each, model_path, require_result
+from farm.runtimes.common.launches import joined, repeated, sole_feed
+from farm.runtimes.common.logs import clean_log
 from farm.runtimes.common.numbers import COUNT, first_match, no_result
 from farm.runtimes.common.photos import USUAL_SIZE, bitmap, photo_size, photos
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
 
 _OUT_OF_MEMORY = "fails in allocating buffers"
+_NO_DEVICE = "AIPU_init_ctx"
 _BMP_HEADER = 54
 
 _ERROR = r"\[(?:DEMO|TEST) ERROR\] *(.*)"
@@ -31,6 +35,7 @@ class ZhouyiOptions(Section):
 class Zhouyi(Runtime):
     backends = ("npu",)
     formats = ("aipu",)
+    tasks = ("classify",)
     Options = ZhouyiOptions
 
     def check(self, case: Case) -> Iterator[tuple[str, str]]:
@@ -75,18 +80,20 @@ class Zhouyi(Runtime):
         for done in launch_each(job, command, [inputs[0]] * launches + inputs[1:]):
             if inputs[0].endswith(".bmp"):
                 _require_size(job, done.stdout)
-            readings.append(require_result(self.parse(done.stdout), done, "zhouyi"))
-        reading = readings[launches - 1]
+            readings.append(_require_result(self.parse(done.stdout), done))
+        reading = joined(readings[0], readings[1:])
+        reading.load_ms = readings[launches - 1].load_ms
         times = [launch.samples_ms[0] for launch in readings[:launches]]
         reading.samples_ms, reading.first_inference_ms = times[job.warmup :], times[0]
-        reading.answers = [launch.answers[0] for launch in readings[launches - 1 :]][: len(job.inputs)]
+        answers = reading.answers
+        reading.answers = [repeated(answers[:launches]), *answers[launches:]][: len(job.inputs)]
         reading.warmup_done = job.warmup
         reading.facts["output_dtype"] = dtype
         reading.notes += _notes(job, reading.answers, dtype)
         return reading
 
     def parse(self, log: str) -> Reading:
-        """A log may hold many launches. Each is a sample; the classes are the first one's."""
+        """A log may hold many launches. Each is a sample, and an answer."""
         text = clean_log(log)
         # A failed inference still prints its time, and the tool then exits 0.
         if error := first_match(_ERROR, text):
@@ -95,26 +102,52 @@ class Zhouyi(Runtime):
         results = [_CLASS.findall(piece) for piece in pieces[1::2]]
         if not results or not all(results) or "Step 1 " in pieces[-1] or "Usage" in pieces[-1]:
             return no_result("an inference has no time, or no `Decode Result` lines")
-        topk = [
-            Prediction(index=int(index), label=label.strip() or None, score=int(score))
-            for index, score, label in results[0]
-        ]
         load = first_match(rf"load graph cost ({COUNT}) ms", text)
         return Reading(
             samples_ms=[float(number) for number in pieces[::2]],
-            answers=[Answer(topk=topk, quantised=True)],
+            answers=[repeated([_answer(classes) for classes in results])],
             placement="npu",
             resolution_ms=1,
             load_ms=float(load) if load else None,
             notes=["zhouyi runs one inference a process: every sample is a cold start, cut to whole ms"],
+            warnings=list(_gaps(text, pieces[1::2])),
         )
+
+
+def _answer(classes: list[tuple[str, str, str]]) -> Answer:
+    topk = [
+        Prediction(index=int(index), label=label.strip() or None, score=int(score))
+        for index, score, label in classes
+    ]
+    return Answer(topk=topk, quantised=True)
+
+
+def _gaps(text: str, endings: list[str]) -> Iterator[str]:
+    """`endings` is what each launch printed after its time. A case's own log also lists the launches."""
+    planned = sum(
+        len(words.split()) for words in re.findall(r"^\$ for each in (.*?); do", text, re.MULTILINE)
+    )
+    if planned > len(endings):
+        yield f"the log stops after {len(endings)} of its {planned} launches"
+    elif not text.endswith("\n") or ("Step " in endings[0]) > ("Step " in endings[-1]):
+        yield f"the log stops in mid-launch, after {len(endings)} timings; there may have been more"
+    if any(len(re.findall(r"\d: class", ending)) > len(_CLASS.findall(ending)) for ending in endings):
+        yield "some lines among the classes cannot be read, and were left out"
+
+
+def _require_result(reading: Reading, done: CompletedProcess[str]) -> Reading:
+    if reading.failure and reading.failure.startswith(_NO_DEVICE):
+        raise LabError(
+            f"zhouyi cannot open the NPU: {reading.failure}; load the aipu driver, and log in as root"
+        )
+    return require_result(reading, done, "zhouyi")
 
 
 def _sends_tensors(job: Job) -> bool:
     """The tool turns a photo into pixel minus 127. Any other input has to be made on the host."""
     preprocess = job.case.settings.preprocess
     own_recipe = preprocess.dtype == "int8" and any((preprocess.mean, preprocess.std, preprocess.scale))
-    raw = not all(map(is_photo, job.inputs))
+    raw = preprocess.function is not None or not all(map(is_photo, job.inputs))
     return bool(job.inputs) and (own_recipe or raw)
 
 
@@ -126,7 +159,8 @@ def _input_files(job: Job) -> dict[str, Path | bytes]:
         }
     defaults = {"size": USUAL_SIZE, "layout": "nhwc", "dtype": "int8", "mean": (127,)}
     return {
-        f"{position}.bin": job.tensor(source, **defaults).data for position, source in enumerate(job.inputs)
+        f"{position}.bin": sole_feed(job, sample, **defaults).data
+        for position, sample in enumerate(job.samples)
     }
 
 

@@ -1,19 +1,26 @@
 """Zhouyi's simulator: aipubuild in run mode. It starts from the source model, and cannot load an aipu.bin."""
 
+import math
 import re
 from collections.abc import Iterator
 from configparser import ConfigParser
+from dataclasses import replace
 from pathlib import Path
 
 from farm.config.build import Build
 from farm.config.case import Case
 from farm.config.fields import LocalPath
+from farm.config.inputs import Sample
 from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
-from farm.runtimes.base import Reading, clean_log
-from farm.runtimes.common.simulator import OUT, Simulator, SimulatorOptions, output_tensor, simulated
-from farm.runtimes.job import Job, require_success
+from farm.runtimes.base import Reading
+from farm.runtimes.common.blame import require_success
+from farm.runtimes.common.invoke import output_tensor
+from farm.runtimes.common.logs import clean_log
+from farm.runtimes.common.simulator import OUT, Simulator, SimulatorOptions, simulated
+from farm.runtimes.job import Job
 from farm.tasks.base import Answer
+from farm.tensors.raw import Tensor
 from farm.toolchains.aipubuild import Aipubuild, ini_bytes, output_scales, read_log
 from farm.toolchains.stage import BadBuild, Stage
 
@@ -49,13 +56,14 @@ class AipuSim(Simulator):
         ini["Common"]["mode"] = "run"
         simulator = job.options.simulator or ini["GBuilder"].get("simulator") or "aipu_simulator_z1"
         ini["GBuilder"]["simulator"] = simulator
-        files, numbers = dict(stage.files), range(len(job.inputs))
-        for number, source in enumerate(job.inputs):
-            ini["GBuilder"]["inputs"] = f"input{number}.bin"
+        files, numbers = dict(stage.files), range(len(job.samples))
+        for number, sample in enumerate(job.samples):
+            feed = {f"input{number}-{index}.bin": data for index, data in enumerate(_feed(job, sample, ini))}
+            ini["GBuilder"]["inputs"] = ",".join(feed)
             ini["GBuilder"]["outputs"] = ",".join(
                 f"{OUT}/{number}-{index}.bin" for index in range(len(names))
             )
-            files |= {f"input{number}.bin": _input(job, source, ini), f"run{number}.cfg": ini_bytes(ini)}
+            files |= {**feed, f"run{number}.cfg": ini_bytes(ini)}
         done = self.launch(job, files, [[f"run{number}.cfg"] for number in numbers])
         log = clean_log(done.stdout + done.stderr)
         require_success(done, "aipubuild")
@@ -64,7 +72,10 @@ class AipuSim(Simulator):
             written, wanted = job.outputs(), [_output(job, name, output_scales(log)) for name in names]
             reading.answers = [
                 Answer(
-                    [output_tensor(written, f"{number}-{index}.bin", one) for index, one in enumerate(wanted)]
+                    [
+                        _saved(job, written.get(f"{number}-{index}.bin"), one)
+                        for index, one in enumerate(wanted)
+                    ]
                 )
                 for number in numbers
             ]
@@ -100,25 +111,45 @@ def _is_ini(path: Path | None) -> bool:
     return path is not None and path.suffix.lower() in (".cfg", ".ini")
 
 
-def _input(job: Job, source: Path, ini: ConfigParser) -> bytes:
-    """The NPU takes NHWC bytes, whatever the source model's layout."""
-    from farm.tensors.preprocess import complete, input_tensor
+def _feed(job: Job, sample: Sample, ini: ConfigParser) -> list[bytes]:
+    from farm.tensors.feeds import feeds
 
-    shapes = re.findall(r"\[([\d\s,]{1,200})\]", ini["Parser"].get("input_shape", ""))
-    if len(shapes) != 1:
-        raise CaseFailure(
-            "aipu_sim feeds one input; give the INI file an input_shape such as [1, 224, 224, 3]"
-        )
-    shape = [int(side) for side in re.findall(r"\d+", shapes[0])]
-    if len(shape) == 4 and ini["Parser"].get("input_data_format", "").upper() == "NCHW":
-        shape.append(shape.pop(1))
-    settings = job.case.settings.preprocess
-    wanted = TensorInfo("input", tuple(shape), settings.dtype or "int8")
+    settings = job.case.settings
+    recipe = settings.preprocess
+    inputs = _inputs(ini, recipe.dtype or "int8")
     # The board's demo program subtracts 127 from each pixel.
-    plain = wanted.dtype == "int8" and not (settings.mean or settings.std or settings.scale)
-    return input_tensor(
-        source, complete(settings, wanted, {"zero_point": -127} if plain else {}), [wanted]
-    ).data
+    plain = inputs[0].dtype == "int8" and not (recipe.mean or recipe.std or recipe.scale)
+    return [tensor.data for tensor in feeds(sample, settings, inputs, {"zero_point": -127} if plain else {})]
+
+
+def _inputs(ini: ConfigParser, dtype: str) -> list[TensorInfo]:
+    """The NPU takes NHWC bytes, whatever the source model's type and layout, so the INI file rules."""
+    parser = ini["Parser"]
+    names = [name.strip() for name in parser.get("input", "input").split(",")]
+    shapes = re.findall(r"\[([\d\s,]{1,200})\]", parser.get("input_shape", ""))
+    if len(shapes) != len(names):
+        raise CaseFailure("give the INI file an input_shape for each input, such as [1, 224, 224, 3]")
+    inputs = []
+    for name, written in zip(names, shapes, strict=True):
+        shape = [int(side) for side in re.findall(r"\d+", written)]
+        if len(shape) == 4 and parser.get("input_data_format", "").upper() == "NCHW":
+            shape.append(shape.pop(1))
+        inputs.append(TensorInfo(name, tuple(shape), dtype))
+    return inputs
+
+
+def _saved(job: Job, data: bytes | None, wanted: TensorInfo) -> Tensor:
+    """Only a source model knows the shape. Four sides are left out, as the compiler may reorder them."""
+    tensor = output_tensor(data, wanted)
+    declared = next(
+        (one.shape for one in (job.info.outputs if job.info else ()) if one.name == wanted.name), ()
+    )
+    shape = tuple(side or 1 for side in declared or ())
+    return (
+        replace(tensor, shape=shape)
+        if 0 < len(shape) < 4 and math.prod(shape) == tensor.raw().size
+        else tensor
+    )
 
 
 def _output(job: Job, name: str, scales: dict[str, float]) -> TensorInfo:

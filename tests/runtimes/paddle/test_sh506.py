@@ -4,9 +4,10 @@ import pytest
 
 from tests.support import rack, write
 from tests.support.samples import paddle
-from tests.support.scene import ALL_PHOTOS, Results, counts, lay_out, trap
+from tests.support.scene import ALL_PHOTOS, BLUE, DETECTED, RED, Results, boxes, counts, lay_out, trap
 
 BENCHMARK = {"runtime": "paddle_benchmark", "backend": "cpu", "files": ["benchmark_bin"], **ALL_PHOTOS}
+DETECTOR = DETECTED | {"files": ["detection_demo", "lib"], "tool": "detection_demo"}
 TARGETS = {
     "folder": {"model": "graph", "backend": ["cpu", "npu"], "runs": 2},
     "format-b": trap("format-b", **ALL_PHOTOS),
@@ -20,6 +21,15 @@ TARGETS = {
     "no-driver": {"options": {"device": "other_npu"}},
     "full-api": trap("full-api"),
     "crash": trap("crash"),
+    "flicker": trap("flicker"),
+    "adapter-on-cpu": {"options": {"device": "builtin_device"}},
+    "profiled": trap("profiled", profile=True),
+    "not-profiled": {"profile": True},
+    "fractions": DETECTOR | {"options": {"type": 1}},
+    "pixels": DETECTOR | {"options": {"type": 2}},
+    "letterboxed": DETECTOR
+    | {"options": {"type": 1}, "preprocess": {"size": 6, "letterbox": 0}, "expect": {}},
+    "not-a-detector": DETECTED | {"options": {"type": 1}},
     "benchmark": BENCHMARK,
     "benchmark-old": trap("old", model="graph", **BENCHMARK),
     "benchmark-usage": BENCHMARK | {"options": {"args": ["--backend="]}},
@@ -32,6 +42,7 @@ def results(tmp_path_factory):
     write(folder / "graph" / "__model__", "a graph")
     (folder / "npu.nb").write_bytes(paddle("subgraph", target=18))
     (folder / "cpu.nb").write_bytes(paddle())
+    write(folder / "lib" / "cpu" / "libbuiltin_device.so", "a library")
     with rack.sh506(folder) as board:
         return Results(folder, {"sh": board | rack.ODD_WORKDIR}, TARGETS, **rack.PADDLE)
 
@@ -64,17 +75,45 @@ def test_benchmark_bin_gives_its_output_either_way(results, name):
     assert (case["latency_ms"]["mean"], case["placement"], counts(case)) == (500, "cpu", (2, 4))
 
 
+def test_memory_is_polled_in_a_launch_of_its_own(results):
+    assert results.passed("benchmark")["metrics"]["peak_memory"]["value"] == 36.5
+    assert "peak_memory" not in results.passed("benchmark-old")["metrics"]
+
+
+def test_layers_need_a_library_built_to_profile(results):
+    case = results.passed("profiled")
+    assert [(layer["op"], layer["ms"], layer["on"]) for layer in case["layers"]] == [
+        ("subgraph", 45, "npu"),
+        ("softmax", 5, "cpu"),
+    ]
+    assert "slows the timed runs" in " ".join(case["warnings"])
+    assert "--with_profile=ON" in " ".join(results.passed("not-profiled")["warnings"])
+
+
+@pytest.mark.parametrize("name", ["fractions", "pixels"])
+def test_boxes_are_in_the_photos_pixels(results, name):
+    assert boxes(results.passed(name)) == [[(RED, [4, 3, 12, 9])], [(BLUE, [4, 3, 12, 9])], []]
+
+
+def test_a_letterbox_is_undone(results):
+    """The 16x12 photo is rows 1 to 5 of the 6x6 input, and the box runs from 1.5 to 4.5."""
+    assert boxes(results.passed("letterboxed"))[0] == [(RED, [4, 1.5, 12, 10.5])]
+
+
 @pytest.mark.parametrize(
-    ("name", "reason"),
+    ("name", "status", "reason"),
     [
-        ("cpu-model", "CPU fallback"),
-        ("no-subgraph", "CPU fallback"),
-        ("no-libraries", "loading shared libraries"),
-        ("no-driver", "HAL library for 'other_npu'; push"),
-        ("full-api", "needs the model's folder"),
-        ("crash", "SIGSEGV"),
-        ("benchmark-usage", "no result"),
+        ("cpu-model", "failed", "CPU fallback"),
+        ("no-subgraph", "failed", "CPU fallback"),
+        ("adapter-on-cpu", "failed", "CPU fallback"),
+        ("flicker", "failed", "top-1 is 5 (blue)"),
+        ("no-libraries", "error", "loading shared libraries"),
+        ("no-driver", "error", "HAL library for 'other_npu'; push"),
+        ("full-api", "failed", "needs the model's folder"),
+        ("crash", "failed", "SIGSEGV"),
+        ("not-a-detector", "failed", "this is the classification demo"),
+        ("benchmark-usage", "failed", "no result"),
     ],
 )
-def test_traps(results, name, reason):
-    results.assert_stopped(name, "failed", reason)
+def test_traps(results, name, status, reason):
+    results.assert_stopped(name, status, reason)

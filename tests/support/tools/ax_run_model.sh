@@ -32,7 +32,8 @@ else
         [ "$TRAP$line" = save0 ] && echo "[ERROR] Save stimulus failed." >&2 && continue
         # The model was compiled for BGR.
         as_floats $(logits $(reversed $(numbers "$file" $((MIDDLE * 3)) 3))) >"$outputs/$line/scores_0.bin"
-        [ -n "$TENSOR" ] && as_floats 7 9 >"$outputs/$line/features.bin"
+        [ -n "$SECOND" ] && features=$(numbers "$inputs/$line/$SECOND.bin" 0 2)
+        [ -n "$TENSOR" ] && [ "$TRAP" != one-output ] && as_floats ${features:-7 9} >"$outputs/$line/features.bin"
     done <"$list"
     echo " infer model, total 1/1. Done."
     echo " min =   9.000 ms   max =   9.000 ms   avg =   9.000 ms"

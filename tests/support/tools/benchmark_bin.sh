@@ -1,11 +1,12 @@
-warmup=0 repeats=1 input= saved= show= backend= shape= model= folder=
+warmup=0 repeats=1 input= saved= show= memory= backend= shape= model= folder=
 for flag; do
     value=${flag#*=}
     case $flag=$TRAP in
     --help=old) die 1 "-show_output_elem" ;;
-    --help=*) die 1 "-output_data_path -show_output_elem" ;;
+    --help=*) die 1 "-enable_memory_profile -output_data_path -show_output_elem" ;;
     --output_data_path=*=old) die 1 "ERROR: unknown command line flag 'output_data_path'" ;;
     --output_data_path=*) saved=$value ;;
+    --enable_memory_profile=true=*) memory=1 ;;
     --show_output_elem=true=*) show=1 ;;
     --optimized_model_file=*.nb=*) model=$value ;;
     --uncombined_model_dir=*) folder=$value ;;
@@ -28,4 +29,5 @@ pixel="1 1 1"
 [ -z "$saved" ] || printf '%s\n' $(logits $pixel) >"$saved"
 [ -z "$show" ] || printf '%s\n' $(logits $pixel) | awk '{ print "out[0][" NR - 1 "]:" $1 }'
 printf '%s\n' "benchmark_bin version: stand-in" "warmup: $warmup" "repeats: $repeats" "backend: $backend" \
-    "======= Perf Info =======" "init  = 15.000" "first = 700.000" "min   = 499.000" "max   = 501.000" "avg   = 500.000"
+    "======= Perf Info =======" "init  = 15.000" "first = 700.000" "min   = 499.000" "max   = 501.000" "avg   = $((memory ? 900 : 500)).000"
+[ -z "$memory" ] || printf '%s\n' "Memory Usage(unit: MB):" "init  = 20.000" "peak  = 36.500"

@@ -4,6 +4,20 @@ top() { best_five $(logits $3) | awk -v labels="$1" -v first="$2" '
     BEGIN { while ((getline line <labels) > 0) name[count++] = substr(line, index(line, " ") + first) }
     first || NR <= 3 { printf "Top%d %s - %f\n", NR - 1 + first, name[$1], $2 / 128 }'; }
 
+# box LABELS PHOTO PIXEL: the middle half of the photo, as the class of its colour.
+box() {
+    set -- "$1" $(best_five $(logits $3)) $(numbers "$2" 18 8 '1/4 "%d "')
+    [ "$3" -gt 50 ] || return 0
+    awk -v class="$2" -v type="$type" -v width="${12}" -v height="${13}" 'NR == class + 1 {
+        if (type == 1) width = height = 1
+        printf "[0] %s - 0.875000 [%f,%f,%f,%f]\n", $0, width / 4, height / 4, width * 0.75, height * 0.75 }' "$1"
+}
+table() {
+    echo "===== Detailed Dispatch Profiler Summary: N/A, Exclude 1 warm-ups ====="
+    echo "subgraph nnadapter/any/NCHW NotImpl N/A N/A N/A N/A 45.000 45.000 45.000 45.000 90.00% 0.000 0.00"
+    echo "softmax arm/float/NCHW NotImpl axis-1 1x8 N/A 1x8 5.000 5.000 5.000 5.000 10.00% 0.000 0.00"
+}
+
 # load MODEL DEVICE
 load() {
     found libpaddle_light_api_shared.so || die 127 "demo: error while loading shared libraries"
@@ -39,12 +53,21 @@ awk -F: -v side=$SIDE 'NF != 2 { bad = 1 } /^(width|height):/ && $2 == side { ke
     /^(mean|std):/ && split($2, v, ",") == 3 && v[1] < 1 { keys++ } END { exit bad || keys != 4 }' "$2" ||
     { echo "Format error at '$2'" && exit 255; }
 labels=${2%/*}/$(awk -F: '$1 == "label_list" { print $2 }' "$2")
+type=$(awk -F: '$1 == "type" { print $2 }' "$2")
+case ${0##*/}=$type in
+detection_demo=) echo "Missing the key 'type'!" && exit 255 ;;
+detection_demo=*) echo "type: $type" && awk -F: '$1 == "draw_threshold" { print $1 ": " $2 }' "$2" ;;
+*) type= ;;
+esac
 total=$(($(wc -l <"$3/list.txt"))) count=0
 while read -r name; do
     echo "[$((count + 1))/$total] Processing $name"
     [ -f "$3/inputs/$name" ] || { echo "$3/inputs/$name not found or readable!" && exit 255; }
     [ "$TRAP$count" = crash2 ] && crash
-    top "$labels" 1 "$(bmp_pixel "$3/inputs/$name")"
+    pixel=$(bmp_pixel "$3/inputs/$name")
+    [ "$TRAP$count" = flicker1 ] && pixel=$(reversed $pixel)
+    [ "$TRAP" = profiled ] && table >&2
+    if [ -z "$type" ]; then top "$labels" 1 "$pixel"; else box "$labels" "$3/inputs/$name" "$pixel"; fi
     cat "$3/inputs/$name" >"$3/outputs/$name" || exit 255
     time="$((ms + count)).000000 ms"
     if [ "$TRAP" = format-b ]; then echo "Prediction time: $time, avg 1.000000 ms, max $time, min $time"

@@ -17,6 +17,7 @@ case $2 in
 *.bmp) pixel=$(reversed $(numbers "$2" $((54 + ((SIDE - 1 - SIDE / 2) * SIDE + SIDE / 2) * 3)) 3)) ;;
 *) pixel=$(for value in $(numbers "$2" $((MIDDLE * 3)) 3); do echo $(((value + 127) % 256)); done) ;;
 esac
+[ "$TRAP$launch" = flicker4 ] && pixel=$(reversed $pixel)
 step "5 AIPU_create_job" 0
 if [ "$TRAP$launch" = job3 ]; then
     echo "[DEMO ERROR] AIPU_finish_job: the job ended with an exception"

@@ -1,0 +1,51 @@
+"""The photos, list and configuration that Paddle Lite's demos read."""
+
+from farm.config.answers import Detect
+from farm.runtimes.common.photos import bitmap, detector_photos, detects, photo_size, photos
+from farm.runtimes.job import Job
+from farm.runtimes.paddle.profile import PROFILED_RUNS
+
+IMAGENET_MEAN = (123.675, 116.28, 103.53)
+IMAGENET_STD = (58.395, 57.12, 57.375)
+
+_SCORE_FOR_MAP = 0.001
+
+
+def normalisation(job: Job) -> dict[str, tuple[float, ...]]:
+    """The vendor's own values, unless the suite has an opinion."""
+    written = job.case.settings.preprocess
+    if written.mean or written.std:
+        return {"mean": written.mean or (0,), "std": written.std or (1,)}
+    return {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}
+
+
+def timed_runs(job: Job) -> int:
+    return max(job.repeat, PROFILED_RUNS) if job.profile else job.repeat
+
+
+def timed_lines(job: Job) -> int:
+    """The demo's own untimed run is the first warm-up."""
+    return max(job.warmup - 1, 0) + timed_runs(job)
+
+
+def dataset(job: Job) -> dict[str, bytes]:
+    pictures = detector_photos(job) if detects(job.case) else photos(job)
+    images = {f"{position}.bmp": bitmap(photo) for position, photo in enumerate(pictures)}
+    first, *others = images
+    return {
+        "config.txt": "".join(f"{key}:{value}\n" for key, value in _config(job).items()).encode(),
+        "list.txt": "".join(f"{name}\n" for name in [first] * timed_lines(job) + others).encode(),
+        **{f"inputs/{name}": image for name, image in images.items()},
+    }
+
+
+def _config(job: Job) -> dict[str, object]:
+    height, width = photo_size(job)
+    config: dict[str, object] = {"width": width, "height": height, "label_list": "classes.txt"}
+    for key, values in normalisation(job).items():
+        config[key] = ",".join(f"{value / 255:.9g}" for value in (values * 3)[:3])
+    if detects(job.case):
+        settings = job.case.settings
+        lowest = 0 if settings.expect.accuracy else (settings.detect or Detect()).score
+        config |= {"type": job.options.type, "draw_threshold": f"{max(lowest, _SCORE_FOR_MAP):f}"}
+    return config
