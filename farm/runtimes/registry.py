@@ -22,7 +22,10 @@ _BUILT_IN = {
     "zhouyi": "zhouyi.demo:Zhouyi",
     "console": "mcu.console:ConsoleFirmware",
     "mlperf_tiny": "mcu.mlperf_tiny:MlperfTiny",
+    "rknn_benchmark": "rockchip.benchmark:RknnBenchmark",
+    "llama_bench": "llama_cpp.bench:LlamaBench",
     "pulsar2_sim": "axera.simulator:Pulsar2Sim",
+    "rknn_sim": "rockchip.simulator:RknnSim",
     "aipu_sim": "zhouyi.simulator:AipuSim",
     "thinker_sim": "mcu.thinker_sim:ThinkerSim",
 }

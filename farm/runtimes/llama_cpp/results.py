@@ -1,0 +1,96 @@
+"""Reads the tests of `llama-bench`, from its JSON, its JSON lines or its Markdown table."""
+
+import json
+import re
+from dataclasses import dataclass
+
+from pydantic import BaseModel, Field, ValidationError
+
+from farm.runtimes.common.numbers import COUNT, NUMBER
+
+# The tool's objects are flat, and its other output may lie between them.
+_OBJECT = re.compile(r'\{(?:[^{}"]|"(?:[^"\\\n]|\\.)*+")*+\}')
+_TEST_NAME = re.compile(rf"(?:pp ?({COUNT}))?\+?(?:tg ?({COUNT}))?(?: @ d({COUNT}))?")
+
+
+class Rate(BaseModel):
+    """One test: a prompt, a generation or both, after `n_depth` tokens of context."""
+
+    n_prompt: int
+    n_gen: int
+    n_depth: int = 0
+    avg_ts: float = Field(allow_inf_nan=False)
+    resolution: float = 1e-6
+    backends: str = ""
+    n_gpu_layers: int | None = None
+    build_commit: str = ""
+    model_type: str = ""
+
+    @property
+    def name(self) -> str:
+        parts = [f"{word}{count}" for word, count in (("pp", self.n_prompt), ("tg", self.n_gen)) if count]
+        return "+".join(parts) + (f" @ d{self.n_depth}" if self.n_depth else "")
+
+
+@dataclass
+class Results:
+    rates: list[Rate]
+    unreadable: int
+
+
+def read_results(text: str) -> Results:
+    found = _from_json(text) or _from_markdown(text)
+    rates = [rate for rate in found if rate]
+    return Results(rates, len(found) - len(rates))
+
+
+def _from_json(text: str) -> list[Rate | None]:
+    starts = len(re.findall(r'\{\s*"build_commit"', text))
+    rates = [_from_object(found) for found in _OBJECT.findall(text) if '"avg_ts"' in found]
+    return rates + [None] * (starts - len(rates))
+
+
+def _from_object(text: str) -> Rate | None:
+    try:
+        return Rate.model_validate(json.loads(text))
+    except ValueError:
+        return None
+
+
+def _from_markdown(text: str) -> list[Rate | None]:
+    """The columns depend on the options, so they are found by their titles."""
+    build = re.search(r"^build: (\w+) \(", text, re.MULTILINE)
+    titles: list[str] = []
+    rates = []
+    for line in re.findall(r"^[^|\n]*\|.*", text, re.MULTILINE):
+        cells = [cell.strip() for cell in line.removeprefix("|").split("|")[:-1]]
+        if "test" in cells and "t/s" in cells:
+            titles = cells
+        elif titles and not re.fullmatch(r"[-|: ]+", line):
+            row = dict(zip(titles, cells, strict=True)) if len(cells) == len(titles) else {}
+            rates.append(_from_row(row, build[1] if build else ""))
+    return rates
+
+
+def _from_row(row: dict[str, str], commit: str) -> Rate | None:
+    # A console that is not UTF-8 garbles the ± after the figure.
+    figure = re.match(rf"({NUMBER})(?: |$)", row.get("t/s", ""))
+    test = _TEST_NAME.fullmatch(row.get("test", ""))
+    if not (figure and test and (test[1] or test[2])):
+        return None
+    try:
+        return Rate.model_validate(
+            {
+                "n_prompt": test[1] or 0,
+                "n_gen": test[2] or 0,
+                "n_depth": test[3] or 0,
+                "avg_ts": figure[1],
+                "resolution": 0.01,
+                "backends": row.get("backend", ""),
+                "n_gpu_layers": row.get("ngl"),
+                "build_commit": commit,
+                "model_type": row.get("model", ""),
+            }
+        )
+    except ValidationError:
+        return None
