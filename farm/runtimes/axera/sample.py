@@ -76,9 +76,6 @@ class AxSample(Runtime):
             reading.answers = [
                 on_the_photo(job, *pair) for pair in zip(job.inputs, reading.answers, strict=True)
             ]
-            reading.notes.append(
-                "the sample drops boxes under its own threshold, usually 0.45, which lowers mAP"
-            )
         if job.timed and job.warmup != _WARMUP:
             reading.notes.append(f"ax_sample has a fixed warm-up of {_WARMUP} runs, not {job.warmup}")
         return reading

@@ -8,7 +8,7 @@ from farm.runtimes.paddle.profile import PROFILED_RUNS
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_STD = (58.395, 57.12, 57.375)
 
-_SCORE_FOR_MAP = 0.001
+_FAINTEST = 0.001
 
 
 def normalisation(job: Job) -> dict[str, tuple[float, ...]]:
@@ -46,6 +46,9 @@ def _config(job: Job) -> dict[str, object]:
         config[key] = ",".join(f"{value / 255:.9g}" for value in (values * 3)[:3])
     if detects(job.case):
         settings = job.case.settings
-        lowest = 0 if settings.expect.accuracy else (settings.detect or Detect()).score
-        config |= {"type": job.options.type, "draw_threshold": f"{max(lowest, _SCORE_FOR_MAP):f}"}
+        # mAP and a limit on a score need the faint boxes too.
+        lowest = (
+            0 if settings.expect.accuracy or settings.expect.score else (settings.detect or Detect()).score
+        )
+        config |= {"type": job.options.type, "draw_threshold": f"{max(lowest, _FAINTEST):f}"}
     return config

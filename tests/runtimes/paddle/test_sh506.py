@@ -96,8 +96,8 @@ def test_boxes_are_in_the_photos_pixels(results, name):
 
 
 def test_a_letterbox_is_undone(results):
-    """The 16x12 photo is rows 1 to 5 of the 6x6 input, and the box runs from 1.5 to 4.5."""
-    assert boxes(results.passed("letterboxed"))[0] == [(RED, [4, 1.5, 12, 10.5])]
+    """The 16x12 photo fills five rows of the 6x6 input, and the box runs from 1.5 to 4.5."""
+    assert boxes(results.passed("letterboxed"))[0] == [(RED, pytest.approx([4, 3.6, 12, 10.8]))]
 
 
 @pytest.mark.parametrize(

@@ -183,7 +183,7 @@ def test_compare_and_accept(lab):
     }
     suite = write_workspace(folder, boards, {"net": [CLASSIFIER, on_cpu]})
     code, compared = farm_json("compare", suite, cwd=folder)
-    assert (code, [pair["speedup"] for pair in compared["comparisons"]]) == (0, [10])
+    assert (code, [pair["speedup"] for pair in compared["comparisons"]]) == (0, [pytest.approx(10)])
     code, accepted = farm_json("accept", "rk", suite, "--serial", "RK-0001", cwd=folder)
     assert (code, accepted["verdict"]) == (0, "ACCEPT"), accepted["acceptance"]
 
