@@ -13,7 +13,7 @@ from farm.config.case import Case
 from farm.config.inputs import NO_INPUT, Sample
 from farm.config.preprocess import Preprocess
 from farm.errors import CommandTimeout, DiskFull, LabError
-from farm.formats.info import ModelInfo
+from farm.formats.info import ModelInfo, TensorInfo
 from farm.results import Attempt
 from farm.runtimes.common.blame import require_success as require_success
 from farm.tensors.raw import Tensor
@@ -98,13 +98,15 @@ class Job:
         return self.case.settings.threads
 
     def tensor(self, source: Path, **defaults: Any) -> Tensor:
-        """The input tensor for a photo, `.npy` or raw file, refused if the model needs another size.
+        """The input tensor for one file, refused if the model needs another size.
 
         `defaults` are `preprocess` values that apply where neither the suite nor the model file gives one.
         """
-        from farm.tensors.preprocess import input_tensor
+        from farm.tensors.feeds import sole_feed
 
-        return input_tensor(source, self.preprocess(**defaults), self.info.inputs if self.info else ())
+        if len(self.model_inputs) < 2 and len(tensors := self.feeds(Sample.of(source), **defaults)) == 1:
+            return tensors[0]
+        return sole_feed(source, self.case.settings, self.model_inputs, defaults)
 
     def photo(self, source: Path, kind: str = "BMP", **defaults: Any) -> bytes:
         """A photo resized and cropped to the model's size, as a 24-bit file for tools that load images."""
@@ -114,10 +116,14 @@ class Job:
 
     def preprocess(self, **defaults: Any) -> Preprocess:
         """The suite's `preprocess`, completed from the model file and then from `defaults`."""
-        from farm.tensors.preprocess import complete
+        from farm.tensors.feeds import recipe
 
-        first_input = self.info.inputs[0] if self.info and self.info.inputs else None
-        return complete(self.case.settings.preprocess, first_input, defaults)
+        return recipe(self.case.settings, self.model_inputs, defaults)
+
+    @property
+    def model_inputs(self) -> Sequence[TensorInfo]:
+        """Empty where the model's header could not be read."""
+        return self.info.inputs if self.info else ()
 
     @property
     def model_files(self) -> dict[str, Path]:

@@ -7,7 +7,7 @@ from farm.errors import CaseFailure, LabError
 from farm.runtimes.common.logs import clean_log
 from farm.text import exit_text, printable
 
-_LONGEST_QUOTE = 300
+_QUOTED_END = 200  # characters from each end of a long line, as its point may come last
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 
 _ERROR = re.compile(
@@ -44,7 +44,10 @@ _SHELL_REFUSAL = re.compile(r"not found|No such file|Permission denied|can't exe
 def first_cause(log: str) -> str | None:
     """The first line that reports a real error. Later ones are mostly its echoes."""
     in_traceback = False
-    for line in _lines(log):
+    lines = _lines(log)
+    # A delegate calls each operator that it leaves to the CPU an error, and is applied all the same.
+    applied = max((at for at, line in enumerate(lines) if re.search(r"pplied \w+ delegate", line)), default=0)
+    for line in [*(line for line in lines[:applied] if "support" not in line), *lines[applied:]]:
         if line.startswith("Traceback (most recent call last)"):
             in_traceback = True
         elif in_traceback:
@@ -98,4 +101,8 @@ def _reason(done: CompletedProcess[str]) -> str:
 
 
 def _lines(log: str) -> list[str]:
-    return [printable(line[:_LONGEST_QUOTE]) for line in clean_log(log).split("\n") if line]
+    return [printable(_shortened(line)) for line in clean_log(log).split("\n") if line]
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= 2 * _QUOTED_END else f"{line[:_QUOTED_END]} ... {line[-_QUOTED_END:]}"

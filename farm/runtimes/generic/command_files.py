@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from farm.config.inputs import Sample, is_photo
+from farm.config.inputs import Sample, is_photo, is_wav
 from farm.errors import CaseFailure
 from farm.runtimes.base import Reading
 from farm.runtimes.job import Job
@@ -38,16 +38,16 @@ def given(job: Job, position: int, sample: Sample) -> Given:
     path = (f"input{position}/" if position else "") + re.sub(r"[/\0]", "_", sample.name)
     alone = sample.files.get("")
     if not any(_is_converted(job, file) for file in sample.files.values()):
-        if alone and job.info and job.info.inputs and not _describes_itself(alone):
+        if alone and job.model_inputs and not _describes_itself(alone):
             job.tensor(alone)  # refuses a file of the wrong size
         named = {f"{path}/{_file_name(name)}{file.suffix}": file for name, file in sample.files.items()}
         return Given(path, {path: alone} if alone else {**named}, sample.photo)
-    lone_file = alone and not getattr(job.case.settings.preprocess, "function", None)
+    lone_file = alone and not job.case.settings.preprocess.function
     tensors = [job.tensor(alone)] if alone and lone_file else job.feeds(sample)
     if alone and sum(not tensor.made_up for tensor in tensors) == 1:
         data = next(tensor.data for tensor in tensors if not tensor.made_up)
         return Given(f"{path}.bin", {f"{path}.bin": data}, sample.photo)
-    aliases = {item.name: item.alias for item in (job.info.inputs if job.info else ())}
+    aliases = {item.name: item.alias for item in job.model_inputs}
     names = [_file_name(aliases.get(tensor.name) or tensor.name) for tensor in tensors]
     return Given(
         path,
@@ -60,14 +60,14 @@ def _is_converted(job: Job, file: Path) -> bool:
     """A photo stays a photo unless the suite says how to preprocess it."""
     preprocess = job.case.settings.preprocess
     return bool(
-        getattr(preprocess, "function", None)
+        preprocess.function
         or file.suffix.lower() == ".npy"
         or (is_photo(file) and preprocess.model_fields_set)
     )
 
 
 def _describes_itself(file: Path) -> bool:
-    return is_photo(file) or file.suffix.lower() in (".wav", ".npz")
+    return is_photo(file) or is_wav(file) or file.suffix.lower() == ".npz"
 
 
 def _file_name(name: str) -> str:

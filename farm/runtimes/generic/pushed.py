@@ -72,7 +72,7 @@ class PythonRuntime(Runtime):
             "model": model_path(job).name,
             "backend": job.backend,
             "threads": job.threads,
-            "shapes": getattr(job.case.settings, "shapes", {}),
+            "shapes": job.case.settings.shapes,
             "samples": described,
         }
         job.deploy(files | {_REQUEST: json.dumps(request).encode()})
@@ -134,7 +134,9 @@ class PythonRuntime(Runtime):
             if unit == "unknown":
                 reading.notes.append(unknown_note(name))
             elif unit != "npu" and name in devices:
-                reading.notes.append(f"{name} ran on the {unit.upper()}; its devices are {devices[name]}")
+                reading.notes.append(
+                    f"{name} ran on the {unit.upper()}, and its devices are: {', '.join(devices[name])}"
+                )
         if job.backend == "npu" and reading.placement == "cpu" and (cause := first_cause(log)):
             reading.notes += [] if any(cause in note for note in reading.notes) else [cause]
         if job.profile or reading.placement == "partial":

@@ -96,9 +96,7 @@ def _input_flags(job: Job, feeds: Sequence[Tensor], known: str) -> str:
     """`known` is the tool's help. Without files it makes up random data, of the shapes that it is given."""
     escapes = "output_filepath" in known
     takes_files = escapes or "input_layer_value_files" in known
-    if not feeds or not (
-        takes_files or getattr(job.case.settings, "shapes", {}) or delegates.has_open_sides(job)
-    ):
+    if not feeds or not (takes_files or job.case.settings.shapes or delegates.has_open_sides(job)):
         return ""
     # The tool goes by position and only warns of a wrong name, so one that it cannot read is changed.
     names = [re.sub("," if escapes else "[,:]", "_", tensor.name) or "input" for tensor in feeds]
@@ -152,7 +150,7 @@ def _classify_with_label_image(
     if any(check_photos(job.case)):
         reading.notes.append("no answers: this benchmark_model saves no output, and label_image needs photos")
         return
-    if getattr(job.case.settings, "detect", None) or job.case.settings.task not in (None, *LabelImage.tasks):
+    if job.case.settings.detect or job.case.settings.task not in (None, *LabelImage.tasks):
         reading.notes.append(
             "no answers: this benchmark_model saves no output, and label_image only classifies"
         )

@@ -89,7 +89,7 @@ def _cache_file(job: Job, path: str) -> str:
 
 
 def has_open_sides(job: Job) -> bool:
-    return any(None in (item.shape or ()) for item in (job.info.inputs if job.info else ()))
+    return any(None in (item.shape or ()) for item in job.model_inputs)
 
 
 def warmup_runs(job: Job) -> tuple[int, list[str]]:

@@ -1,12 +1,16 @@
 import sys
+import wave
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.config.parse import Parse
 from farm.runtimes.common.patterns import read_with_patterns
-from tests.support.workspace import CAT, scripted
+from tests.runtimes.generic import networks
+from tests.support import write
+from tests.support.workspace import CAT, CLASSES, PATTERNS, Workspace, scripted
 
 SAMPLES = Parse(sample=r"iter (\S+) ms")
 
@@ -77,3 +81,122 @@ def test_every_input_is_checked_from_a_fresh_output(ws):
     assert "wrote no result" in outcome.named("stale")["reason"]
     assert outcome.named("tensor")["latency_ms"]["mean"] == 4 * 4 * 3
     assert outcome.named("nan")["reason"] == "the output holds NaN or infinity"
+
+
+@pytest.fixture(scope="module")
+def tools(tmp_path_factory):
+    """One run of many small tools, and its workspace."""
+    ws = Workspace(tmp_path_factory.mktemp("tools"))
+    suites = ws.root / "suites"
+    networks.sum_and_difference(suites / "pair.onnx")
+    np.save(suites / "x.npy", np.ones((1, 3), "f"))
+    np.savez(suites / "both.npz", a=np.ones((1, 3), "f"), b=np.ones((1, 3), "f"))
+    with wave.open(str(suites / "word.wav"), "wb") as sound:
+        sound.setparams((1, 2, 16000, 0, "NONE", ""))
+        sound.writeframes(bytes(range(200)))
+    write(suites / "hook.py", "def pair(path):\n    return {'a': [[1.0, 2.0]], 'b': [[3.0, 4.0]]}\n")
+    write(suites / "plain", "may not be executed")
+    write(suites / "first.bin", "on NPU")
+    write(suites / "second.bin", "on GPU")
+
+    def sizes(files, **target):
+        return scripted(f"echo took $(cat {files} | wc -c) ms", model="pair.onnx", **target)
+
+    box = r"(?P<label>\w+) (?P<score>\S+) at (?P<x0>\S+) (?P<y0>\S+) (?P<x1>\S+) (?P<y1>\S+)"
+    telemetry = "echo took 1$ORT_DISABLE_TELEMETRY ms"
+    ws.suite(
+        wav=sizes("{input}", inputs="word.wav"),
+        npz=sizes("{input}", inputs="both.npz"),
+        map=sizes(
+            "{input}/a.bin {input}/b.bin", inputs=[{"name": "m", "files": {"a": "x.npy", "b": "x.npy"}}]
+        ),
+        hook=sizes("{input}/b.bin", inputs="word.wav", preprocess={"function": "hook.py:pair"}),
+        boxes=scripted(
+            ": {input}; echo cat 0.9 at 0 0.5 0.5 1",
+            parse={"box": box, "box_unit": "fractions"},
+            inputs=CAT,
+            expect={"objects": [{"label": "cat"}]},
+        ),
+        metric=scripted("echo 12.5 tok/s", parse={"metrics": {"decode_tokens_per_s": r"(\S+) tok/s"}}),
+        wavering=scripted(
+            "for class in 285 7 11 285; do echo took 2 ms; echo class $class 0.4; done",
+            parse={"sample": r"took (\S+) ms", "topk": CLASSES},
+            repeat=4,
+            expect={"top1": 285},
+        ),
+        later=scripted(
+            "cat {input}; echo; echo took 2 ms",
+            parse=PATTERNS | {"gpu": "on GPU"},
+            backend="npu",
+            inputs=["first.bin", "second.bin"],
+        ),
+        missing=scripted("no-such-tool"),
+        barred=scripted("./plain", files="plain"),
+        piped=scripted("echo 'tool: error while loading shared libraries: libx.so' | cat"),
+        telemetry=scripted(telemetry),
+        chosen=scripted(telemetry, env={"ORT_DISABLE_TELEMETRY": "0"}),
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+        return ws, ws.run()
+
+
+def printed(tools, name):
+    case = tools[1].named(name)
+    assert case["status"] == "passed", case["reason"]
+    return case["latency_ms"]["mean"]
+
+
+def test_a_wav_or_npz_is_passed_on_and_several_tensors_are_a_folder(tools):
+    on_disk = [(tools[0].root / "suites" / name).stat().st_size for name in ("word.wav", "both.npz")]
+    assert [printed(tools, name) for name in ("wav", "npz", "map", "hook")] == [*on_disk, 24, 8]
+
+
+def test_printed_boxes_are_in_the_photos_pixels(tools):
+    case = tools[1].named("boxes")
+    (photo,) = case["inputs"]
+    width, height = photo["size"]
+    assert (case["status"], photo["boxes"][0]["box"]) == ("passed", [0, height / 2, width / 2, height])
+
+
+def test_a_metric_alone_is_a_measurement(tools):
+    case = tools[1].named("metric")
+    assert (case["status"], case["metrics"]["decode_tokens_per_s"]["value"]) == ("passed", 12.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "reason"),
+    [
+        ("wavering", "failed", "expected 285"),
+        ("later", "failed", "GPU"),
+        ("missing", "error", "not found; install it"),
+        ("barred", "error", "noexec"),
+        ("piped", "error", "LD_LIBRARY_PATH"),
+    ],
+)
+def test_every_iteration_and_input_is_judged_and_blame_follows_the_cause(tools, name, status, reason):
+    case = tools[1].named(name)
+    assert (case["status"], reason in case["reason"]) == (status, True), case["reason"]
+
+
+def test_telemetry_is_off_unless_the_user_sets_it(tools):
+    assert [printed(tools, name) for name in ("telemetry", "chosen")] == [11, 10]
+
+
+def test_a_metric_that_cannot_be_judged_is_named_with_its_line(ws):
+    suite = """
+        benchmarks:
+          m:
+            targets: [{board: b, runtime: command, command: ./tool}]
+            parse:
+              metrics:
+                throughput: {pattern: '(.+)', unit: FPS}
+                peak_memory: {pattern: '(.+)', unit: GB}
+                power: {pattern: '(.+)', better: higher}
+                quality: '(.+)'
+        """
+    ws.write("suites/suite.yaml", suite)
+    problems = ws.farm("check").stderr.splitlines()
+    expected = [(7, "always in MiB"), (8, "lower is always better"), (9, "which way is good")]
+    for (line, words), problem in zip(expected, [row for row in problems if ".yaml:" in row], strict=True):
+        assert f"suite.yaml:{line}:" in problem and words in problem

@@ -44,6 +44,7 @@ def test_a_margin_or_a_time_stamp_changes_nothing(margin):
         ("loading\nE [pool.cc:Grow:31]No room!\nE [pool.cc:Grow:31]No room!\nERROR: gave up\n", "No room!"),
         ("W [Layout:2]cannot infer\nError in cpuinfo: prctl failed\n[ERROR] bad header\n", "bad header"),
         ("Vx delegate: error_during_init set to 0.\n0 errors\nerror: 0\nopen failed\n", "open failed"),
+        ("ERROR: Int64 is not supported\nApplied EXTERNAL delegate.\nERROR: no memory\n", "no memory"),
         ("Traceback (most recent call last):\n  fail(x)\nValueError: too wide\n", "ValueError: too wide"),
     ],
 )

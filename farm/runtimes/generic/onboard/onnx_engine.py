@@ -56,10 +56,10 @@ class OnnxEngine(Engine):
         self.library = load("onnxruntime")
         self.version = self.library.__version__
         self.defaults: Dict[str, Json] = {}
+        self.plug_ins = self.register() if request["providers"] or request["backend"] == "npu" else {}
 
     def open(self) -> None:
-        request = self.request
-        plug_ins = self.plug_ins() if request["providers"] or request["backend"] == "npu" else {}
+        request, plug_ins = self.request, self.plug_ins
         available = list(OrderedDict.fromkeys([*plug_ins, *self.library.get_available_providers()]))
         wanted = request["providers"]
         if not wanted and request["backend"] == "npu":
@@ -87,7 +87,7 @@ class OnnxEngine(Engine):
             dtype = item.type[len("tensor(") : -1]
             self.inputs.append(Input(item.name, shape, _TYPES.get(dtype, dtype)))
 
-    def plug_ins(self) -> Dict[str, List[Any]]:
+    def register(self) -> Dict[str, List[Any]]:
         """Register each plug-in provider, and give its devices: its NPUs, if it has any."""
         if not hasattr(self.library, "register_execution_provider_library"):
             return {}
