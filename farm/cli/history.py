@@ -1,7 +1,7 @@
 """`farm history`, `farm baseline`, `farm void` and `farm export`: the stored runs, and what counts."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -13,8 +13,9 @@ from farm.errors import UsageError
 from farm.text import printable, shown
 
 if TYPE_CHECKING:
+    from farm.history.baselines import Accepted
     from farm.history.index import Index
-    from farm.history.views import AcceptanceView, SeriesView
+    from farm.history.views import AcceptanceView, PastRun, SeriesView
 
 T = TypeVar("T")
 
@@ -76,12 +77,12 @@ def baseline(
     out: Out = REPORTS,
     json: Json = None,
 ) -> None:
-    """Accept a case's newest latency as its usual one."""
+    """Accept a case's newest latency, other metrics and answers as its usual ones."""
     from farm.history.baselines import write_accepted
     from farm.history.views import baseline_event, newest_of_each_case, select
 
     if not why.strip():
-        raise UsageError("--why is empty; say why the new latency is right, for whoever reads the history")
+        raise UsageError("--why is empty; say why the change is right, for whoever reads the history")
     found = _ask(
         out,
         lambda index: [
@@ -91,11 +92,13 @@ def baseline(
     )
     events = [event for event in found if event]
     if not events:
-        raise UsageError(f"{case}: no run has a valid latency to accept; mend the case and run it first")
+        raise UsageError(
+            f"{case}: no run has a valid latency or other result to accept; mend the case and run it first"
+        )
     for event in events:
         write_accepted(out, event)
         if json != "-":
-            print(_line(f"{event.case}: accepted {event.ms:.4g} ms, from run {event.run}"))
+            print(_line(f"{event.case}: accepted {_accepted(event)}, from run {event.run}"))
     write_json(json, {"accepted": [event.model_dump(mode="json") for event in events]})
 
 
@@ -197,25 +200,54 @@ def _print_overview(views: list["SeriesView"]) -> None:
     _print_table(
         ("Case", "Last status", "Last ms", "Baseline ms", "Baseline", "First bad run"),
         [
-            (view.case, view.status, _ms(view.ms), _ms(view.baseline_ms), view.state, view.first_bad_run)
+            row
             for view in sorted(views, key=lambda view: view.status == "passed")
+            for row in _overview_rows(view)
         ],
     )
+
+
+def _overview_rows(view: "SeriesView") -> Iterator[Sequence[str | None]]:
+    """A case's line, and one under it for each other metric."""
+    yield view.case, view.status, _ms(view.ms), _ms(view.baseline_ms), view.state, view.first_bad_run
+    for name, metric in view.metrics.items():
+        figures = (_amount(value, metric.unit) for value in (metric.value, metric.baseline))
+        yield f"  {name}", " ", *figures, metric.state, metric.first_bad_run
+
+
+def _accepted(event: "Accepted") -> str:
+    figures = [f"{name} {_amount(figure.value, figure.unit)}" for name, figure in event.metrics.items()]
+    return ", ".join(filter(None, [_amount(event.ms, "ms"), *figures])) or "its answers"
 
 
 def _print_series(view: "SeriesView") -> None:
     print(_line(view.case + (f" on unit {view.unit_id}" if view.unit_id else "")))
     _print_table(
-        ("Run", "Board", "Status", "ms", "Verdict", "Baseline"),
-        [(run.run, run.board, run.status, _ms(run.ms), run.verdict, run.baseline) for run in view.runs or ()],
+        ("Run", "Board", "Status", "ms", "Verdict", "Baseline", *view.metrics),
+        [
+            (run.run, run.board, run.status, _ms(run.ms), run.verdict, run.baseline, *_figures(run, view))
+            for run in view.runs or ()
+        ],
     )
     if view.baseline_ms:
         print(f"Baseline: {_ms(view.baseline_ms)} ms; {_STATES[view.state]}")
     if view.detectable_change:
         print(f"Smallest detectable change: {view.detectable_change:.1%}")
+    for name, metric in view.metrics.items():
+        smallest = (
+            f"; smallest detectable change {metric.detectable_change:.1%}" if metric.detectable_change else ""
+        )
+        print(_line(f"Baseline of {name}: {_amount(metric.baseline, metric.unit)}, {metric.state}{smallest}"))
     for event in view.accepted or ():
-        print(_line(f"Accepted {_ms(event.ms)} ms at run {event.run}, by {event.by}: {event.why}"))
+        print(_line(f"Accepted {_accepted(event)} at run {event.run}, by {event.by}: {event.why}"))
     print()
+
+
+def _figures(run: "PastRun", view: "SeriesView") -> Iterator[str | None]:
+    for name in view.metrics:
+        figure = run.metrics.get(name)
+        verdict = f" {figure.verdict}" if figure and figure.verdict not in (None, "ok", "learning") else ""
+        yield f"{_amount(figure.value, figure.unit)}{verdict}" if figure else None
 
 
 def _print_table(titles: Sequence[str], rows: Iterable[Sequence[str | None]]) -> None:
@@ -228,6 +260,10 @@ def _print_table(titles: Sequence[str], rows: Iterable[Sequence[str | None]]) ->
 
 def _ms(value: float | None) -> str | None:
     return None if value is None else f"{value:.4g}" if value < 1000 else f"{value:.0f}"
+
+
+def _amount(value: float | None, unit: str) -> str | None:
+    return None if value is None else f"{_ms(value)} {unit}".rstrip()
 
 
 def _line(text: str) -> str:

@@ -1,8 +1,10 @@
-"""Accepted changes of latency. Each is a file that never changes, so copying folders merges them."""
+"""Accepted changes. Each is a file that never changes, so copying folders merges them."""
 
 import json
 from datetime import datetime
 from pathlib import Path
+
+from pydantic import Field
 
 from farm.errors import UsageError
 from farm.history.record import DAMAGE, Warn, new_run_id
@@ -13,14 +15,20 @@ from farm.text import shown
 FOLDER = "baselines"
 
 
+class AcceptedFigure(Record):
+    value: float
+    unit: str
+
+
 class Accepted(Record):
-    """From the run that started at `started` on, the latency of that run is the usual one."""
+    """From the run that started at `started` on, that run's figures and answers are the usual ones."""
 
     series: str
     case: str
     run: str
     started: datetime
-    ms: float
+    ms: float | None
+    metrics: dict[str, AcceptedFigure] = Field(default_factory=dict)  # all but latency
     why: str
     by: str
     at: datetime

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from farm.results import CaseResult, Change, Conditions, Prediction
+from farm.errors import UsageError
+from farm.history.entry import shapes_of
+from farm.results import PLACEMENT_ORDER, CaseResult, Change, Conditions
+from farm.tasks.registry import find_task
 
-_PLACEMENTS = ("cpu", "unknown", "partial", "npu")
 _MOST_NAMED = 3
 
 
@@ -22,6 +24,7 @@ def changes_between(
         *((name, _clocks(before).get(name), clock) for name, clock in _clocks(after).items()),
         ("threads", _text(before.threads), _text(after.threads)),
         ("input shape", _text(before.input_shape), _text(after.input_shape)),
+        ("shape fed", shapes_of(old) if before.input_shape == after.input_shape else None, shapes_of(new)),
         ("precision", before.precision, after.precision),
         ("settings", before.settings_key, after.settings_key),
         ("unit", before.unit_id, after.unit_id),
@@ -58,41 +61,39 @@ def _clocks(conditions: Conditions) -> dict[str, str]:
         clocks[f"CPU clock limit {policy}"] = f"{limit:g} MHz"
     for policy, mhz in state.cpu_mhz.items():
         # Under other governors the clock of the moment says only how busy the board was.
-        if state.governor.get(policy) in (None, "performance", "powersave", "userspace"):
+        if state.governor.get(policy) in (None, "userspace") or policy in state.working_mhz:
             clocks[f"CPU clock {policy}"] = f"{mhz:g} MHz"
     return clocks
 
 
 def answer_warnings(old: CaseResult, new: CaseResult, old_run: str) -> list[str]:
-    """A changed top-1 and a drop in placement, which no limit may have been set on."""
-    warnings = []
-    if changed := list(_changed_top1(old, new)):
-        more = f", and {len(changed) - _MOST_NAMED} more" if len(changed) > _MOST_NAMED else ""
-        warnings.append(f"top-1 changed since run {old_run}: {', '.join(changed[:_MOST_NAMED])}{more}")
-    if old.placement and new.placement and new.backend == "npu":
-        was, now = _PLACEMENTS.index(old.placement), _PLACEMENTS.index(new.placement)
-        if now < was:
-            warnings.append(f"placement dropped from {old.placement} to {new.placement} since run {old_run}")
-    return warnings
+    """Changed answers and a drop in placement, which no limit may have been set on."""
+    return answer_changes(old, new, old_run) + placement_drop(old, new, old_run)
 
 
-def _changed_top1(old: CaseResult, new: CaseResult) -> Iterator[str]:
-    earlier, ties = _best(old), {answer.name: answer.tied_top1 for answer in new.inputs}
-    for name, now in _best(new).items():
-        was = earlier.get(name)
-        if was is None or old.conditions.input_hashes.get(name) != new.conditions.input_hashes.get(name):
-            continue
-        same = was.label == now.label if None in (was.index, now.index) else was.index == now.index
-        if not same and was.index not in ties.get(name, ()):
-            yield f"{name} from {_class(was)} to {_class(now)}".lstrip()
+def answer_changes(old: CaseResult, new: CaseResult, old_run: str) -> list[str]:
+    """Only answers to the same input are compared."""
+    try:
+        changed = find_task(new.task).changed
+    except UsageError:  # a stored run's plug-in may be gone
+        return []
+    earlier = {answer.name: answer for answer in old.inputs if old.task == new.task}
+    hashes = old.conditions.input_hashes, new.conditions.input_hashes
+    found = [
+        f"{answer.name}: {change}"
+        for answer in new.inputs
+        if answer.name in earlier and hashes[0].get(answer.name) == hashes[1].get(answer.name)
+        if (change := changed(earlier[answer.name], answer))
+    ]
+    more = f"; and {len(found) - _MOST_NAMED} more" if found[_MOST_NAMED:] else ""
+    return (
+        [f"the output changed since run {old_run}: {'; '.join(found[:_MOST_NAMED])}{more}"] if found else []
+    )
 
 
-def _best(case: CaseResult) -> dict[str, Prediction]:
-    by_input = {answer.name: answer.topk[0] for answer in case.inputs if answer.topk}
-    return by_input or ({"": case.topk[0]} if case.topk else {})
-
-
-def _class(prediction: Prediction) -> str:
-    if prediction.index is None or not prediction.label:
-        return prediction.label or str(prediction.index)
-    return f"{prediction.index} ({prediction.label})"
+def placement_drop(old: CaseResult, new: CaseResult, old_run: str) -> list[str]:
+    if not (old.placement and new.placement and new.backend == "npu"):
+        return []
+    if PLACEMENT_ORDER.index(new.placement) >= PLACEMENT_ORDER.index(old.placement):
+        return []
+    return [f"placement dropped from {old.placement} to {new.placement} since run {old_run}"]

@@ -9,7 +9,7 @@ import json
 import os
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from datetime import UTC, datetime
 from functools import cache
@@ -20,16 +20,18 @@ from filelock import FileLock
 from pydantic import TypeAdapter
 
 from farm.history import baselines
+from farm.history.entry import Entry, series_of
 from farm.history.record import DAMAGE, RECORD_NAME, VOID_NAME, read_results, read_start, run_order
-from farm.history.series import Entry, Series, series_of
+from farm.history.series import Series
+from farm.results import Status
 
 INDEX_NAME = "index.sqlite"
 
-_VERSION = 2  # raise it when the tables, a stored class or the method changes
+_VERSION = 3  # raise it when the tables, a stored class or the method changes
 _TABLES = f"""
 BEGIN;
 CREATE TABLE sources (id INTEGER PRIMARY KEY, name TEXT UNIQUE, stamp TEXT, position TEXT, kind TEXT,
-                      warnings TEXT);
+                      scope TEXT, warnings TEXT);
 CREATE INDEX in_order ON sources (position);
 CREATE TABLE rows (source INTEGER, series TEXT, data TEXT, PRIMARY KEY (source, series)) WITHOUT ROWID;
 CREATE TABLE series (key TEXT PRIMARY KEY, position TEXT, checksum INTEGER, names TEXT, state BLOB);
@@ -51,6 +53,9 @@ class Stored(NamedTuple):
     family: str
     unit: str | None
     good_files: str | None
+    shapes: str | None
+    has_input: bool
+    status: Status
     state: bytes
 
     def unpack(self) -> Series:
@@ -94,7 +99,23 @@ class Index:
 
     def warnings(self) -> list[str]:
         found = self._database.execute("SELECT warnings FROM sources WHERE warnings != '[]' ORDER BY name")
-        return [warning for (packed,) in found for warning in json.loads(packed)]
+        warnings = [warning for (packed,) in found for warning in json.loads(packed)]
+        query = "SELECT name FROM sources WHERE position LIKE '0%' AND scope IS NOT NULL ORDER BY position"
+        if ahead := [json.loads(name) for (name,) in self._database.execute(query)]:
+            more = f" and {len(ahead) - 1} more" if ahead[1:] else ""
+            warnings.append(
+                f"runs dated in the future count as the oldest: {ahead[0]}{more}; "
+                "check this computer's clock, or set them aside with `farm void`"
+            )
+        return warnings
+
+    def newest_counted(self, *, but: str, scope: str | None = None) -> Path | None:
+        """The newest run that feeds the history; with a scope, the newest of that scope that finished."""
+        query = """SELECT name FROM sources WHERE name != ? AND scope = coalesce(?, scope)
+                   ORDER BY position DESC LIMIT 1"""
+        packed = None if scope is None else json.dumps(scope)
+        found = self._database.execute(query, (json.dumps(but), packed)).fetchone()
+        return self.reports / json.loads(found[0]) if found else None
 
     def runs(self, kind: str) -> list[Path]:
         """The folders of the runs of one kind, oldest first."""
@@ -112,7 +133,11 @@ class Index:
                    WHERE series = ? AND position > ? ORDER BY position, length(name), name"""
         for position, name, kind, data in self._database.execute(query, (key, after)).fetchall():
             if position != after:
-                yield Row(position, json.loads(name), None if kind == _ACCEPTED else Entry(*json.loads(data)))
+                yield Row(
+                    position,
+                    json.loads(name),
+                    None if kind == _ACCEPTED else Entry.unpacked(json.loads(data)),
+                )
             after = position
 
     def update(self) -> None:
@@ -148,10 +173,10 @@ class Index:
         new = set()
         if stamp is not None:
             warnings: list[str] = []
-            kind, position, rows = _read_source(self.reports, name, warnings)
+            kind, position, scope, rows = _read_source(self.reports, name, warnings)
             source = database.execute(
-                "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?, ?)",
-                (packed_name, stamp, position, kind, json.dumps(warnings)),
+                "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                (packed_name, stamp, position, kind, scope, json.dumps(warnings)),
             ).lastrowid
             database.executemany(
                 "INSERT INTO rows VALUES (?, ?, ?)", [(source, *r) for r in sorted(rows.items())]
@@ -174,7 +199,7 @@ class Index:
         if not series.case:
             database.execute("DELETE FROM series WHERE key = ?", (key,))
             return
-        names = json.dumps([series.case, series.board, series.family, series.unit, series.good_files])
+        names = json.dumps([getattr(series, name) for name in Stored._fields[2:-1]])
         state = _series_format().dump_json(series)
         database.execute(
             "INSERT OR REPLACE INTO series VALUES (?, ?, ?, ?, ?)",
@@ -191,8 +216,7 @@ def _checked(columns: tuple[str, str, int, str, bytes]) -> Stored:
     key, position, checksum, names, state = columns
     if checksum != _checksum(key, position, names, state):
         raise sqlite3.DatabaseError("a series is damaged")
-    case, board, family, unit, good_files = json.loads(names)
-    return Stored(key, position, case, board, family, unit, good_files, state)
+    return Stored._make([key, position, *json.loads(names), state])
 
 
 def _stamps(reports: Path) -> dict[str, str]:
@@ -219,21 +243,34 @@ def _names(folder: Path) -> list[str]:
         return []
 
 
-def _read_source(reports: Path, name: str, warnings: list[str]) -> tuple[str, str, dict[str, str]]:
-    """A source's kind, its position, and its row for each series."""
+class _Source(NamedTuple):
+    kind: str = ""
+    position: str = ""
+    scope: str | None = None  # as JSON, of a run that feeds the history; "null" if it did not finish
+    rows: Mapping[str, str] = {}  # by series
+
+
+def _read_source(reports: Path, name: str, warnings: list[str]) -> _Source:
     if "/" in name:
         event = baselines.read_accepted(reports / name, warnings.append)
-        return (
-            (_ACCEPTED, _position(event.started, f"~{name}"), {event.series: ""}) if event else ("", "", {})
-        )
+        if event is None:
+            return _Source()
+        return _Source(_ACCEPTED, _position(event.started, f"~{name}"), None, {event.series: ""})
     record = reports / name / RECORD_NAME
     run = read_start(record, warnings.append)
     if run is None:
-        return "", "", {}
-    counts = run.kind == "run" and run.history and not run.void
-    _, cases = (counts and read_results(record, warnings.append)) or (run, [])
-    rows = {series_of(case): json.dumps(Entry.of(case, offset)) for offset, case in cases}
-    return run.kind, _position(run.started, run.run), rows
+        return _Source()
+    position = _position(run.started, run.run)
+    if run.kind != "run" or not run.history or run.void:
+        return _Source(run.kind, position)
+    run, cases = read_results(record, warnings.append) or (run, [])
+    rows = {
+        series_of(case): json.dumps(Entry.of(case, offset).packed(), separators=(",", ":"))
+        for offset, case in cases
+    }
+    return _Source(
+        run.kind, position, json.dumps(run.scope if run.finished and not run.interrupted else None), rows
+    )
 
 
 def consult(reports: Path, question: Callable[[Index], T]) -> T:

@@ -1,6 +1,5 @@
 """Stored series as people look at them: run by run, with the runs that form the baseline marked."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -8,14 +7,37 @@ from pathlib import Path
 from typing import Literal
 
 from farm.errors import UsageError
-from farm.history.baselines import Accepted, read_accepted
+from farm.history.baselines import Accepted, AcceptedFigure, read_accepted
+from farm.history.entry import described
 from farm.history.index import Index, Stored
 from farm.history.record import Warn, read_run
 from farm.history.series import Series
+from farm.history.trends import Standing
 from farm.host.user import user_name
 from farm.results import LatencyVerdict, Record, Status, Verdict, Void
-from farm.stats.tracker import Point, Tracker
+from farm.results.metrics import Better
+from farm.stats.alarm import Point
+from farm.stats.scale import Scale
+from farm.stats.tracker import Tracker
 from farm.text import did_you_mean, printable
+
+State = Literal["learning", "watching", "frozen"]
+
+
+class PastFigure(Record):
+    value: float
+    unit: str
+    verdict: LatencyVerdict | None
+
+
+class MetricView(Record):
+    value: float | None  # of the newest valid run
+    unit: str
+    better: Better
+    state: State
+    baseline: float | None
+    detectable_change: float | None
+    first_bad_run: str | None
 
 
 class PastRun(Record):
@@ -26,6 +48,7 @@ class PastRun(Record):
     ms: float | None
     verdict: LatencyVerdict | None
     baseline: Literal["in", "outlier", "too new"] | None = None
+    metrics: dict[str, PastFigure]
 
 
 class SeriesView(Record):
@@ -37,10 +60,11 @@ class SeriesView(Record):
     series: str
     status: Status
     ms: float | None  # of the newest valid run
-    state: Literal["learning", "watching", "frozen"]
+    state: State  # `frozen` if any metric is
     baseline_ms: float | None
     detectable_change: float | None
     first_bad_run: str | None
+    metrics: dict[str, MetricView]  # all but latency
     runs: list[PastRun] | None = None
     accepted: list[Accepted] | None = None
 
@@ -67,17 +91,22 @@ class _ListingTracker(Tracker):
         super().restart(points)
 
     def settle(self, point: Point) -> None:
-        self.members[point.run] = point.ms
+        self.members[point.run] = self.scale.score(point.value)
         super().settle(point)
 
     def role(self, run: str) -> Literal["in", "outlier", "too new"] | None:
         baseline = self.baseline()
-        is_waiting = any(point.run == run for point in self.waiting)
+        is_waiting = any(point.run == run for point in self.waiting + self.slower)
         if baseline is None:
             return "in" if is_waiting or run in self.members else None
         if run in self.members:
-            return "in" if baseline.kept[0] <= math.log(self.members[run]) <= baseline.kept[1] else "outlier"
+            return "in" if baseline.kept[0] <= self.members[run] <= baseline.kept[1] else "outlier"
         return "too new" if is_waiting else None
+
+
+class _ListingSeries(Series):
+    def new_tracker(self, scale: Scale) -> Tracker:
+        return _ListingTracker(scale)
 
 
 def select(stored: list[Stored], name: str | None, board: str | None) -> list[Stored]:
@@ -102,52 +131,94 @@ def newest_of_each_case(stored: list[Stored]) -> list[Stored]:
 
 def summarise(stored: Stored) -> SeriesView:
     series = stored.unpack()
-    tracker = series.tracker
-    baseline, alarm = tracker.baseline(), tracker.alarm
+    metrics = {name: _metric_view(series, name) for name in series.tracks}
+    latency = metrics.pop("latency", None)
+    states = {view.state for view in (latency, *metrics.values()) if view}
+    leading = latency or next(iter(metrics.values()), None)
+    bad = next((alarm.first_bad for alarm in series.alarms.values()), None) or series.failing_since
     return SeriesView(
         case=series.case,
         board=series.board,
         unit_id=series.unit,
         series=stored.key,
         status=series.status,
-        ms=series.recent[-1].ms if series.recent else None,
-        state="frozen" if alarm and alarm.firm else "watching" if baseline else "learning",
-        baseline_ms=alarm.from_ms if alarm else baseline.ms if baseline else tracker.usual_ms(),
-        detectable_change=baseline.detectable_change if baseline else None,
-        first_bad_run=alarm.first_bad.run if alarm else series.failing_since,
+        ms=latency.value if latency else None,
+        state="frozen" if "frozen" in states else leading.state if leading else "learning",
+        baseline_ms=latency.baseline if latency else None,
+        detectable_change=latency.detectable_change if latency else None,
+        first_bad_run=bad.run if bad else None,
+        metrics=metrics,
+    )
+
+
+def _metric_view(series: Series, name: str) -> MetricView:
+    track, points = series.tracks[name], series.points(name)
+    standing, alarm, (metric, _) = Standing.of(track), track.tracker.alarm, described(name, track.basis)
+    is_watched = track.quality or standing.detectable_change
+    return MetricView(
+        value=points[-1].value if points else None,
+        unit=metric.unit,
+        better=metric.better,
+        state="frozen" if alarm and alarm.firm else "watching" if is_watched else "learning",
+        baseline=alarm.usual if alarm else standing.usual,
+        detectable_change=standing.detectable_change,
+        first_bad_run=alarm.first_bad.run if alarm else None,
     )
 
 
 def replay(index: Index, stored: Stored) -> SeriesView:
-    view, tracker = summarise(stored), _ListingTracker()
-    series = Series(tracker=tracker)
-    view.runs, view.accepted = [], []
+    series, rows, accepted = _ListingSeries(), [], []
     for row in index.rows(stored.key):
-        if entry := row.entry:
-            series.add(row.source, entry)
-            said = {name: getattr(entry, name) for name in ("board", "status", "ms", "verdict")}
-            view.runs.append(PastRun(run=row.source, started=row.started, **said))
+        if row.entry:
+            series.add(row.source, row.entry)
+            rows.append((row, row.entry))
         else:
             series.accept()
             if event := read_accepted(index.reports / row.source, lambda _: None):
-                view.accepted.append(event)
-    for run in view.runs:
-        run.baseline = tracker.role(run.run)
-    return view
+                accepted.append(event)
+    tracker = series.tracks["latency"].costs if "latency" in series.tracks else None
+    runs = []
+    for row, entry in rows:
+        latency = entry.figures.get("latency")
+        others = {
+            name: PastFigure(
+                value=figure.value, unit=described(name, figure.basis)[0].unit, verdict=figure.verdict
+            )
+            for name, figure in entry.figures.items()
+            if name != "latency"
+        }
+        runs.append(
+            PastRun(
+                run=row.source,
+                started=row.started,
+                board=entry.board,
+                status=entry.status,
+                ms=latency.value if latency else None,
+                verdict=latency.verdict if latency else None,
+                baseline=tracker.role(row.source) if isinstance(tracker, _ListingTracker) else None,
+                metrics=others,
+            )
+        )
+    return summarise(stored).model_copy(update={"runs": runs, "accepted": accepted})
 
 
 def baseline_event(index: Index, stored: Stored, why: str) -> Accepted | None:
-    """The event that accepts a series' newest valid run, if it has one."""
-    valid = [(row, row.entry.level) for row in index.rows(stored.key) if row.entry and row.entry.level]
-    if not valid:
+    """The event that accepts a series' newest sound run, if it has one."""
+    sound = [(row, row.entry) for row in index.rows(stored.key) if row.entry and row.entry.sound]
+    if not sound:
         return None
-    row, ms = valid[-1]
+    row, entry = sound[-1]
+    values = {name: figure.kept for name, figure in entry.figures.items()}
     return Accepted(
         series=stored.key,
         case=stored.case,
         run=row.source,
         started=row.started,
-        ms=ms,
+        ms=values.pop("latency", None),
+        metrics={
+            name: AcceptedFigure(value=value, unit=described(name, entry.figures[name].basis)[0].unit)
+            for name, value in values.items()
+        },
         why=printable(why),
         by=user_name(),
         at=datetime.now(UTC),

@@ -5,6 +5,7 @@ from typing import Literal
 from farm.results.base import Record
 
 LatencyVerdict = Literal["learning", "ok", "suspect", "regressed", "improved"]
+ABVerdict = Literal["same", "better", "worse", "undecided"]
 
 
 class Change(Record):
@@ -24,6 +25,12 @@ class ABTest(Record):
     old_ms: list[float]
     new_ms: list[float]
     slower: bool
+    verdict: ABVerdict | None = None  # None in runs of the first release
+    change: float | None = None  # new / old - 1
+
+    @property
+    def outcome(self) -> ABVerdict:
+        return self.verdict or ("worse" if self.slower else "same")
 
 
 class Trend(Record):
@@ -45,7 +52,8 @@ class Trend(Record):
     last_good_run: str | None = None
     first_bad_run: str | None = None
     known: bool = False  # it failed in the run before as well
-    changes: list[Change] = []
+    changes: list[Change] = []  # from the last good run to the first bad one
+    answers_differ: bool = False  # from the usual ones, which later runs are still held against
 
 
 class MetricPoint(Record):
@@ -53,16 +61,23 @@ class MetricPoint(Record):
     value: float
 
 
+class MetricABTest(Record):
+    old: list[float]
+    new: list[float]
+    outcome: ABVerdict
+
+
 class MetricTrend(Record):
     """How a metric other than latency stands against its history, in the metric's own unit."""
 
     verdict: LatencyVerdict | None = None
-    series: str | None = None
     baseline: float | None = None
     baseline_count: int = 0
     detectable_change: float | None = None
     recent: list[MetricPoint] = []
     reruns: list[float] = []
+    jump: bool = False
+    ab: MetricABTest | None = None
     frozen: bool = False
     last_good_run: str | None = None
     first_bad_run: str | None = None

@@ -4,17 +4,17 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from farm.results import Metric
+from farm.results.trend import ABVerdict
 from farm.stats.paired import Shift
-from farm.stats.scale import Scale, is_figure
+from farm.stats.quality import tolerance
+from farm.stats.scale import JUMP, Scale, is_figure
 
 Measure = Callable[[], Mapping[str, float] | None]  # one launch's figures; None if it gave none to trust
-ABVerdict = Literal["same", "better", "worse", "undecided"]
 
 FEWEST_PAIRS = 3  # where the deadline comes before the first look
-JUMP = math.log(1.25) - 1e-9
 
 _LOOKS = (6, 12, 18, 24, 30, 42, 60, 84, 120, 168, 240)
 _SPARE_PAIRS = 3
@@ -23,8 +23,6 @@ _INDEPENDENT_LOOKS = 6  # successive looks share most of their pairs
 _MATTERS = math.log(1.04)  # `same` rules out a loss of this size
 _INTERVAL = 0.995  # one side of a two-sided 0.99
 _HINT = 0.95
-_TOLERANCE = 0.01
-_MOST_FOR_ONE_SAMPLE = 0.03
 
 
 class ABResult(NamedTuple):
@@ -37,6 +35,7 @@ class ABResult(NamedTuple):
     interval: tuple[float, float] | None
     olds: list[float]
     news: list[float]
+    lost: int = 0  # pairs in which a side gave no figure
 
 
 def ab_test(
@@ -72,11 +71,6 @@ def ab_test(
     return {name: trial.result() for name, trial in trials.items()}
 
 
-def tolerance(usual: float, resolution: float | None) -> float:
-    """Of a `quality`: one point of a share, or 1% of a larger figure. On a small set, one sample may flip."""
-    return max(_TOLERANCE * max(1, abs(usual)), min(resolution or 0, _MOST_FOR_ONE_SAMPLE)) + 1e-9
-
-
 class _Trial:
     def __init__(self, metric: Metric, chance: float) -> None:
         self._metric, self._scale, self._chance = metric, Scale.of(metric), chance
@@ -101,7 +95,7 @@ class _Trial:
 
     def result(self) -> ABResult:
         if not self.olds:
-            return ABResult("undecided", None, None, None, None, [], [])
+            return ABResult("undecided", None, None, None, None, [], [], self._lost)
         scale, shift, old = self._scale, Shift(self._losses), statistics.median(self.olds)
         bounds = shift.interval(_INTERVAL) if len(self.olds) >= FEWEST_PAIRS else None
         new, *ends = (scale.value(scale.score(old) + loss) for loss in (shift.size, *(bounds or (0, 0))))
@@ -114,6 +108,7 @@ class _Trial:
             interval=(round(low, 9), round(high, 9)) if old and bounds else None,
             olds=self.olds,
             news=self.news,
+            lost=self._lost,
         )
 
     def _is_plain(self) -> bool:

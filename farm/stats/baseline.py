@@ -1,14 +1,13 @@
-"""The centre and spread of a case's past latencies. All of it works on logarithms, so changes are ratios."""
+"""The centre and spread of a metric's past. All of it works on scores, so changes are ratios."""
 
 import math
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from typing import TypeGuard
 
-SMALLEST_CHANGE = math.log(1.01)
 SUSPECT_DEVIATIONS = 2.5
+SMALLEST_DEVIATION = 0.002
 
-_SMALLEST_DEVIATION = 0.002
 _OUTLIER_DEVIATIONS = 4
 _MAD_TO_DEVIATION = 1.4826
 # Each grid that figures may lie on, and the tick it stands for. A median can fall between two ticks.
@@ -27,40 +26,33 @@ class Baseline:
     deviation: float
     count: int
     kept: tuple[float, float]  # runs outside this range were dropped as outliers
+    smallest_change: float
 
     @classmethod
-    def of(cls, ordered: list[float], tick_ms: float) -> "Baseline":
-        """From the sorted logarithms of at least one run."""
+    def of(cls, ordered: list[float], floor: float, smallest_change: float) -> "Baseline":
+        """From the sorted scores of at least one run. `floor` is the least deviation."""
         middle = (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
-        floor = max(_SMALLEST_DEVIATION, math.log1p(tick_ms / 2 / math.exp(middle)))
         reach = _OUTLIER_DEVIATIONS * max(floor, _MAD_TO_DEVIATION * _median_distance(ordered, middle))
         kept = ordered[bisect_left(ordered, middle - reach) : bisect_right(ordered, middle + reach)]
         count = len(kept)
         centre = sum(kept) / count
         spread = math.dist(kept, [centre] * count) / math.sqrt(max(count - 1, 1))
-        return cls(centre, max(spread, floor) * (1 + 3 / count), count, (kept[0], kept[-1]))
-
-    @property
-    def ms(self) -> float:
-        return math.exp(self.centre)
+        return cls(centre, max(spread, floor) * (1 + 3 / count), count, (kept[0], kept[-1]), smallest_change)
 
     @property
     def detectable_change(self) -> float:
-        """The smallest slowdown that makes a run suspect, as a fraction."""
-        return math.expm1(self.margin(SUSPECT_DEVIATIONS))
-
-    def excess(self, ms: float) -> float:
-        return math.log(ms) - self.centre
+        """The smallest loss that makes a run suspect, as a fraction."""
+        return math.expm1(min(self.margin(SUSPECT_DEVIATIONS), 100))
 
     def margin(self, deviations: float) -> float:
-        """The excess that is both this many deviations and large enough to matter."""
-        return max(deviations * self.deviation, SMALLEST_CHANGE)
+        """The distance from the centre that is both this many deviations and large enough to matter."""
+        return max(deviations * self.deviation, self.smallest_change)
 
-    def is_high(self, ms: float) -> bool:
-        return self.excess(ms) > self.margin(1)
+    def is_high(self, score: float) -> bool:
+        return score - self.centre > self.margin(1)
 
-    def is_suspect(self, ms: float) -> bool:
-        return self.excess(ms) > self.margin(SUSPECT_DEVIATIONS)
+    def is_suspect(self, score: float) -> bool:
+        return score - self.centre > self.margin(SUSPECT_DEVIATIONS)
 
 
 def _median_distance(ordered: list[float], middle: float) -> float:
@@ -84,9 +76,9 @@ class Ticks:
     grid: float = 1.0
     smallest_step: float | None = None
 
-    def see(self, ms: float) -> None:
-        if self.grid and not _on_grid(ms, self.grid):
-            self.grid = next((grid for grid in _GRIDS if grid < self.grid and _on_grid(ms, grid)), 0.0)
+    def see(self, value: float) -> None:
+        if self.grid and not _on_grid(value, self.grid):
+            self.grid = next((grid for grid in _GRIDS if grid < self.grid and _on_grid(value, grid)), 0.0)
 
     def see_step(self, step: float) -> None:
         """Take note of the difference between two neighbouring runs of the baseline."""
@@ -94,7 +86,7 @@ class Ticks:
             self.smallest_step = min(step, self.smallest_step or step)
 
     @property
-    def ms(self) -> float:
+    def size(self) -> float:
         if self.stated is not None:
             return self.stated
         tick = _GRIDS.get(self.grid, 0.0)
@@ -103,5 +95,5 @@ class Ticks:
         return tick if flickers else min(tick, _USUAL_TICK)
 
 
-def _on_grid(ms: float, grid: float) -> bool:
-    return abs(math.remainder(ms, grid)) < 2e-7 * ms  # loose enough for float32
+def _on_grid(value: float, grid: float) -> bool:
+    return abs(math.remainder(value, grid)) <= 2e-7 * abs(value)  # loose enough for float32

@@ -2,6 +2,7 @@
 
 import random
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import typer
 from typer.testing import CliRunner
@@ -22,10 +23,11 @@ def quiet(count, ms=10.0, noise=0.003, seed=0):
 
 
 class Scripted:
-    """A measured case whose further latencies come from a function of the files."""
+    """A measured case whose further figures and layers come from functions of the files."""
 
-    def __init__(self, case, files, latency_of):
-        self.case, self.files, self.latency_of = case, files, latency_of
+    def __init__(self, case, files, figures_of, layers_of=None, model=None):
+        self.case, self.files, self.figures_of, self.layers_of = case, files, figures_of, layers_of
+        self.task = SimpleNamespace(model=model)
 
     def result(self):
         return self.case
@@ -34,15 +36,22 @@ class Scripted:
         return self.measure(self.files)
 
     def measure(self, files):
-        ms = self.latency_of(files)
-        return None if ms is None else {"latency": ms}
+        figures = self.figures_of(files)
+        return {"latency": figures} if isinstance(figures, int | float) else figures
 
     def profile(self, files=None):
-        return []
+        return self.layers_of(files or self.files) if self.layers_of else []
 
     def judged(self, judgement):
-        case = self.case
-        changes = {"trend": judgement.trend, "warnings": [*case.warnings, *judgement.warnings]}
+        case, trends = self.case, judgement.metric_trends
+        metrics = {
+            name: one.model_copy(update={"trend": trends.get(name)}) for name, one in case.metrics.items()
+        }
+        changes = {
+            "trend": judgement.trend,
+            "metrics": metrics,
+            "warnings": [*case.warnings, *judgement.warnings],
+        }
         if judgement.checks:
             reason = "; ".join(filter(None, [case.reason, *(check.detail for check in judgement.checks)]))
             changes |= {"status": "failed", "reason": reason, "checks": [*case.checks, *judgement.checks]}
@@ -58,7 +67,8 @@ class Nights:
         self.model = folder / "net.bin"
         self.model.write_text("10")
         self.files = ()
-        self.clock = datetime(2026, 1, 1, tzinfo=UTC)
+        self.info = self.layers_of = None
+        self.clock = datetime(2020, 1, 1, tzinfo=UTC)
         self.runs = []
         self.remeasured = []
         self.warnings = []
@@ -75,7 +85,7 @@ class Nights:
             conditions=Conditions(**known | dict(conditions)),
         )
 
-    def judge(self, *cases, mode="fail", remeasure=None, boards=(), **run_fields):
+    def judge(self, *cases, mode="fail", remeasure=None, boards=(), ab_seconds=600, **run_fields):
         self.clock += timedelta(days=1)
         run_fields = {"run": new_run_id(self.clock), "started": self.clock} | run_fields
         run = Run(planned=[case.id for case in cases], **run_fields)
@@ -88,11 +98,16 @@ class Nights:
                 self.remeasured.append(files)
                 if remeasure:
                     return remeasure(files)
-                return case.typical_ms * float(files.model.read_text()) / float(self.model.read_text())
+                figures = {name: metric.value for name, metric in case.all_metrics.items()}
+                if case.typical_ms:
+                    figures["latency"] *= float(files.model.read_text()) / float(self.model.read_text())
+                return figures
 
             if run.kind == "run":
-                scripted = Scripted(case, CaseFiles(self.model, self.files), measure)
-                results.append(scripted.judged(nightly.judge(scripted, mode=mode)))
+                scripted = Scripted(
+                    case, CaseFiles(self.model, self.files), measure, self.layers_of, self.info
+                )
+                results.append(scripted.judged(nightly.judge(scripted, mode=mode, ab_seconds=ab_seconds)))
             else:
                 results.append(case)
             writer.add(results[-1])

@@ -16,7 +16,7 @@ def state(nights):
 
 def latencies(nights):
     (stored,) = state(nights)
-    return [point.ms for point in stored.unpack().recent]
+    return [point.value for point in stored.unpack().points("latency")]
 
 
 def as_folder(path):

@@ -1,6 +1,6 @@
 import pytest
 
-from farm.results import Check, InputResult, Prediction, Snapshot
+from farm.results import Check, Snapshot
 from tests.history.nights import CASE, quiet
 
 
@@ -141,20 +141,6 @@ def test_any_failure_is_traced_even_across_a_night_when_the_board_was_down(night
     assert (changed(crash), changed(down), changed(again)) == (["model"], [], ["model"])
     assert (again.trend.last_good_run, again.trend.first_bad_run) == tuple(nights.runs[:2])
     assert [point.ms for point in down.trend.recent] == [10] == [again.trend.baseline_ms]
-
-
-def test_a_changed_answer_or_a_lower_placement_is_flagged(nights):
-    def night(index, placement, photo="h", tied=()):
-        answer = InputResult(name="cat.jpg", topk=[Prediction(index=index)], tied_top1=list(tied))
-        conditions = {"input_hashes": {"cat.jpg": photo}}
-        return nights.judge(
-            nights.case(10, inputs=[answer], placement=placement, conditions=conditions)
-        ).warnings
-
-    assert night(285, "npu") == []
-    top1, placement = night(281, "partial")
-    assert "cat.jpg from 285 to 281" in top1 and "from npu to partial" in placement
-    assert night(7, "npu", tied=(7, 281)) == night(9, "npu", photo="another") == []
 
 
 def on(nights, *places, **options):

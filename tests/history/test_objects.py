@@ -75,5 +75,5 @@ def test_without_the_old_files_history_still_decides(nights, spoil):
     spoil(nights.reports / "objects")
     nights.model.write_text("10.5")
     first, second = nights.many([10.5, 10.5])
-    assert first.trend.ab is None and "no A/B trial" in first.warnings[0]
+    assert first.trend.ab is None and "no A/B test" in first.warnings[0]
     assert (first.status, second.status) == ("passed", "failed")

@@ -6,8 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from benchmarks import regression
-from farm.stats.confirm import paired_trial
 from farm.stats.paired import speedup_interval, t_quantile
 
 
@@ -40,39 +38,3 @@ def test_equal_rounds_do_not_hide_the_rounding():
 def test_bad_rounds_are_refused(cpu, npu):
     with pytest.raises(ValueError):
         speedup_interval(cpu, npu)
-
-
-def trial(old, new):
-    return paired_trial(iter(old).__next__, iter(new).__next__, 0.01)
-
-
-def test_a_trial_needs_a_difference_that_is_both_sure_and_large():
-    assert trial([10] * 6, [10.5] * 6).slower
-    assert not trial([10] * 6, [10.05] * 6).slower
-    assert not trial([10] * 6, [10.4, 9.9] * 3).slower
-    assert not trial([10.5] * 6, [10] * 6).slower
-
-
-def test_a_trial_repeats_a_pair_with_a_spike_or_no_figure():
-    assert trial([10, 13, None, *[10] * 5], [10.5] * 8).old_ms == [10] * 6
-    assert trial([None] * 4, [10] * 4) is None
-
-
-def test_a_board_that_warms_up_favours_neither_side():
-    warming = (10 * 1.012**step for step in range(99))
-    assert not paired_trial(warming.__next__, warming.__next__, 0.1).slower
-
-
-@pytest.mark.parametrize("noise", regression.NOISES)
-def test_simulated_false_alarms(noise):
-    assert regression.false_alarms(noise, 600, "quick", runner=False) <= 3
-    assert regression.false_alarms(noise, 300, "quick", runner=True, rebuilt=True) <= 3
-
-
-def test_simulated_detection():
-    assert regression.detected(0.01, 300, "quick", runner=False, new_files=False, within=3) >= 97
-    assert regression.detected(0.01, 300, "quick", runner=True, new_files=True, within=1) >= 98
-
-
-def test_simulated_coverage():
-    assert 93 <= regression.coverage(0.01, 3000, "quick", rounds=6) <= 97

@@ -12,6 +12,7 @@ from farm.stats.tracker import judge_latency
 from tests.history.nights import quiet
 
 QUIET = quiet(30)
+TWO_SPEEDS = [ms * (1.3 if night % 3 == 1 else 1) for night, ms in enumerate(QUIET)]
 
 
 @pytest.mark.parametrize(
@@ -46,6 +47,13 @@ QUIET = quiet(30)
         ([0.72] * 30 + [0.725, 0.73, 0.73], "ok"),
         ([0.72] * 30 + [0.76] * 2, "regressed"),
         ([12, 12, 12, 13] * 8 + [13] * 4, "ok"),
+        (TWO_SPEEDS + [13] * 4, "ok"),
+        (TWO_SPEEDS + [13] * 12, "regressed"),
+        (TWO_SPEEDS + [13] * 200, "regressed"),
+        (TWO_SPEEDS + [13] * 12 + [10], "ok"),
+        ([*TWO_SPEEDS, 14, 14], "regressed"),
+        (TWO_SPEEDS + [10.6, 10.6, 13.8] * 9, "regressed"),
+        (TWO_SPEEDS + [9.4, 9.4, 12.2] * 2 + [9.4], "improved"),
     ],
 )
 def test_verdicts(values, verdict):
@@ -94,7 +102,7 @@ def test_the_baseline_is_the_plain_formula(logs):
     middle = statistics.median(logs)
     reach = 4 * max(0.002, 1.4826 * statistics.median_high(abs(log - middle) for log in logs))
     kept = [log for log in logs if middle - reach <= log <= middle + reach]
-    baseline = Baseline.of(sorted(logs), 0)
+    baseline = Baseline.of(sorted(logs), 0.002, 0.01)
     assert baseline.count == len(kept)
     assert baseline.centre == pytest.approx(statistics.fmean(kept), abs=1e-9)
     assert baseline.deviation == pytest.approx(max(statistics.stdev(kept), 0.002) * (1 + 3 / len(kept)))

@@ -1,0 +1,45 @@
+"""The plain rule for accuracy and its kin, which do not vary from launch to launch."""
+
+from dataclasses import dataclass, field
+
+from farm.results import LatencyVerdict
+from farm.stats.alarm import CLEARING_RUNS, Alarm, Point
+from farm.stats.scale import Scale
+
+_TOLERANCE = 0.01
+_MOST_FOR_ONE_SAMPLE = 0.03
+
+
+def tolerance(usual: float, resolution: float | None) -> float:
+    """One point of a share, or 1% of a larger figure. On a small set, one sample may flip."""
+    return max(_TOLERANCE * max(1, abs(usual)), min(resolution or 0, _MOST_FOR_ONE_SAMPLE)) + 1e-9
+
+
+@dataclass
+class QualityTracker:
+    """Holds each run against the first, or against a better level that three runs in a row have kept."""
+
+    scale: Scale
+    level: float | None = None
+    count: int = 0
+    newest: list[Point] = field(default_factory=list)  # of the good runs
+    alarm: Alarm | None = None
+
+    def add(self, point: Point, resolution: float | None) -> LatencyVerdict:
+        if self.level is None:
+            self.restart(point)
+            return "learning"
+        sign, allowed = self.scale.sign, tolerance(self.level, resolution)
+        drop = sign * (point.value - self.level)
+        if drop > allowed:
+            limit = round(self.level + sign * allowed, 6)
+            self.alarm = self.alarm or Alarm(
+                self.level, limit, limit, self.newest[-1], point, point, point.run
+            )
+            return "regressed"
+        self.alarm, self.count, self.newest = None, self.count + 1, [*self.newest, point][-CLEARING_RUNS:]
+        self.level = sign * min(sign * self.level, max(sign * run.value for run in self.newest))
+        return "improved" if -drop > allowed else "ok"
+
+    def restart(self, point: Point) -> None:
+        self.level, self.count, self.newest, self.alarm = point.value, 1, [point], None
