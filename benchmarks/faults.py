@@ -1,10 +1,13 @@
 """The long fault run: python -m benchmarks.faults [SEED]. It stops at the first thing that does not hold."""
 
+import itertools
 import sys
 import tempfile
 from pathlib import Path
 
 from benchmarks.figure import Figure, conclude
+from tests.support import interrupted
+from tests.support.boards import OpenSsh
 from tests.support.faults import FaultyRack
 
 FAULTS = 200
@@ -14,5 +17,9 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, FaultyRack(Path(folder), seed, boards=6) as rack:
         while rack.dealt.total() < FAULTS:
             rack.round(faults_a_board=4)
+    for work, fault in itertools.product(interrupted.WORKS, interrupted.FAULTS):
+        with tempfile.TemporaryDirectory() as folder, OpenSsh(Path(folder, "board")) as board:
+            interrupted.interrupt(Path(folder, "workspace"), board, work, fault)
+        rack.dealt[f"{fault}, in the later launches of a {work}"] += 1
     counts = [Figure(fault, count) for fault, count in sorted(rack.dealt.items())]
     conclude([*counts, Figure("faults, all ended as they should", rack.dealt.total(), least=FAULTS)])

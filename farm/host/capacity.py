@@ -49,7 +49,7 @@ def make_room_for(boards: int) -> None:
 
 
 def shortage(error: BaseException) -> LabError | None:
-    """The host's own fault behind an error, if it ran out of files or threads. No board is to blame for it."""
+    """The cause of an error, if the host ran out of files or threads. No board is to blame for that."""
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, OSError) and cause.errno in (errno.EMFILE, errno.ENFILE):

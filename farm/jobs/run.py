@@ -10,6 +10,7 @@ from farm.lab.station import Station
 from farm.results import CaseResult, Layer, Run
 from farm.runner.attempts import measure, measure_further, profile_further
 from farm.runner.measurement import Measurement
+from farm.runner.profile import with_layers
 from farm.runner.recording import build_result
 from farm.runner.session import Session
 from farm.runner.trial import Trial
@@ -37,7 +38,11 @@ class RunSession(Session):
         if case.settings.expect.min_speedup and case.backend == "npu" and not case.unmeasurable:
             notes.append("min_speedup is checked by `farm compare` and `farm accept`, not here")
         measured = tonight.measured.plus(judged.checks, judged.warnings, notes)
-        return [build_result(trial.with_layers(measured, judged.layers), judged.trend, judged.metric_trends)]
+        return [
+            build_result(
+                with_layers(measured, judged.layers, trial.context.folder), judged.trend, judged.metric_trends
+            )
+        ]
 
     def on_closed(self) -> None:
         if self._nightly:

@@ -126,5 +126,5 @@ def _save_evidence(station: Station, trials: Sequence[Trial], *, console: bool =
             found["dmesg"] = station.shell.run(f"dmesg | tail -n {_DMESG_LINES}", timeout=20).stdout
     for trial in trials:
         for kind, data in found.items():
-            if data and kind not in trial.evidence:
-                trial.evidence[kind] = trial.log.attach(kind, data)
+            if data:
+                trial.log.attach(kind, data)

@@ -16,6 +16,7 @@ class CaseLog:
         self._folder = folder
         self._stem = f"logs/{file_name(case_id)}"
         self._written = 0
+        self.evidence: dict[str, str] = {}  # the path of each attachment, by its kind
         self.fault: str | None = None  # why the log is not whole
 
     @property
@@ -32,10 +33,11 @@ class CaseLog:
         self._append(f"{self._stem}.log", data)
         self._written += len(data)
 
-    def attach(self, kind: str, data: bytes) -> str:
-        name = f"{self._stem}.{kind}.txt"
-        self._append(name, data[-MAX_LOG_BYTES:])
-        return name
+    def attach(self, kind: str, data: bytes) -> None:
+        """The first of each kind is kept, as the nearest to the trouble."""
+        if kind not in self.evidence:
+            self.evidence[kind] = f"{self._stem}.{kind}.txt"
+            self._append(self.evidence[kind], data[-MAX_LOG_BYTES:])
 
     def _append(self, name: str, data: bytes) -> None:
         """A full disk must not hide what the case goes on to show."""

@@ -6,12 +6,37 @@ from datetime import datetime
 from typing import Any, Self
 
 from farm.config.case import Case
-from farm.results import Attempt, Check, Conditions, InputResult, Latency, Metric, Placement, Status, Trace
+from farm.results import (
+    Attempt,
+    Check,
+    Conditions,
+    InputResult,
+    Latency,
+    Metric,
+    Placement,
+    Snapshot,
+    Status,
+    Trace,
+)
 from farm.results.checks import Stop, status_of
+from farm.runner.checks import worst_placement
 from farm.runner.expectations import Checklist, by_key
 from farm.runner.figures import pooled_latency
 from farm.runtimes import Reading
 from farm.tasks.base import Outcome, Scores, Task
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What was seen of the board around a trial's launches."""
+
+    before: Snapshot | None = None
+    after: Snapshot | None = None
+    spoiled: str | None = None  # why its timings do not count
+    warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    metrics: Sequence[Metric] = ()
+    traces: Sequence[Trace] = ()
 
 
 @dataclass(frozen=True)
@@ -83,7 +108,8 @@ class Measurement:
             for key, checks in further.checklist.found.items()
             if all(check.passed is not None for check in checks)
         }
-        return replace(self, checklist=self.checklist.entered(findings))
+        placement = worst_placement(self.case, [seen for seen in (self.placement, further.placement) if seen])
+        return replace(self, checklist=self.checklist.entered(findings), placement=placement)
 
 
 def _said_of(check: Check, what: str) -> Check:

@@ -2,15 +2,14 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from farm.config.case import Case
 from farm.errors import CaseFailure, LabError, LinkError, UsageError
-from farm.history.profiles import write_layers
 from farm.lab.station import Station
 from farm.results import (
     Attempt,
@@ -20,8 +19,6 @@ from farm.results import (
     Layer,
     Metric,
     Placement,
-    Snapshot,
-    Trace,
 )
 from farm.results.checks import Stop
 from farm.runner import checks, figures, recording
@@ -30,24 +27,13 @@ from farm.runner.context import RunContext
 from farm.runner.expectations import Checklist, by_key
 from farm.runner.launcher import Launch, Launcher
 from farm.runner.logs import CaseLog
-from farm.runner.measurement import Measurement
+from farm.runner.measurement import Measurement, Observation
+from farm.runner.preparing import prepared_launcher
+from farm.runner.profile import case_layers, with_layers
 from farm.tasks.base import Scores
 
 if TYPE_CHECKING:
     from farm.runner.reference import ReferenceJudge
-
-
-@dataclass(frozen=True)
-class Observation:
-    """What was seen of the board around a trial's launches."""
-
-    before: Snapshot | None = None
-    after: Snapshot | None = None
-    spoiled: str | None = None  # why its timings do not count
-    warnings: Sequence[str] = ()
-    notes: Sequence[str] = ()
-    metrics: Sequence[Metric] = ()
-    traces: Sequence[Trace] = ()
 
 
 class Trial:
@@ -58,7 +44,6 @@ class Trial:
         self.context = context
         self.log = CaseLog(context.folder, case.id)
         self.retries: list[Attempt] = []
-        self.evidence: dict[str, str] = {}
         self.launcher: Launcher | None = None
         self._reference: ReferenceJudge | None = None
         self._started: datetime | None = None
@@ -117,30 +102,13 @@ class Trial:
             self.stop("error", f"on the host: {error}")
 
     def prepare(self) -> None:
-        """Build and vet the model. Needs no board, so it is done before the lease is taken."""
         settings = self.case.settings
         if settings.skip is not None:
             self.stop("skipped", settings.skip)
             return
         with self.own_faults():
-            self.launcher = self._built() if settings.build else self._launcher(settings.model)
+            self.launcher = prepared_launcher(self.case, self.context, self.log, self.retries)
             self.launcher.changed_files()  # so that a case whose board is down still names its files
-
-    def _launcher(self, model: Path | None) -> Launcher:
-        return Launcher(self.case, model, self.log.write, retries=self.retries)
-
-    def _built(self) -> Launcher:
-        from farm.toolchains.build import BuildFailure, build_model
-
-        terms = self.context.terms
-        terms.status(self.case.board.name, f"building {self.case.benchmark}")
-        try:
-            built = build_model(self.case, self.context.folder.parent / "builds", cancel=terms.cancel)
-        except BuildFailure as failure:
-            self.evidence["build"] = self.log.attach("build", failure.log.read_bytes())
-            raise
-        self.evidence["build"] = self.log.attach("build", built.log.read_bytes())
-        return Launcher(self.case, built.model, self.log.write, built, self.retries)
 
     def again(self, case: Case) -> "Trial":
         """A further measurement with the same files. It shares the log, and is not recorded as a case."""
@@ -216,7 +184,9 @@ class Trial:
                 self._inputs = self._answers.records(self.context.folder)
                 if not (self.stopped or self._is_further):
                     self._score(self.launcher, station)
-                    self._take_layers(self.launcher, station)
+                    self._layers, self._warnings = case_layers(
+                        self.launcher, station, self.launches[0].reading
+                    )
         if not self.stopped:
             pooled = self._metrics()
             each = [figures.launch_metrics(launch.reading) for launch in self.launches]
@@ -235,22 +205,6 @@ class Trial:
         self._enter(checks.unscored(self._checklist, launcher.task_name))
         for placement in launcher.placements - {"unknown"}:
             self._enter(checks.placement_checks(self.case, placement, self.context.kind))
-
-    def _take_layers(self, launcher: Launcher, station: Station) -> None:
-        settings, printed = self.case.settings, self.launches[0].reading.layers
-        estimated = list(launcher.built.layers if launcher.built else ())
-        layers: list[Layer] = []
-        if settings.profile or "cpu_share" in settings.expect.metrics:
-            layers, warnings = launcher.profile(station)
-            self._warnings += warnings if layers or not any(one.ms for one in (*printed, *estimated)) else []
-        self._layers = layers or printed or estimated
-
-    def with_layers(self, measured: Measurement, layers: Sequence[Layer]) -> Measurement:
-        """The measurement with these layers as its profile, if there are any and they can be stored."""
-        with suppress(OSError):
-            if layers:
-                return replace(measured, profile=write_layers(self.context.folder, self.case.id, layers))
-        return measured
 
     def void(self, reason: str) -> None:
         """Set the attempt aside whole: even its answers do not count against the model."""
@@ -310,6 +264,6 @@ class Trial:
             ],
             retries=list(self.retries),
             log=self.log.path,
-            evidence=dict(self.evidence),
+            evidence=dict(self.log.evidence),
         )
-        return self.with_layers(measured, self._layers)
+        return with_layers(measured, self._layers, self.context.folder)

@@ -10,7 +10,8 @@ from farm.lab.sampling.energy import Launch
 from farm.lab.sampling.monitor import Monitor
 from farm.lab.station import Station
 from farm.results import Snapshot
-from farm.runner.trial import Observation, Trial
+from farm.runner.measurement import Observation
+from farm.runner.trial import Trial
 
 _COOL_POLL_SECONDS = 1
 _PUSH_SECONDS = 3600  # a model may cross a serial link before its first launch

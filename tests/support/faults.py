@@ -18,6 +18,18 @@ KILL = "killed harness"
 LINGER = "3600"
 
 
+def strike(board, fault, job):
+    if fault == KILL:
+        job.kill()
+    elif fault == "frozen board":
+        board.freeze()
+    elif fault == "reboot":
+        board.power_off()
+        board.power_on()
+    else:
+        board.cut_link()
+
+
 class FaultyRack(contextlib.ExitStack):
     """A case asks for its fault by leaving a file, and a thread here deals it out."""
 
@@ -100,7 +112,7 @@ class FaultyRack(contextlib.ExitStack):
 
     def _switch_power(self):
         for switch in self.tmp.glob("*.power"):
-            self._strike(self.boards[switch.stem], "reboot", None)
+            strike(self.boards[switch.stem], "reboot", None)
             switch.unlink()
 
     def _deal(self, job):
@@ -109,21 +121,10 @@ class FaultyRack(contextlib.ExitStack):
             self.struck.add(case)
             self.struck_now.add(case)
             self.dealt[fault] += 1
-            self._strike(self.boards[name], fault, job)
+            strike(self.boards[name], fault, job)
         # No power until the healthy board is through: if it waited on a faulty one, the run would stall.
         if (self.marks / "healthy-3.began").exists():
             self._switch_power()
-
-    def _strike(self, board, fault, job):
-        if fault == KILL:
-            job.kill()
-        elif fault == "frozen board":
-            board.freeze()
-        elif fault == "reboot":
-            board.power_off()
-            board.power_on()
-        else:
-            board.cut_link()
 
     def _check(self, ended, *, killed):
         code, run = ended

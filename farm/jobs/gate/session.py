@@ -18,6 +18,7 @@ from farm.results.differences import DifferenceVerdict
 from farm.runner.attempts import measure, measure_further, profile_further
 from farm.runner.measurement import Measurement
 from farm.runner.options import named_option_paths
+from farm.runner.profile import with_layers
 from farm.runner.recording import build_result
 from farm.runner.request import PythonTest, Request
 from farm.runner.session import Session
@@ -110,7 +111,7 @@ class GateSession(Session):
         if any(one.verdict == "worse" and shared[one.metric].kind == "timing" for one in differences):
             profile = profile_further(new.station, new.trial)
             layers = layer_changes(profile_further(old.station, old.trial), profile) if profile else None
-            new.measured = new.trial.with_layers(new.measured, profile)
+            new.measured = with_layers(new.measured, profile, new.trial.context.folder)
         return new.measured.plus(
             _check(one, layers) for one in differences if one.metric in results
         ), differences
