@@ -131,7 +131,9 @@ class BenchPlan:
 
     def _runtime(self, info: ModelInfo) -> str:
         board = self.board
-        for name in dict.fromkeys(filter(None, [board.runtime, *BUILT_IN_RUNTIMES])):
+        # A tool that is only for the CPU needs nothing of an NPU's software.
+        others = sorted(BUILT_IN_RUNTIMES, key=lambda name: len(find_runtime(name).backends))
+        for name in dict.fromkeys(filter(None, [board.runtime, *others])):
             runtime = find_runtime(name)
             suits = name == board.runtime or ("cpu" in runtime.backends and not runtime.simulator)
             if (

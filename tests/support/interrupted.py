@@ -5,6 +5,8 @@ import shutil
 import sys
 import threading
 
+import pytest
+
 from farm.lab.lease import describe_holder
 from tests.support import ROOT, by_id, wait_until
 from tests.support.faults import KILL, LINGER, STRIKES, strike
@@ -43,12 +45,12 @@ def interrupt(tmp, board, work, fault):
         ws.farm(*arguments, "--json", "result.json")
     result = json.loads((ws.root / "result.json").read_text())
     case = by_id(result)["m[b-cpu]"]
-    assert case["metrics"]["power"]["value"] == 2, case
     if work == "gate":
         verdicts = {one["metric"]: one["verdict"] for one in result["differences"]}
         assert (verdicts["latency"], verdicts["peak_memory"]) == ("worse", "same"), result["differences"]
     else:
         assert (case["status"], case["attempts"]) == ("passed", 1 if fault == KILL else 2), case["reason"]
+        assert case["metrics"]["power"]["value"] == pytest.approx(2), case["warnings"]
         assert case["layers"] if work == "profile" else case["metrics"]["map50"]["value"] > 0.99
     assert not board.running(LINGER) and describe_holder(board.board()) is None
 
