@@ -8,18 +8,16 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import SecretStr
-from ruamel.yaml import YAML
-
 from farm.config.board import Board
-from farm.config.links import LabgridLink, SerialLink, SshLink
+from farm.config.links import LabgridLink
 from farm.errors import Cancelled, LabError
 from farm.host.process import last_words, run_on_host
 from farm.host.user import start_time, user_name
+from farm.lab.labgrid_resources import proxy_of, read_resources, serial_link, ssh_link
 
 _CLIENT_TIMEOUT = 60
 # labgrid's locks never expire, so an owner's name says which process to look for.
@@ -41,6 +39,7 @@ class Place:
         self._token: str | None = None
         self.name: str | None = None
         self.has_power = False
+        self._tunnels = ExitStack()
 
     def acquire(self, wait: float, cancel: threading.Event, say: Callable[[str], None]) -> Board:
         """Returns the board with the place's addresses filled in."""
@@ -87,6 +86,7 @@ class Place:
         self._client("-p", str(self.name), "power", "cycle")
 
     def release(self) -> None:
+        self._tunnels.close()
         name, token, self.name, self._token = self.name, self._token, None, None
         if name:
             with suppress(LabError):
@@ -137,16 +137,20 @@ class Place:
 
     def _addressed_board(self) -> Board:
         # This output holds the board's password, so it goes into no log or message.
-        target = YAML(typ="safe").load(self._client("-p", str(self.name), "env"))["targets"][self.name]
-        resources: dict[str, dict[str, Any]] = {}
-        for resource in reversed(target["resources"]):
-            resources |= resource
+        resources = read_resources(self._client("-p", str(self.name), "show"))
         self.has_power = any(re.search("Power|PDU|GPIO", kind) for kind in resources)
         links: dict[str, Any] = {}
         if service := resources.get("NetworkService"):
-            links["ssh"] = _ssh_link(self._board.ssh, service)
+            links["ssh"] = ssh_link(self._board.ssh, service)
         if port := resources.get("NetworkSerialPort"):
-            links["serial"] = _serial_link(self._board.serial, port)
+            if proxy := proxy_of(self._board.ssh, port):
+                from farm.transports.ssh.route import route
+                from farm.transports.ssh.tunnel import Tunnel
+
+                tunnel = Tunnel(route(self._board, proxy), port["host"], port["port"])
+                self._tunnels.callback(tunnel.close)
+                port |= {"host": "127.0.0.1", "port": tunnel.port}
+            links["serial"] = serial_link(self._board.serial, port)
         board = self._board.model_copy(update=links)
         if board.link is None or (board.link != "local" and getattr(board, board.link) is None):
             raise LabError(f"labgrid place {self.name} has no ssh or serial resource; is its exporter up?")
@@ -164,31 +168,14 @@ class Place:
         except LabError as error:
             raise _NoAnswer(f"{error}; is the coordinator at {self._link.coordinator} up?") from None
         if done.returncode:
+            # Never from stdout, where a place's password may be.
+            done.stdout = ""
             raise LabError(f"labgrid at {self._link.coordinator}: {last_words(done)}")
         return done.stdout
 
 
 class _NoAnswer(LabError):
     pass
-
-
-def _ssh_link(own: SshLink | None, service: dict[str, Any]) -> SshLink:
-    """The place gives the address; the inventory may still give the key and other settings."""
-    link = own or SshLink(host="labgrid")
-    address = {"host": service["address"], "port": service.get("port", 22), "user": service["username"]}
-    try:
-        checked = SshLink.model_validate(address)
-    except ValueError:
-        raise LabError(f"labgrid gave an ssh address that cannot be used: {address}") from None
-    password = SecretStr(str(service["password"])) if service.get("password") else None
-    return link.model_copy(update={key: getattr(checked, key) for key in address} | {"password": password})
-
-
-def _serial_link(own: SerialLink | None, port: dict[str, Any]) -> SerialLink:
-    address = f"{port['host']}:{port['port']}"
-    # ser2net does not answer pyserial's requests to set the control lines.
-    url = f"socket://{address}" if port.get("protocol") == "raw" else f"rfc2217://{address}?ign_set_control"
-    return (own or SerialLink(port=url)).model_copy(update={"port": url, "baud": port.get("speed", 115200)})
 
 
 def _blocks(output: str, heading: str) -> dict[str, Fields]:

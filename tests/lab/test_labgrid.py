@@ -9,7 +9,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support import ROOT, free_port, need, wait_until, write_yaml
+from farm.config.board import Board
+from farm.lab.station import LeaseOptions, Station
+from tests.support import ROOT, free_port, need, wait_until, write, write_yaml
 from tests.support.boards import OpenSsh, SerialBoard
 from tests.support.boards.base import is_listening, spawn
 from tests.support.workspace import scripted
@@ -51,9 +53,14 @@ class Lab(contextlib.ExitStack):
             "imx-1 create",
             "imx-1 add-match ex/shelf/*",
             "imx-1 set-tags soc=imx",
+            "hidden create",
+            "hidden add-match far/board/*",
         ):
             self.client("-p", *words.split())
-        wait_until(lambda: "NetworkService" in self.client("resources"))
+        hidden = {"board": {"NetworkService": service, "NetworkSerialPort": serial}}
+        options = ["-c", self.address, "-n", "far", "--isolated", write_yaml(self.tmp / "far.yaml", hidden)]
+        self.callback(self.stop, self._start("exporter", *options))
+        wait_until(lambda: self.client("resources").count("NetworkService") == 2)
         return self
 
     def _power_switch(self):
@@ -117,6 +124,25 @@ def test_a_run_takes_address_password_and_power_from_its_place_and_gives_it_back
     assert "imx-1" not in lab.client("who") and lab.client("reservations") == ""
     stored = b"".join(file.read_bytes() for file in ws.root.rglob("*") if file.is_file())
     assert PASSWORD not in outcome.stderr and PASSWORD.encode() not in stored
+
+
+def test_an_isolated_exporter_is_the_way_to_its_ssh_and_serial_ports(lab, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    entry = lab.entry(place="hidden", client=str(BIN / "labgrid-client"))
+    board = Board.model_validate(entry | {"name": "b", "folder": tmp_path})
+    with OpenSsh(tmp_path / "gate", poor=True, config="LogLevel DEBUG1") as gate:
+        # The exporter gives this machine's name, which leads to the gate.
+        write(
+            tmp_path / ".ssh/config",
+            "Host * !127.0.0.1\n HostName 127.0.0.1\n"
+            f" Port {gate.port}\n IdentityFile {gate.key}\n User root\n",
+        )
+        with Station(board, LeaseOptions("a job")) as station:
+            station.acquire()
+            assert station.shell.run("echo $SSH_CONNECTION").stdout.split()[-1] == b"%d" % lab.board.port
+            with station.open_shell(station.board.model_copy(update={"transport": "serial"})) as console:
+                assert console.run("echo $TERM").stdout == b"xterm\n"
+        assert gate.log.read_text().count("server_request_direct_tcpip") == 2
 
 
 def test_a_second_host_waits_and_a_dead_owner_is_reaped(ws, lab, tmp_path):

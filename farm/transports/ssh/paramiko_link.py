@@ -119,7 +119,7 @@ class ParamikoLink:
 
     def _dial(self, hop: Hop) -> socket.socket | paramiko.Channel:
         if self._transports:
-            return self._transports[-1].open_channel("direct-tcpip", (hop.host, hop.port), ("127.0.0.1", 0))
+            return self.reach(hop.host, hop.port)
         if hop.proxy_command:
             ours, theirs = socket.socketpair()
             with theirs:
@@ -134,6 +134,14 @@ class ParamikoLink:
         connection = socket.create_connection((hop.host, hop.port), hop.link.connect_timeout)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return connection
+
+    @property
+    def is_up(self) -> bool:
+        return self._transports[-1].is_active()
+
+    def reach(self, host: str, port: int) -> paramiko.Channel:
+        """A connection that the last host makes for us."""
+        return self._transports[-1].open_channel("direct-tcpip", (host, port), ("127.0.0.1", 0))
 
     def open(self, command: str) -> Pipe:
         try:
