@@ -104,13 +104,15 @@ def push(
     wait: Wait = "10m",
     verbose: Verbose = False,
 ) -> None:
-    """Copy a file, or a folder's contents, to a board. Verified; skips what is unchanged."""
+    """Copy a file, or a folder's contents, to a board. Verified and synced; skips what is unchanged."""
     from farm.transports.files import transfer
 
     if not source.exists():
         raise UsageError(f"{source} does not exist; check the path")
     with _leased(devices, board, _terms("push", wait, verbose)) as station, _progress_bar() as progress:
-        done = transfer.push(station.shell, source, destination, verify=verify, progress=progress)
+        done = transfer.push(
+            station.shell, source, destination, verify=verify, durable=True, progress=progress
+        )
     _say_copied(done, json)
 
 

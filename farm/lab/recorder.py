@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from farm.config.links import SerialLink
 from farm.errors import LabError
+from farm.transports.serial.boot import BootWatch
 from farm.transports.serial.port import Console
 
 KEPT_BYTES = 256 * 1024
@@ -12,6 +13,7 @@ KEPT_BYTES = 256 * 1024
 
 class ConsoleRecorder:
     def __init__(self) -> None:
+        self.boot = BootWatch()
         self._text = bytearray()
         self._lock = threading.Lock()
         self._stop = threading.Event()
@@ -45,6 +47,7 @@ class ConsoleRecorder:
             # A USB adapter vanishes when its board loses power; `listen` opens it again after recovery.
             with suppress(LabError):
                 while not self._stop.is_set():
-                    self.add(console.read(0.1))
+                    self.add(data := console.read(0.1))
+                    self.boot.feed(data)
         finally:
             console.close()

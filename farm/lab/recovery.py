@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from farm.config.board import Board, Traits
 from farm.errors import CaseFailure, LabError, LinkError
@@ -11,7 +12,7 @@ from farm.lab.health import record_health
 from farm.lab.identity import identify
 from farm.lab.setup import set_up
 from farm.lab.station import Station
-from farm.transports.connect import connect
+from farm.transports.serial.boot import AtBootPrompt
 from farm.transports.shell.base import Shell
 
 _POWER_TIMEOUT = 120
@@ -47,7 +48,7 @@ def recover(station: Station, cause: str, steps: list[str]) -> None:
     """Return with the board healthy, or quarantine it and raise. `steps` receives what was tried."""
     ladder: list[tuple[str, Callable[[Station], float | None]]] = [
         ("reconnect", _reconnect),
-        ("reboot", _reboot),
+        ("reboot", partial(_reboot, steps=steps)),
         ("power-cycle", _power_cycle),
     ]
     fault = cause
@@ -83,9 +84,13 @@ def _wait_until_healthy(station: Station, patience: float, *, keep_trying: bool)
             station.connect()
             station.check_health()
             return
+        except AtBootPrompt:
+            raise
         except LinkError:
             if time.monotonic() > deadline or (station.connected and not keep_trying):
                 raise
+        if station.board.link != "serial" and station.recorder.boot.is_quiet:
+            station.recorder.boot.raise_if_at_boot_prompt(station.board.name)
         station.pause(0.5)
 
 
@@ -100,31 +105,58 @@ def _reconnect(station: Station) -> float:
     return min(patience, _RECONNECT_BEFORE_POWER) if can_power_cycle(station) else patience
 
 
-def _reboot(station: Station) -> float | None:
+def _reboot(station: Station, steps: list[str]) -> float | None:
     """Through the shell if it answers, and else through the serial console."""
     board = station.board
     if not board.shell or board.reboot.lower() in ("", "false", "off", "no"):
         return None
     if station.connected:
         sent = _send_reboot(station, station.shell, board)
-    elif board.serial and board.link != "serial":
-        station.release_console()
-        with connect(board.model_copy(update={"transport": "serial"})) as shell:
+    elif _has_spare_console(board):
+        with _console_shell(station) as shell:
+            steps.append(f"console: {_only_the_link(board)}")
             sent = _send_reboot(station, shell, board)
     else:
         return None
     return board.boot_timeout if sent else None
 
 
+def _has_spare_console(board: Board) -> bool:
+    return bool(board.shell and board.serial and board.link != "serial")
+
+
+def _console_shell(station: Station) -> Shell:
+    station.release_console()
+    return station.open_shell(station.board.model_copy(update={"transport": "serial"}))
+
+
+def _only_the_link(board: Board) -> str:
+    return f"it answers on its console, so the board is alive and only its {board.link} link is down"
+
+
+def console_verdict(station: Station) -> str | None:
+    """For a board whose link is down: whether the board itself is, as far as its console can tell."""
+    if not _has_spare_console(station.board):
+        return None
+    try:
+        _console_shell(station).close()
+    except LabError as error:
+        return str(error)
+    return _only_the_link(station.board)
+
+
 def _send_reboot(station: Station, shell: Shell, board: Board) -> bool:
     stock_command = board.reboot == Traits.model_fields["reboot"].default
     if stock_command and identify(shell, board).may_be_this_computer:
         return False
-    with suppress(LinkError, CaseFailure):
+    with station.restarting(), suppress(LinkError, CaseFailure):
         if (done := shell.run(board.reboot, timeout=20)).exit_code:
             raise LabError(f"`{board.reboot}` exited with status {done.exit_code}")
         # A board answers for a while after `reboot`; measuring on it then would lose the case again.
-        for _ in range(round(min(board.boot_timeout, 30) * 2)):
+        # A console is left alone instead, and shows when the board is back.
+        for _ in range(
+            round(min(board.boot_timeout, 30) * 2) if station.connected and board.link != "serial" else 0
+        ):
             shell.run(":", timeout=5)
             station.pause(0.5)
     return True
@@ -135,14 +167,17 @@ def _power_cycle(station: Station) -> float | None:
     if not can_power_cycle(station):
         return None
     station.disconnect()
-    if power and power.cycle:
-        _switch(station, power.cycle)
-    elif power and power.off and power.on:
-        _switch(station, power.off)
-        time.sleep(_POWER_OFF_SECONDS)  # not cancellable: a board must not be left off
-        _switch(station, power.on)
-    elif station.place:
-        station.place.power_cycle()
+    # A slow switch returns when the boot is well under way, or over.
+    station.record_console()
+    with station.restarting():
+        if power and power.cycle:
+            _switch(station, power.cycle)
+        elif power and power.off and power.on:
+            _switch(station, power.off)
+            time.sleep(_POWER_OFF_SECONDS)  # not cancellable: a board must not be left off
+            _switch(station, power.on)
+        elif station.place:
+            station.place.power_cycle()
     return station.board.boot_timeout
 
 

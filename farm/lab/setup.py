@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import subprocess
 
 from farm.errors import LabError
@@ -10,11 +9,11 @@ from farm.host.process import run_on_host
 from farm.lab.health import state_file
 from farm.lab.lease import open_shared
 from farm.lab.station import Station
+from farm.runtimes.common.blame import with_cause
 from farm.text import exit_text, printable
 from farm.transports.connect import expect_new_host_key
 
 TIMEOUT = 2 * 3600
-_COMPLAINT = re.compile(r"\b(error|fail(ed|ure)?|cannot|denied|not found|no such|timed out)\b", re.IGNORECASE)
 
 
 def set_up(station: Station) -> bool:
@@ -33,7 +32,8 @@ def set_up(station: Station) -> bool:
             return False
         # Emptied first, since a setup that fails may have changed the board too.
         last_setup.truncate(0)
-        station.image = _run(station, board.setup)
+        with station.restarting():
+            station.image = _run(station, board.setup)
         try:
             os.pwrite(last_setup.fileno(), stamp, 0)
         except OSError as error:
@@ -62,18 +62,14 @@ def _run(station: Station, command: str) -> str | None:
         raise_if_cancelled=station.raise_if_cancelled,
     )
     if done.returncode:
-        raise LabError(
-            f"{what} {exit_text(done.returncode)}{_cause(done)}; no case runs on it until that is mended"
-        )
+        raise _failure(what, done)
     return next(reversed(_lines(done.stdout)), None)
 
 
-def _cause(done: subprocess.CompletedProcess[str]) -> str:
-    """The first complaint, which later ones follow from, and the last words."""
-    errors, output = _lines(done.stderr), _lines(done.stdout)
-    complaints = [line for line in errors + output if _COMPLAINT.search(line)]
-    quoted = " ... ".join(dict.fromkeys(complaints[:1] + (errors or output)[-1:]))
-    return f": {quoted}" if quoted else ""
+def _failure(what: str, done: subprocess.CompletedProcess[str]) -> LabError:
+    said = "".join(f": {line}" for line in (_lines(done.stderr) or _lines(done.stdout))[-1:])
+    failure = with_cause(f"{what} {exit_text(done.returncode)}{said}", f"{done.stderr}\n{done.stdout}")
+    return LabError(f"{failure}; no case runs on the board until that is mended")
 
 
 def _lines(text: str) -> list[str]:

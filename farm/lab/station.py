@@ -4,8 +4,9 @@ import itertools
 import secrets
 import shlex
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -121,8 +122,23 @@ class Station:
         if self._shell is None:
             if not self.board.shell:
                 raise LabError(f"{self.board.name} is a microcontroller, and has no shell")
-            self._shell = connect(self.board, on_console=self.recorder.add)
+            self._shell = self.open_shell(self.board)
+            if self._shell.warning:
+                self.notice(self._shell.warning)
         return self._shell
+
+    def open_shell(self, board: Board) -> Shell:
+        """`board` is this one, perhaps with another of its links chosen."""
+        if board.link == "serial":
+            self.recorder.stop()
+        return connect(board, on_console=self.recorder.add, boot=self.recorder.boot)
+
+    @contextmanager
+    def restarting(self) -> Iterator[None]:
+        """Around what restarts the board, so that no key is pressed on its console until it is up."""
+        began = time.monotonic()
+        yield
+        self.recorder.boot.expect_boot(began, self.board.boot_timeout)
 
     @property
     def connected(self) -> bool:
@@ -134,7 +150,8 @@ class Station:
         if not self.board.shell:
             self.console()
         else:
-            self._record_console()
+            if self.board.link != "serial":
+                self.record_console()
             self.shell.reap_leftovers()
             self.shell.run(self._tidy_script())
             self.identity = identify(self.shell, self.board)
@@ -196,6 +213,7 @@ class Station:
         return f"{self.shell.workdir}/.farm-outputs"
 
     def scratch(self) -> str:
+        self.shell.require_writable_workdir()
         self.needs_tidying()
         return f"{self._scratch_root}/{next(self._scratch_names)}"
 
@@ -227,8 +245,8 @@ class Station:
         if console:
             console.close()
 
-    def _record_console(self) -> None:
-        if self.board.serial and self.board.link != "serial":
+    def record_console(self) -> None:
+        if self.board.serial and self.board.shell:
             try:
                 self.recorder.listen(self.board.serial)
             except LabError as error:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from farm.config.board import Board
 from farm.config.links import SshLink
 from farm.errors import LabError, UsageError
+from farm.transports.serial.boot import BootWatch
 from farm.transports.shell.base import PATIENCE, Shell
 from farm.transports.shell.piped import PipedShell
 from farm.transports.shell.pipes import LocalLink
@@ -19,17 +20,20 @@ if TYPE_CHECKING:
 _DEFAULT_WORKDIR = "/tmp/npu-farm"
 
 
-def connect(board: Board, *, on_console: Callable[[bytes], None] | None = None) -> Shell:
+def connect(
+    board: Board, *, on_console: Callable[[bytes], None] | None = None, boot: BootWatch | None = None
+) -> Shell:
     """Raises LinkError if the board cannot be reached, and a plain LabError where retrying cannot help.
 
     `on_console` gets what a serial link carries beside the protocol, such as kernel lines and boot text.
+    `boot` holds what is already known of a boot under way.
     """
     workdir = board.workdir or _DEFAULT_WORKDIR
     if board.link == "local":
         import platformdirs
 
         workdir = board.workdir or platformdirs.user_cache_dir("npu-farm")
-        return PipedShell(board.name, LocalLink(), workdir, PATIENCE)
+        return PipedShell(board.name, LocalLink(), workdir, PATIENCE, log_in=False)
     if board.link == "ssh" and board.ssh:
         link, hops = _ssh_client(board, board.ssh)
         link.connect(hops)
@@ -41,7 +45,7 @@ def connect(board: Board, *, on_console: Callable[[bytes], None] | None = None) 
     if board.link == "serial" and board.serial:
         from farm.transports.serial.shell import SerialShell
 
-        return SerialShell(board.name, board.serial, workdir, on_console)
+        return SerialShell(board.name, board.serial, workdir, on_console, boot or BootWatch())
     raise LabError(f"{board.name} has no {board.link or 'ssh, adb or serial'} address; add one")
 
 

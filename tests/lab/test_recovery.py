@@ -38,7 +38,8 @@ def test_a_board_whose_network_is_dead_is_rebooted_through_its_console(ws, tmp_p
         dead = {"type": "linux", "ssh": f"127.0.0.1:{free_port()}", "boot_timeout": 0.1}
         ws.boards(b=dead | console.inventory | {"reboot": f"touch {console.tmp}/rebooted"})
         ws.suite(m=scripted())
-        assert "recovery, reboot: " in ws.run().only["notes"][-1]
+        *_, verdict, reboot = ws.run().only["notes"]
+        assert "only its ssh link is down" in verdict and "recovery, reboot: " in reboot
         assert (console.tmp / "rebooted").exists()
 
 

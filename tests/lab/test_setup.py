@@ -51,7 +51,7 @@ def test_a_failure_quotes_its_first_cause_and_bars_the_board(tmp_path):
     script = "echo >>runs; echo 'error: no USB device' >&2; echo giving up >&2; PASSWORD=hunter2 exit 4"
     with Station(local(tmp_path, setup=script), job()) as station:
         for _ in range(2):
-            with pytest.raises(LabError, match=r"status 4: error: no USB device \.\.\. giving up") as caught:
+            with pytest.raises(LabError, match=r"status 4: giving up .*error: no USB device") as caught:
                 make_ready(station)
             assert type(caught.value) is LabError and "hunter2" not in str(caught.value)
     assert (tmp_path / "runs").read_text() == "\n"

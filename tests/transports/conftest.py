@@ -7,6 +7,7 @@ import pytest
 
 from farm.config.board import Board
 from farm.transports.connect import connect
+from farm.transports.serial import boot
 from farm.transports.shell import base as shell_module
 from tests.support.boards import Adb, Dropbear, LegacySsh, OpenSsh, SerialBoard
 
@@ -51,6 +52,12 @@ def virtual(request, tmp_path_factory):
 def shell(virtual):
     with connect(virtual.board()) as connected:
         yield connected
+
+
+@pytest.fixture(autouse=True)
+def no_countdown(monkeypatch):
+    """These boards have no boot loader, so listening for one would only cost time."""
+    monkeypatch.setattr(boot, "COUNTDOWN_TICK", 0.1)
 
 
 @pytest.fixture

@@ -99,7 +99,7 @@ def test_full_and_read_only_disks(virtual, big):
         assert shell.run("echo works; rm /small/filler").stdout == b"works\n"
     with connect(virtual.board(workdir="/.host/usr/work")) as shell:
         assert shell.run("echo works").stdout == b"works\n"
-        with pytest.raises(LabError, match="Read-only"):
+        with pytest.raises(LabError, match=r"Read-only.*set workdir to"):
             push(shell, big, "/.host/usr/work/model")
 
 

@@ -98,3 +98,15 @@ def test_modem_lines_are_set_before_opening():
 def test_a_missing_port_is_a_link_error(tmp_path):
     with pytest.raises(LinkError, match="No such file"):
         Console(SerialLink(port=str(tmp_path / "ttyUSB9")))
+
+
+def test_a_slow_board_is_waited_for_and_asked_nothing_twice(tmp_path):
+    with SerialBoard(tmp_path / "b", FAST, shell="dash") as virtual:
+        slow = '#!/bin/sh\n[ ! -e /slow ] || { echo >>/sums; sleep 0.8; }\nexec /usr/bin/md5sum "$@"\n'
+        virtual.install("/usr/local/bin/md5sum", slow)
+        with connect(virtual.board()) as shell:
+            virtual.install("/slow", "")
+            assert [shell._wire.request(f"r={number}") for number in range(2)] == [b"0", b"1"]
+            virtual.host_path("/slow").unlink()
+            assert virtual.host_path("/sums").read_text() == "\n" * 4
+            assert shell._wire.patience > 15

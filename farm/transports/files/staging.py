@@ -54,13 +54,13 @@ class StagedPush:
         self.size = sum(source.size for source in self.files.values())
 
     def run(
-        self, progress: Progress | None, donors: Mapping[str, str] | None = None, clearing: str = ""
+        self, progress: Progress | None, donors: Mapping[str, str] | None = None, before_renames: str = ""
     ) -> None:
-        """`donors` are board paths that may hold a file's content; `clearing` runs before the renames."""
+        """`donors` are board paths that may hold a file's content; `before_renames` is shell text."""
         try:
             self._prepare(donors or {})
             self._send(self._copied(donors or {}), progress)
-            self._shell.require(self._commit(clearing), f"put the files in {self._manifest.folder}")
+            self._shell.require(self._commit(before_renames), f"put the files in {self._manifest.folder}")
         except BaseException:
             with contextlib.suppress(FarmError):
                 # A writer that was cut off may create one last file while this removes its folder.
@@ -110,7 +110,7 @@ class StagedPush:
             complaint = f"{damaged[0]} arrived damaged; check the board's storage and its link"
             raise self._shell.failure("verify the push", scripts.encode(complaint))
 
-    def _commit(self, clearing: str) -> str:
+    def _commit(self, before_renames: str) -> str:
         folder = self._manifest.folder
         by_mode, by_parent = defaultdict(list), defaultdict(list)
         for name, staged in self._staged.items():
@@ -118,7 +118,7 @@ class StagedPush:
             if name in self.files and staged not in self._finished:
                 by_mode[self.files[name].mode].append(staged)
 
-        steps = [clearing, f"cd {shlex.quote(self._stage)} || exit"]
+        steps = [before_renames, f"cd {shlex.quote(self._stage)} || exit"]
         for mode, names in by_mode.items():
             steps += [scripts.stamp(mode, batch) for batch in scripts.batches(names)]
         for name, target in self._tree.links.items():

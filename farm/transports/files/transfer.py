@@ -31,9 +31,18 @@ class Transfer:
 
 
 def push(
-    shell: Shell, source: Path, destination: str, *, verify: bool = False, progress: Progress | None = None
+    shell: Shell,
+    source: Path,
+    destination: str,
+    *,
+    verify: bool = False,
+    durable: bool = False,
+    progress: Progress | None = None,
 ) -> Transfer:
-    """Copy what differs. A file goes inside a destination that is a folder or ends with a slash."""
+    """Copy what differs. A file goes inside a destination that is a folder or ends with a slash.
+
+    With `durable`, it returns only once the files would survive a power cut.
+    """
     if not source.exists():
         raise UsageError(f"{shown(source)}: no such file or folder")
     if not destination:
@@ -56,10 +65,15 @@ def push(
                 "so a file cannot replace it; remove it, or push elsewhere"
             )
         landing = StagedPush(manifest, survey.changed)
+        # Only that file system, where `sync` can be so choosy.
+        sync = f"sync -f {shlex.quote(folder)} 2>/dev/null || sync || exit" if durable else ""
         if survey.changed or not survey.folder_exists:
-            landing.run(progress)
+            # Before the renames too, or a cut could leave an empty file in place of the old one.
+            landing.run(progress, before_renames=sync)
         elif not survey.is_recorded:
             shell.run(manifest.record(), timeout=None)
+        if durable:
+            shell.require(sync, f"flush {folder} to its disk")
     copied = len(set(survey.changed) - tree.folders)
     return Transfer(copied, len(tree.files) + len(tree.links) - copied, landing.size)
 

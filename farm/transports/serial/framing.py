@@ -5,14 +5,16 @@ sent, and checksums its reply. Each line starts with `#`, so the shell of a rebo
 """
 
 import hashlib
+import math
 import re
 import secrets
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from farm.errors import LabError, LinkError
+from farm.errors import LinkError
 from farm.text import strip_ansi
+from farm.transports.serial.boot import BootWatch
 from farm.transports.serial.port import Console
 from farm.transports.shell import base
 
@@ -28,9 +30,9 @@ _LOOP = (
 _KERNEL_LINE = re.compile(rb"\[ *\d+\.\d{3,}\].*\n")
 _FRAME = re.compile(rb"\{f([^{}]*)\}")
 _DAMAGED_PROTOCOL = re.compile(rb"^#?f? ?(?:p|\d+) [0-9a-f]{6,8}|#f |\{f|:[0-9a-f]{7,8}\}|^\{?f?[gnx]\}?$")
-_LOGIN = re.compile(r"(?<!Last )login: *$", re.IGNORECASE)
-_PASSWORD = re.compile(r"password: *$", re.IGNORECASE)
 _MOST_DAMAGED = 30
+# A request that fetches output starts about this many times as many processes as the simplest.
+_SLOWEST_REQUEST = 8
 
 
 def checksum(data: bytes) -> str:
@@ -38,7 +40,15 @@ def checksum(data: bytes) -> str:
 
 
 class Wire:
-    def __init__(self, name: str, console: Console, baud: int, on_console: Callable[[bytes], None] | None):
+    def __init__(
+        self,
+        name: str,
+        console: Console,
+        baud: int,
+        on_console: Callable[[bytes], None] | None,
+        boot: BootWatch,
+    ):
+        self.boot = boot
         self.name = name
         self.console = console
         self.bytes_a_second = baud / 10
@@ -47,53 +57,24 @@ class Wire:
         self._pending = b""
         self._frames: deque[bytes] = deque()
         self._number = 0
+        self._pace = 0.0  # seconds that a request has lately taken, beyond its time on the wire
 
-    def log_in(self, user: str | None, password: str | None, timeout: float) -> None:
-        """Get from whatever state the console is in to the request loop."""
-        deadline, patience, refusals, has_shell = time.monotonic() + timeout, 0.5, 0, False
-        # A key pressed while the board boots would stop it in its boot loader.
-        self._converse(b"", None, min(timeout / 2, 5), quiet=0.1)
-        while time.monotonic() < deadline:
-            # Ctrl-C ends a half-typed line, a running program, or the loop of a harness that died.
-            self.console.write(b"\x03")
-            seen = self._converse(b"", None, 1, quiet=0.1) + self._converse(b"\n", r"[:#$>] *$", patience)
-            if _LOGIN.search(seen):
-                refusals += not self._answer_login(user, password)
-                if refusals > 1:
-                    raise LabError(f"{self.name} refused the login; check user and password_env under serial")
-            # No quotes, so a lost character cannot leave the shell waiting for one. Its echo cannot match.
-            word = secrets.token_hex(3)
-            if not _PASSWORD.search(seen) and f"{word}42" in self._converse(
-                f"echo {word}$((6*7))\n".encode(), f"{word}42|assword: *$", patience + 0.5, show=False
-            ):
-                has_shell = True
-                if self._start_loop():
-                    return
-            patience = min(2 * patience, 4)
-        if readers := self.console.other_readers():
-            raise LabError(f"the console of {self.name} is also open in {readers}; close that first")
-        hint = "its shell needs md5sum and printf" if has_shell else "check its power, the cable and baud"
-        raise LinkError(f"no shell answered on the console of {self.name} in {timeout:g} s; {hint}")
+    @property
+    def patience(self) -> float:
+        """How long the board may be silent before it counts as frozen."""
+        return base.PATIENCE + _SLOWEST_REQUEST * self._pace
 
-    def _answer_login(self, user: str | None, password: str | None) -> bool:
-        seen = self._converse(f"{user or 'root'}\n".encode(), r"assword: *$|[#$] *$", 5)
-        if not _PASSWORD.search(seen):
-            return True
-        if password is None:
-            raise LabError(f"{self.name} asks for a password; set user and password_env under its serial key")
-        # Never shown: a console may echo it.
-        time.sleep(0.1)
-        return "incorrect" not in self._converse(
-            f"{password}\n".encode(), r"incorrect|[#$] *$", 8, show=False
-        )
-
-    def _start_loop(self) -> bool:
+    def start_loop(self, wait: float) -> bool:
+        """Type the loop at a shell's prompt. The time that it takes to start is the board's first pace."""
         check = f'case $(printf %s "$f"|md5sum) in {checksum(_LOOP.encode())}*)sh -c "$f";;esac'
         line = f" f='{_LOOP}';{check}\n".encode()
-        self._converse(line, r"esac\s*$", 1 + 2 * len(line) / self.bytes_a_second, show=False)
-        return any(self._pinged(0.5) for _ in range(3))
+        self.converse(line, r"esac\s*$", 1 + 2 * len(line) / self.bytes_a_second, show=False)
+        typed = time.monotonic()
+        answered = self._answers_ping(wait)
+        self._pace = time.monotonic() - typed
+        return answered
 
-    def _converse(
+    def converse(
         self, line: bytes, until: str | None, timeout: float, *, quiet: float = 0, show: bool = True
     ) -> str:
         """Type a line, and return what follows without kernel lines and escapes."""
@@ -102,6 +83,7 @@ class Wire:
         while (left := deadline - time.monotonic()) > 0 and not (until and re.search(until, text)):
             if not (data := self.console.read(quiet or left)):
                 break
+            self.boot.feed(data)
             received += data
             text = strip_ansi(_KERNEL_LINE.sub(b"", received[-4096:]).decode(errors="replace"))
         if shown := received if show else b"".join(_KERNEL_LINE.findall(received)):
@@ -116,7 +98,7 @@ class Wire:
             line, self._pending = self._pending[:end], self._pending[end:]
             if kernel := _KERNEL_LINE.search(line):
                 # It may have landed in the middle of a reply, which carries on after it.
-                self._on_console(kernel[0])
+                self._show(kernel[0])
                 self._pending = line[: kernel.start()] + self._pending
             elif frames := _FRAME.findall(line):
                 self.command_ended |= b"x" in frames
@@ -125,9 +107,16 @@ class Wire:
                 if b"#f" not in line and len(line) > 12 and (b"{f" in line or b"}" in line):
                     self._frames.append(b"n")
             elif line.strip():
-                self._on_console(line)
+                self._show(line)
         self._pending = self._pending[-(1 << 17) :]
         return bool(data)
+
+    def _show(self, line: bytes) -> None:
+        self._on_console(line)
+        self.boot.feed(line)
+        if self.boot.is_booting:
+            # Nothing more may be typed, not even a ping.
+            raise LinkError(f'went down: its console said "{self.boot.last_words}"')
 
     def _await(self, silence: float) -> Iterator[bytes]:
         """Frames as they come, until the line has been silent for so long. A chatty kernel is no answer."""
@@ -141,21 +130,25 @@ class Wire:
             if self.listen(left) and self._pending.startswith(b"{f"):
                 deadline = time.monotonic() + silence
 
-    def _pinged(self, wait: float) -> bool:
-        word = secrets.token_hex(4)
+    def _send_ping(self, word: str) -> bytes:
+        """Returns the frame that will answer it. It costs the board no process."""
         self.console.write(f"#f p {word}\n".encode())
-        return f"p{word}".encode() in self._await(wait)
+        return f"p{word}".encode()
+
+    def _answers_ping(self, wait: float) -> bool:
+        deadline, word = time.monotonic() + wait, secrets.token_hex(4)
+        while self._send_ping(word) not in self._await(min(wait, 1)):
+            if time.monotonic() > deadline:
+                return False
+        return True
 
     def ping(self) -> None:
-        """Costs the board two built-in commands and no process."""
-        deadline = time.monotonic() + base.PATIENCE
-        while not self._pinged(1):
-            if time.monotonic() > deadline:
-                raise self._silence()
+        if not self._answers_ping(self.patience):
+            raise self._silence()
 
     def _silence(self) -> LinkError:
         return LinkError(
-            f"gave no answer on its console for {base.PATIENCE:g} s: frozen, rebooted or cut off"
+            f"gave no answer on its console for {self.patience:.0f} s: frozen, rebooted or cut off"
         )
 
     def request(self, script: str, *, block: bytes = b"", resend: bool = True) -> bytes | None:
@@ -167,28 +160,40 @@ class Wire:
         body = f"{self._number} {script}".encode()
         line = f"#f {self._number} {checksum(body)} {script}\n".encode()
         self._frames.clear()
-        give_up, damaged = time.monotonic() + base.PATIENCE, 0
-        while time.monotonic() < give_up:
-            self.console.write(line)
-            sent = time.monotonic()
-            for frame in self._await(1 + (len(line) + len(block)) / self.bytes_a_second + 3 * bool(block)):
+        for _ in range(_MOST_DAMAGED):
+            if (reply := self._exchange(line, block)) is not None or not resend:
+                return reply
+        raise LinkError("has a console that garbles every line; check the cable and baud")
+
+    def _exchange(self, line: bytes, block: bytes) -> bytes | None:
+        """None if the request or its reply was lost or damaged.
+
+        Silence is met with pings, since sending the request again would put a slow board further behind. The
+        loop answers in order, so a ping that is answered first shows that the reply is not coming.
+        """
+        self.console.write(line)
+        sent, word, pong = time.monotonic(), secrets.token_hex(4), None
+        due = sent + (len(line) + len(block)) / self.bytes_a_second
+        while True:
+            # A ping would be taken for part of a raw block.
+            silence = 1 + max(0, due - time.monotonic()) + (3 + 4 * self._pace) * bool(block and not pong)
+            for frame in self._await(silence):
                 number, _, reply = frame[:-9].partition(b":")
                 # Too late, and the board has left raw mode: the bytes would be taken for keys.
-                if frame == b"g" and block and time.monotonic() < sent + 2:
+                if frame == b"g" and block and not pong and time.monotonic() < sent + 2 + 3 * self._pace:
                     self.console.write(block)
-                    give_up, block = give_up + len(block) / self.bytes_a_second, b""
-                elif frame == b"n" or (
+                    sent = -math.inf
+                elif frame in (b"n", pong) or (
                     number.isdigit() and checksum(number + b" " + reply) != _text(frame[-8:])
                 ):
-                    if not resend:
-                        return None
-                    give_up, damaged = time.monotonic() + base.PATIENCE, damaged + 1
-                    break
+                    return None
                 elif number == b"%d" % self._number:
+                    took = time.monotonic() - due - len(frame) / self.bytes_a_second
+                    self._pace = max(took, 0.8 * self._pace)
                     return reply
-            if damaged > _MOST_DAMAGED:
-                raise LinkError("has a console that garbles every line; check the cable and baud")
-        raise self._silence()
+            if time.monotonic() > due + self.patience:
+                raise self._silence()
+            pong = self._send_ping(word)
 
 
 def _text(data: bytes) -> str:

@@ -12,8 +12,10 @@ from farm.config.links import SerialLink
 from farm.errors import CaseFailure, DiskFull, LabError, LinkError
 from farm.text import size_text
 from farm.transports.credentials import password_for
+from farm.transports.serial.boot import BootWatch
 from farm.transports.serial.files import SerialFiles, assign
 from farm.transports.serial.framing import Wire
+from farm.transports.serial.login import log_in
 from farm.transports.serial.port import Console
 from farm.transports.shell import base, checksums, scripts
 from farm.transports.shell.base import Facts, Shell
@@ -28,7 +30,7 @@ _STREAM_INTERVAL = 0.5
 # The spool $D holds the command j, its shell's pid p, its outputs o and e, x once it has ended, and v if an
 # output passed $L blocks. On a real console, kernel messages below errors are held back for the session.
 _SETUP = """\
-exec 2>/dev/null; export {tag}={session}.0.
+exec 2>/dev/null; export {tag}={session}.0.; unset CDPATH GREP_OPTIONS TMOUT
 for D in /dev/shm /tmp /run /data/local/tmp "$HOME" ""; do
 [ -d "$D" ] && D=$D/{spool} && mkdir -m 700 "$D" && printf %9999s . >"$D/b" && break
 case $D in */{spool}) rm -rf "$D";; esac
@@ -47,14 +49,19 @@ trap 'unset {tag}; farm_kill {session}.; Q; exit' INT HUP
 
 class SerialShell(Shell):
     def __init__(
-        self, name: str, link: SerialLink, workdir: str, on_console: Callable[[bytes], None] | None
+        self,
+        name: str,
+        link: SerialLink,
+        workdir: str,
+        on_console: Callable[[bytes], None] | None,
+        boot: BootWatch,
     ) -> None:
         password = password_for(name, link)
-        self._wire = Wire(name, Console(link), link.baud, on_console)
+        self._wire = Wire(name, Console(link), link.baud, on_console, boot)
         super().__init__(name)
         self.output_limit = _OUTPUT_LIMIT
         try:
-            self._wire.log_in(link.user, password, link.connect_timeout)
+            log_in(self._wire, link.user, password, link.connect_timeout)
             with self._on_wire():
                 self._begin(workdir)
         except BaseException:
@@ -138,7 +145,7 @@ class SerialShell(Shell):
 
     def _kill(self, command: Command) -> None:
         with self._on_wire():
-            give_up = time.monotonic() + 2 * base.PATIENCE
+            give_up = time.monotonic() + 2 * self._wire.patience
             kill = f'[ -f "$D/x" ]&&r=ended;(farm_kill {command.tag} $([ $r ]||cat "$D/p"))'
             while not self._wire.request(kill):
                 if time.monotonic() > give_up:

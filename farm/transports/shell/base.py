@@ -5,6 +5,7 @@ import itertools
 import logging
 import math
 import posixpath
+import re
 import shlex
 import threading
 import time
@@ -29,6 +30,10 @@ PATIENCE = 8.0
 TICK = 0.1
 
 _NO_ROOM = ("No space left", "uota exceeded")
+_NOT_WRITABLE = re.compile("Read-only file system|Permission denied")
+_CANNOT_RUN = 126
+# How glibc and musl fail to load a library from a noexec folder.
+_CANNOT_LOAD = re.compile(rb"failed to map segment|Error loading shared library .*not permitted")
 
 
 @dataclass(frozen=True)
@@ -47,11 +52,20 @@ class Facts:
     home: str
     login_folder: str
     sh: str
+    workdir_complaint: str = ""
 
     @classmethod
     def parse(cls, reply: bytes) -> Self:
-        tools, workdir, home, login_folder, sh = scripts.decode(reply).split("\0")[-5:]
-        return cls(frozenset(tools.split()), posixpath.normpath(workdir), home, login_folder, sh or "sh")
+        complaint, tools, workdir, home, login_folder, sh = scripts.decode(reply).split("\0")[-6:]
+        return cls(
+            frozenset(tools.split()), posixpath.normpath(workdir), home, login_folder, sh or "sh", complaint
+        )
+
+
+def _did_not_start(done: Completed) -> bool:
+    if done.exit_code in (0, _CANNOT_RUN):
+        return bool(done.exit_code)
+    return any(_CANNOT_LOAD.search(stream[-4096:]) for stream in (done.stdout, done.stderr))
 
 
 class Shell(ABC):
@@ -62,6 +76,7 @@ class Shell(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self.output_limit = OUTPUT_LIMIT
+        self.warning: str | None = None  # of something amiss with the login that did not stop it
         self._session = owners.begin()
         self._numbers = itertools.count(1)
         self._turn = threading.RLock()
@@ -118,7 +133,32 @@ class Shell(ABC):
                 self.raise_if_interrupted()
                 message = f"timed out after {timeout:g} s on {self.name} and was killed"
                 raise CommandTimeout(message, bytes(stdout.kept), bytes(stderr.kept))
-            return Completed(running.exit_code, bytes(stdout.kept), bytes(stderr.kept))
+            done = Completed(running.exit_code, bytes(stdout.kept), bytes(stderr.kept))
+            in_workdir = cwd and cwd.startswith(self.workdir)
+            if in_workdir and _did_not_start(done) and (fault := self.workdir_fault()):
+                raise fault
+            return done
+
+    def require_writable_workdir(self) -> None:
+        if found := _NOT_WRITABLE.search(self.facts.workdir_complaint):
+            raise self._bad_workdir(f"cannot be written ({found[0]})")
+
+    def workdir_fault(self) -> LabError | None:
+        """Why the workdir cannot hold files or run programs, if that is so."""
+        try:
+            self.require_writable_workdir()
+        except LabError as error:
+            return error
+        probe = shlex.quote(f"{self.tempdir}/runs")
+        if self.run(f"echo : >{probe} && chmod 700 {probe} && {probe}").exit_code == _CANNOT_RUN:
+            return self._bad_workdir("lets no program run (it is mounted noexec)")
+        return None
+
+    def _bad_workdir(self, why: str) -> LabError:
+        return LabError(
+            f"the workdir of {self.name}, {self.workdir}, {why}; "
+            "set workdir to a folder that allows it, or mount it rw,exec"
+        )
 
     def _see_through(self, command: Command, timeout: float) -> None:
         """Return once the command has ended or, with no exit code, has been killed."""
@@ -153,7 +193,11 @@ class Shell(ABC):
         text = printable(complaint.decode(errors="replace")).strip()
         if any(sign in text for sign in _NO_ROOM):
             return DiskFull(f"{self.name} has no room to {purpose}; free some space, or use another folder")
-        return LabError(f"cannot {purpose} on {self.name}: {text.splitlines()[0] if text else 'it failed'}")
+        cause = text.splitlines()[0] if text else "it failed"
+        if _NOT_WRITABLE.search(cause):
+            choice = "set workdir to" if self.workdir in purpose + cause else "use"
+            cause += f"; {choice} a folder that this login can write to, or mount it rw"
+        return LabError(f"cannot {purpose} on {self.name}: {cause}")
 
     @contextlib.contextmanager
     def operation(self) -> Iterator[None]:

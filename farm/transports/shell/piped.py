@@ -10,9 +10,10 @@ import shlex
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 
-from farm.errors import LabError, LinkError
-from farm.transports.shell import archive, base, checksums, scripts
+from farm.errors import CommandTimeout, LabError, LinkError
+from farm.transports.shell import archive, base, checksums, login, scripts
 from farm.transports.shell.base import TICK, Completed, Facts, Shell
 from farm.transports.shell.output import Command, Until, new_marker
 from farm.transports.shell.pipes import Link, Pipe
@@ -29,27 +30,31 @@ _BLOCK = 16 * (32768 - 64)
 
 
 class PipedShell(Shell):
-    def __init__(self, name: str, link: Link, workdir: str, timeout: float) -> None:
+    def __init__(self, name: str, link: Link, workdir: str, timeout: float, *, log_in: bool = True) -> None:
         super().__init__(name)
         self._link = link
         self._pipes: list[Pipe] = []
         self._guard_turn = threading.Lock()
         self._closed = threading.Event()
         self._heard = time.monotonic()
+        timeout = max(timeout, base.PATIENCE)
         try:
-            with self._within(max(timeout, base.PATIENCE)):
+            with self._within(timeout):
                 self._begin(workdir)
+            threading.Thread(target=self._watch, name=f"watch {name}", daemon=True).start()
+            if log_in:
+                self._take_login_variables(timeout)
         except BaseException:
             self._lost("could not start a shell")
             self.close()
             raise
-        threading.Thread(target=self._watch, name=f"watch {name}", daemon=True).start()
 
     def _begin(self, workdir: str) -> None:
         with self.on_link():
-            for _ in range(2):
-                self._pipes.append(self._link.open("exec sh"))
-        self._guard, self._worker = self._pipes
+            self._pipes.append(self._link.open("exec sh"))
+            self._skip_greeting(self._pipes[0])
+            self._pipes.append(self._link.open("exec sh"))
+        self._worker, self._guard = self._pipes
         # The worker's own notes, such as "Killed", are not the command's output. It outlives a `kill 0`.
         setup = f"export {scripts.TAG}={self._session}.0.; exec 4>&2 2>/dev/null; trap : INT TERM QUIT\n"
         reply = self._ask(self._worker, f"{setup}{scripts.hello(workdir, self._session)}printf '\\0%s' $$")
@@ -60,6 +65,41 @@ class PipedShell(Shell):
             f"exec 2>/dev/null\n{scripts.FUNCTIONS}session={shlex.quote(self.tempdir)}\n"
             f"trap 'farm_kill {self._session}. {self._worker_pid}; farm_forget \"$session\"' EXIT\n"
             "trap '' HUP PIPE",
+        )
+
+    def _skip_greeting(self, pipe: Pipe) -> None:
+        """A server may print before it starts the shell, or instead, as when a password has expired."""
+        marker, said = new_marker(), bytearray()
+        ends = Until(marker, said.extend), Until(marker, said.extend)
+        with contextlib.suppress(*_BROKEN):
+            pipe.write(f"echo {marker}; echo {marker} >&2\n".encode())
+        try:
+            while any(end.trailer is None for end in ends):
+                for end, data in zip(ends, pipe.read(TICK), strict=True):
+                    end.feed(data)
+                del said[:-4096]
+        except _BROKEN:
+            if not (words := login.server_words(bytes(said))):
+                raise
+            if self._death or not login.is_final(words):
+                raise LinkError(f'{self._drop("started no shell")}; it said "{words}"') from None
+            raise LabError(f"{self.name} {login.refusal(words)}") from None
+
+    def _take_login_variables(self, timeout: float) -> None:
+        """Once, into the worker, so that a command still costs one round trip."""
+        for style in login.STYLES:
+            try:
+                output = self.run(login.script(style, self.facts.sh), timeout=timeout).stdout
+            except CommandTimeout:
+                continue
+            if (variables := login.added_variables(output)) is not None:
+                self.facts = replace(self.facts, home=variables.get("HOME", self.facts.home))
+                with self._within(timeout):
+                    self._ask(self._worker, login.exports(variables))
+                return
+        self.warning = (
+            "its login profile does not finish, so commands lack the variables that it sets; "
+            "let the profile start programs only on a terminal ([ -t 0 ]), or set the variables with env"
         )
 
     @contextlib.contextmanager
@@ -196,17 +236,18 @@ class PipedShell(Shell):
     def _feed(self, script: str, chunks: Iterable[bytes]) -> Completed:
         """Run a short script on a pipe of its own, with `chunks` as its input."""
         base.log.debug("%s$ %s", self.name, script)
-        marker, stdout, stderr = new_marker(), bytearray(), bytearray()
+        start, marker, stdout, stderr = new_marker(), new_marker(), bytearray(), bytearray()
         end = Until(marker, stdout.extend)
         # Input is drained after a failure, so that the reason arrives instead of a broken pipe.
         whole = (
-            f'export {scripts.TAG}={self._session}.0.; ({script}); s=$?; cat >/dev/null; echo "{marker}$s"'
+            f"export {scripts.TAG}={self._session}.0.; echo {start}; echo {start} >&2; "
+            f'({script}); s=$?; cat >/dev/null; echo "{marker}$s"'
         )
 
         def receive(wait: float) -> None:
             out, err = pipe.read(wait)
             end.feed(out)
-            stderr.extend(err[: max(0, 4096 - len(stderr))])
+            stderr.extend(err[: max(0, 65536 - len(stderr))])
             self.raise_if_interrupted()
 
         with self.on_link(), contextlib.closing(self._link.open(f"sh -c {shlex.quote(whole)}")) as pipe:
@@ -220,7 +261,9 @@ class PipedShell(Shell):
                     receive(TICK)
             if end.trailer is None:
                 raise EOFError
-        return Completed(int(end.trailer), bytes(stdout), bytes(stderr))
+        # A server may greet on every pipe.
+        out, err = (bytes(stream.partition(f"{start}\n".encode())[2]) for stream in (stdout, stderr))
+        return Completed(int(end.trailer), out, err)
 
     def _disconnect(self) -> None:
         if self._closed.is_set():
@@ -231,7 +274,7 @@ class PipedShell(Shell):
                 self._ask_guard('trap - EXIT; farm_forget "$session"')
         self._link.close()
         with self._guard_turn:
-            for pipe in reversed(self._pipes):
+            for pipe in self._pipes:
                 pipe.close()
 
 

@@ -80,6 +80,10 @@ class ProcessPipe:
             self._unfinished.remove(stream)
         return data
 
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.returncode
+
     def abandon(self) -> None:
         """Free blocked calls. Unlike `close`, this is safe while another thread is in one."""
         self._abandoned.set()

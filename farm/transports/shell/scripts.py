@@ -58,7 +58,7 @@ def hello(workdir: str, session: str) -> str:
     return f"""\
 w={folder}; case $w in /*) ;; *) w=${{PWD%/}}/$w;; esac
 case $w in /tmp/*) [ -d /tmp ] || [ ! -d /data/local/tmp ] || w=/data/local$w;; esac
-mkdir -p "$w"/{SESSIONS}/{session} 2>/dev/null
+mkdir -p "$w"/{SESSIONS}/{session} 2>&1; printf '\\0'
 for t in {TOOLS}; do command -v $t >/dev/null && echo $t; done
 openssl dgst -sha256 -r </dev/null >/dev/null 2>&1 && echo openssl &&
 grep -q -e ' sha2' -e ' sha_ni' /proc/cpuinfo 2>/dev/null && echo {SHA_INSTRUCTIONS}

@@ -11,7 +11,9 @@ from pathlib import Path
 
 from farm.errors import LabError, LinkError
 from farm.text import printable
+from farm.transports.shell import login
 from farm.transports.shell.pipes import Pipe, ProcessPipe
+from farm.transports.ssh import user_config
 from farm.transports.ssh.hostkeys import HostKey, read_keys
 from farm.transports.ssh.route import Hop
 
@@ -27,11 +29,14 @@ _ALWAYS = {
     "ControlPersist": "no",
     "GlobalKnownHostsFile": "/dev/null",
     "HashKnownHosts": "no",
+    "IgnoreUnknown": "*",
     "LogLevel": "INFO",
     "NumberOfPasswordPrompts": "1",
     "RemoteCommand": "none",
     "UpdateHostKeys": "no",
 }
+_READY = "farm-logged-in"
+_CLIENT_FAILED = 255
 # The password stays in the environment, out of files and command lines.
 _ASKPASS = """#!/bin/sh\ncase $1 in *assphrase*) exit 1;; esac\nprintf '%s\\n' "${}"\n"""
 
@@ -78,23 +83,27 @@ class OpenSshLink:
 
     def _start_master(self, hops: Sequence[Hop], fresh: bool) -> str:
         """Returns the client's complaint, or "" once logged in."""
-        proxy = hops[0].proxy_command or "none"
+        proxy = (hops[0].proxy_command or "none").replace("%", "%%")
         for number, hop in enumerate(hops[:-1]):
             forward = ["-S", "none", "-W", f"[{hops[number + 1].host}]:{hops[number + 1].port}"]
             proxy = shlex.join([*self._client(number, hop, proxy, False), *forward, hop.link.host])
             proxy = proxy.replace("%", "%%")
         client = self._client(len(hops) - 1, hops[-1], proxy, fresh)
-        argv = [*client, "-M", *self._control, hops[-1].link.host, "echo; exec cat"]
+        argv = [*client, "-M", *self._control, hops[-1].link.host, f"echo {_READY}; exec cat"]
         self._pipes.append(master := ProcessPipe(argv, self._env))
         deadline = time.monotonic() + sum(hop.link.connect_timeout for hop in hops)
-        complaint = b""
+        greeting = complaint = b""
         try:
             while time.monotonic() < deadline:
                 stdout, stderr = master.read(0.1)
-                complaint += stderr
-                if stdout:
+                greeting, complaint = (greeting + stdout)[-4096:], complaint + stderr
+                if _READY.encode() in greeting:
                     return ""
         except EOFError:
+            master.close()
+            words = login.server_words(greeting + complaint)
+            if master.exit_code != _CLIENT_FAILED and login.is_final(words) and not fresh:
+                raise LabError(f"{hops[-1].board} {login.refusal(words)}") from None
             return printable(complaint.decode(errors="replace")).strip() or "it closed the connection"
         return "it gave no answer in time"
 
@@ -110,7 +119,7 @@ class OpenSshLink:
             "BatchMode": "yes" if hop.password is None else "no",
             "ProxyCommand": proxy,
         }
-        config = Path.home() / ".ssh" / "config"
+        config = user_config.path()
         argv = ["ssh", "-T", "-F", str(config) if config.is_file() else "/dev/null"]
         argv += ["-p", str(hop.port), "-l", hop.user, *(f"-o{name}={text}" for name, text in options.items())]
         for key in hop.keys if hop.keys_are_chosen else ():

@@ -8,7 +8,8 @@ the folder above `tmp` (writable) at their usual paths, so `sys.executable` runs
 """
 
 from tests.support.boards.adb import Adb
+from tests.support.boards.bootloader import UBootBoard
 from tests.support.boards.serial import SerialBoard
 from tests.support.boards.ssh import Dropbear, LegacySsh, OpenSsh
 
-__all__ = ["Adb", "Dropbear", "LegacySsh", "OpenSsh", "SerialBoard"]
+__all__ = ["Adb", "Dropbear", "LegacySsh", "OpenSsh", "SerialBoard", "UBootBoard"]

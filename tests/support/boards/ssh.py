@@ -75,6 +75,8 @@ class OpenSsh(SshBoard):
     def _daemon(self):
         # Without namespaces, `reboot` would be this machine's.
         write(self.tmp / "bin/reboot", "#!/bin/sh\nexit 1\n")
+        guarded = f"{self.tmp}/bin:{PATH}"
+        write(self.tmp / ".profile", f"PATH={shlex.quote(guarded)}\n")
         settings = [
             self.config,
             self.algorithms,
@@ -83,7 +85,7 @@ class OpenSsh(SshBoard):
             f'AuthorizedKeysFile "{self.key}.pub"',
             f"PermitEmptyPasswords {'yes' if self.no_password else 'no'}",
             f"PasswordAuthentication {'yes' if self.isolated else 'no'}",
-            f'SetEnv "PATH={"" if self.isolated else f"{self.tmp}/bin:"}{PATH}"',
+            f'SetEnv "PATH={PATH}"' if self.isolated else f'SetEnv "PATH={guarded}" "HOME={self.tmp}"',
             "PermitRootLogin yes\nStrictModes no\nUsePAM no\nPidFile none\nMaxStartups 200\nPermitUserRC no",
             "Subsystem sftp internal-sftp" if not self.algorithms else "",
         ]
