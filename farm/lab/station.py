@@ -180,10 +180,10 @@ class Station:
                 said = printable((done.stderr or done.stdout).decode(errors="replace")).strip()[-200:]
                 raise LinkError(f"its health check exited with status {done.exit_code} {said}".strip())
 
-    def snapshot(self, *, then_tidy: bool = False) -> Snapshot | None:
+    def snapshot(self) -> Snapshot | None:
         if not self.board.shell:
             return None
-        return read_snapshot(self.ask(snapshot_script(self.board.sensors), then_tidy=then_tidy))
+        return read_snapshot(self.ask(snapshot_script(self.board.sensors)))
 
     def ask(self, script: str, *, env: Mapping[str, str] | None = None, then_tidy: bool = False) -> str:
         """Run a script for its output. Tidying rides along, to save a round trip."""
