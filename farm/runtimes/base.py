@@ -15,7 +15,6 @@ from farm.results import Fact, Latency, Layer, Metric, Placement
 from farm.runtimes.common.blame import output_of, require_started, with_cause
 from farm.runtimes.common.figures import read_metrics
 from farm.runtimes.common.logs import Transcript
-from farm.runtimes.common.logs import clean_log as clean_log
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
 

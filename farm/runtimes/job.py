@@ -15,7 +15,6 @@ from farm.config.preprocess import Preprocess
 from farm.errors import CommandTimeout, DiskFull, LabError
 from farm.formats.info import ModelInfo, TensorInfo
 from farm.results import Attempt
-from farm.runtimes.common.blame import require_success as require_success
 from farm.tensors.raw import Tensor
 
 if TYPE_CHECKING:

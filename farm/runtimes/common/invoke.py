@@ -89,17 +89,6 @@ def model_path(job: Job) -> Path:
     return job.model
 
 
-def sole_input(job: Job) -> TensorInfo:
-    """The tensor that an input is fed to. `input` is a guess, for a model whose header cannot be read."""
-    inputs = job.info.inputs if job.info else ()
-    if len(inputs) > 1:
-        raise CaseFailure(
-            f"the model has {len(inputs)} inputs and {job.case.runtime} can feed one; "
-            "leave inputs out to time it"
-        )
-    return inputs[0] if inputs else TensorInfo("input")
-
-
 def output_tensor(data: bytes | None, info: TensorInfo, fallback_dtype: str = "float32") -> Tensor:
     """The bytes that a tool saved, with what the model file says of them.
 

@@ -24,7 +24,6 @@ def read_with_patterns(
     repeat: int | None,
     backend: str,
     timed: bool = True,
-    box_scale: tuple[int, int] = (1, 1),
 ) -> Reading:
     """With counts of None, any number of samples is accepted. Unless `timed`, only the answer is read."""
     printed = Transcript(log)
@@ -37,7 +36,7 @@ def read_with_patterns(
             _read_summary(reading, printed, parse)
         if parse.topk or parse.box:
             loop = Iterations(printed.find(parse.sample or parse.mean), warmup, repeat)
-            _read_answer(reading, printed, parse, loop, box_scale)
+            _read_answer(reading, printed, parse, loop)
         if timed and parse.metrics:
             reading.metrics, unread = read_metrics(parse.metrics, [printed])
             if not (reading.metrics or reading.summary or reading.answers):
@@ -115,12 +114,10 @@ def _resolution(numbers: list[str], unit: str) -> float | None:
     return None if digit is None else 10.0 ** (_TO_MS[unit] + digit)
 
 
-def _read_answer(
-    reading: Reading, printed: Transcript, parse: Parse, loop: Iterations, box_scale: tuple[int, int]
-) -> None:
+def _read_answer(reading: Reading, printed: Transcript, parse: Parse, loop: Iterations) -> None:
     """The last iteration's answer. Those of the others go with it, where they differ."""
     classes, warnings = read_classes(printed.find(parse.topk), loop) if parse.topk else ([[]], [])
-    boxes = read_boxes(printed.find(parse.box), loop, box_scale) if parse.box else [None]
+    boxes = read_boxes(printed.find(parse.box), loop) if parse.box else [None]
     answer = Answer(topk=classes[-1], boxes=boxes[-1])
     others = itertools.chain(
         (Answer(topk=topk, boxes=answer.boxes) for topk in classes),

@@ -52,9 +52,9 @@ def read_classes(matches: Matches, loop: Iterations) -> tuple[list[list[Predicti
     return ranked, [_UNCLEAR] if one_each is None else []
 
 
-def read_boxes(matches: Matches, loop: Iterations, scale: tuple[int, int]) -> list[list[Box]]:
-    """Each iteration's boxes, best first. `scale` multiplies x and y."""
-    found = [_box(match, scale) for match in matches]
+def read_boxes(matches: Matches, loop: Iterations) -> list[list[Box]]:
+    """Each iteration's boxes, best first."""
+    found = [_box(match) for match in matches]
     lists = _lists(matches, found, loop, lambda item: (item.index, item.label, item.score, item.box))
     return [sorted(boxes, key=lambda item: -(item.score or 0)) for boxes in loop.timed(lists)]
 
@@ -113,7 +113,7 @@ def _class(match: re.Match[str], key: str) -> Prediction:
     return Prediction(index=index, label=(groups.get("label") or "").strip() or None, score=score)
 
 
-def _box(match: re.Match[str], scale: tuple[int, int]) -> Box:
+def _box(match: re.Match[str]) -> Box:
     named = _class(match, "box")
     corners = "x1" in match.re.groupindex
     try:
@@ -127,6 +127,4 @@ def _box(match: re.Match[str], scale: tuple[int, int]) -> Box:
     score = named.score
     if score is not None and match.string.startswith("%", match.end("score")):
         score /= 100
-    width, height = scale
-    box = (x0 * width, y0 * height, x1 * width, y1 * height)
-    return Box(index=named.index, label=named.label, score=score, box=box)
+    return Box(index=named.index, label=named.label, score=score, box=(x0, y0, x1, y1))

@@ -78,15 +78,12 @@ def _launch(job: Job, position: int, item: Given, *, timed: bool) -> Reading:
     done = job.run(command)
     require_success(done, "the command")
     parse = settings.parse or Parse()
-    return read_with_patterns(
-        output_of(done),
-        parse,
-        warmup=warmup,
-        repeat=repeat,
-        backend=job.backend,
-        timed=timed,
-        box_scale=item.photo_size(job) if parse.box_unit == "fractions" else (1, 1),
+    reading = read_with_patterns(
+        output_of(done), parse, warmup=warmup, repeat=repeat, backend=job.backend, timed=timed
     )
+    if parse.box and reading.answers:
+        reading.answers = [item.on_the_photo(job, reading.answers[0], parse.box_unit == "fractions")]
+    return reading
 
 
 def _argument(value: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from farm.config.inputs import Sample, is_photo, is_wav
 from farm.errors import CaseFailure
 from farm.runtimes.base import Reading
+from farm.runtimes.common.photos import on_the_photo
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
 from farm.tensors.raw import Tensor
@@ -22,15 +23,14 @@ class Given:
     files: dict[str, Path | bytes] = field(default_factory=dict)
     photo: Path | None = None
 
-    def photo_size(self, job: Job) -> tuple[int, int]:
-        """The width and height of the photo, as the tool gets it."""
-        from farm.tensors.photo import open_photo
-
-        if self.photo is None:
+    def on_the_photo(self, job: Job, answer: Answer, fractions: bool) -> Answer:
+        """The boxes that the program found in what it was given, in the pixels of the user's photo."""
+        if self.photo:
+            fitted = self.photo not in self.files.values()
+            return on_the_photo(job, self.photo, answer, fractions=fractions, fitted=fitted)
+        if fractions:
             raise CaseFailure("parse.box_unit is fractions, but the input is no photo")
-        if self.photo not in self.files.values() and (size := job.preprocess().size):
-            return size[1], size[0]
-        return open_photo(self.photo).size
+        return answer
 
 
 def given(job: Job, position: int, sample: Sample) -> Given:

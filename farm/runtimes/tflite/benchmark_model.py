@@ -27,6 +27,7 @@ from farm.runtimes.tflite.delegation import Asked
 from farm.runtimes.tflite.label_image import LabelImage
 from farm.runtimes.tflite.saved_outputs import STATE_FLAG, needs_state, split_outputs
 from farm.tasks.base import Answer
+from farm.tasks.registry import task_name
 from farm.tensors.raw import Tensor
 
 _TOOL = "benchmark_model"
@@ -150,7 +151,7 @@ def _classify_with_label_image(
     if any(check_photos(job.case)):
         reading.notes.append("no answers: this benchmark_model saves no output, and label_image needs photos")
         return
-    if job.case.settings.detect or job.case.settings.task not in (None, *LabelImage.tasks):
+    if task_name(job.case.settings) not in LabelImage.tasks:
         reading.notes.append(
             "no answers: this benchmark_model saves no output, and label_image only classifies"
         )

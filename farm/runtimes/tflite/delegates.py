@@ -120,7 +120,7 @@ def _require_npu(job: Job) -> None:
             f"the NPU of {board} is busy or missing: {said}; stop whatever uses it, "
             f"or run `farm doctor {board}`"
         )
-    for names in re.findall(_NO_LIBRARY, log):
+    for names in re.findall(_NO_LIBRARY, "\n".join(line for line in log.split("\n") if "delegate" in line)):
         # A delegate that is itself absent is a fallback: the suite may have misnamed it.
         if (missing := "".join(names)).rpartition("/")[2] != library(job).rpartition("/")[2]:
             raise LabError(f"the delegate needs {missing}, which {board} lacks; install it")

@@ -117,6 +117,9 @@ def tools(tmp_path_factory):
             inputs=CAT,
             expect={"objects": [{"label": "cat"}]},
         ),
+        resized=scripted(
+            ": {input}; echo cat 0.9 at 0 4 4 8", parse={"box": box}, inputs=CAT, preprocess={"size": 8}
+        ),
         metric=scripted("echo 12.5 tok/s", parse={"metrics": {"decode_tokens_per_s": r"(\S+) tok/s"}}),
         wavering=scripted(
             "for class in 285 7 11 285; do echo took 2 ms; echo class $class 0.4; done",
@@ -152,8 +155,9 @@ def test_a_wav_or_npz_is_passed_on_and_several_tensors_are_a_folder(tools):
     assert [printed(tools, name) for name in ("wav", "npz", "map", "hook")] == [*on_disk, 24, 8]
 
 
-def test_printed_boxes_are_in_the_photos_pixels(tools):
-    case = tools[1].named("boxes")
+@pytest.mark.parametrize("name", ["boxes", "resized"])
+def test_printed_boxes_are_in_the_photos_pixels(tools, name):
+    case = tools[1].named(name)
     (photo,) = case["inputs"]
     width, height = photo["size"]
     assert (case["status"], photo["boxes"][0]["box"]) == ("passed", [0, height / 2, width / 2, height])

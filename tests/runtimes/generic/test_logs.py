@@ -1,11 +1,12 @@
 """What every runtime shares: cleaning a log, and laying a failure to its cause."""
 
 from subprocess import CompletedProcess
+from unittest.mock import Mock
 
 import pytest
 
 from farm.errors import CaseFailure, LabError
-from farm.runtimes.base import Reading
+from farm.runtimes.base import Reading, Runtime, run_job
 from farm.runtimes.common.blame import first_cause, require_success
 from farm.runtimes.common.invoke import require_result
 from farm.runtimes.common.logs import clean_log
@@ -82,3 +83,19 @@ def test_a_library_that_the_tool_does_without_is_not_blamed():
     log = "WARNING: libcuda.so: cannot open shared object file\nERROR: bad model\n"
     with pytest.raises(CaseFailure, match="bad model"):
         require_success(CompletedProcess("", 1, log, ""), "bench")
+
+
+class PlugIn(Runtime):
+    """Reports a failure as the manual's example does, with no word of its cause."""
+
+    def run(self, job):
+        return Reading(failure=f"it exited with status {job.commands[-1].returncode}")
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "blamed"),
+    [(127, "sh: acme-run: not found", LabError), (1, "ERROR: bad header", CaseFailure)],
+)
+def test_a_plug_ins_failure_is_laid_to_its_cause_too(status, said, blamed):
+    with pytest.raises(blamed, match=said):
+        run_job(PlugIn(), Mock(commands=[CompletedProcess("", status, "", said)]))

@@ -18,8 +18,8 @@ CLASSES = Parse(mean=r"avg (\S+) ms", topk=r"class (?P<index>\d+)(?: (?P<score>[
 BOX = r"(?P<label>\w+) (?P<score>[\d.]+)%? at (?P<x0>\S+) (?P<y0>\S+) (?P<x1>\S+) (?P<y1>\S+)"
 
 
-def read(log, parse, repeat=3, **more):
-    return read_with_patterns(log, parse, warmup=1, repeat=repeat, backend="npu", **more)
+def read(log, parse, repeat=3):
+    return read_with_patterns(log, parse, warmup=1, repeat=repeat, backend="npu")
 
 
 def best_classes(reading):
@@ -85,14 +85,9 @@ def test_boxes_are_read_best_first_and_none_is_an_answer():
     assert "not finite" in read("cat 1 at nan 2 3 4\n", Parse(box=BOX)).failure
 
 
-def test_a_box_may_be_a_corner_and_a_size_in_fractions():
+def test_a_box_may_be_a_corner_and_a_size():
     parse = Parse(box=r"(?P<index>\d) (?P<x>\S+) (?P<y>\S+) (?P<w>\S+) (?P<h>\S+)")
-    assert read("3 0.25 0.5 0.5 0.25", parse, box_scale=(200, 100)).answers[0].boxes[0].box == (
-        50,
-        50,
-        150,
-        75,
-    )
+    assert read("3 50 40 100 25", parse).answers[0].boxes[0].box == (50, 40, 150, 65)
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,14 @@
 import ast
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
 import pytest
 
 from farm.runtimes.generic import onboard
+from farm.runtimes.generic.onboard import measure
 from tests.support.lite_model import lite_model
 from tests.support.workspace import TINY
 
@@ -68,3 +70,9 @@ def test_litert_returns_quantised_outputs_and_xnnpack_is_the_cpu(ws):
     assert (cpu["status"], cpu["placement"], len(cpu["samples_ms"])) == ("passed", "cpu", 10)
     assert (npu["status"], npu["placement"]) == ("failed", "cpu")
     assert "the delegate did not load" in npu["notes"][0]
+
+
+def test_the_timed_span_leaves_out_the_warm_up(monkeypatch):
+    engine = Mock(request={"warmup": 3, "repeat": 5, "profile": False}, **{"nodes.return_value": []})
+    monkeypatch.setattr(measure, "uptime", lambda: engine.invoke.call_count)
+    assert measure.time_loop(engine, [])["span"] == [3, 8]

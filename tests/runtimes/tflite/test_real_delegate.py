@@ -41,6 +41,7 @@ def outcome(ws):
         split=benchmark("split", **cache),
         none=benchmark("none"),
         unnamed=benchmark("whole", board="plain"),
+        incomplete=benchmark("whole", refuse="libdriver.so: cannot open shared object file"),
         busy=benchmark("whole", refuse="open: Device or resource busy"),
     )
     return ws.run()
@@ -87,6 +88,8 @@ def test_each_model_has_a_graph_cache_of_its_own(outcome, ws):
     assert not (ws.root / "graph").exists()
 
 
-def test_a_busy_npu_is_the_labs_fault(outcome):
-    assert outcome.named("busy")["status"] == "error"
-    assert "Device or resource busy" in outcome.named("busy")["reason"]
+@pytest.mark.parametrize(
+    ("name", "reason"), [("busy", "resource busy"), ("incomplete", "needs libdriver.so")]
+)
+def test_a_busy_npu_or_a_missing_driver_library_is_the_labs_fault(outcome, name, reason):
+    assert (outcome.named(name)["status"], reason in outcome.named(name)["reason"]) == ("error", True)

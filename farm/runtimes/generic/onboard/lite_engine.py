@@ -43,7 +43,7 @@ class LiteEngine(Engine):
                 ]
             except (OSError, ValueError) as error:
                 self.notes.append("the delegate did not load: " + str(error).strip())
-                print(self.notes[-1])
+                print(" ".join(self.notes[-1].split()))
         self.interpreter = self.library.Interpreter(
             request["model"], experimental_delegates=self.delegates, num_threads=request["threads"]
         )
