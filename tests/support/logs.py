@@ -498,6 +498,9 @@ SAMPLES = {
         metrics={"prefill_tokens_per_s": 61.5},
         warning="1 of the tests",
     ),
+    "llama without its model": Sample(
+        "llama_bench", "[\nmain: error: failed to load model 'a'\n", failure="load"
+    ),
     "llama rate of 0": Sample("llama_bench", llama_json(rates=(0, 0)), failure="no measurement"),
     **{
         f"llama {name}": Sample("llama_bench", loader + llama_json("HTP"), placement=placed, metrics=TOKENS)

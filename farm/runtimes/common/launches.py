@@ -4,6 +4,7 @@ import posixpath
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from farm.config.inputs import Sample
@@ -16,9 +17,9 @@ from farm.tensors.raw import Tensor
 
 
 def repeated(answers: Sequence[Answer]) -> Answer:
-    """The first of several answers to one input. The others go with it, so that each is judged."""
-    first, *others = (each for answer in answers for each in (answer, *answer.repeats))
-    return replace(first, repeats=[replace(other, repeats=[]) for other in others])
+    """The first of several answers to one input. Those that differ go with it, so that each is judged."""
+    first, *others = answers
+    return replace(first, repeats=[other for other, _ in groupby(others) if other != first])
 
 
 def joined(first: Reading, others: Iterable[Reading]) -> Reading:

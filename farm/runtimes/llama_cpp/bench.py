@@ -13,7 +13,7 @@ from farm.config.fields import Many, Section, Text
 from farm.errors import CaseFailure
 from farm.results import Fact, Metric
 from farm.runtimes.base import Reading, Runtime
-from farm.runtimes.common.invoke import model_path, require_result
+from farm.runtimes.common.invoke import help_text, model_path, require_result
 from farm.runtimes.common.logs import clean_log
 from farm.runtimes.common.numbers import first_match, no_result
 from farm.runtimes.job import Job
@@ -73,7 +73,7 @@ class LlamaBench(Runtime):
         model = model_path(job)
         job.deploy(_parts(model))
         tool = job.tool(_TOOL, f"*/{_TOOL}", f"*/bin/{_TOOL}")
-        done = job.run(f"{tool} {shlex.join(['-m', f'./{model.name}', *_flags(job)])}")
+        done = job.run(f"{tool} {shlex.join(['-m', f'./{model.name}', *_flags(job, tool)])}")
         # The streams stay apart: the loader's lines would land in the middle of the JSON.
         log = f"{done.stderr}\n{done.stdout}"
         reading = require_result(_read(log, job.case.board.accelerators), done, _TOOL)
@@ -102,7 +102,7 @@ def _parts(model: Path) -> dict[str, Path | bytes]:
     return {part.name: part for part in (model, *others)}
 
 
-def _flags(job: Job) -> list[str]:
+def _flags(job: Job, tool: str) -> list[str]:
     options: LlamaOptions = job.options
     on_npu = job.backend == "npu"
     layers = (_ALL_LAYERS if on_npu else 0) if options.layers is None else options.layers
@@ -113,20 +113,20 @@ def _flags(job: Job) -> list[str]:
         flags += ["-d", str(options.depth)]
     if options.device:
         flags += ["-dev", options.device]
+    elif not (on_npu or layers) and "--device" in help_text(job, f"{tool} --help"):
+        flags += ["-dev", "none"]  # or a GPU would still take the prompt's large products
     # Only the verbose log says where the weights went.
     return [*flags, *options.args, "-v", "-o", "json"]
 
 
 def _read(log: str, accelerators: Sequence[str] = ()) -> Reading:
     text = clean_log(log)
-    if failure := first_match(_FAILURE, text):
-        return Reading(failure=failure)
-    results = read_results(text)
+    results, error = read_results(text), first_match(_FAILURE, text)
     prefill = next((rate for rate in results.rates if rate.n_prompt and not rate.n_gen), None)
     decode = next((rate for rate in results.rates if rate.n_gen and not rate.n_prompt), None)
     chosen = {name: rate for name, rate in {_PREFILL: prefill, _DECODE: decode}.items() if rate}
     if not chosen:
-        return no_result("there is no whole `pp` or `tg` test")
+        return Reading(failure=error) if error else no_result("there is no whole `pp` or `tg` test")
     if idle := next((rate for rate in chosen.values() if rate.avg_ts <= 0), None):
         return Reading(failure=f"{idle.name} gave {idle.avg_ts:g} tokens a second, which is no measurement")
     first = next(iter(chosen.values()))
@@ -142,6 +142,8 @@ def _read(log: str, accelerators: Sequence[str] = ()) -> Reading:
     if others := [rate for rate in results.rates if rate is not prefill and rate is not decode]:
         listed = ", ".join(f"{rate.name} {rate.avg_ts:g} tok/s" for rate in others[:20])
         reading.warnings.append(f"only the first test of each kind is a metric; the others are {listed}")
+    if error:
+        reading.warnings.append(f"the tool also reported: {error}")
     if results.unreadable:
         reading.warnings.append(
             f"{results.unreadable} of the tests are cut short or damaged, and were left out"

@@ -185,7 +185,7 @@ def _input(job: Job, sample: Sample) -> bytes:
     if not sample.photo or written.dtype or written.function or tensor.dtype == "uint8":
         return tensor.data
     if tensor.dtype == "int8":
-        return (tensor.raw().view("uint8") ^ 0x80).tobytes()
+        return bytes(byte ^ 0x80 for byte in tensor.data)
     pixels = Image.open(io.BytesIO(job.photo(sample.photo)))
     return pixels.convert("L" if job.preprocess().order == "gray" else "RGB").tobytes()
 

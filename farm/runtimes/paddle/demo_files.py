@@ -1,6 +1,6 @@
 """The photos, list and configuration that Paddle Lite's demos read."""
 
-from farm.config.answers import Detect
+from farm.config.detect import Detect
 from farm.runtimes.common.photos import bitmap, detector_photos, detects, photo_size, photos
 from farm.runtimes.job import Job
 from farm.runtimes.paddle.profile import PROFILED_RUNS
