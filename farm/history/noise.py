@@ -43,6 +43,13 @@ def known_noise(old: Metric, new: Metric, steps: Sequence[float]) -> Noise | Non
 
     Launches share their run's luck, so a history that is long enough counts before them.
     """
+    noise = _seen(old, new, steps)
+    # Launches that all print the same figure hide what the tool rounded away.
+    tick = max(old.resolution or 0, new.resolution or 0) / abs(old.value or math.inf)
+    return noise and noise._replace(margin=max(noise.margin, tick))
+
+
+def _seen(old: Metric, new: Metric, steps: Sequence[float]) -> Noise | None:
     past, launches = _of_history(steps), _of_launches(old.runs, new.runs)
     if past and (len(steps) >= _ENOUGH_STEPS or not launches):
         return past

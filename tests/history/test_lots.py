@@ -66,3 +66,12 @@ def test_an_unknown_lot_gets_the_nearest_or_the_fix(reports):
     unit(reports, "A", 10, lot="March-1")
     with pytest.raises(UsageError, match="did you mean 'March-1'"):
         farm(reports, "lot", "march")
+
+
+def test_voiding_a_serial_numbers_last_test_frees_its_host_key(ws):
+    known = ws.write("devices/.farm/known_hosts", "unit/imx8mp/sn7 ssh-ed25519 AAAA\n")
+    for test in [unit(ws.reports, "SN7", 10) for _ in range(2)]:
+        assert "sn7" in known.read_text()
+        farm(ws.reports, "void", test.name, "--why", "mistyped", "--devices", str(ws.root / "devices"))
+    assert "sn7" not in known.read_text()
+    assert "0 units" in next(ws.reports.glob("lots/*.html")).read_text()
