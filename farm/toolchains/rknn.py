@@ -40,8 +40,10 @@ class Rknn(Toolchain):
     def staged(self) -> Stage:
         """The source, the calibration data, the driver, and the toolkit's calls for it to make."""
         assert self.build.source
-        stage, info = Stage(self.build), self.source_info()
-        if not info or info.format not in ("onnx", "tflite"):
+        stage = Stage(self.build)
+        # The toolkit is left to judge a source that is ONNX or TensorFlow Lite by its name alone.
+        info = self.source_info() or ModelInfo(self.build.source.suffix[1:].lower())
+        if info.format not in ("onnx", "tflite"):
             raise BadBuild(
                 "source", f"{shown(self.build.source)} is no ONNX or TensorFlow Lite model; export one"
             )
@@ -52,7 +54,7 @@ class Rknn(Toolchain):
         if shapes and shapes != [list(tensor.shape or ()) for tensor in info.inputs]:
             load |= {"inputs": [tensor.name for tensor in info.inputs], "input_size_list": shapes}
         config = self._normalising(info, shapes) | own | {"target_platform": self._target(own)}
-        dataset = self._dataset(stage, len(info.inputs))
+        dataset = self._dataset(stage, len(info.inputs) or 1)
         build = {"do_quantization": bool(dataset), "dataset": dataset}
         steps = [("config", config), (f"load_{info.format}", load), ("build", build)]
         stage.files[rknn_driver.SETTINGS] = json.dumps(steps, indent=1).encode()
@@ -89,7 +91,7 @@ class Rknn(Toolchain):
 
     def _shape(self, tensor: TensorInfo) -> list[int]:
         """The NPU needs every side fixed. An open batch is 1."""
-        if given := getattr(self.case and self.case.settings, "shapes", {}).get(tensor.name):
+        if given := (self.case.settings.shapes if self.case else {}).get(tensor.name):
             return list(given)
         sides = list(tensor.shape or ())
         if len(sides) == 4 and self._preprocess.size:
@@ -106,11 +108,11 @@ class Rknn(Toolchain):
             return config
         axis = 1 if info.format == "onnx" else -1
         every = shapes or [[side or 1 for side in tensor.shape or ()] for tensor in info.inputs]
+        inputs = [(shape[axis] if len(shape) > 1 else 1, len(shape) == 4) for shape in every] or [(3, True)]
         for key, given, neutral in (("mean_values", preprocess.mean, 0), ("std_values", preprocess.std, 1)):
             config[key] = []
-            for shape in every:
-                channels = shape[axis] if len(shape) > 1 else 1
-                values = list(given if given and len(shape) == 4 else [neutral])
+            for channels, is_image in inputs:
+                values = list(given if given and is_image else [neutral])
                 config[key].append(values * channels if len(values) == 1 else values)
         return config
 

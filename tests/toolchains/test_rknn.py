@@ -67,6 +67,12 @@ def test_the_chip_and_the_suites_preprocessing_are_compiled_in(planned):
     assert made["load_onnx"] == {"model": "source/net.onnx"}
 
 
+def test_a_source_that_cannot_be_read_is_left_to_the_toolkit(planned, tmp_path):
+    write(tmp_path / "odd.onnx", "in no known format")
+    made, _ = calls(*planned(source="odd.onnx", settings={"preprocess": {"std": 2}}))
+    assert (made["load_onnx"], made["config"]["std_values"]) == ({"model": "source/odd.onnx"}, [[2, 2, 2]])
+
+
 def test_a_configuration_file_has_the_last_word(planned, tmp_path):
     own = {"std_values": [[2, 2, 2]], "target_platform": "rk3566", "optimization_level": 1}
     write(tmp_path / "c.json", json.dumps(own))

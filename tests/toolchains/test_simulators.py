@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from farm.errors import ConfigError
 from farm.runtimes.registry import find_runtime
 from tests.support import farm_json, samples, shared_file
 
@@ -17,7 +18,6 @@ def run(lab, **targets):
     """Each stand-in gives back its input's first values, so the best class shows which bytes it was fed."""
     (lab.suites / "first.bin").write_bytes(bytes([1, 64, 3, 4, *[0] * 8]))
     (lab.suites / "second.bin").write_bytes(bytes([1, 2, 3, 32, *[0] * 8]))
-    (lab.suites / "short.bin").write_bytes(bytes(5))
     (lab.suites / "net.bin").write_bytes(samples.thinker(outputs=1))
     lab.suite(**targets)
     return {case["benchmark"]: case for case in farm_json("run", cwd=lab.root)[1]["cases"]}
@@ -67,7 +67,6 @@ def test_simulators_in_a_container_and_absent(bare_lab):
 def test_exit_status_0_is_not_success(lab):
     (lab.suites / "wide.axmodel").write_bytes(samples.axmodel((("logits/0", 5),)))
     failures = {
-        "input size is wrong": THINKER | {"inputs": "short.bin", "env": {"THINKER": 3}},
         "model is truncated": THINKER
         | {"env": {"THINKER": 3, "THINKER_SAYS": "Failed to plan: ret = 20001"}},
         "wrote no output": THINKER | {"env": {"THINKER": 3, "THINKER_SAYS": ""}},
@@ -76,6 +75,13 @@ def test_exit_status_0_is_not_success(lab):
     }
     for reason, case in run(lab, **failures).items():
         assert case["status"] == "failed" and reason in case["reason"], case["reason"]
+
+
+def test_a_short_input_is_refused_before_anything_runs(lab):
+    (lab.suites / "short.bin").write_bytes(bytes(5))
+    (lab.suites / "net.bin").write_bytes(samples.thinker())
+    with pytest.raises(ConfigError, match="input size is wrong"):
+        lab.case(None, **THINKER | {"inputs": "short.bin"})
 
 
 def test_a_simulator_as_the_reference(lab):
