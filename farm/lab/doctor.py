@@ -11,7 +11,7 @@ from farm.errors import CaseFailure, LabError, LinkError
 from farm.lab.conditions import throttling
 from farm.lab.doctor_tools import Finding, board_tools, host_tools, say
 from farm.lab.health import record_health
-from farm.lab.recovery import can_power_cycle
+from farm.lab.recovery import can_power_cycle, console_verdict
 from farm.lab.sampling.monitor import Monitor
 from farm.lab.station import LeaseOptions, Station
 from farm.runtimes.job import shell_glob
@@ -38,8 +38,11 @@ def examine(board: Board, terms: LeaseOptions) -> list[Finding]:
             record_health(station.board, None)
         except LinkError as error:
             name = "health" if stage == "health" else "link"
-            findings.append(Finding(name, "failed", str(error), "check its power, cable and address"))
-            record_health(station.board, str(error))
+            found = "; ".join(
+                filter(None, [str(error), console_verdict(station) if stage == "login" else None])
+            )
+            findings.append(Finding(name, "failed", found, "check its power, cable and address"))
+            record_health(station.board, found)
         except (LabError, CaseFailure) as error:
             found, _, fix = str(error).partition("; ")
             findings.append(Finding(stage, "failed", found, fix or None))
@@ -91,13 +94,10 @@ def _space(station: Station) -> Finding:
 
 
 def _runs_programs(station: Station) -> Finding:
-    """Pushed tools and libraries are loaded from the workdir, which a `noexec` mount forbids."""
-    trial, folder = shlex.quote(f"{station.shell.tempdir}/trial"), station.shell.workdir
-    script = shlex.quote(f"#!{station.shell.facts.sh}")
-    if station.shell.run(f"echo {script} >{trial} || exit 0; chmod +x {trial}; {trial}").exit_code == 0:
-        return Finding("workdir", "ok", f"programs start from {folder}")
-    fix = "set workdir to another folder, or mount this one without noexec"
-    return Finding("workdir", "failed", f"no program can start from {folder}", fix)
+    if fault := station.shell.workdir_fault():
+        found, _, fix = str(fault).partition("; ")
+        return Finding("workdir", "failed", found, fix)
+    return Finding("workdir", "ok", f"programs start from {station.shell.workdir}")
 
 
 def _conditions(station: Station) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from farm.config.board import Board
 from farm.lab.doctor import examine
 from farm.lab.station import LeaseOptions
 from tests.support import need, write
-from tests.support.boards import Dropbear
+from tests.support.boards import Dropbear, SerialBoard
 
 
 def findings(board):
@@ -65,7 +65,7 @@ def test_a_noexec_workdir_is_found(tmp_path):
         inside = ["nsenter", "-m", "-t", str(virtual.processes()[0].pid)]
         subprocess.run([*inside, "mount", "-o", "remount,noexec", f"{virtual.root}/small"], check=True)
         found = findings(virtual.board(workdir="/small/farm"))["workdir"]
-    assert found.status == "failed" and "noexec" in found.fix
+    assert found.status == "failed" and "noexec" in found.found and found.fix
 
 
 @pytest.mark.parametrize(("env", "seen"), [({}, "1"), ({"ORT_DISABLE_TELEMETRY": "0"}, "0")])
@@ -80,3 +80,10 @@ def test_the_import_sends_no_telemetry_unless_asked(tmp_path, monkeypatch, env, 
 def test_the_meter_is_read_and_a_level_that_cannot_be_is_doubted(tmp_path):
     found = [local(tmp_path, meter={"command": "echo 2500", "unit": unit})["meter"] for unit in ("mW", "W")]
     assert [(f.status, f.found) for f in found] == [("ok", "2.5 W"), ("warning", "2500 W")]
+
+
+def test_a_dead_network_is_told_from_a_dead_board(tmp_path):
+    with Dropbear(tmp_path / "network") as network, SerialBoard(tmp_path / "console") as console:
+        network.power_off()
+        found = findings(console.board(**network.link))["link"]
+    assert found.status == "failed" and "only its ssh link is down" in found.found
