@@ -46,9 +46,11 @@ class Place:
         deadline = time.monotonic() + wait
         self._reap_dead_owners()
         filters = [f"{key}={value}" for key, value in self._filter.items()]
+        began = time.monotonic()
         self._token = self._client("reserve", "--shell", *filters).strip().rpartition("=")[2]
-        announced = None
-        while not self._allocated():
+        # On a busy host, the client needs seconds just to start.
+        announced, patience = None, 3 + 2 * (time.monotonic() - began)
+        while not self._allocated(patience):
             holders = self._reap_dead_owners()
             if holders and time.monotonic() > deadline:
                 raise LabError(f"{self._board.name} is busy: held by {holders}; try later, or raise --wait")
@@ -96,10 +98,10 @@ class Place:
             with suppress(LabError):
                 self._client("cancel-reservation", token)
 
-    def _allocated(self) -> bool:
+    def _allocated(self, patience: float) -> bool:
         try:
             # Waiting is also what keeps a reservation from expiring.
-            self._client("wait", str(self._token), timeout=4)
+            self._client("wait", str(self._token), timeout=patience)
         except _NoAnswer:
             return False
         reservation = _blocks(self._client("reservations"), "Reservation").get(self._token or "", {})

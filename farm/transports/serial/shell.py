@@ -60,6 +60,7 @@ class SerialShell(Shell):
         self._wire = Wire(name, Console(link), link.baud, on_console, boot)
         super().__init__(name)
         self.output_limit = _OUTPUT_LIMIT
+        self._left_a_script = False  # one that ran to its end has removed itself
         try:
             log_in(self._wire, link.user, password, link.connect_timeout)
             with self._on_wire():
@@ -105,7 +106,9 @@ class SerialShell(Shell):
             f'echo "{marker}$?"; echo {marker} >&4\n'
         )
         with self._on_wire():
-            self._wire.request(': >"$D/j"')
+            if self._left_a_script:
+                self._wire.request(': >"$D/j"')
+            self._left_a_script = True
             self._files.append('"$D/j"', scripts.encode(script), lambda _: self.raise_if_interrupted())
             self._wire.command_ended = False
             self._wire.request(f"S {self._limit // 512 + 1}")
@@ -122,7 +125,9 @@ class SerialShell(Shell):
                 self._asked = time.monotonic()
             if not self._wire.command_ended:
                 return
-            if self._wire.request('[ -f "$D/v" ]&&r=over'):
+            # Most output fits one reply, and then it cannot have passed the limit.
+            self._fetch()
+            if not self._has_all() and self._wire.request('[ -f "$D/v" ]&&r=over'):
                 raise CaseFailure(
                     f"the command printed more than {size_text(self._limit)}, the most that {self.name} can "
                     "hold for its serial link, and was stopped; make it quieter, or use ssh or adb"
@@ -132,6 +137,7 @@ class SerialShell(Shell):
                 pass
         if self._has_all():
             command.exit_code = int(self._ends[0].trailer or b"")
+            self._left_a_script = False
 
     def _has_all(self) -> bool:
         return all(end.trailer is not None for end in self._ends)
