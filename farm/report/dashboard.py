@@ -6,7 +6,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from farm.history.series import short_key
+from farm.history.entry import short_key
 from farm.report.links import PAGE_NAME, RunLinks
 from farm.report.recent import boards_of, lab_of
 from farm.report.render import TEMPLATES, render

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Sequence
 
-from farm.report.views import acceptance, formatting, gate, speedups, trends
+from farm.report.views import acceptance, answers, formatting, gate, speedups, trends
 from farm.report.views.headline import headline
 from farm.report.views.lab import Problem
 from farm.report.views.metrics import main_figure
@@ -19,6 +19,7 @@ from farm.report.views.status import (
     lab_faults,
     placement,
     run_tone,
+    selection,
 )
 from farm.results import CaseResult, Run
 from farm.text import printable
@@ -38,7 +39,7 @@ def markdown_summary(run: Run, standing: Sequence[Problem] = ()) -> str:
     blocks = [f"## {MARKS[run_tone(run)]} {_text(headline(run))}", _text(" · ".join(filter(None, about)))]
     if run.void:
         blocks.append(_text(f"Set aside by {run.void.by}: {run.void.why}"))
-    if run.scope:
+    if selection(run):
         blocks.append(f"This run is a selection: {_code(run.scope[:MAX_TEXT])}")
     earlier = [
         f"- {_code(old.brief.id)} {old.brief.status.word} since {_text(old.first_bad_run)}"
@@ -136,7 +137,7 @@ def _cases(cases: Sequence[CaseResult], title: str = "Cases") -> list[str]:
 def _answer(case: CaseResult) -> str:
     found = [formatting.class_name(case.topk[0])] if case.topk else []
     if case.task == "detect" and case.inputs:
-        found = [formatting.count(len(case.inputs[0].boxes), "object")]
+        found = [answers.found(case.inputs[0])]
     return ", ".join(found + ["unchecked"] * is_unchecked(case))
 
 

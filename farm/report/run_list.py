@@ -12,7 +12,7 @@ from farm.history.record import RECORD_NAME, VOID_NAME, is_ahead, read_run, run_
 from farm.report.render import replace_file
 from farm.report.views.formatting import in_utc, moment, run_time
 from farm.report.views.headline import cut_short, headline
-from farm.report.views.status import MARKS, Tone, run_tone
+from farm.report.views.status import MARKS, Tone, run_tone, selection
 from farm.results import Run
 
 DIGEST_NAME = "digest.json"
@@ -137,7 +137,7 @@ def store_digest(run: Run, folder: Path, stamp: str) -> Digest:
         board=run.acceptance.board if run.acceptance else "",
         label=run.label or "",
         lot=(run.acceptance and run.acceptance.lot) or "",
-        scope=run.scope,
+        scope=selection(run),
         branch=run.git_branch or "",
         void=run.void.why if run.void else None,
         history=run.history,

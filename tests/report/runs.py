@@ -256,7 +256,7 @@ LAYERS = [
 
 def street(name, boxes=(BUS, PERSON), missed=()):
     return r.InputResult(
-        name=name, size=(640, 480), thumbnail="thumbs/street.png", boxes=boxes, missed=missed
+        name=name, size=(640, 480), thumbnail="thumbs/street.png", threshold=0.25, boxes=boxes, missed=missed
     )
 
 

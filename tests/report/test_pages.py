@@ -135,9 +135,8 @@ def test_compare_shows_an_npu_only_board_and_calls_no_doubtful_ratio_a_speedup(t
         *_, unproven, slower, alone = texts(page, ".bar")
         assert "not proven" in unproven and "slower" in slower and "ax-1 0.72 ms" in alone
         assert texts(page, "#boards tbody:first-of-type td.name")[0] == "ax-1"
-        hides_rows = "items => items.filter(item => item.scrollHeight > item.clientHeight + 2).length"
-        assert page.eval_on_selector_all(".bars, .scroll, .list", hides_rows) == 0
-        assert page.eval_on_selector("#sides .list", "list => list.scrollWidth <= list.clientWidth")
+        hiding = "all => all.filter(e => e.scrollHeight > e.clientHeight || e.scrollWidth > e.clientWidth)"
+        assert page.eval_on_selector_all(".bars, .scroll, .list", hiding) == []
 
 
 def test_a_rack_filters_and_sorts(tmp_path):

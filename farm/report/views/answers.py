@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from farm.report.views.formatting import is_finite, number
+from farm.report.views.formatting import count, is_finite, number
 from farm.report.views.plots import share
 from farm.results import Box, CaseResult, Check, InputResult
 
@@ -51,6 +51,12 @@ def box_name(box: Box) -> str:
     return box.label or ("object" if box.index is None else f"class {box.index}")
 
 
+def found(result: InputResult) -> str:
+    if result.threshold is None and not result.boxes:
+        return "the tool gave no boxes to read"
+    return f"{count(len(result.boxes), 'object')} found"
+
+
 def best_boxes(result: InputResult) -> list[Box]:
     return sorted(result.boxes, key=lambda box: -box.score if is_finite(box.score) else 0)[:MAX_BOXES]
 
@@ -80,7 +86,12 @@ def frames(result: InputResult) -> list[Frame]:
         for box in reversed(boxes)
     ]
     drawn += [(box, f"missed {box_name(box)}", "missed") for box in result.missed[:MAX_BOXES]]
-    return [Frame(text, _inset(box, *size), look) for box, text, look in drawn if has_area(box)]
+    return [
+        # A label that started so far to the right would be cut off by the photo's edge.
+        Frame(text, _inset(box, *size), look + " leftward" * (box.box[0] > 0.7 * size[0]))
+        for box, text, look in drawn
+        if has_area(box)
+    ]
 
 
 def _inset(box: Box, width: int, height: int) -> str:

@@ -16,6 +16,7 @@ _COLUMNS = {
     "Memory": ("peak_memory", "npu_memory"),
     "Energy": ("energy", "power"),
 }
+_NOTES = {"npu_memory": " on the NPU", "power": " of power"}
 _RATES = ("decode_tokens_per_s", "prefill_tokens_per_s", "throughput")
 
 
@@ -28,7 +29,7 @@ class Entry(NamedTuple):
         name = next((name for name in _COLUMNS[column] if name in values), None)
         if name is None:
             return formatting.MISSING
-        return figure(name, values[name], units[name]) + (" on the NPU" if name == "npu_memory" else "")
+        return figure(name, values[name], units[name]) + _NOTES.get(name, "")
 
 
 class Model(NamedTuple):

@@ -60,6 +60,11 @@ def quantity(value: object, unit: str | None = None, digits: int = 4) -> str:
     return str(value)
 
 
+def span(values: Iterable[float]) -> str:
+    ordered = sorted(values)
+    return " to ".join(dict.fromkeys(map(number, ordered[:1] + ordered[-1:]))) or MISSING
+
+
 def ms(value: float | None) -> str:
     return quantity(value, "ms")
 

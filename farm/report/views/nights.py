@@ -18,7 +18,7 @@ from farm.text import printable
 RUNS_A_DAY = 8  # more would be too thin to see
 # These keep the page of a large lab small. The rows in trouble come first, and get them.
 LINKED_RESULTS = 3000
-ROWS_WITH_EVERY_CHART = 40
+FULL_ROWS = 40
 _MOST_CHANGES = 5
 _MOST_DOTS = 12
 _CELLS = [f'<i class="{status.tone}"></i>' for status in BY_RANK]
@@ -64,8 +64,9 @@ def rows(lab: Lab, link: Link) -> Iterator[Row]:
         if runs not in axes:
             axes[runs] = Axis.of(runs, times)
         changes = list(_changes(case))
-        charts = _charts(case, axes[runs], changes, every=number < ROWS_WITH_EVERY_CHART) if runs[1:] else []
-        yield Row(case, Markup(strip), charts, changes[-_MOST_CHANGES:])
+        in_full = number < FULL_ROWS
+        charts = _charts(case, axes[runs], changes, every=in_full) if runs[1:] else []
+        yield Row(case, Markup(strip), charts, changes[-_MOST_CHANGES if in_full else -1 :])
 
 
 def _linked_cell(night: Night, brief: Brief, link: Link) -> str:

@@ -65,7 +65,7 @@ def chart(
         x_labels=x_labels,
         line="M" + " ".join(place for _, place in places),
         dots=_dots([place for is_bad, place in places if not is_bad]) if len(places) <= most_dots else "",
-        marked=_dots([place for is_bad, place in places if is_bad]),
+        marked=_dots([place for is_bad, place in places if is_bad]) if len(bad) <= most_dots else "",
         level=height(level) if is_finite(level) else None,
         legend=" \N{EM SPACE}".join(key for shown, key in keys if shown),
         bands=uprights(bad),

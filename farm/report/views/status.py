@@ -138,7 +138,13 @@ def lab_faults(run: Run) -> list[list[CaseResult]]:
     groups: defaultdict[tuple[str, str, str | None], list[CaseResult]] = defaultdict(list)
     for case in failures_first(case for case in run.cases if case.status in ("error", "invalid")):
         groups[case.board, case.status, case.reason].append(case)
-    return list(groups.values())
+    down = boards_down(run)
+    return sorted(groups.values(), key=lambda group: group[0].board not in down)
+
+
+def selection(run: Run) -> str:
+    """What narrowed a run. An acceptance test is always of one board, and has a check for cases left out."""
+    return "" if run.kind == "accept" else run.scope
 
 
 def search_text(case: CaseResult) -> str:
