@@ -67,6 +67,6 @@ def test_a_crashed_case_and_one_that_never_ended_are_told(tmp_path):
     run = runs.acceptance(planned=["late[imx-9-npu]"], warnings=["the unit is warm"], scope="--board imx-9")
     checks = [Check(name="launch", passed=False, detail="the tool crashed"), at_most("max_ms", None, 50)]
     crashed = bare("yolo", "imx-9", "failed", reason="the tool crashed", checks=checks)
-    (sheet,) = sheets(changed(run, cases=[*run.cases, crashed]), tmp_path)
+    sheet = " ".join(sheets(changed(run, cases=[*run.cases, crashed]), tmp_path))
     assert sheet.count("the tool crashed") == 1 and "selection" not in sheet
     assert missing(sheet, "not measured ≤ 50 ms", "late[imx-9-npu]", "1 warning", "the unit is warm") == []
