@@ -19,6 +19,16 @@ FORMS = {
     "synsets": "".join(f"n0144076{at} {name}\n" for at, name in enumerate(NAMES)),
     "numbers with colons": "".join(f"{at}:{name}\n" for at, name in enumerate(NAMES)),
     "numbers with spaces": "".join(f"{at} {name}\n" for at, name in reversed(list(enumerate(NAMES)))),
+    "comments": "# The classes\n\n" + "\n// more\n".join(NAMES) + "   # the last\n",
+    "a closing remark": "\n".join(NAMES) + "\n\nThe first class is seldom seen.\n",
+    "a title over numbers": "Animals\n\n" + "".join(f"{at} {name}\n" for at, name in enumerate(NAMES)),
+    "a header": "index,name\n" + "".join(f"{at},{name}\n" for at, name in enumerate(NAMES)),
+    "extra columns": "Animals;;\n;;\nDisplay Name;ID;mid\n"
+    + "".join(f'"{name}";{at};/m/{at}\n' for at, name in reversed(list(enumerate(NAMES)))),
+    "a label map": "".join(
+        f'item {{\n  name: "/m/{at}"\n  id: {at}\n  display_name: "{name}"\n}}\n\n'
+        for at, name in enumerate(NAMES)
+    ),
     "a Python dict": repr(dict(enumerate(NAMES))).replace("', ", "',\n "),
     "a JSON list": json.dumps(NAMES),
     "a JSON map": json.dumps(dict(enumerate(NAMES)), indent=1),
@@ -34,6 +44,35 @@ def test_label_files(tmp_path, form, encoding):
     assert read_labels(tmp_path / "labels.txt") == NAMES
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "names"),
+    [
+        ("a.txt", "\u3000\n甲乙丙\n#\n##ing\n#cat\n", ["\u3000", "甲乙丙", "#", "##ing", "#cat"]),
+        ("a.txt", "label\nname\n", ["label", "name"]),
+        ("a.txt", "none\n1 finger\n2 fingers\n", ["none", "1 finger", "2 fingers"]),
+        ("a.csv", "label\ncat\ndog\n", ["cat", "dog"]),
+        ("a.csv", ",name\n0,cat\n1,dog\n", ["cat", "dog"]),
+        ("a.pbtxt", "item { id: 1 name: 'cat' }\n\nitem {\n id: 3\n name: 'dog'\n}", ["", "cat", "", "dog"]),
+        ("data.yaml", "path: x\nnames:\n  0: cat\n  1: no\n", ["cat", "no"]),
+    ],
+)
+def test_what_is_a_class_and_what_is_not(tmp_path, name, text, names):
+    (tmp_path / name).write_text(text)
+    assert read_labels(tmp_path / name) == names
+
+
+def test_labels_numbered_from_one_fit_a_model_with_or_without_a_background():
+    labels = Labels(["", "cat", "dog"])
+    assert [labels.for_classes(count, 0).name(1) for count in (3, 2)] == ["cat", "dog"]
+
+
+def test_many_names_are_found_without_a_search_for_each(monkeypatch):
+    labels, folded = Labels([f"Class {number}" for number in range(2000)]), []
+    monkeypatch.setattr("farm.tasks.labels._fold", lambda name: folded.append(name) or name.lower())
+    assert [class_of(name.lower(), labels) for name in labels] == list(range(2000))
+    assert len(folded) < 10 * len(labels)
+
+
 def test_names_that_start_with_a_number_stay_whole(tmp_path):
     assert read_labels(write(tmp_path / "signs.txt", "20 km/h\n30 km/h\n")) == ["20 km/h", "30 km/h"]
 
@@ -43,6 +82,8 @@ def test_names_that_start_with_a_number_stay_whole(tmp_path):
     [
         ("a\n\nb\n", ":2: a blank line"),
         ("0:a\n0:b\n", ":2: class 0 is listed twice"),
+        ("id,name\n0,a\nx,b\n", ":3: 'x' is not a class index"),
+        ("item {\nid: 1\nname: 'a'}\nitem {\nid: 2}", ":4: give this item an id and a name"),
         ('["a",\n', ":2: not valid"),
     ],
 )
@@ -76,6 +117,9 @@ def test_any_label_file_is_read_or_refused(tmp_path_factory, data):
         "\ufeffimage,label\r\na b.jpg,2\r\n\r\nsub\\c.PNG,0\r\n,\r\n",
         '"a b.jpg";"Egyptian cat"\n# a note\n"sub/c.PNG";"tench, Tinca tinca"',
         "id,Label,file,note\n7,2,a b.jpg,checked\n8,0,sub/c.PNG,\n",
+        "a b.jpg,3,2\nsub/c.PNG,3,0\n",
+        "a b.jpg,3,2,2560,512\nsub/c.PNG,3,0,2560,512\n",
+        "a b.jpg,Egyptian cat,train\nsub/c.PNG,0,test  # checked twice\n",
         "a b.jpg\t2.0\n  sub/c.PNG\ttench  \n",
     ],
 )
@@ -90,7 +134,12 @@ def test_image_lists(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("a.jpg", "and then its class"), ("b.jpg 1", "does not exist"), ("a.jpg 3", "no class 3")],
+    [
+        ("a.jpg", "and then its class"),
+        ("b.jpg 1", "does not exist"),
+        ("a.jpg 3", "no class 3"),
+        ("a.jpg,2,1", "either '2' or '1'"),
+    ],
 )
 def test_a_bad_list_line_is_named(tmp_path, line, message):
     write(tmp_path / "a.jpg", "photo")

@@ -12,11 +12,7 @@ from farm.tasks.classification.ranking import Ranking
 from farm.tasks.classification.scoring import wilson_interval
 from farm.tasks.labels import Labels
 from farm.tensors.agreement import distance
-from farm.tensors.raw import Tensor
-
-
-def tensor(values, dtype="float32", name=""):
-    return Tensor.from_array(np.array(values, dtype), name)
+from tests.tasks.support import tensor
 
 
 def ranked(values, dtype="int8", offset=0, softmax=False, labels=None):
@@ -66,6 +62,14 @@ def test_the_verdict_on_a_class_does_not_depend_on_where_it_sits(values, random)
     shuffled = ranked([values[at] for at in order])
     for k in (1, 5):
         assert ranked(values).within("0", k) == shuffled.within(str(order.index(0)), k)
+
+
+@given(st.lists(st.integers(-3, 3), min_size=1, max_size=60))
+def test_ranking_in_blocks_gives_the_order_of_a_full_sort(values):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("farm.tensors.raw._BLOCK", 16)
+        order = [item.index for item in ranked(values).ranked]
+    assert order == np.argsort(-np.array(values), kind="stable")[:11].tolist()
 
 
 def test_relative_error_sees_the_wrong_scale_that_cosine_hides():
