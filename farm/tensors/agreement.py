@@ -37,7 +37,7 @@ def distance(ours: Sequence[Tensor], reference: Sequence[Tensor], *, extra_class
     """`extra_classes` is how many more leading classes, such as a background, our side has."""
     if len(ours) != len(reference) or not ours:
         raise CaseFailure(f"the board gave {len(ours)} output tensors, and the reference {len(reference)}")
-    distances = []
+    distances: list[Distance] = []
     for position, (mine, theirs) in enumerate(zip(ours, in_order_of(ours, reference), strict=True)):
         name = f"output '{mine.name or position}'" if len(ours) > 1 else ""
         distances += _distances(*_aligned(mine, theirs, extra_classes), name)

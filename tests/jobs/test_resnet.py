@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from farm.demo import blocks
 from farm.demo.resnet import PREPROCESS
 from farm.demo.tiny import tiny_model
 from tests.support import farm_json, free_port, need, run_farm
@@ -89,5 +90,6 @@ def test_without_a_network_the_demo_says_so_and_runs_the_tiny_model(tmp_path):
     assert json.loads(done.stdout)["cases"][0]["topk"][0]["label"] == "brown"
 
 
-def test_the_committed_tiny_model_is_the_generated_one():
+def test_the_committed_tiny_models_are_the_generated_ones():
+    assert TINY["model"].with_name("blocks.onnx").read_bytes() == blocks.detector().SerializeToString()
     assert TINY["model"].read_bytes() == tiny_model().SerializeToString()

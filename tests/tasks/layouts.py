@@ -1,4 +1,4 @@
-"""Known boxes, encoded as each vendor's detector would give them. Written from the formats, not the decoders."""
+"""Known boxes, encoded as each vendor's detector would give them."""
 
 from dataclasses import replace
 

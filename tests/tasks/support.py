@@ -7,9 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
+import soundfile
 from filelock import FileLock
 from onnx import helper
 
+from farm.cli import main
 from farm.config.board import Board
 from farm.config.case import Case
 from farm.config.inputs import Sample
@@ -78,3 +81,16 @@ def from_wheel(requirement, member):
                 path.write_bytes(archive.read(member))
             wheel.unlink()
     return path
+
+
+def write_wav(path, values, rate=16000):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, values, rate, "PCM_16")
+
+
+def check_in_process(ws, monkeypatch, capsys):
+    """The exit code of `farm check`, and what it said."""
+    monkeypatch.chdir(ws.root)
+    with pytest.raises(SystemExit) as ended:
+        main(["check"])
+    return ended.value.code, " ".join(capsys.readouterr().err.split())

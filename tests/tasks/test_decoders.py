@@ -21,7 +21,7 @@ SIZE = {"size": [HEIGHT, WIDTH]}
 TOO_COARSE_FOR_INT8 = ("pixels", "end to end", "with a count")
 
 
-def found(outputs, decoder, model=None, keys=None, **detect):
+def found(outputs, decoder, model=None, keys=None, /, **detect):
     task = task_of(model, detect={"decoder": decoder, **detect}, **{"preprocess": SIZE, **(keys or {})})
     return outcome_of(task, *outputs).result.boxes
 
@@ -83,10 +83,10 @@ AMBIGUOUS = {
     "layout": ("yolov8", [square(1, 20, 30)], {"layout": "nchw"}),
     "layout of maps": ("yolov8", [square(1, 12, 12, 12)], {"layout": "nhwc"}),
     "coordinates": ("rows", [[[0, 0.9, 1, 1, 4, 5]]], {"coordinates": "pixels"}),
-    "outputs of one box": ("ssd", one_box_ssd(), {"outputs": [0, 1, 2, 3]}),
-    "outputs alike": ("ssd", [square(1, 2, 4), [[0, 1]], [[1, 1]], [2]], {"outputs": [0, 1, 2, 3]}),
-    "outputs of four": ("detr", [square(1, 9, 4), square(1, 9, 4)], {"outputs": [0, 1]}),
-    "outputs of 64": ("yolov8", [square(1, 64, 12, 12), square(1, 64, 12, 12)], {"outputs": [0, 1]}),
+    "outputs of one box": ("ssd", one_box_ssd(), {"outputs": list("0123")}),
+    "outputs alike": ("ssd", [square(1, 2, 4), [[0, 1]], [[1, 1]], [2]], {"outputs": list("0123")}),
+    "outputs of four": ("detr", [square(1, 9, 4), square(1, 9, 4)], {"outputs": ["0", "1"]}),
+    "outputs of 64": ("yolov8", [square(1, 64, 12, 12), square(1, 64, 12, 12)], {"outputs": ["0", "1"]}),
     "end_to_end": ("yolov8", [[[[10, 10, 50, 50, 0.9, 1]] * 9]], {"end_to_end": True}),
     "scores": ("yolov8", [square(1, 9, 189) - 3], {"scores": "logits"}),
     "anchors": ("yolov5", [square(1, 12, 12, 18)], {"anchors": [[10, 13, 16, 30, 33, 23]]}),
@@ -98,8 +98,8 @@ def test_an_output_that_could_mean_two_things_names_the_setting_that_settles_it(
     decoder, outputs, setting = AMBIGUOUS[name]
     keys = {"preprocess": {"size": 96}}
     with pytest.raises(CaseFailure, match=rf"set detect\.{name.split()[0]}"):
-        found(outputs, decoder, keys=keys)
-    assert found(outputs, decoder, keys=keys, **setting) is not None
+        found(outputs, decoder, None, keys)
+    assert found(outputs, decoder, None, keys, **setting) is not None
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_integers_with_no_scale_are_refused():
 def test_masks_after_the_classes_are_left_out_once_the_classes_are_counted():
     (table,) = LAYOUTS["yolov8 fused, pixels"](KNOWN)
     outputs = [np.concatenate([table, np.full((1, 32, 315), 3.0)], 1), np.zeros((1, 32, 24, 40))]
-    assert_known(found(outputs, "yolov8", outputs=0, classes=7))
+    assert_known(found(outputs, "yolov8", outputs="0", classes=7))
 
 
 def test_the_model_file_says_which_ssd_output_is_which_and_its_background_label_is_dropped(tmp_path):

@@ -11,7 +11,7 @@ from farm.tasks.classification.dataset import read_dataset
 from farm.tasks.labels import Labels, class_of, read_labels
 from tests.support import write
 
-NAMES = ["tench, Tinca tinca", "虎斑猫", "Egyptian cat"]
+NAMES = ["tench, Tinca tinca", "一只在家里睡觉的虎斑猫", "Egyptian cat"]
 FORMS = {
     "plain": "\n".join(NAMES),
     "blank last lines": "\r\n".join(NAMES) + "\r\n\r\n \r\n",

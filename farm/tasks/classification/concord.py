@@ -25,6 +25,8 @@ def class_concord(
     sample, ours, theirs = min(apart, key=lambda item: _excuse(*item[1:]) is not None)
     about = f" for {sample.name}" if len(ranked) > 1 else ""
     said = f"top-1{about} is {named(ours.ranked[0])} against {named(theirs.ranked[0])}"
+    if ours.is_flat or theirs.is_flat:
+        said = f"one side{about} gives every class the same score"
     if excuse := _excuse(ours, theirs) or (made_up and "on a made-up input"):
         return Concord(agreement, doubt=f"{said}, {excuse}")
     return Concord(agreement, differs=said)
@@ -64,6 +66,8 @@ def _excuse(one: Ranking, other: Ranking) -> str | None:
         extra = (one.classes - one.offset) - (other.classes - other.offset)
         if extra and mine - theirs == extra:
             return "and one model has one more class; if that is a background, set its label_offset to 1"
+    if one.is_flat or other.is_flat:
+        return None
     shares = [_share(other.ranked[0], one), _share(one.ranked[0], other)]
     known = [share for share in shares if share is not None]
     return "in a near tie" if known and max(known) >= 1 - _NEAR_TIE and min(known) >= _RULED_OUT else None

@@ -45,11 +45,13 @@ def _ssd_order(values: list[Array], context: Context) -> list[Array]:
     """Exports differ in order, and classes and scores have one shape. Classes are whole numbers."""
     count, one, other, boxes = sorted(values, key=np.size)
     order = "outputs to the boxes, classes, scores and count, by name or position"
-    if count.size == one.size:
+    if count.size != 1:
+        return values
+    if one.size == 1:
         raise ambiguous("with one box, the outputs cannot be told apart", order)
     used = [array.ravel()[: max(round(count.ravel()[0]), 0)] for array in (one, other)]
     forward, backward = (is_whole(a) and are_scores(b) for a, b in (used, used[::-1]))
-    if forward and backward and not np.array_equal(*used):
+    if forward and backward and not np.array_equal(used[0], used[1]):
         raise ambiguous("two outputs could each be the classes or the scores", order)
     return [boxes, one, other, count] if forward else [boxes, other, one, count]
 

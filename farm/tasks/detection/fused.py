@@ -37,6 +37,8 @@ def fused(decoder: str, tensor: Tensor, context: Context) -> Candidates:
         return from_rows(
             tensor.dequantised(raw), context, "an end-to-end row is x0, y0, x1, y1, score, class"
         )
+    if not raw.size:
+        raise not_of(decoder, [tensor], "a table that is not empty")
     _refuse_other_family(decoder, raw.shape, context)
     table = _channels_first(decoder, tensor, raw, context)
     count = context.settings.classes or len(table) - first
@@ -79,7 +81,7 @@ def _is_end_to_end(decoder: str, tensor: Tensor, raw: Array, context: Context) -
     if not (is_whole(values[:, 5]) and are_scores(values[:, 4])):
         return False
     counts = context.class_counts
-    if values[:, 5].max() <= 1 and (not counts or 6 - _BEFORE_CLASSES[decoder] in counts):
+    if values.size and values[:, 5].max() <= 1 and (not counts or 6 - _BEFORE_CLASSES[decoder] in counts):
         raise ambiguous("six columns could be finished boxes, or boxes with class scores", "end_to_end")
     return True
 
