@@ -32,7 +32,7 @@ def lab(tmp_path_factory):
     np.save(suites / "x.npy", np.ones(4))
     write_wav(suites / "slow.wav", np.zeros(4), 8000)
     ws.write("suites/hooks.py", "def raises(path):\n    return {}['mel']\n")
-    ws.write("suites/broken.py", "\ndef (:\n")
+    ws.write("suites/broken.py", "import os\ndef (:\n")
     ws.write("suites/pets.txt", "cat\ndog\nfish\n")
     document = write_set(suites / "coco", 2)
     ws.write("suites/coco/cut.json", json.dumps(document, indent=1)[:200])
@@ -70,7 +70,7 @@ MISTAKES = [
     (BLOCKS | {"detect": {"score": 0.5}}, "detect.decoder: is required"),
     (BLOCKS | {"expect": {"objects": "red blok"}}, "did you mean 'red block'?"),
     (BLOCKS | {"expect": {"objects": {"label": 0, "box": [50, 50, 20, 20]}}}, "as two corners"),
-    (on_set("cut"), "coco/cut.json:15: not valid JSON"),
+    (on_set("cut"), "coco/cut.json:18: not valid JSON"),
     (on_set("orphan"), "orphan.json: annotations[1] has the image_id 77, which is not listed"),
     (on_set("instances", "coco"), "2 of its photos do not exist, the first being suites/coco/0.png"),
     (on_set("instances") | {"labels": "pets.txt"}, "no label names any of the set's categories"),

@@ -94,9 +94,9 @@ class MapScorer(Scorer[Detections]):
     def _checks(self, overall: float, at_half: float, drop: float | None) -> Iterator[Check]:
         wanted = self._wanted
         if wanted.min_map is not None:
-            yield limit_check("min_map", overall, "min", wanted.min_map, "mAP", metric="map")
+            yield limit_check("min_map", overall, "min", wanted.min_map, "mAP")
         if wanted.min_map50 is not None:
-            yield limit_check("min_map50", at_half, "min", wanted.min_map50, "mAP50", metric="map50")
+            yield limit_check("min_map50", at_half, "min", wanted.min_map50, "mAP50")
         if wanted.max_drop is not None:
             yield limit_check("max_drop", drop, "max", wanted.max_drop, "the drop in mAP")
 
