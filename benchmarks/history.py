@@ -1,7 +1,7 @@
-"""Times judging and reporting a new run of 1000 cases, with 36 runs stored and with 365.
+"""Times judging and reporting a run of 1000 cases with five metrics each, with 36 runs stored and with 365.
 
-Run it as `python -m benchmarks.history`. It needs about 1.5 GB in the temporary folder, and exits 1
-if a goal is missed. The latencies are made up; the records, index, judge and reports are the product's.
+Run it as `python -m benchmarks.history`. It needs about 3 GB in the temporary folder, and exits 1
+if a goal is missed. The figures are made up; the records, index, judge and pages are the product's.
 """
 
 import argparse
@@ -20,17 +20,31 @@ from typing import Any, NamedTuple
 
 from benchmarks.figure import Figure
 from farm.history.index import INDEX_NAME, consult
+from farm.history.objects import CaseFiles
 from farm.history.record import RECORD_NAME, RunWriter
 from farm.history.series import RECENT_RUNS
-from farm.jobs.regression import CaseFiles, Nightly, Remeasure
-from farm.report.pages import write_index, write_report
-from farm.results import CaseResult, Conditions, Latency, Prediction, Run, Trend, TrendPoint
+from farm.jobs.regression import Judgement, Nightly
+from farm.report.pages import PAGE_NAME, write_index, write_report
+from farm.results import (
+    CaseResult,
+    Conditions,
+    Latency,
+    Metric,
+    MetricPoint,
+    MetricTrend,
+    Prediction,
+    Run,
+    Trend,
+    TrendPoint,
+)
+from tests.history.nights import Scripted
 
 BENCHMARKS, BOARDS = 20, 50
 FEW, MANY = 36, 365
+METRICS = {"throughput": 80.0, "peak_memory": 120.0, "power": 2.5, "energy": 30.0}  # beside latency
 REPEATS = 3
 SLOW_EVERY = 100  # in the new run, so that failures are explained and drawn too
-FIRST_NIGHT = datetime(2026, 1, 1, 2, tzinfo=UTC)
+FIRST_NIGHT = datetime(2024, 1, 1, 2, tzinfo=UTC)
 
 
 class Outcome(NamedTuple):
@@ -39,11 +53,12 @@ class Outcome(NamedTuple):
     peak_mb: float
     failed: int
     trends: str
+    dashboard_mb: float
 
 
-def make_run(night: int) -> Run:
+def make_run(night: int, boards: int) -> Run:
     started = FIRST_NIGHT + timedelta(days=night)
-    ids = [f"net{net}[board-{board}-npu]" for board in range(BOARDS) for net in range(BENCHMARKS)]
+    ids = [f"net{net}[board-{board}-npu]" for board in range(boards) for net in range(BENCHMARKS)]
     return Run(run=f"{started:%Y%m%dT%H%M%SZ}-0000", started=started, planned=ids, git_commit=f"{night:040x}")
 
 
@@ -59,6 +74,7 @@ def make_case(number: int, case_id: str, ms: float) -> CaseResult:
         placement="npu",
         latency_ms=Latency.of(samples),
         samples_ms=samples,
+        metrics={name: Metric.built_in(name, usual) for name, usual in METRICS.items()},
         topk=[Prediction(index=rank, label=f"class {rank}", score=0.5 / (rank + 1)) for rank in range(5)],
         conditions=Conditions(
             settings_key="made up", unit_id=f"unit-{board}", model=f"net{net}.bin", model_hash=f"{net:064x}"
@@ -70,48 +86,68 @@ def usual_ms(number: int) -> float:
     return 2.0 + number % BENCHMARKS
 
 
-def store_runs(reports: Path, nights: range) -> None:
-    """Write records of the real size. Each is one set of cases with fresh latencies, which is quicker."""
-    recent = [TrendPoint(run=make_run(0).run, ms=12.3456)] * RECENT_RUNS
-    lines: list[dict[str, Any]] = []
-    for number, case_id in enumerate(make_run(0).planned):
-        case = make_case(number, case_id, usual_ms(number))
-        case.trend = Trend(verdict="ok", recent=recent)
-        lines.append({"event": "case"} | case.model_dump(mode="json"))
+def store_runs(reports: Path, nights: range, boards: int) -> None:
+    """Write records of the real size. Each is one set of lines with fresh figures, which is quicker."""
+    lines = _typical_lines(reports.parent / "typical", boards)
     for night in nights:
-        chance, writer = random.Random(night), RunWriter(reports, make_run(night))
+        chance, writer = random.Random(night), RunWriter(reports, make_run(night, boards))
         with (writer.folder / RECORD_NAME).open("a", encoding="utf-8") as record:
             for number, line in enumerate(lines):
                 line["latency_ms"]["median"] = round(usual_ms(number) * chance.gauss(1, 0.01), 4)
+                for name, usual in METRICS.items():
+                    line["metrics"][name]["value"] = round(usual * chance.gauss(1, 0.01), 4)
                 record.write(json.dumps(line, separators=(",", ":")) + "\n")
         writer.finish()
 
 
-def always(ms: float | None) -> Remeasure:
-    return lambda _: ms
+def _typical_lines(folder: Path, boards: int) -> list[dict[str, Any]]:
+    run = make_run(0, boards)
+    trend = Trend(verdict="ok", recent=[TrendPoint(run=run.run, ms=12.3456)] * RECENT_RUNS)
+    other = MetricTrend(verdict="ok", recent=[MetricPoint(run=run.run, value=12.3456)] * RECENT_RUNS)
+    writer = RunWriter(folder, run)
+    for number, case_id in enumerate(run.planned):
+        case = Scripted(make_case(number, case_id, usual_ms(number)), None, None)
+        writer.add(case.judged(Judgement(trend, dict.fromkeys(METRICS, other))))
+    lines = (writer.folder / RECORD_NAME).read_text(encoding="utf-8").splitlines()[1:]
+    shutil.rmtree(folder)
+    return list(map(json.loads, lines))
 
 
-def new_night(reports: Path, night: int) -> Outcome:
+def measured(case: CaseResult, files: CaseFiles) -> Scripted:
+    return Scripted(case, files, lambda _: {name: metric.value for name, metric in case.all_metrics.items()})
+
+
+def new_night(reports: Path, night: int, boards: int) -> Outcome:
     """All that `farm run` does for a night, bar the measuring."""
-    run, chance = make_run(night), random.Random(night)
+    run, chance = make_run(night, boards), random.Random(night)
     factors = [chance.gauss(1, 0.01) * (1 if n % SLOW_EVERY else 1.4) for n in range(len(run.planned))]
-    cases = [make_case(n, case_id, usual_ms(n) * factors[n]) for n, case_id in enumerate(run.planned)]
     files = CaseFiles(reports.parent / "model.bin", ())
+    cases = [
+        measured(make_case(n, case_id, usual_ms(n) * factors[n]), files)
+        for n, case_id in enumerate(run.planned)
+    ]
     began, judging = time.perf_counter(), []
-    writer, nightly = RunWriter(reports, run), Nightly(reports, run)
-    for case in cases:
-        before = time.perf_counter()
-        nightly.judge(case, mode="fail", files=files, remeasure=always(case.typical_ms))
-        judging.append(time.perf_counter() - before)
-        writer.add(case)
-    writer.finish()
-    nightly.close()
+    writer = RunWriter(reports, run)
+    # A run's pages are drawn at its start, to say that it is unfinished, and again at its end.
     write_report(run, writer.folder)
     write_index(reports)
-    seconds = time.perf_counter() - began
-    trends = hashlib.sha256(repr([(case.status, case.trend) for case in cases]).encode()).hexdigest()
-    failed = sum(case.status == "failed" for case in cases)
-    return Outcome(seconds, 1000 * statistics.median(judging), peak_mb(), failed, trends)
+    nightly = Nightly(reports, run)
+    for case in cases:
+        before = time.perf_counter()
+        judgement = nightly.judge(case, mode="fail")
+        judging.append(time.perf_counter() - before)
+        writer.add(case.judged(judgement))
+    writer.finish()
+    nightly.close()
+    write_report(run := writer.run, writer.folder)
+    write_index(reports)
+    seconds, peak = time.perf_counter() - began, peak_mb()
+    trends = hashlib.sha256()
+    for case in run.cases:
+        trends.update(case.model_dump_json(include={"status", "trend", "metrics"}).encode())
+    failed = sum(case.status == "failed" for case in run.cases)
+    dashboard_mb = (reports / PAGE_NAME).stat().st_size / 1e6
+    return Outcome(seconds, 1000 * statistics.median(judging), peak, failed, trends.hexdigest(), dashboard_mb)
 
 
 def peak_mb() -> float:
@@ -120,41 +156,45 @@ def peak_mb() -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
-def measure(reports: Path, stored: int, index: Path | None) -> Outcome:
+def measure(boards: int, reports: Path, stored: int, index: Path | None) -> Outcome:
     """One new night in a fresh process, starting from this index or from none. It is then taken away."""
     (reports / INDEX_NAME).unlink(missing_ok=True)
     if index:
         shutil.copyfile(index, reports / INDEX_NAME)
         subprocess.run(["sync", reports / INDEX_NAME], check=True)
     command = [sys.executable, "-m", "benchmarks.history", "--night", str(stored), str(reports)]
+    command += ["--boards", str(boards)]
     outcome = Outcome(*json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
-    shutil.rmtree(reports / make_run(stored).run)
+    shutil.rmtree(reports / make_run(stored, boards).run)
     return outcome
 
 
-def prepare(workspace: Path, stored: int) -> tuple[Path, int, Path]:
+def prepare(workspace: Path, stored: int, boards: int) -> tuple[Path, int, Path]:
     """Store runs as nightly use leaves them: the newest is recorded, and not yet in the index."""
     reports = workspace / "reports"
-    store_runs(reports, range(stored - 1))
+    store_runs(reports, range(stored - 1), boards)
     consult(reports, lambda index: None)
-    store_runs(reports, range(stored - 1, stored))
+    store_runs(reports, range(stored - 1, stored), boards)
     write_index(reports)
     (workspace / "model.bin").write_bytes(bytes(1 << 20))
     return reports, stored, Path(shutil.copy(reports / INDEX_NAME, workspace))
 
 
-def figures(folder: Path) -> list[Figure]:
-    few, many = (prepare(folder / str(stored), stored) for stored in (FEW, MANY))
-    rounds = [(measure(*few), measure(*many)) for _ in range(REPEATS)]
+def figures(folder: Path, boards: int) -> list[Figure]:
+    few, many = (prepare(folder / str(stored), stored, boards) for stored in (FEW, MANY))
+    rounds = [(measure(boards, *few), measure(boards, *many)) for _ in range(REPEATS)]
     small, large = (min(side) for side in zip(*rounds, strict=True))
-    rebuilt = measure(many[0], MANY, None)
+    rebuilt = measure(boards, many[0], MANY, None)
     return [
         Figure(f"seconds with {FEW} runs stored", small.seconds),
         Figure(f"seconds with {MANY} runs stored", large.seconds),
-        Figure("their ratio", large.seconds / small.seconds, most=2),
+        Figure("their ratio", large.seconds / small.seconds, most=1.5),
         Figure(f"peak MB with {MANY} runs stored", max(outcome.peak_mb for _, outcome in rounds), most=500),
-        Figure("median ms to judge one case", large.judge_ms, most=1),
-        Figure("cases failed", large.failed, least=BENCHMARKS * BOARDS // SLOW_EVERY),
+        Figure("median ms to judge one metric of one case", large.judge_ms / (1 + len(METRICS)), most=1),
+        Figure("MB of the dashboard", large.dashboard_mb, most=5),
+        Figure("MB of one record", (many[0] / make_run(0, boards).run / RECORD_NAME).stat().st_size / 1e6),
+        Figure("MB of the index", many[2].stat().st_size / 1e6),
+        Figure("cases failed", large.failed, least=BENCHMARKS * boards // SLOW_EVERY),
         Figure("seconds with the index deleted", rebuilt.seconds),
         Figure("peak MB with the index deleted", rebuilt.peak_mb, most=500),
         Figure(
@@ -168,11 +208,13 @@ def figures(folder: Path) -> list[Figure]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--night", nargs=2, help=argparse.SUPPRESS)
-    if night := parser.parse_args().night:
-        print(json.dumps(new_night(Path(night[1]), int(night[0]))))
+    parser.add_argument("--boards", type=int, default=BOARDS, help=f"with {BENCHMARKS} cases each")
+    options = parser.parse_args()
+    if night := options.night:
+        print(json.dumps(new_night(Path(night[1]), int(night[0]), options.boards)))
         return 0
     with tempfile.TemporaryDirectory(prefix="farm-history-") as folder:
-        found = figures(Path(folder))
+        found = figures(Path(folder), options.boards)
     print(*found, sep="\n")
     return 0 if all(figure.holds for figure in found) else 1
 

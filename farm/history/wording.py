@@ -87,7 +87,7 @@ def _evidence(finding: Finding) -> str:
         )
     if night.verdict == "suspect" and night.doubted and len(night.reruns) < RERUNS:
         parts.append("a re-run could not be measured")
-    if ab and ab.olds:
+    if ab and ab.verdict != "undecided":
         worse = "slower" if metric.name == "latency" else "worse"
         size = "" if ab.change is None else f"{abs(ab.change):.1%} "
         outcome = f"{size}{worse}" if ab.verdict == "worse" else f"not clearly {worse}"
