@@ -39,9 +39,13 @@ def is_sound(case: CaseResult) -> bool:
     """Whether it measured the right thing: no wrong answer, fallback or spoiled conditions."""
     if case.status != "failed":
         return case.status == "passed"
-    missed = [check for check in case.checks if check.passed is not True]
-    is_judged = any(check.passed is False for check in missed)
-    return is_judged and all(check.is_cost or check.name == "regression" for check in missed)
+    missed = [check for check in case.checks if check.passed is False]
+    is_spoiled = any(check.passed is None and check.is_timing for check in case.checks)
+    return (
+        bool(missed)
+        and not is_spoiled
+        and all(check.is_cost or check.name == "regression" for check in missed)
+    )
 
 
 def judged_metrics(case: CaseResult) -> dict[str, Metric]:

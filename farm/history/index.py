@@ -6,12 +6,11 @@ replays the series that it touches.
 """
 
 import json
-import os
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -19,10 +18,10 @@ from typing import NamedTuple, TypeVar
 from filelock import FileLock
 from pydantic import TypeAdapter
 
-from farm.history import baselines
-from farm.history.entry import Entry, series_of
-from farm.history.record import DAMAGE, RECORD_NAME, VOID_NAME, read_results, read_start, run_order
+from farm.history.entry import Entry
+from farm.history.record import DAMAGE
 from farm.history.series import Series
+from farm.history.sources import ACCEPTED, has_moved, read_source, source_stamps, started_of
 from farm.results import Status
 
 INDEX_NAME = "index.sqlite"
@@ -38,7 +37,6 @@ CREATE TABLE series (key TEXT PRIMARY KEY, position TEXT, checksum INTEGER, name
 PRAGMA user_version = {_VERSION};
 COMMIT;
 """
-_ACCEPTED = "baseline"
 
 T = TypeVar("T")
 
@@ -69,27 +67,12 @@ class Row(NamedTuple):
 
     @property
     def started(self) -> datetime:
-        return _started(self.position)
+        return started_of(self.position)
 
 
 @cache
 def _series_format() -> TypeAdapter[Series]:
     return TypeAdapter(Series)
-
-
-def _position(started: datetime, name: str) -> str:
-    """Text that sorts as history runs: by start time, and an accepted change just after its run."""
-    is_past, moment = run_order(started)
-    return f"{is_past:d} {moment.astimezone(UTC).isoformat(timespec='microseconds')} {name!a}"
-
-
-def _started(position: str) -> datetime:
-    return datetime.fromisoformat(position.split(" ")[1])
-
-
-def _has_moved(position: str) -> bool:
-    """Whether the clock has passed a run that was dated ahead, or gone back before one that was not."""
-    return bool(position) and run_order(_started(position))[0] != position.startswith("1")
 
 
 class Index:
@@ -136,7 +119,7 @@ class Index:
                 yield Row(
                     position,
                     json.loads(name),
-                    None if kind == _ACCEPTED else Entry.unpacked(json.loads(data)),
+                    None if kind == ACCEPTED else Entry.unpacked(json.loads(data)),
                 )
             after = position
 
@@ -147,9 +130,9 @@ class Index:
             if database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
                 raise sqlite3.DatabaseError("the index is of another version")
             database.executescript(_TABLES)
-        present = _stamps(self.reports)
+        present = source_stamps(self.reports)
         known = {
-            json.loads(name): "" if _has_moved(position) else stamp
+            json.loads(name): "" if has_moved(position) else stamp
             for name, stamp, position in database.execute("SELECT name, stamp, position FROM sources")
         }
         earliest: dict[str, str] = {}
@@ -173,7 +156,7 @@ class Index:
         new = set()
         if stamp is not None:
             warnings: list[str] = []
-            kind, position, scope, rows = _read_source(self.reports, name, warnings)
+            kind, position, scope, rows = read_source(self.reports, name, warnings)
             source = database.execute(
                 "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?, ?, ?)",
                 (packed_name, stamp, position, kind, scope, json.dumps(warnings)),
@@ -217,60 +200,6 @@ def _checked(columns: tuple[str, str, int, str, bytes]) -> Stored:
     if checksum != _checksum(key, position, names, state):
         raise sqlite3.DatabaseError("a series is damaged")
     return Stored._make([key, position, *json.loads(names), state])
-
-
-def _stamps(reports: Path) -> dict[str, str]:
-    """Each source's name, and text that changes when its file does."""
-    files = {name: f"{name}/{RECORD_NAME}" for name in _names(reports)}
-    events = (f"{baselines.FOLDER}/{name}" for name in _names(reports / baselines.FOLDER))
-    files |= {name: name for name in events if name.endswith(".json")}
-    stamps = {}
-    for name, file in files.items():
-        try:
-            status = (reports / file).stat()
-        except OSError:
-            continue
-        is_void = os.access(reports / name / VOID_NAME, os.F_OK)
-        stamps[name] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {is_void}"
-    return stamps
-
-
-def _names(folder: Path) -> list[str]:
-    try:
-        with os.scandir(folder) as entries:
-            return [entry.name for entry in entries if entry.name.isprintable()]
-    except OSError:
-        return []
-
-
-class _Source(NamedTuple):
-    kind: str = ""
-    position: str = ""
-    scope: str | None = None  # as JSON, of a run that feeds the history; "null" if it did not finish
-    rows: Mapping[str, str] = {}  # by series
-
-
-def _read_source(reports: Path, name: str, warnings: list[str]) -> _Source:
-    if "/" in name:
-        event = baselines.read_accepted(reports / name, warnings.append)
-        if event is None:
-            return _Source()
-        return _Source(_ACCEPTED, _position(event.started, f"~{name}"), None, {event.series: ""})
-    record = reports / name / RECORD_NAME
-    run = read_start(record, warnings.append)
-    if run is None:
-        return _Source()
-    position = _position(run.started, run.run)
-    if run.kind != "run" or not run.history or run.void:
-        return _Source(run.kind, position)
-    run, cases = read_results(record, warnings.append) or (run, [])
-    rows = {
-        series_of(case): json.dumps(Entry.of(case, offset).packed(), separators=(",", ":"))
-        for offset, case in cases
-    }
-    return _Source(
-        run.kind, position, json.dumps(run.scope if run.finished and not run.interrupted else None), rows
-    )
 
 
 def consult(reports: Path, question: Callable[[Index], T]) -> T:

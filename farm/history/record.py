@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from farm.errors import LabError, UsageError
+from farm.history.charts import drop_charts, pack_charts, unpack_charts
 from farm.results import SCHEMA, Acceptance, CaseResult, Comparison, Difference, Record, Run, Void
 from farm.text import shown
 
@@ -120,7 +121,7 @@ class RunWriter:
 
     def add(self, part: Part) -> None:
         """Record a part. A later acceptance replaces the earlier."""
-        self._append(_EVENTS[type(part)], part, _pack_charts(part.as_json()))
+        self._append(_EVENTS[type(part)], part, pack_charts(part.as_json()))
 
     def warn(self, text: str) -> None:
         self._append("warning", text, {"text": _storable(text)})
@@ -162,27 +163,6 @@ class RunWriter:
 
 def _line(event: str, fields: dict[str, Any]) -> bytes:
     return json.dumps({"event": event} | fields, separators=(",", ":")).encode() + b"\n"
-
-
-def _pack_charts(fields: dict[str, Any]) -> dict[str, Any]:
-    """A metric's recent runs are mostly the latency's, whose ids would treble the line. Keep the values."""
-    runs = _chart_runs(fields)
-    for trend in filter(None, (metric["trend"] for metric in fields.get("metrics", {}).values())):
-        recent = trend["recent"]
-        if recent and [point["run"] for point in recent] == runs[-len(recent) :]:
-            trend["recent"], trend["recent_values"] = [], [point["value"] for point in recent]
-    return fields
-
-
-def _unpack_charts(fields: dict[str, Any]) -> None:
-    for trend in filter(None, (metric.get("trend") for metric in fields.get("metrics", {}).values())):
-        if values := trend.get("recent_values"):
-            points = zip(_chart_runs(fields)[-len(values) :], values, strict=True)
-            trend["recent"] = [{"run": run, "value": value} for run, value in points]
-
-
-def _chart_runs(fields: dict[str, Any]) -> list[str]:
-    return [point["run"] for point in (fields.get("trend") or {}).get("recent", ())]
 
 
 def _storable(text: str) -> str:
@@ -303,9 +283,6 @@ def _event(line: bytes, *, charts: bool) -> tuple[str, Any]:
         return event, {"finished": finished, "interrupted": bool(fields["interrupted"])}
     if event in ("warning", "gap"):
         return event, str(fields["text"])
-    if event == "case" and charts:
-        _unpack_charts(fields)
-    elif event == "case":
-        for holder in (fields, *fields.get("metrics", {}).values()):
-            (holder.get("trend") or {}).pop("recent", None)  # half of the line, and a copy of earlier runs
+    if event == "case":
+        (unpack_charts if charts else drop_charts)(fields)
     return event, _PARTS[event].model_validate(fields) if event in _PARTS else None

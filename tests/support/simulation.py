@@ -10,9 +10,10 @@ from farm.stats.ab import ab_test
 from farm.stats.alarm import Point
 from farm.stats.baseline import Ticks
 from farm.stats.confirm import Entrant, judge_night
+from farm.stats.learnt import LEARNING_RUNS
 from farm.stats.paired import speedup_interval
 from farm.stats.scale import Scale
-from farm.stats.tracker import LEARNING_RUNS, Tracker
+from farm.stats.tracker import Tracker
 
 NOISES = (0.003, 0.01, 0.03)
 NIGHTS = 60
