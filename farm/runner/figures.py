@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from farm.errors import CaseFailure
@@ -42,6 +42,19 @@ def launch_metrics(reading: Reading) -> dict[str, Metric]:
     times = {"latency": reading.summary.typical if reading.summary else None, "load": reading.load_ms}
     views = [Metric.built_in(name, ms) for name, ms in times.items() if ms is not None]
     return {metric.name: metric for metric in (*views, *reading.metrics)}
+
+
+def metrics_by_launch(
+    readings: Sequence[Reading], pooled: Mapping[str, Metric]
+) -> Iterator[dict[str, Metric]]:
+    """What each launch printed, with its part of what was measured beside it, such as power."""
+    printed = list(map(launch_metrics, readings))
+    beside = {name: metric for name, metric in pooled.items() if not any(name in own for own in printed)}
+    for number, own in enumerate(printed):
+        values = {name: m.runs[number] for name, m in beside.items() if number < len(m.runs)}
+        yield (
+            beside | {name: beside[name].model_copy(update={"value": v}) for name, v in values.items()} | own
+        )
 
 
 def pooled_latency(readings: Sequence[Reading]) -> Latency | None:

@@ -188,11 +188,9 @@ class Trial:
                         self.launcher, station, self.launches[0].reading
                     )
         if not self.stopped:
-            pooled = self._metrics()
-            each = [figures.launch_metrics(launch.reading) for launch in self.launches]
-            shared = {name: metric for name, metric in pooled.items() if not any(name in own for own in each)}
-            for own in each:
-                found = checks.metric_checks(self._checklist.planned, shared | own)
+            readings = [launch.reading for launch in self.launches]
+            for metrics in figures.metrics_by_launch(readings, self._metrics()):
+                found = checks.metric_checks(self._checklist.planned, metrics)
                 self._checklist = self._checklist.entered(found)
 
     def _score(self, launcher: Launcher, station: Station) -> None:

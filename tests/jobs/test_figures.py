@@ -1,0 +1,47 @@
+"""Which figures count, and which launch's figure a limit is held against."""
+
+import math
+
+import pytest
+
+from farm.errors import CaseFailure
+from farm.results import Latency, Layer, Metric
+from farm.runner import figures
+from farm.runtimes import Reading
+
+
+def test_each_launch_answers_for_its_own_power_and_for_what_it_did_not_print():
+    power = Metric.built_in("power", 2).model_copy(update={"runs": [1, 2, 9]})
+    memory = Metric.built_in("peak_memory", 50)
+    readings = [Reading(samples_ms=[1], metrics=[memory]), Reading(samples_ms=[2]), Reading(samples_ms=[3])]
+    launches = list(figures.metrics_by_launch(readings, {"power": power, "peak_memory": memory}))
+    assert [(own["latency"].value, own["power"].value) for own in launches] == [(1, 1), (2, 2), (3, 9)]
+    assert ["peak_memory" in own for own in launches] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        Reading(samples_ms=[0, 0, 1]),
+        Reading(latency=Latency(n=10, min=0, max=0)),
+        Reading(samples_ms=[1, math.nan]),
+        Reading(latency=Latency(mean=-1)),
+        Reading(metrics=[Metric.built_in("throughput", 0)]),
+        Reading(metrics=[Metric.built_in("top1", 71)]),
+        Reading(metrics=[Metric(name="gain", value=math.inf)]),
+    ],
+)
+def test_a_figure_that_cannot_be_true_is_no_result(reading):
+    with pytest.raises(CaseFailure):
+        figures.possible(reading)
+
+
+def test_a_metric_alone_is_a_result_and_may_be_negative():
+    assert figures.possible(Reading(metrics=[Metric(name="gain", value=-3)])).metrics[0].value == -3
+
+
+def test_the_cpus_share_needs_every_layer_measured_and_placed():
+    cpu, npu = Layer(name="a", ms=1, on="cpu"), Layer(name="b", ms=3, on="npu")
+    assert figures.cpu_share([cpu, npu])[0].value == 0.25
+    assert figures.cpu_share([cpu, npu.model_copy(update={"estimate": True})]) == []
+    assert figures.cpu_share([cpu, npu.model_copy(update={"on": "unknown"})]) == []
