@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 LABGRID := .cache/labgrid
-BENCHMARKS ?= startup transports warm_run rack accuracy regression history faults
+BENCHMARKS ?= startup transports warm_run large_model rack accuracy detection sampling regression history dashboard \
+	delivery faults
 
 # Container images often set this, and each of the tests' many processes would then compile its imports afresh.
 unexport PYTHONDONTWRITEBYTECODE

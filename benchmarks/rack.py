@@ -1,6 +1,7 @@
-"""64 virtual ssh boards with 20 s of work each, beside one of them alone."""
+"""Many virtual ssh boards beside one of them alone: python -m benchmarks.rack [BOARDS]"""
 
 import contextlib
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,29 +10,35 @@ from tests.support import FARM
 from tests.support.boards import OpenSsh
 from tests.support.workspace import Workspace, scripted
 
-BOARDS = 64
 CASES = 4
-SECONDS = 20
+# By the number of boards: the seconds of work on each, and the goals for the ratio and the memory.
+RACKS = {64: (20, 1.3, 400), 256: (60, 1.25, 600)}
 
 
-def figures(tmp: Path) -> list[Figure]:
+def figures(tmp: Path, count: int) -> list[Figure]:
+    seconds, ratio, megabytes = RACKS[count]
     ws = Workspace(tmp / "workspace")
     ws.write("suites/model.bin", "weights" * 10_000)
-    tool = f"sleep {SECONDS / CASES:g}; echo took 2 ms"
+    tool = f"sleep {seconds / CASES:g}; echo took 2 ms"
     ws.suite(**{f"m{number}": scripted(tool, model="model.bin") for number in range(CASES)})
     with contextlib.ExitStack() as stack:
-        boards = [stack.enter_context(OpenSsh(tmp / f"b{number}")) for number in range(BOARDS)]
+        boards = [stack.enter_context(OpenSsh(tmp / f"b{number}")) for number in range(count)]
         ws.boards(**{board.tmp.name: {"type": "linux", **board.inventory} for board in boards})
         one = cost_of([*FARM, "run", "--board", "b0"], ws.root)
         every = cost_of([*FARM, "run"], ws.root)
+    retried = {case.board for case in ws.runs()[-1].cases if case.attempts > 1}
     return [
-        Figure("seconds for one board", one.seconds),
-        Figure(f"seconds for {BOARDS} boards", every.seconds),
-        Figure("their ratio", every.seconds / one.seconds, most=1.3),
-        Figure(f"peak MB for {BOARDS} boards", every.peak_mb, most=400),
+        Figure(f"seconds for one board with {seconds} s of work", one.seconds),
+        Figure(f"seconds for {count} boards", every.seconds),
+        Figure("their ratio", every.seconds / one.seconds, most=ratio),
+        Figure("boards that passed at the first try", count - len(retried), least=count),
+        Figure(f"peak MB for {count} boards", every.peak_mb, most=megabytes),
     ]
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        conclude(figures(Path(folder)))
+    found = []
+    for count in list(map(int, sys.argv[1:])) or RACKS:
+        with tempfile.TemporaryDirectory() as folder:
+            found += figures(Path(folder), count)
+    conclude(found)

@@ -25,11 +25,15 @@ from tests.support.boards import Adb, OpenSsh, SerialBoard
 
 MIB = 1 << 20
 BAUD = 115200
+# OPENSSL_ia32cap=":~0x20000000" hides the instructions from Python and OpenSSL, as on an older CPU.
+HAS_SHA = bool({"sha_ni", "sha2"} & set(Path("/proc/cpuinfo").read_text().split()))
+HAS_SHA &= "OPENSSL_ia32cap" not in os.environ
+GOALS = {"large": 1.25, "small": 0.6, "adb": 0.8} if HAS_SHA else {"large": 1.5, "small": 0.8, "adb": 1.1}
 PUSH_AND_REPORT_MEMORY = """
 import pathlib, sys
 from farm.config.board import Board
 from farm.transports.connect import connect
-from farm.transports.transfer import push
+from farm.transports.files.transfer import push
 with connect(Board.model_validate_json(sys.argv[1])) as shell:
     push(shell, pathlib.Path(sys.argv[2]), "/tmp/huge")
 print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
@@ -105,11 +109,21 @@ def over_ssh(tmp: Path) -> Iterator[Row]:
         big, small, to = files / "big", files / "small", "127.0.0.1:/tmp/to"
         scp = ["scp", "-q", *options, str(big), f"{to}/big"]
         yield race(
-            "64 MiB over ssh, against scp", lambda: push(shell, big, "/tmp/to/big"), scp, 1.5, 7, empty
+            "64 MiB over ssh, against scp",
+            lambda: push(shell, big, "/tmp/to/big"),
+            scp,
+            GOALS["large"],
+            7,
+            empty,
         )
         peer = [*rsync, f"{small}/", to]
         yield race(
-            "200 small files, against rsync", lambda: push(shell, small, "/tmp/to"), peer, 1.0, 15, empty
+            "200 small files, against rsync",
+            lambda: push(shell, small, "/tmp/to"),
+            peer,
+            GOALS["small"],
+            15,
+            empty,
         )
         # A file's hash is remembered only once it has been left alone for a moment.
         time.sleep(2.5)
@@ -134,7 +148,7 @@ def over_adb(tmp: Path) -> Iterator[Row]:
             "64 MiB and 200 files, against adb push and md5sum",
             lambda: push(shell, files, "/tmp/to"),
             ["sh", "-c", peer],
-            1.25,
+            GOALS["adb"],
             7,
             lambda: start_afresh(files, virtual.host_path("/tmp/to")),
         )

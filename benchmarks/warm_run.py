@@ -42,7 +42,7 @@ def figures(tmp: Path) -> list[Figure]:
     return [
         Figure("seconds for farm run", ours),
         Figure("seconds for the script", peer),
-        Figure("times faster", peer / ours, least=8),
+        Figure("times faster", peer / ours, least=20),
     ]
 
 

@@ -1,4 +1,4 @@
-"""Renews reports/example and the README's screenshot from a real run of the demo."""
+"""Renews reports/example and the README's picture from real runs: some good nights, then a heavier model."""
 
 import shutil
 import subprocess
@@ -6,14 +6,41 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+import onnx
 from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "reports" / "example"
+FARM = [sys.executable, "-m", "farm"]
+GOOD_NIGHTS = 6
 
-with tempfile.TemporaryDirectory() as folder:
-    subprocess.run([sys.executable, "-m", "farm", "demo"], cwd=folder, check=True)
-    (page,) = Path(folder).glob("reports/*/index.html")
+
+def add_layer(path: Path) -> None:
+    """A wide convolution that passes the photo through, so that the answers stay the same."""
+    model = onnx.load(path)
+    graph, photo = model.graph, model.graph.input[0].name
+    kernel = np.zeros((3, 3, 9, 9), np.float32)
+    kernel[range(3), range(3), 4, 4] = 1
+    for node in graph.node:
+        node.input[:] = ["denoised" if name == photo else name for name in node.input]
+    graph.initializer.append(onnx.numpy_helper.from_array(kernel, "kernel"))
+    graph.node.insert(
+        0, onnx.helper.make_node("Conv", [photo, "kernel"], ["denoised"], "denoise", pads=[4] * 4)
+    )
+    onnx.save(model, path)
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    folder = Path(scratch)
+    subprocess.run([*FARM, "init"], cwd=folder, check=True)
+    (folder / "devices/host.yaml").write_text("boards: {here: {type: host, regression: fail}}\n")
+    for _ in range(GOOD_NIGHTS):
+        subprocess.run([*FARM, "run"], cwd=folder)
+    add_layer(folder / "suites/models/blocks.onnx")
+    if subprocess.run([*FARM, "run"], cwd=folder).returncode != 1:
+        sys.exit("the heavier model should have failed")
+    page = max(folder.glob("reports/2*/index.html"))
     EXAMPLE.mkdir(exist_ok=True)
     # The page alone: with its record, it would join the history of whoever runs the farm here.
     shutil.copy(page, EXAMPLE)

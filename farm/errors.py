@@ -55,6 +55,10 @@ class DiskFull(LabError):
     """The board has no room for what had to be written."""
 
 
+class HostShortage(LabError):
+    """This computer ran out of files or threads. No board is to blame, so none is recovered."""
+
+
 class LinkError(LabError):
     """The board cannot be reached, froze or went away. Recovery may help, so the case is retried."""
 

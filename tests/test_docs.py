@@ -16,7 +16,19 @@ BLOCKS = {
     if page.parent.name != "tasks"  # tests/tasks/test_manual.py gives those real files
     for number, block in enumerate(re.findall(r"```yaml\n(.*?)\n *```", page.read_text(), re.DOTALL), 1)
 }
-SHELL_BOARDS = ("linux", "r329", "imx8mp", "sh506", "ax650")
+SHELL_BOARDS = (
+    "linux",
+    "r329",
+    "imx8mp",
+    "sh506",
+    "ax650",
+    "rk3588",
+    "rk3576",
+    "rk3568",
+    "rk3566",
+    "imx93",
+    "imx95",
+)
 PATH_KEYS = {
     "model",
     "inputs",

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 import typer
 
 from farm.cli.options import DEVICES, Devices, Json, Verbose, Verify, Wait, seconds, write_json
+from farm.digests import hash_afresh
 from farm.errors import CaseFailure, LabError, UsageError
 from farm.signals import unwind_when_stopped
 from farm.text import printable, size_text
@@ -107,6 +108,8 @@ def push(
     """Copy a file, or a folder's contents, to a board. Verified and synced; skips what is unchanged."""
     from farm.transports.files import transfer
 
+    if verify:
+        hash_afresh()
     if not source.exists():
         raise UsageError(f"{source} does not exist; check the path")
     with _leased(devices, board, _terms("push", wait, verbose)) as station, _progress_bar() as progress:
@@ -205,5 +208,8 @@ def status(names: BoardNames = None, devices: Devices = DEVICES, json: Json = No
 def _for_each(boards: list["Board"], work: Callable[["Board"], Any]) -> dict[str, Any]:
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(max(len(boards), 1)) as pool:
+    from farm.host.capacity import make_room_for, naming_shortages
+
+    make_room_for(len(boards))
+    with naming_shortages(), ThreadPoolExecutor(max(len(boards), 1)) as pool:
         return dict(zip((board.name for board in boards), pool.map(work, boards), strict=True))

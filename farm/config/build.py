@@ -8,6 +8,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, WithJs
 
 from farm.config.fields import AnyCase, Environment, LocalPath, Many, Seconds, Section, Text
 
+# For editors to offer. The toolchains' registry decides, and knows their other names too.
+_TOOLCHAINS = ["pulsar2", "aipubuild", "paddle", "tpacker", "rknn", "vela", "command"]
+
 
 def _shell_line(text: str) -> str:
     if "\0" in text:
@@ -42,7 +45,7 @@ ShellLine = Annotated[
 class Build(Section):
     """How to compile a source model on this computer. Each toolchain says which keys it needs and takes."""
 
-    toolchain: Annotated[str, AnyCase] = "command"
+    toolchain: Annotated[str, AnyCase, Field(examples=_TOOLCHAINS)] = "command"
     source: LocalPath | None = None
     config: LocalPath | None = None
     calibration: Many[LocalPath] = ()

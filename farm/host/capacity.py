@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from farm.errors import LabError
-from farm.host import patience
+from farm.errors import HostShortage
+from farm.host import clock
 
 _CONNECTING_AT_ONCE = 2 * len(os.sched_getaffinity(0)) + 2
 # A board that takes longer is slow or down, and costs the host nothing while it waits.
@@ -31,7 +31,7 @@ def turn_to_connect(raise_if_cancelled: Callable[[], None]) -> Iterator[None]:
 
     try:
         raise_if_cancelled()
-        with patience.deadline(_LONGEST_TURN, give_back):
+        with clock.deadline(_LONGEST_TURN, give_back):
             yield
     finally:
         give_back()
@@ -48,20 +48,33 @@ def make_room_for(boards: int) -> None:
             )
 
 
-def shortage(error: BaseException) -> LabError | None:
+@contextmanager
+def naming_shortages() -> Iterator[None]:
+    """Raise HostShortage in place of whatever error one has caused."""
+    try:
+        yield
+    except Exception as error:
+        if found := shortage(error):
+            raise found from None
+        raise
+
+
+def shortage(error: BaseException) -> HostShortage | None:
     """The cause of an error, if the host ran out of files or threads. No board is to blame for that."""
     cause: BaseException | None = error
     while cause:
+        if isinstance(cause, HostShortage):
+            return cause
         if isinstance(cause, OSError) and cause.errno in (errno.EMFILE, errno.ENFILE):
             limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-            return LabError(
+            return HostShortage(
                 f"this computer ran out of open files ({limit} are allowed); raise `ulimit -n` or the "
                 "service's LimitNOFILE, or run fewer boards at once with --board"
             )
         if isinstance(cause, BlockingIOError) or (
             isinstance(cause, RuntimeError) and "new thread" in str(cause)
         ):
-            return LabError(
+            return HostShortage(
                 "this computer ran out of threads or processes; raise `ulimit -u` or the service's "
                 "TasksMax, or run fewer boards at once with --board"
             )

@@ -7,6 +7,8 @@ from functools import partial
 
 from farm.config.board import Board, Traits
 from farm.errors import CaseFailure, LabError, LinkError
+from farm.host.capacity import shortage
+from farm.host.clock import now
 from farm.host.process import last_words, run_on_host
 from farm.lab.health import record_health
 from farm.lab.identity import identify
@@ -62,6 +64,8 @@ def recover(station: Station, cause: str, steps: list[str]) -> None:
             station.notice(f"{name}, after: {fault}")
             _wait_until_healthy(station, patience, keep_trying=name != "reconnect")
         except LabError as error:
+            if found := shortage(error):
+                raise found from None
             steps.append(f"{name}: {error}")
             fault = str(error)
         else:
@@ -77,7 +81,7 @@ def recover(station: Station, cause: str, steps: list[str]) -> None:
 
 def _wait_until_healthy(station: Station, patience: float, *, keep_trying: bool) -> None:
     """After a boot, drivers may come up later than the login does, so the health check is repeated too."""
-    deadline = time.monotonic() + patience
+    deadline = now() + patience
     while True:
         station.disconnect()
         try:
@@ -87,7 +91,7 @@ def _wait_until_healthy(station: Station, patience: float, *, keep_trying: bool)
         except AtBootPrompt:
             raise
         except LinkError:
-            if time.monotonic() > deadline or (station.connected and not keep_trying):
+            if now() > deadline or (station.connected and not keep_trying):
                 raise
         if station.board.link != "serial" and station.recorder.boot.is_quiet:
             station.recorder.boot.raise_if_at_boot_prompt(station.board.name)

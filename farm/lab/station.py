@@ -6,13 +6,14 @@ import shlex
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from farm.config.board import Board
 from farm.errors import Cancelled, FarmError, LabError, LinkError
+from farm.host.capacity import naming_shortages, turn_to_connect
 from farm.lab.conditions import read_snapshot, snapshot_script
 from farm.lab.governor import restore_script
 from farm.lab.identity import Identity, identify
@@ -86,7 +87,8 @@ class Station:
                 self.place = Place(self._written, self._written.labgrid)
                 self.board = self.place.acquire(self.terms.wait, self.terms.cancel, self.notice)
             lease = Lease(self.board)
-            lease.acquire(self.terms.job, self.terms.wait, self.terms.cancel, self.notice)
+            with naming_shortages():
+                lease.acquire(self.terms.job, self.terms.wait, self.terms.cancel, self.notice)
         except LabError as error:
             self.fault = str(error)
             self.release()
@@ -147,6 +149,11 @@ class Station:
     def connect(self) -> None:
         """Log in, undo whatever a killed job left behind, and learn who the board is."""
         self.status("connecting")
+        takes_a_turn = self.board.link in ("ssh", "adb")
+        with naming_shortages(), turn_to_connect(self.raise_if_cancelled) if takes_a_turn else nullcontext():
+            self._connect()
+
+    def _connect(self) -> None:
         if not self.board.shell:
             self.console()
         else:

@@ -2,10 +2,14 @@
 
 from typing import Any
 
+from pydantic import ConfigDict
+
 from farm.results.base import Record
 
 
 class Prediction(Record):
+    model_config = ConfigDict(frozen=False)  # runtimes in other packages may fill one in step by step
+
     index: int | None = None
     label: str | None = None
     score: float | None = None

@@ -18,7 +18,7 @@ PLACEMENT_ORDER: tuple[Placement, ...] = ("cpu", "gpu", "unknown", "partial", "n
 
 class Record(BaseModel):
     # Unknown fields are ignored, so that a record written by a later release still opens.
-    model_config = ConfigDict(extra="ignore", defer_build=True, protected_namespaces=())
+    model_config = ConfigDict(extra="ignore", frozen=True, defer_build=True, protected_namespaces=())
 
     def as_json(self, **selection: Any) -> dict[str, Any]:
         """Fields that any JSON reader accepts: NaN is null, and a file name's stray bytes are escaped."""

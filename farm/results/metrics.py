@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Self
 
+from pydantic import ConfigDict
+
 from farm.results.base import Placement, Record
 from farm.results.trend import MetricTrend
 
@@ -36,6 +38,8 @@ BUILT_IN_METRICS = {
 
 
 class Latency(Record):
+    model_config = ConfigDict(frozen=False)  # runtimes in other packages may fill one in step by step
+
     n: int | None = None
     min: float | None = None
     max: float | None = None

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from farm.errors import CaseFailure, LabError, LinkError
+from farm.host.capacity import naming_shortages
 from farm.lab.recovery import make_ready, recover
 from farm.lab.station import Station
 from farm.results import Attempt, Layer
@@ -64,7 +65,8 @@ def _try(station: Station, trials: Sequence[Trial], rounds: Callable[[], None]) 
     link_retries = heat_retries = 1
     while True:
         try:
-            _attempt(station, trials, rounds)
+            with naming_shortages():
+                _attempt(station, trials, rounds)
         except LinkError as error:
             if not _recovered(station, trials, str(error), retry=link_retries > 0):
                 return

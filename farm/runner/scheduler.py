@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from farm.config.board import Board
 from farm.errors import FarmError
+from farm.host.capacity import make_room_for, shortage
 from farm.lab.station import LeaseOptions, Station
 
 T = TypeVar("T")
@@ -33,9 +34,11 @@ class Scheduler:
         self._lane(board).expected += change
 
     def start(self) -> None:
-        for lane in self._lanes.values():
-            if not lane.thread.ident:
-                lane.thread.start()
+        waiting = [lane for lane in self._lanes.values() if not lane.thread.ident]
+        if waiting:
+            make_room_for(len(self._lanes))
+        for lane in waiting:
+            lane.start()
 
     def close(self, *, interrupt: Callable[[], None] | None = None) -> None:
         """Drop what has not started and wait for the rest, or with `interrupt`, stop that too."""
@@ -66,6 +69,16 @@ class _Lane:
         self.closing = threading.Event()
         self.thread = threading.Thread(target=self._work, name=f"board {station.board.name}", daemon=True)
 
+    def start(self) -> None:
+        try:
+            self.thread.start()
+        except RuntimeError as error:
+            # With that fault on the station, each task ends at once and says why.
+            self.station.fault = str(shortage(error) or error)
+            while not self.tasks.empty():
+                if item := self.tasks.get():
+                    self._do(item)
+
     def interrupt(self) -> None:
         """Repeated until the thread ends, since a command may start just after one was killed."""
         with suppress(FarmError):
@@ -74,11 +87,14 @@ class _Lane:
     def _work(self) -> None:
         with self.station:
             while item := self._next():
-                task, future = item
-                if self.closing.is_set():
-                    future.cancel()
-                if future.set_running_or_notify_cancel():
-                    _fulfil(future, partial(task, self.station))
+                self._do(item)
+
+    def _do(self, item: Task) -> None:
+        task, future = item
+        if self.closing.is_set():
+            future.cancel()
+        if future.set_running_or_notify_cancel():
+            _fulfil(future, partial(task, self.station))
 
     def _next(self) -> Task | None:
         while lease := self.station.lease:

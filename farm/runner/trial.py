@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 from farm.config.case import Case
 from farm.errors import CaseFailure, LabError, LinkError, UsageError
+from farm.host.capacity import shortage
 from farm.lab.station import Station
 from farm.results import (
     Attempt,
@@ -99,7 +100,7 @@ class Trial:
         except LabError as error:
             self.stop("error", str(error))
         except OSError as error:
-            self.stop("error", f"on the host: {error}")
+            self.stop("error", str(shortage(error) or f"on the host: {error}"))
 
     def prepare(self) -> None:
         settings = self.case.settings

@@ -10,6 +10,7 @@ from farm.config.case import Case
 from farm.config.fields import Seconds
 from farm.config.parse import Parse
 from farm.errors import CaseFailure, LinkError
+from farm.host import clock
 from farm.results import Prediction
 from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.common.launches import joined, repeated, sole_feed
@@ -133,10 +134,11 @@ def _listen(job: Job, console: "Console", heard: bytearray) -> tuple[Reading, fl
     """Read until the result is whole, and say when it was. Firmware never exits, and may print for ever."""
     settings = job.case.settings
     parse = settings.parse or Parse()
-    deadline = time.monotonic() + settings.timeout
+    deadline = clock.now() + settings.timeout
     reading, progress = no_result("no whole line came"), time.monotonic()
     to_send = job.options.send
-    while (now := time.monotonic()) < deadline and len(heard) < MAX_CAPTURE:
+    while clock.now() < deadline and len(heard) < MAX_CAPTURE:
+        now = time.monotonic()
         job.bench.raise_if_cancelled()
         chunk = console.read(0.1)
         heard += chunk

@@ -10,6 +10,7 @@ from farm.config.case import Case
 from farm.config.inputs import Sample
 from farm.config.parse import Parse
 from farm.errors import CaseFailure, LinkError
+from farm.host import clock
 from farm.results import Latency, Metric, Prediction
 from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.common.launches import sole_feed
@@ -106,17 +107,17 @@ class _Device:
 
     def greet(self) -> str:
         """Ask until the firmware has booted and answers. Returns its name and profile."""
-        deadline = time.monotonic() + self.job.case.settings.timeout
+        deadline = clock.now() + self.job.case.settings.timeout
         name = ""
         while "m-name-" not in name:
-            if time.monotonic() > deadline:
+            if clock.now() > deadline:
                 self._give_up("name")
             self._send("name")
             name = self._reply(_GREETING_SECONDS) or ""
         self._send("profile")
         # Greetings sent while it booted may still be answered.
         while re.search(r"m-name-|m-init-done", profile := self._require_reply("profile")):
-            if time.monotonic() > deadline + _GREETING_SECONDS:
+            if clock.now() > deadline + _GREETING_SECONDS:
                 self._give_up("profile")
         return name + profile
 
@@ -153,10 +154,10 @@ class _Device:
 
     def _reply(self, seconds: float) -> str | None:
         """Everything before the next `m-ready`, or None if that does not come in time."""
-        deadline = time.monotonic() + seconds
+        deadline = clock.now() + seconds
         while not (end := re.search(rb"m-ready\r*\n", self.unread)):
             self.job.bench.raise_if_cancelled()
-            if time.monotonic() > deadline:
+            if clock.now() > deadline:
                 return None
             self.unread = (self.unread + self.console.read(0.1))[-MAX_CAPTURE:]
         reply, self.unread = (

@@ -14,6 +14,7 @@ import adbutils
 
 from farm.config.links import AdbLink
 from farm.errors import Cancelled, LabError, LinkError
+from farm.host import clock
 from farm.transports.adb.pipes import PacketPipe, TerminalPipe, receive
 from farm.transports.shell import checksums, scripts
 from farm.transports.shell.base import PATIENCE
@@ -115,8 +116,8 @@ class ServerLink:
             ):
                 raise LinkError(f"cannot reach {board}: {answer}; check its power and address")
         # A server that has just started needs a moment to find its USB devices.
-        deadline = time.monotonic() + min(self._timeout, 2)
-        while time.monotonic() < deadline:
+        deadline = clock.now() + min(self._timeout, 2)
+        while clock.now() < deadline:
             with contextlib.suppress(LinkError):
                 return look()
             time.sleep(0.1)

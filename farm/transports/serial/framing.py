@@ -8,11 +8,11 @@ import hashlib
 import math
 import re
 import secrets
-import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
 from farm.errors import LinkError
+from farm.host import clock
 from farm.text import strip_ansi
 from farm.transports.serial.boot import BootWatch
 from farm.transports.serial.port import Console
@@ -69,9 +69,9 @@ class Wire:
         check = f'case $(printf %s "$f"|md5sum) in {checksum(_LOOP.encode())}*)sh -c "$f";;esac'
         line = f" f='{_LOOP}';{check}\n".encode()
         self.converse(line, r"esac\s*$", 1 + 2 * len(line) / self.bytes_a_second, show=False)
-        typed = time.monotonic()
+        typed = clock.now()
         answered = self._answers_ping(wait)
-        self._pace = time.monotonic() - typed
+        self._pace = clock.now() - typed
         return answered
 
     def converse(
@@ -79,8 +79,8 @@ class Wire:
     ) -> str:
         """Type a line, and return what follows without kernel lines and escapes."""
         self.console.write(line)
-        deadline, received, text = time.monotonic() + timeout, b"", ""
-        while (left := deadline - time.monotonic()) > 0 and not (until and re.search(until, text)):
+        deadline, received, text = clock.now() + timeout, b"", ""
+        while (left := deadline - clock.now()) > 0 and not (until and re.search(until, text)):
             if not (data := self.console.read(quiet or left)):
                 break
             self.boot.feed(data)
@@ -120,15 +120,15 @@ class Wire:
 
     def _await(self, silence: float) -> Iterator[bytes]:
         """Frames as they come, until the line has been silent for so long. A chatty kernel is no answer."""
-        deadline = time.monotonic() + silence
+        deadline = clock.now() + silence
         longest = deadline + base.PATIENCE
         while True:
             while self._frames:
                 yield self._frames.popleft()
-            if (left := min(deadline, longest) - time.monotonic()) <= 0:
+            if (left := min(deadline, longest) - clock.now()) <= 0:
                 return
             if self.listen(left) and self._pending.startswith(b"{f"):
-                deadline = time.monotonic() + silence
+                deadline = clock.now() + silence
 
     def _send_ping(self, word: str) -> bytes:
         """Returns the frame that will answer it. It costs the board no process."""
@@ -136,9 +136,9 @@ class Wire:
         return f"p{word}".encode()
 
     def _answers_ping(self, wait: float) -> bool:
-        deadline, word = time.monotonic() + wait, secrets.token_hex(4)
+        deadline, word = clock.now() + wait, secrets.token_hex(4)
         while self._send_ping(word) not in self._await(min(wait, 1)):
-            if time.monotonic() > deadline:
+            if clock.now() > deadline:
                 return False
         return True
 
@@ -172,15 +172,15 @@ class Wire:
         loop answers in order, so a ping that is answered first shows that the reply is not coming.
         """
         self.console.write(line)
-        sent, word, pong = time.monotonic(), secrets.token_hex(4), None
+        sent, word, pong = clock.now(), secrets.token_hex(4), None
         due = sent + (len(line) + len(block)) / self.bytes_a_second
         while True:
             # A ping would be taken for part of a raw block.
-            silence = 1 + max(0, due - time.monotonic()) + (3 + 4 * self._pace) * bool(block and not pong)
+            silence = 1 + max(0, due - clock.now()) + (3 + 4 * self._pace) * bool(block and not pong)
             for frame in self._await(silence):
                 number, _, reply = frame[:-9].partition(b":")
                 # Too late, and the board has left raw mode: the bytes would be taken for keys.
-                if frame == b"g" and block and not pong and time.monotonic() < sent + 2 + 3 * self._pace:
+                if frame == b"g" and block and not pong and clock.now() < sent + 2 + 3 * self._pace:
                     self.console.write(block)
                     sent = -math.inf
                 elif frame in (b"n", pong) or (
@@ -188,10 +188,10 @@ class Wire:
                 ):
                     return None
                 elif number == b"%d" % self._number:
-                    took = time.monotonic() - due - len(frame) / self.bytes_a_second
+                    took = clock.now() - due - len(frame) / self.bytes_a_second
                     self._pace = max(took, 0.8 * self._pace)
                     return reply
-            if time.monotonic() > due + self.patience:
+            if clock.now() > due + self.patience:
                 raise self._silence()
             pong = self._send_ping(word)
 

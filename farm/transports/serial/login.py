@@ -5,6 +5,7 @@ import secrets
 import time
 
 from farm.errors import LabError, LinkError
+from farm.host import clock
 from farm.transports.serial import boot
 from farm.transports.serial.framing import Wire
 
@@ -17,7 +18,7 @@ _LOOP_WAITS = (2, 4, 8, 16)
 
 
 def log_in(wire: Wire, user: str | None, password: str | None, timeout: float) -> None:
-    deadline, patience, refusals = time.monotonic() + timeout, 0.5, 0
+    deadline, patience, refusals = clock.now() + timeout, 0.5, 0
     loop_waits = list(_LOOP_WAITS)
     wire.converse(b"", None, boot.COUNTDOWN_TICK)
     while True:
@@ -32,7 +33,7 @@ def log_in(wire: Wire, user: str | None, password: str | None, timeout: float) -
         if has_shell and wire.start_loop(loop_waits.pop(0) if loop_waits else _LOOP_WAITS[0]):
             return
         patience = min(2 * patience, 8)
-        if time.monotonic() > deadline and not (has_shell and loop_waits):
+        if clock.now() > deadline and not (has_shell and loop_waits):
             break
     if readers := wire.console.other_readers():
         raise LabError(f"the console of {wire.name} is also open in {readers}; close that first")
@@ -45,7 +46,7 @@ def _wait_for_boot(wire: Wire, deadline: float) -> None:
     while wire.boot.is_booting or (wire.boot.boot_prompt and not wire.boot.is_quiet):
         if wire.boot.is_quiet:
             wire.boot.raise_if_at_boot_prompt(wire.name)
-        if time.monotonic() > deadline and not wire.boot.boot_prompt:
+        if clock.now() > deadline and not wire.boot.boot_prompt:
             said = f'last said "{wire.boot.last_words}"' if wire.boot.last_words else "is silent"
             raise LinkError(f"{wire.name} has not come up: its console {said}; check its power and image")
         wire.converse(b"", None, 0.1)

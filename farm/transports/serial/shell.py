@@ -5,11 +5,11 @@ limited size, outside the workdir so that a full one does no harm, and fetched i
 """
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator, Mapping
 
 from farm.config.links import SerialLink
 from farm.errors import CaseFailure, DiskFull, LabError, LinkError
+from farm.host import clock
 from farm.text import size_text
 from farm.transports.credentials import password_for
 from farm.transports.serial.boot import BootWatch
@@ -112,17 +112,17 @@ class SerialShell(Shell):
             self._files.append('"$D/j"', scripts.encode(script), lambda _: self.raise_if_interrupted())
             self._wire.command_ended = False
             self._wire.request(f"S {self._limit // 512 + 1}")
-        self._asked = time.monotonic()
+        self._asked = clock.now()
 
     def _collect(self, command: Command, wait: float) -> None:
         with self._on_wire():
             if not self._wire.command_ended:
                 self._wire.listen(wait)
-            if time.monotonic() - self._asked > (_STREAM_INTERVAL if self._streams else base.QUIET):
+            if clock.now() - self._asked > (_STREAM_INTERVAL if self._streams else base.QUIET):
                 self._wire.ping()
                 if self._streams:
                     self._fetch()
-                self._asked = time.monotonic()
+                self._asked = clock.now()
             if not self._wire.command_ended:
                 return
             # Most output fits one reply, and then it cannot have passed the limit.
@@ -151,13 +151,13 @@ class SerialShell(Shell):
 
     def _kill(self, command: Command) -> None:
         with self._on_wire():
-            give_up = time.monotonic() + 2 * self._wire.patience
+            give_up = clock.now() + 2 * self._wire.patience
             kill = f'[ -f "$D/x" ]&&r=ended;(farm_kill {command.tag} $([ $r ]||cat "$D/p"))'
             while not self._wire.request(kill):
-                if time.monotonic() > give_up:
+                if clock.now() > give_up:
                     raise LinkError("cannot kill the command, which is probably stuck in a driver")
-            enough = time.monotonic() + _PARTIAL_SECONDS
-            while not self._has_all() and time.monotonic() < enough and self._fetch():
+            enough = clock.now() + _PARTIAL_SECONDS
+            while not self._has_all() and clock.now() < enough and self._fetch():
                 pass
 
     def upload(self, folder: str, files: Mapping[str, Source], advance: Callable[[int], None]) -> set[str]:

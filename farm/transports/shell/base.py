@@ -8,13 +8,13 @@ import posixpath
 import re
 import shlex
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 from farm.errors import Cancelled, CaseFailure, CommandTimeout, DiskFull, LabError, LinkError
+from farm.host import clock
 from farm.text import printable, size_text
 from farm.transports.shell import owners, scripts
 from farm.transports.shell.output import Command, OnBytes, Output
@@ -28,6 +28,7 @@ QUIET = 2.0
 PATIENCE = 8.0
 # How often the host looks at its clock and for an interrupt. The board sees nothing of it.
 TICK = 0.1
+_LONGEST_TICK = 0.5  # so that hundreds of long commands cost little
 
 _NO_ROOM = ("No space left", "uota exceeded")
 _NOT_WRITABLE = re.compile("Read-only file system|Permission denied")
@@ -163,11 +164,12 @@ class Shell(ABC):
     def _see_through(self, command: Command, timeout: float) -> None:
         """Return once the command has ended or, with no exit code, has been killed."""
         self._start(command)
-        deadline = time.monotonic() + timeout
+        deadline, wait = clock.now() + timeout, TICK
         try:
             while command.exit_code is None:
-                left = deadline - time.monotonic()
-                self._collect(command, max(0, min(TICK, left)))
+                left = deadline - clock.now()
+                self._collect(command, max(0, min(wait, left)))
+                wait = min(wait * 1.5, _LONGEST_TICK)
                 overflowed = command.stdout.overflowed or command.stderr.overflowed
                 if left <= 0 or overflowed or self._interrupted.is_set():
                     break

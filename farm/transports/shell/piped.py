@@ -8,11 +8,11 @@ import contextlib
 import re
 import shlex
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from farm.errors import CommandTimeout, LabError, LinkError
+from farm.host import clock
 from farm.transports.shell import archive, base, checksums, login, scripts
 from farm.transports.shell.base import TICK, Completed, Facts, Shell
 from farm.transports.shell.output import Command, Until, new_marker
@@ -36,7 +36,7 @@ class PipedShell(Shell):
         self._pipes: list[Pipe] = []
         self._guard_turn = threading.Lock()
         self._closed = threading.Event()
-        self._heard = time.monotonic()
+        self._heard = clock.now()
         timeout = max(timeout, base.PATIENCE)
         try:
             with self._within(timeout):
@@ -115,16 +115,10 @@ class PipedShell(Shell):
         self._link.close()
         return error
 
-    @contextlib.contextmanager
-    def _within(self, seconds: float) -> Iterator[None]:
+    def _within(self, seconds: float) -> contextlib.AbstractContextManager[None]:
         """Only closing the link frees a call that is blocked on a frozen board."""
-        timer = threading.Timer(seconds, self._drop, [f"gave no answer for {seconds:g} s: frozen or cut off"])
-        timer.daemon = True
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
+        why = f"gave no answer for {seconds:g} s: frozen or cut off"
+        return clock.deadline(seconds, lambda: self._drop(why))
 
     def _ask(self, pipe: Pipe, script: str) -> bytes:
         marker, reply = new_marker(), bytearray()
@@ -133,7 +127,7 @@ class PipedShell(Shell):
             pipe.write(scripts.encode(f"{script}\necho {marker}\n"))
             while end.trailer is None:
                 end.feed(pipe.read(TICK)[0])
-        self._heard = time.monotonic()
+        self._heard = clock.now()
         return bytes(reply)
 
     def _ask_guard(self, script: str) -> None:
@@ -143,7 +137,7 @@ class PipedShell(Shell):
     def _watch(self) -> None:
         with contextlib.suppress(LinkError):
             while not self._closed.wait(base.QUIET / 2):
-                if self._depth and time.monotonic() - self._heard > base.QUIET:
+                if self._depth and clock.now() - self._heard > base.QUIET:
                     self._ask_guard(":")
 
     def _start(self, command: Command) -> None:
@@ -160,7 +154,7 @@ class PipedShell(Shell):
         self._send(line)
 
     def _send(self, line: str) -> None:
-        self._heard = time.monotonic()
+        self._heard = clock.now()
         try:
             with self.on_link():
                 self._worker.write(scripts.encode(line + "\n"))
@@ -173,7 +167,7 @@ class PipedShell(Shell):
             streams = self._worker.read(wait)
         for end, data in zip(ends, streams, strict=True):
             if data:
-                self._heard = time.monotonic()
+                self._heard = clock.now()
                 end.feed(data)
         return all(end.trailer is not None for end in ends)
 
@@ -192,12 +186,12 @@ class PipedShell(Shell):
         marker = new_marker()
         idle = Until(marker, self._ends[0].feed), Until(marker, self._ends[1].feed)
         self._send(f"echo {marker}; echo {marker} >&4")
-        give_up = time.monotonic() + 2 * base.PATIENCE
+        give_up = clock.now() + 2 * base.PATIENCE
         # Again and again, since the first kill can overtake the command's start.
-        while time.monotonic() < give_up:
+        while clock.now() < give_up:
             self._ask_guard(f"farm_kill {command.tag} {self._worker_pid}")
-            retry = time.monotonic() + 1
-            while time.monotonic() < retry:
+            retry = clock.now() + 1
+            while clock.now() < retry:
                 if self._receive(idle, TICK):
                     if self._relayed:
                         self._ask_guard(f"farm_kill relay.{command.tag}")
@@ -230,7 +224,7 @@ class PipedShell(Shell):
 
     def made_progress(self) -> None:
         """Called between the blocks of a transfer."""
-        self._heard = time.monotonic()
+        self._heard = clock.now()
         self.raise_if_interrupted()
 
     def _feed(self, script: str, chunks: Iterable[bytes]) -> Completed:

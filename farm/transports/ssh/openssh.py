@@ -5,11 +5,11 @@ import re
 import shlex
 import shutil
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from farm.errors import LabError, LinkError
+from farm.host import clock
 from farm.text import printable
 from farm.transports.shell import login
 from farm.transports.shell.pipes import Pipe, ProcessPipe
@@ -91,10 +91,10 @@ class OpenSshLink:
         client = self._client(len(hops) - 1, hops[-1], proxy, fresh)
         argv = [*client, "-M", *self._control, hops[-1].link.host, f"echo {_READY}; exec cat"]
         self._pipes.append(master := ProcessPipe(argv, self._env))
-        deadline = time.monotonic() + sum(hop.link.connect_timeout for hop in hops)
+        deadline = clock.now() + sum(hop.link.connect_timeout for hop in hops)
         greeting = complaint = b""
         try:
-            while time.monotonic() < deadline:
+            while clock.now() < deadline:
                 stdout, stderr = master.read(0.1)
                 greeting, complaint = (greeting + stdout)[-4096:], complaint + stderr
                 if _READY.encode() in greeting:

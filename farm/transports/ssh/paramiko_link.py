@@ -12,6 +12,7 @@ from pathlib import Path
 import paramiko
 
 from farm.errors import LabError, LinkError
+from farm.host import clock
 from farm.text import shown
 from farm.transports.shell.pipes import READ_SIZE, Pipe
 from farm.transports.ssh.hostkeys import HostKey
@@ -22,6 +23,9 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 # One pass over the data instead of a cipher and a MAC.
 _FAST_CIPHER = "aes128-gcm@openssh.com"
+_NEVER = 86400
+# paramiko wakes ten times a second to see whether it was closed. Our `close` wakes it instead.
+_IDLE_SECONDS = 5
 
 
 class ChannelPipe:
@@ -84,11 +88,9 @@ class ParamikoLink:
             late.set()
             self.close()
 
-        timer = threading.Timer(hop.link.connect_timeout, give_up)
-        timer.daemon = True
-        timer.start()
         try:
-            yield
+            with clock.deadline(hop.link.connect_timeout, give_up):
+                yield
         except BaseException as error:
             self.close()
             if isinstance(error, paramiko.ssh_exception.IncompatiblePeer) or "Incompatible ssh" in str(error):
@@ -99,14 +101,15 @@ class ParamikoLink:
                 reason = getattr(error, "strerror", None) or str(error) or "it closed the connection"
                 raise LinkError(f"cannot reach {hop}: {reason}; check its power and address") from None
             raise
-        finally:
-            timer.cancel()
 
     def _greet(self, hop: Hop) -> HostKey:
         known = {key.kind for key in hop.known.keys()}  # noqa: SIM118
         transport = paramiko.Transport(self._dial(hop))
         self._transports.append(transport)
-        transport.banner_timeout = transport.handshake_timeout = hop.link.connect_timeout + 1
+        # paramiko's own deadlines run on while the host is late, so ours comes first.
+        transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = _NEVER
+        if isinstance(transport.sock, socket.socket):
+            transport.sock.settimeout(_IDLE_SECONDS)
         options = transport.get_security_options()
         options.ciphers = sorted(options.ciphers, key=lambda cipher: cipher != _FAST_CIPHER)
         # A server has several keys. Asking for another kind than the one on record would look like a change.

@@ -29,7 +29,7 @@ class _Clock:
     def _start(self) -> None:
         with self._lock:
             if not self._is_running:
-                threading.Thread(target=self._run, name="patience", daemon=True).start()
+                threading.Thread(target=self._run, name="clock", daemon=True).start()
                 self._is_running = True
 
     def _run(self) -> None:

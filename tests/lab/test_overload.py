@@ -1,0 +1,73 @@
+"""The host's own trouble is never taken for a board's."""
+
+import json
+import resource
+import signal
+import threading
+import time
+
+from farm.host import capacity
+from tests.support import wait_until
+from tests.support.boards import OpenSsh
+from tests.support.session import run_job
+from tests.support.workspace import scripted
+
+
+def test_a_host_that_stalls_blames_no_board(ws, tmp_path):
+    with OpenSsh(tmp_path / "board") as board:
+        ws.boards(b={"type": "linux", "power": f"touch {ws.root}/cycled", **board.inventory})
+        tool = f"touch {ws.root}/began; until [ -e {ws.root}/go ]; do sleep 0.05; done; echo took 2 ms"
+        ws.suite(m=scripted(tool, timeout=4))
+        job = ws.start("run", "--json", "-")
+        wait_until((ws.root / "began").exists)
+        job.send_signal(signal.SIGSTOP)
+        time.sleep(4.5)
+        job.send_signal(signal.SIGCONT)
+        time.sleep(0.3)
+        (ws.root / "go").touch()
+        (case,) = json.loads(job.communicate(timeout=120)[0])["cases"]
+    assert (case["status"], case["attempts"], (ws.root / "cycled").exists()) == ("passed", 1, False)
+
+
+def test_running_out_of_files_is_named_and_no_board_is_recovered(ws):
+    cycle = {"power": f"touch {ws.root}/cycled", "tags": "all"}
+    ws.boards(**{f"b{number}": ws.local(f"b{number}", **cycle) for number in range(12)})
+    ws.suite(m=scripted("sleep 2; echo took 2 ms", "all"))
+    job = ws.start(
+        "run", "--json", "-", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+    )
+    printed, said = job.communicate(timeout=120)
+    reasons = {case["reason"] for case in json.loads(printed)["cases"]} - {None}
+    assert job.returncode == 3 and "Traceback" not in said and not (ws.root / "cycled").exists()
+    assert reasons and all("raise `ulimit -n`" in reason for reason in reasons), reasons
+
+
+def test_running_out_of_threads_is_named(ws, monkeypatch):
+    def start(thread, real=threading.Thread.start):
+        if thread.name.startswith("board "):
+            raise RuntimeError("can't start new thread")
+        real(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start)
+    ws.suite(m=scripted())
+    (case,) = run_job(ws, "run").cases
+    assert (case.status, case.attempts) == ("error", 1) and "raise `ulimit -u`" in case.reason
+
+
+def test_only_so_many_boards_connect_at_once(monkeypatch):
+    monkeypatch.setattr(capacity, "_turns", threading.Semaphore(3))
+    monkeypatch.setattr(capacity, "_LONGEST_TURN", 600)
+    inside, leave = [], threading.Event()
+
+    def connect():
+        with capacity.turn_to_connect(lambda: None):
+            inside.append(1)
+            leave.wait()
+
+    for _ in range(8):
+        threading.Thread(target=connect, daemon=True).start()
+    wait_until(lambda: len(inside) >= 3)
+    time.sleep(0.1)
+    assert len(inside) == 3
+    leave.set()
+    wait_until(lambda: len(inside) == 8)
