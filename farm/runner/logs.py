@@ -4,6 +4,7 @@ from pathlib import Path
 
 from farm.digests import file_digest
 from farm.errors import CaseFailure
+from farm.host.capacity import shortage
 from farm.text import file_name, shown, size_text
 
 MAX_LOG_BYTES = 8 * 1024**2
@@ -46,9 +47,8 @@ class CaseLog:
             with (self._folder / name).open("ab") as file:
                 file.write(data)
         except OSError as error:
-            self.fault = (
-                f"cannot write to {shown(self._folder.parent)}: {error.strerror}; free some space there"
-            )
+            no_room = f"cannot write to {shown(self._folder.parent)}: {error.strerror}; free some space there"
+            self.fault = str(shortage(error) or no_room)
 
 
 def save_thumbnail(folder: Path, photo: Path, side: int) -> str | None:

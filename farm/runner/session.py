@@ -18,6 +18,7 @@ from farm.config.case import Case
 from farm.digests import hash_afresh
 from farm.errors import Cancelled, FarmError, UsageError
 from farm.history.record import RunWriter, new_run_id
+from farm.host.capacity import shortage
 from farm.host.git import commit_and_branch
 from farm.lab.station import LeaseOptions, Station
 from farm.results import CaseResult, Kind, Run
@@ -243,4 +244,6 @@ def _bugs_as_errors(trials: list[Trial]) -> Iterator[None]:
     except Exception as error:
         for trial in trials:
             trial.log.write(traceback.format_exc())
-            trial.stop("error", f"internal error, with details in the raw log: {error!r}")
+            trial.stop(
+                "error", str(shortage(error) or f"internal error, with details in the raw log: {error!r}")
+            )

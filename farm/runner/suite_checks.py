@@ -14,6 +14,7 @@ from farm.formats.info import ModelInfo
 from farm.formats.vet import vet_model
 from farm.results import BUILT_IN_METRICS
 from farm.runtimes import Runtime
+from farm.runtimes.common.figures import check_metrics
 from farm.runtimes.registry import find_runtime
 from farm.tasks.base import Finding
 from farm.tasks.registry import find_task, task_name
@@ -64,6 +65,7 @@ class SuiteChecks:
         name = task_name(case.settings, model)
         task = find_task(name)(case, model)
         findings = [*task.check(), *_needs(case), *_unknown_metrics(case, (*runtime.metrics, *task.metrics))]
+        findings += check_metrics(case)
         if runtime.takes_feeds and not findings:
             findings += task.check_feeds()
         if runtime.tasks and name not in runtime.tasks and name == task_name(case.settings):

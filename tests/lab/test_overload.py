@@ -1,5 +1,6 @@
 """The host's own trouble is never taken for a board's."""
 
+import contextlib
 import json
 import resource
 import signal
@@ -8,7 +9,7 @@ import time
 
 from farm.host import capacity
 from tests.support import wait_until
-from tests.support.boards import OpenSsh
+from tests.support.boards import Dropbear, OpenSsh
 from tests.support.session import run_job
 from tests.support.workspace import scripted
 
@@ -29,14 +30,18 @@ def test_a_host_that_stalls_blames_no_board(ws, tmp_path):
     assert (case["status"], case["attempts"], (ws.root / "cycled").exists()) == ("passed", 1, False)
 
 
-def test_running_out_of_files_is_named_and_no_board_is_recovered(ws):
-    cycle = {"power": f"touch {ws.root}/cycled", "tags": "all"}
-    ws.boards(**{f"b{number}": ws.local(f"b{number}", **cycle) for number in range(12)})
-    ws.suite(m=scripted("sleep 2; echo took 2 ms", "all"))
-    job = ws.start(
-        "run", "--json", "-", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
-    )
-    printed, said = job.communicate(timeout=120)
+def test_running_out_of_files_is_named_and_no_board_is_recovered(ws, tmp_path):
+    def allow_few_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (28, 28))
+
+    with contextlib.ExitStack() as stack:
+        boards = [stack.enter_context(Dropbear(tmp_path / f"b{number}")) for number in range(12)]
+        keys = {"type": "linux", "power": f"touch {ws.root}/cycled"}
+        ws.boards(**{board.tmp.name: keys | board.inventory for board in boards})
+        ws.suite(m=scripted("sleep 1; echo took 2 ms"))
+        job = ws.start("run", "--json", "-", preexec_fn=allow_few_files)
+        printed, said = job.communicate(timeout=120)
+    assert printed, said
     reasons = {case["reason"] for case in json.loads(printed)["cases"]} - {None}
     assert job.returncode == 3 and "Traceback" not in said and not (ws.root / "cycled").exists()
     assert reasons and all("raise `ulimit -n`" in reason for reason in reasons), reasons

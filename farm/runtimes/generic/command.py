@@ -8,7 +8,6 @@ from farm.config.case import Case
 from farm.config.parse import Parse
 from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.common.blame import output_of, require_success
-from farm.runtimes.common.figures import check_metrics
 from farm.runtimes.common.invoke import absorb
 from farm.runtimes.common.patterns import read_with_patterns
 from farm.runtimes.generic.command_files import Given, attach_outputs, given
@@ -38,7 +37,6 @@ class Command(Runtime):
             yield "parse", "is required; give a pattern for the timing (sample or mean), topk, box or metrics"
         if parse.box_unit == "fractions" and not (case.inputs or settings.expect.accuracy):
             yield "parse.box_unit", "fractions need a photo to be fractions of; add inputs"
-        yield from check_metrics(case)
 
     def run(self, job: Job) -> Reading:
         inputs = [given(job, position, sample) for position, sample in enumerate(job.samples)] or [Given()]
