@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from farm.runtimes.registry import find_runtime
 from tests.support import ROOT, farm_json, run_farm, shared_file
-from tests.support.logs import SAMPLES, zhouyi
+from tests.support.log_formats import zhouyi
+from tests.support.logs import SAMPLES
 
 VENDOR_LOGS = [
     f"{path.parent.name}/{path.stem}"

@@ -8,7 +8,7 @@ from farm.errors import ConfigError
 from farm.runner.workspace import load_workspace
 from farm.runtimes.registry import find_runtime
 from tests.support import shared_file
-from tests.support.logs import llama_json, llama_loader
+from tests.support.log_formats import llama_json, llama_loader
 from tests.support.samples import gguf
 from tests.support.workspace import CAT, Workspace
 
