@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from farm.config.inputs import Sample
 from farm.errors import CaseFailure
 from farm.results import InputResult
-from farm.tasks.base import Answer
+from farm.tasks.base import Answer, Task
 from farm.tensors.agreement import in_order_of
 from farm.tensors.arrays import load_array, load_arrays
 from farm.tensors.raw import Tensor
@@ -19,17 +20,17 @@ MAX_BOXES_BYTES = 16 * 1024**2
 
 
 def golden_answers(
-    paths: Sequence[Path], samples: Sequence[Sample], ours: Sequence[Answer], label_offset: int
+    paths: Sequence[Path], samples: Sequence[Sample], ours: Sequence[Answer], task: Task[Any]
 ) -> list[Answer]:
     files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
     if len(paths) == 1 and paths[0].suffix.lower() == ".json":
-        return _saved_boxes(paths[0], samples, label_offset)
+        return _saved_boxes(paths[0], samples, task.settings.label_offset)
     by_file = [_tensors(file) for file in files if file.is_file()]
     saved = [tensor for tensors in by_file for tensor in tensors]
     counts = [len(answer.outputs) for answer in ours]
     if len(saved) != sum(counts):
-        # A detector's boxes can be compared whatever outputs they were decoded from.
-        if len(by_file) != len(samples) or not all(tensor.dtype for tensor in saved):
+        one_file_each = len(by_file) == len(samples) and all(tensor.dtype for tensor in saved)
+        if task.compares_tensors or not one_file_each:
             raise CaseFailure(
                 f"reference.golden holds {len(saved)} tensors; the inputs and outputs need {sum(counts)}"
             )

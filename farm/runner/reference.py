@@ -163,7 +163,7 @@ class ReferenceJudge:
         own, samples = self._own, self._own.case.samples
         if self._reference.golden:
             ours = [outcome.answer for outcome in outcomes]
-            answers = golden_answers(self._reference.golden, samples, ours, own.case.settings.label_offset)
+            answers = golden_answers(self._reference.golden, samples, ours, own.task)
             return [Outcome(s, a, own.task.decode(s, a)) for s, a in zip(samples, answers, strict=True)]
         self._launcher = reference_launcher(own, self._reference)
         remembered = self._host.answers(self._launcher, samples, remember=True)

@@ -36,6 +36,7 @@ class Task(ABC, Generic[Result]):
     metrics: ClassVar[tuple[str, ...]] = ()  # the names of its own that `expect.metrics` may use
     expects: ClassVar[tuple[str, ...]] = ()  # its keys of `expect`, beside `score` and `reference`
     Options: ClassVar[type[BaseModel]] = Section  # the keys allowed under `task_options`
+    compares_tensors: ClassVar[bool] = True  # so a reference must have the same outputs
     thumbnail_side: ClassVar[int] = 192
 
     def __init__(self, case: Case, model: ModelInfo | None = None, output_scale: float | None = None) -> None:

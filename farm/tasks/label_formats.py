@@ -38,7 +38,7 @@ def names_in(text: str, path: Path) -> list[str]:
         return _from_data(_read_yaml(path), path)
     if suffix == ".json" or re.match(r'\s*(\[\s*["\[{]|\{\s*")', text):
         return _from_data(_parse_json(text, path), path)
-    if re.search(r"(?m)^[ \t]*item\s*:?\s*\{", text):
+    if "{" in text and re.search(r"(?m)^[ \t]*item\s*:?\s*\{", text):
         return _from_pbtxt(text, path)
     lines = _content(text)
     filled = [(number, line) for number, line in lines if line]
@@ -127,7 +127,7 @@ def _from_plain(lines: Sequence[Line], path: Path) -> list[str]:
 
 
 def _unquoted(name: str) -> str:
-    match = _QUOTED.fullmatch(name)
+    match = name.startswith(("'", '"')) and _QUOTED.fullmatch(name)
     return match[2] if match else name
 
 

@@ -11,6 +11,7 @@ from farm.text import did_you_mean, read_text, shown, strip_ansi
 
 MAX_FILE_BYTES = 16 * 1024**2
 
+_MOST_ALIKE = 50
 _SYNSET = re.compile(r"(n\d{8})[\s:,;]+(.+)")
 
 
@@ -18,12 +19,11 @@ class Labels(list[str]):
     """Names by class index, and the class of each synset id that the file gave."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        super().__init__()
+        super().__init__(names)
         self.synsets: dict[str, int] = {}
-        for index, name in enumerate(names):
-            if match := _SYNSET.fullmatch(name):
-                self.synsets[match[1]] = index
-            self.append(match[2] if match else name)
+        for index in [index for index, name in enumerate(names) if name[1:9].isdecimal()]:
+            if match := _SYNSET.fullmatch(names[index]):
+                self.synsets[match[1]], self[index] = index, match[2]
 
     def for_classes(self, count: int | None, offset: int) -> "Labels":
         """The names by class: a leading background entry goes when the model's classes do not have it."""
@@ -47,17 +47,17 @@ class Labels(list[str]):
         return self[0].lower().strip("_ ") in ("background", "dummy", "???") or not self[0]
 
     @cached_property
-    def by_name(self) -> dict[str, list[int]]:
-        """The classes of each folded name and synonym."""
-        classes: dict[str, list[int]] = {}
+    def _by_name(self) -> dict[str, tuple[int, ...]]:
+        """The first few classes of each folded name and synonym: enough to say that it is ambiguous."""
+        classes: dict[str, tuple[int, ...]] = {}
         for index, label in enumerate(self):
             for name in _names(label):
-                classes.setdefault(name, []).append(index)
+                classes[name] = (*classes[name][:_MOST_ALIKE], index) if name in classes else (index,)
         return classes
 
     def classes_named(self, word: str) -> list[int]:
         """Those that match best: exactly, else but for case and spacing, else by a synonym."""
-        found = self.by_name.get(_fold(word), [])
+        found = list(self._by_name.get(_fold(word), ()))
         return (
             [index for index in found if self[index] == word]
             or [index for index in found if _fold(self[index]) == _fold(word)]

@@ -16,7 +16,7 @@ from tests.support.blocks import BLOCKS, write_set
 from tests.support.workspace import Workspace, scripted
 from tests.tasks.support import save_graph, task_of, write_wav
 
-ON_THE_HOST = {"warmup": 0, "repeat": 1, "targets": "b"}
+ON_THE_HOST = {"warmup": 0, "repeat": 1, "regression": "off", "targets": "b"}
 PRINTED_BOX = r"(?P<label>\w+ block) (?P<score>\S+) (?P<x0>\d+) (?P<y0>\d+) (?P<x1>\d+) (?P<y1>\d+)"
 
 
@@ -151,7 +151,7 @@ def test_a_silenced_wake_word_fails_its_score_and_warns_without_one(ws):
         "suites/features.py",
         "import soundfile\ndef loudness(path):\n    return soundfile.read(path)[0].std()",
     )
-    common = ON_THE_HOST | {"model": "wake.onnx", "inputs": ["alexa.wav", "hello.wav"], "regression": "warn"}
+    common = ON_THE_HOST | {"model": "wake.onnx", "inputs": ["alexa.wav", "hello.wav"]}
     common["preprocess"] = {"function": "features.py:loudness"}
     score = {"alexa.wav": {"min": 0.9}, "hello": {"max": 0.1}}
     ws.suite(scored=common | {"expect": {"score": score}}, bare=common, idle=common | {"expect": {"top1": 0}})

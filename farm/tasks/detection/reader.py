@@ -69,7 +69,7 @@ class BoxReader:
         prepared = recipe(self.settings, self.model.inputs if self.model else (), {})
         if prepared.size is None:
             raise CaseFailure("boxes need the input's size, which the model file lacks; set preprocess.size")
-        fit = fit_of(size or prepared.size[::-1], prepared)
+        fit = fit_of(size, prepared) if size else Fit(prepared.size[::-1], prepared.size[::-1])
         if self.detect.coordinates == "photo" or (
             "scale_factor" in sample.files and not self.detect.coordinates
         ):

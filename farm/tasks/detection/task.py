@@ -26,6 +26,7 @@ _COARSEST_STEP = 0.1
 class Detection(Task[Detections]):
     metrics = ("map", "map50")
     expects = ("objects", "accuracy", "min_map", "min_map50")
+    compares_tensors = False
     thumbnail_side = 640
 
     @property
