@@ -13,6 +13,7 @@ from farm.lab.recovery import make_ready, recover
 from farm.lab.station import LeaseOptions, Station
 from tests.support import wait_until
 from tests.support.boards import OpenSsh
+from tests.support.workspace import scripted
 
 
 def local(folder, **keys):
@@ -105,3 +106,14 @@ def test_probes_see_the_env_of_the_board(tmp_path):
         make_ready(station)
         assert (station.identity.unit_id, station.identity.versions["driver"]) == ("unit-7", "7.1")
         assert "kernel" in station.identity.versions
+
+
+def test_a_run_records_the_image_and_runs_no_case_after_a_failed_setup(ws):
+    ws.boards(
+        b=ws.local("b", setup="echo bsp-2"), bad=ws.local("bad", setup="echo no such image >&2; exit 1")
+    )
+    ws.suite(m=scripted(f"echo >>{ws.root}/launches; echo took 2 ms"))
+    good, bad = map(ws.run().cases.get, ("m[b-cpu]", "m[bad-cpu]"))
+    assert (good["status"], good["conditions"]["versions"]["image"]) == ("passed", "bsp-2")
+    assert bad["status"] == "error" and "no such image" in bad["reason"]
+    assert (ws.root / "launches").read_text() == "\n"
