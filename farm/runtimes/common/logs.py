@@ -27,6 +27,8 @@ class Transcript:
     def __init__(self, log: str) -> None:
         self._log = log
         self._printed = as_printed(log)
+        # After a kernel line, the margin would stand in the middle of a line, and may cut a number in two.
+        self._interrupted = self._printed != _plain(log)
 
     @cached_property
     def _bare(self) -> str:
@@ -37,6 +39,8 @@ class Transcript:
         if not pattern:
             return []
         compiled = re.compile(pattern, re.MULTILINE)
+        if self._interrupted:
+            return list(compiled.finditer(self._bare)) or list(compiled.finditer(self._printed))
         return list(compiled.finditer(self._printed)) or list(compiled.finditer(self._bare))
 
 
@@ -55,7 +59,7 @@ def without_margin(log: str) -> str:
     text = _plain(log).replace("\u00a0", " ")
     if not _is_stamped(_KERNEL_LINE.sub("", text)):
         return _KERNEL_LINE.sub("", _dedented(text))
-    text = _KERNEL_LINE.sub("", _dedented(_STAMP.sub("", text)))
+    text = _KERNEL_LINE.sub("", _dedented(_STAMP.sub("", _dedented(text))))
     return _STAMP.sub("", text)  # a second logger's, or one that a kernel line had cut in two
 
 
