@@ -84,6 +84,8 @@ def status_of(checks: Sequence[Check], stop: Stop | None) -> tuple[Status, str |
 def answer_of(checks: Sequence[Check]) -> Answered:
     """`right` takes a stated expectation: an output that is merely finite is still unchecked."""
     outcomes = {check.passed for check in checks if check.kind in ("answer", "quality")}
+    if any(check.kind == "launch" and check.input for check in checks):
+        outcomes.add(None)  # the tool gave no answer to judge
     return "wrong" if False in outcomes else "right" if outcomes == {True} else "unchecked"
 
 

@@ -73,7 +73,7 @@ def answer_checks(
                 "make the tool print or save one, set `task`, or remove the expectation"
             )
             failed = check.model_copy(update={"passed": False, "detail": detail})
-            found[key] = [_of_input(failed, check.input, case)]
+            found[key] = [_of_input(failed, check.input, case).model_copy(update={"kind": "launch"})]
     return found
 
 
