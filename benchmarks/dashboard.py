@@ -65,6 +65,8 @@ def store_runs(reports: Path, runs: int, cases: int) -> None:
 
 
 def update_seconds(reports: Path) -> float:
+    """In full, as at a run's end: with the old page in place, its tables would be kept."""
+    (reports / PAGE_NAME).unlink(missing_ok=True)
     began = time.perf_counter()
     write_index(reports)
     return time.perf_counter() - began

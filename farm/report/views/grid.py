@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from farm.report.views.formatting import is_finite
 from farm.report.views.metrics import main_figure
-from farm.report.views.status import PASSED, case_status, failures_first, is_unchecked, placement
+from farm.report.views.status import PASSED, case_status, failures_first, is_unchecked, natural, placement
 from farm.report.views.trends import pasts
 from farm.results import CaseResult, Run
 
@@ -38,7 +38,7 @@ def case_grid(run: Run) -> Grid[CaseResult]:
     grid = grid_of(cases, lambda case: (case.benchmark, case.board))
     for _, cells in grid.rows:
         for cell in cells:
-            cell.sort(key=lambda case: case.id)
+            cell.sort(key=lambda case: natural(case.id))
     return grid
 
 
