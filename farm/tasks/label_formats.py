@@ -42,7 +42,9 @@ def names_in(text: str, path: Path) -> list[str]:
         return _from_pbtxt(text, path)
     lines = _content(text)
     filled = [(number, line) for number, line in lines if line]
-    return _from_table(filled, path) or _from_numbered(filled, path) or _from_plain(lines, path)
+    if (table := _from_table(filled, path)) is not None:
+        return table
+    return _from_numbered(filled, path) or _from_plain(lines, path)
 
 
 def _content(text: str) -> list[Line]:

@@ -82,6 +82,7 @@ def test_names_that_start_with_a_number_stay_whole(tmp_path):
     [
         ("a\n\nb\n", ":2: a blank line"),
         ("0:a\n0:b\n", ":2: class 0 is listed twice"),
+        ("id,name\n", "holds no labels"),
         ("id,name\n0,a\nx,b\n", ":3: 'x' is not a class index"),
         ("item {\nid: 1\nname: 'a'}\nitem {\nid: 2}", ":4: give this item an id and a name"),
         ('["a",\n', ":2: not valid"),
