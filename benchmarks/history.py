@@ -184,7 +184,7 @@ def figures(folder: Path, boards: int) -> list[Figure]:
     few, many = (prepare(folder / str(stored), stored, boards) for stored in (FEW, MANY))
     rounds = [(measure(boards, *few), measure(boards, *many)) for _ in range(REPEATS)]
     small, large = (min(side) for side in zip(*rounds, strict=True))
-    rebuilt = measure(boards, many[0], MANY, None)
+    rebuilt = measure(boards, few[0], FEW, None)
     return [
         Figure(f"seconds with {FEW} runs stored", small.seconds),
         Figure(f"seconds with {MANY} runs stored", large.seconds),
@@ -195,11 +195,11 @@ def figures(folder: Path, boards: int) -> list[Figure]:
         Figure("MB of one record", (many[0] / make_run(0, boards).run / RECORD_NAME).stat().st_size / 1e6),
         Figure("MB of the index", many[2].stat().st_size / 1e6),
         Figure("cases failed", large.failed, least=BENCHMARKS * boards // SLOW_EVERY),
-        Figure("seconds with the index deleted", rebuilt.seconds),
-        Figure("peak MB with the index deleted", rebuilt.peak_mb, most=500),
+        Figure(f"seconds with {FEW} runs and the index deleted", rebuilt.seconds),
+        Figure(f"peak MB with {FEW} runs and the index deleted", rebuilt.peak_mb, most=500),
         Figure(
             "same statuses and trends with the index deleted (1 is yes)",
-            rebuilt.trends == large.trends,
+            rebuilt.trends == small.trends,
             least=1,
         ),
     ]

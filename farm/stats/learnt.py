@@ -44,6 +44,7 @@ class Learnt:
 
     def __post_init__(self) -> None:
         self._fitted: tuple[object, _Fit] = (None, _Fit(None))
+        self._ordered: list[float] = []
 
     def baseline(self) -> Baseline | None:
         """What the next run is held against: the slower of two speeds, and None while runs are too few."""
@@ -109,7 +110,9 @@ class Learnt:
     def _fit(self) -> _Fit:
         key = (len(self.settled), self.ticks.size)
         if self._fitted[0] != key:
-            ordered, scale = sorted(self.settled), self.scale
+            ordered, scale = self._ordered, self.scale
+            ordered += self.settled[len(ordered) :]
+            ordered.sort()
             middle = ordered[len(ordered) // 2] if ordered else None
             fit = _Fit(middle)
             if middle is not None and len(ordered) >= LEARNING_RUNS - _WINDOW:

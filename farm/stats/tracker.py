@@ -129,6 +129,8 @@ class Tracker(Learnt):
         return Alarm(usual, limit, first_limit, self._newest(), bad[0], bad[-1], bad[-1].run)
 
     def _shifted(self, baseline: Baseline, point: Point, direction: int) -> int:
+        if direction * (self.scale.score(point.value) - baseline.centre) <= baseline.margin(1):
+            return 0  # as on most nights, of which a replay has millions
         return shifted(baseline, self._scores([*self.waiting, point]), direction, strict=self.scale.strict)
 
     def _improves(self, baseline: Baseline, point: Point) -> bool:
