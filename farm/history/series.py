@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from farm.history.entry import Entry, Figure, described
-from farm.history.entry import short_key as short_key
 from farm.results import Status
 from farm.stats.alarm import Alarm, Point
 from farm.stats.quality import QualityTracker

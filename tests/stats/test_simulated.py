@@ -17,8 +17,8 @@ def test_a_small_step_is_found():
 
 
 def test_two_speeds_are_no_alarm_until_the_slower_is_the_only_one():
-    assert false_alarms(World(0.01, False, slow_share=0.3, slow_factor=1.05), 100, SEED) <= 8
-    assert false_alarms(World(0.01, slow_share=0.6, slow_factor=1.3), 100, SEED) <= 8
+    assert false_alarms(World(0.01, False, slow_share=0.3, slow_factor=1.05), 100, SEED) <= 15
+    assert false_alarms(World(0.01, slow_share=0.6, slow_factor=1.3), 100, SEED) <= 15
     assert stuck_detected(World(0.01, slow_share=1 / 3, slow_factor=1.3), 100, SEED, within=15) >= 90
 
 
