@@ -21,6 +21,7 @@ _WINDOW = 5
 _ALIKE_WITHOUT_STATISTICS = math.log(1.06)
 _APART_DEVIATIONS = 3.5
 _GLIMPSES = 30
+_RAREST_SPEED = 0.07  # as a share of the runs
 
 
 class _Fit(NamedTuple):
@@ -154,7 +155,9 @@ class Learnt:
         past = self.settled + self._scores(self.waiting)
         slow = [seen > back for seen in past if seen <= back or low < seen < high]
         glimpsed = sum(low < seen < high for seen in self.glimpses)
-        return sum(slow) + glimpsed if visits(slow) + glimpsed >= FEWEST_VISITS else 0
+        runs = sum(slow) + glimpsed
+        # In a long history two spikes may well be alike.
+        return runs if visits(slow) + glimpsed >= FEWEST_VISITS and runs >= _RAREST_SPEED * len(past) else 0
 
     def _boundary(self) -> float:
         """The worst score that ends a row of slower runs."""
