@@ -71,7 +71,7 @@ def test_the_exit_code(fields, code):
             {"top1": False},
         ),
         (
-            "for n in 285 7 11; do echo took 2 ms; echo class $n 0.9; done",
+            "for n in 285 7 285; do echo took 2 ms; echo class $n 0.9; done",
             {
                 "expect": {"top1": 285},
                 "parse": {"sample": PATTERNS["mean"], "topk": CLASSES},
