@@ -33,6 +33,17 @@ def test_shell_completion():
     assert subprocess.check_output([script], env=os.environ | asked, text=True).split() == ["compare"]
 
 
+def test_shell_completion_knows_every_command_and_their_options():
+    def offered(line):
+        asked = {"_FARM_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+        return subprocess.check_output(
+            [Path(sys.executable).with_name("farm")], env=os.environ | asked, text=True
+        )
+
+    assert {"bench", "gate", "diff", "lot", "void", "prune"} <= set(offered("farm ").split())
+    assert {"--label", "--no-history", "--profile"} <= set(offered("farm run --").split())
+
+
 def test_inspect_takes_json_with_or_without_a_file():
     for option in (["--json"], ["--json", "-"]):
         assert json.loads(run_farm("inspect", TINY["model"], *option).stdout)["format"] == "onnx"

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from tests.support import ROOT, need, write
-from tests.support.workspace import CAT, Workspace
+from tests.support.workspace import CAT, TINY, Workspace
 
 # Every dependency is downloaded and unpacked, while the other tests take most of the CPU.
 pytestmark = pytest.mark.timeout(600)
@@ -61,18 +61,24 @@ def from_wheel(repository, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def from_git(repository, tmp_path_factory):
-    return install(
-        tmp_path_factory.mktemp("git") / "venv", f"npu-farm[demo] @ git+file://localhost{repository}"
-    )
+def from_git(repository, from_wheel, tmp_path_factory):
+    """The same metadata asks for the same dependencies, so those of the wheel's environment are lent."""
+    environment = tmp_path_factory.mktemp("git") / "venv"
+    farm = install(environment, "--no-deps", f"npu-farm[demo] @ git+file://localhost{repository}")
+    own, lent = (next(path.glob("lib/*/site-packages")) for path in (environment, from_wheel.parents[1]))
+    write(own / "lent.pth", f"{lent}\n")
+    return farm
 
 
 @pytest.mark.parametrize("source", ["from_wheel", "from_git"])
-def test_demo_and_init_work_outside_the_checkout(source, request, tmp_path):
+def test_demo_bench_and_init_work_outside_the_checkout(source, request, tmp_path):
     farm = request.getfixturevalue(source)
     assert list(farm.parent.parent.glob("lib/*/site-packages/farm/py.typed"))
-    demo = json.loads(run(farm, "demo", "--json", "-", cwd=tmp_path, env=fresh_cache(tmp_path)))
+    demo = json.loads(
+        run(farm, "demo", "--json", "-", cwd=tmp_path, env=fresh_cache(tmp_path.parent / "installed"))
+    )
     assert {case["status"] for case in demo["cases"]} == {"passed"} and (tmp_path / demo["report"]).exists()
+    assert "slowest layers" in run(farm, "bench", TINY["model"], cwd=tmp_path)
     mine = write(tmp_path / "lab/devices/r329.yaml", "boards: {}\n")
     run(farm, "init", "lab", cwd=tmp_path)
     assert mine.read_text() == "boards: {}\n"
@@ -80,7 +86,7 @@ def test_demo_and_init_work_outside_the_checkout(source, request, tmp_path):
         assert (tmp_path / "lab" / original.relative_to(ROOT)).read_bytes() == original.read_bytes()
     assert run(farm, "check", cwd=tmp_path / "lab") == "blocks[here-cpu]\ncolour[here-cpu]\n"
     assert "2 of 2 measured" in run(farm, "run", cwd=tmp_path / "lab")
-    assert "2 passed" in run(farm.with_name("pytest"), "suites", cwd=tmp_path / "lab")
+    assert "2 passed" in run(farm.with_name("python"), "-m", "pytest", "suites", cwd=tmp_path / "lab")
 
 
 def fresh_cache(folder):
