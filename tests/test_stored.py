@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import farm
+from farm.history.charts import pack_charts
 from farm.history.record import RECORD_NAME, read_run, run_folders
 from tests.support import ROOT
 
@@ -39,7 +40,7 @@ def test_no_field_of_a_stored_case_is_lost(ws, release):
     old = opened(ws, release)
     for folder in run_folders(old.reports):
         events = map(json.loads, (folder / RECORD_NAME).read_text().splitlines())
-        cases = [case.model_dump(mode="json") for case in read_run(folder).cases]
+        cases = [pack_charts(case.model_dump(mode="json")) for case in read_run(folder).cases]
         assert holds(cases, [event for event in events if event["event"] == "case"])
     assert list(farm.load_results(old.reports).kind) == RELEASES[release][0]
 

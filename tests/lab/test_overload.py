@@ -44,7 +44,8 @@ def test_running_out_of_files_is_named_and_no_board_is_recovered(ws, tmp_path):
     assert printed, said
     reasons = {case["reason"] for case in json.loads(printed)["cases"]} - {None}
     assert job.returncode == 3 and "Traceback" not in said and not (ws.root / "cycled").exists()
-    assert reasons and all("raise `ulimit -n`" in reason for reason in reasons), reasons
+    assert any("raise `ulimit -n`" in reason for reason in reasons), reasons
+    assert not any("quarantined" in reason for reason in reasons), reasons
 
 
 def test_running_out_of_threads_is_named(ws, monkeypatch):

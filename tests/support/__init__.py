@@ -14,6 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.forked import run_forked
+
 ROOT = Path(__file__).parents[2]
 FARM = [sys.executable, "-m", "farm"]
 
@@ -49,6 +51,8 @@ def write_yaml(path, data):
 
 
 def run_farm(*args, cwd=None, env=None, timeout=300):
+    if env is None:  # Python reads some variables only as it starts
+        return run_forked(list(map(str, args)), cwd, timeout)
     return subprocess.run(
         [*FARM, *map(str, args)],
         cwd=cwd,

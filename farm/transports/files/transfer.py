@@ -14,7 +14,7 @@ from farm.text import shown, size_text
 from farm.transports.files.download import download, total_size
 from farm.transports.files.manifest import Manifest
 from farm.transports.files.staging import Progress, StagedPush
-from farm.transports.shell import scripts
+from farm.transports.shell import checksums, scripts
 from farm.transports.shell.base import Shell
 from farm.transports.shell.sources import Tree, stays_within
 
@@ -47,7 +47,7 @@ def push(
         raise UsageError(f"{shown(source)}: no such file or folder")
     if not destination:
         raise UsageError("the destination is empty; give a path on the board")
-    path, tree = shell.absolute(destination), Tree()
+    path, tree = shell.absolute(destination), Tree(checksums.for_manifests(shell))
     with shell.operation():
         if source.is_dir():
             folder, name = path.rstrip("/") or "/", ""

@@ -82,6 +82,7 @@ class Shell(ABC):
         self._numbers = itertools.count(1)
         self._turn = threading.RLock()
         self._depth = 0
+        self._shows_commands = True
         self._interrupted = threading.Event()
         self._death: str | None = None
 
@@ -119,7 +120,8 @@ class Shell(ABC):
         """Run shell text with no stdin. A stream that has a listener is passed on and not kept."""
         with self.operation():
             self.raise_if_interrupted()
-            log.debug("%s$ %s", self.name, command)
+            if self._shows_commands:
+                log.debug("%s$ %s", self.name, command)
             tag = f"{self._session}.{next(self._numbers)}."
             script = scripts.launch(command, self.facts.sh, tag, cwd and self.absolute(cwd), env or {})
             stdout, stderr = (Output(listener, self.output_limit) for listener in (on_stdout, on_stderr))

@@ -25,6 +25,11 @@ def quickest(shell: Shell, files: Iterable[Source] = ()) -> str:
     return _first(shell, "md5", "sha1", "sha256")
 
 
+def for_manifests(shell: Shell) -> str:
+    """A strong hash that only the host computes. BLAKE2 is the quickest, unless SHA-256 is needed anyway."""
+    return "sha256" if scripts.SHA_INSTRUCTIONS in shell.facts.tools else "blake2b"
+
+
 def program(shell: Shell, algorithm: str) -> str:
     has_openssl = algorithm == "sha256" and "openssl" in shell.facts.tools
     return "openssl dgst -sha256 -r" if has_openssl else f"{algorithm}sum"

@@ -43,7 +43,9 @@ class PipedShell(Shell):
                 self._begin(workdir)
             threading.Thread(target=self._watch, name=f"watch {name}", daemon=True).start()
             if log_in:
+                self._shows_commands = False  # part of logging in, which `-v` does not show
                 self._take_login_variables(timeout)
+                self._shows_commands = True
         except BaseException:
             self._lost("could not start a shell")
             self.close()

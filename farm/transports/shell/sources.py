@@ -18,15 +18,18 @@ _WORTH_A_THREAD = 4 << 20
 
 
 class Source:
-    """The content of one regular file."""
+    """The content of one regular file. `strong` is the hash by which a manifest knows it."""
 
-    def __init__(self, origin: Path | bytes, status: os.stat_result | None = None) -> None:
+    def __init__(
+        self, origin: Path | bytes, status: os.stat_result | None = None, strong: str = "sha256"
+    ) -> None:
+        self._strong = strong
         self._origin = origin
         self._status = status
         self._hashes: dict[str, str] = {}
         self._hasher: threading.Thread | None = None
         self._is_settled = bool(status and digests.is_settled(status))
-        self._recall("sha256")
+        self._recall(strong)
         self.size = len(origin) if isinstance(origin, bytes) else (status or origin.stat()).st_size
         self.mode = self._status.st_mode & 0o755 | 0o600 if self._status else 0o644
 
@@ -34,8 +37,9 @@ class Source:
         if self._status and (known := digests.known_digest(self._status, algorithm)):
             self._hashes[algorithm] = known
 
-    def hash(self, algorithm: str = "sha256") -> str:
-        if algorithm == "sha256" and self._hasher:
+    def hash(self, algorithm: str | None = None) -> str:
+        algorithm = algorithm or self._strong
+        if algorithm == self._strong and self._hasher:
             self._hasher.join()
         if algorithm not in self._hashes:
             for _ in self.chunks(algorithm):
@@ -44,10 +48,10 @@ class Source:
 
     def chunks(self, algorithm: str, size: int = _CHUNK) -> Iterator[bytes]:
         """The content, hashed as it is read."""
-        wanted = {algorithm, "sha256"} - self._hashes.keys()
+        wanted = {algorithm, self._strong} - self._hashes.keys()
         # Only the manifest waits for this second hash, so it must not hold up the link.
-        if algorithm != "sha256" and "sha256" in wanted and self.size >= _WORTH_A_THREAD:
-            wanted.remove("sha256")
+        if algorithm != self._strong and self._strong in wanted and self.size >= _WORTH_A_THREAD:
+            wanted.remove(self._strong)
             if not self._hasher:
                 self._hasher = threading.Thread(target=self._hash_aside, daemon=True)
                 self._hasher.start()
@@ -64,7 +68,7 @@ class Source:
     def _hash_aside(self) -> None:
         # `hash` then finds none and reads the file itself, which raises the error where it can be shown.
         with contextlib.suppress(UsageError):
-            for _ in self.chunks("sha256"):
+            for _ in self.chunks(self._strong):
                 pass
 
     def _read(self, size: int) -> Iterator[bytes]:
@@ -88,7 +92,8 @@ class Source:
 class Tree:
     """Everything that one push puts in a folder, by path within it."""
 
-    def __init__(self) -> None:
+    def __init__(self, strong: str = "sha256") -> None:
+        self._strong = strong
         self.files: dict[str, Source] = {}
         self.links: dict[str, str] = {}
         self.folders: set[str] = set()
@@ -106,7 +111,7 @@ class Tree:
         self.folders |= {"/".join(parts[:length]) for length in range(1, len(parts))}
         try:
             if isinstance(origin, bytes):
-                self.files["/".join(parts)] = Source(origin)
+                self.files["/".join(parts)] = Source(origin, strong=self._strong)
             else:
                 self._add_path("/".join(parts), origin, ())
         except OSError as error:
@@ -115,7 +120,7 @@ class Tree:
     def _add_path(self, name: str, path: Path, above: tuple[Path, ...]) -> None:
         status = path.stat()
         if stat.S_ISREG(status.st_mode):
-            self.files[name] = Source(path, status)
+            self.files[name] = Source(path, status, self._strong)
         elif stat.S_ISDIR(status.st_mode):
             self._add_folder(name, path.resolve(), above)
         else:

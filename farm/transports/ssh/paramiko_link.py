@@ -13,6 +13,7 @@ import paramiko
 
 from farm.errors import LabError, LinkError
 from farm.host import clock
+from farm.host.capacity import shortage
 from farm.text import shown
 from farm.transports.shell.pipes import READ_SIZE, Pipe
 from farm.transports.ssh.hostkeys import HostKey
@@ -217,5 +218,7 @@ def _load(paths: Sequence[Path], notes: list[str]) -> Iterator[paramiko.PKey]:
             yield paramiko.PKey.from_path(path)
         except (TypeError, paramiko.PasswordRequiredException):
             notes.append(f". {shown(path)} has a passphrase: load it with ssh-add")
-        except (OSError, ValueError, paramiko.SSHException, paramiko.pkey.UnknownKeyType):
+        except (OSError, ValueError, paramiko.SSHException, paramiko.pkey.UnknownKeyType) as error:
+            if found := shortage(error):
+                raise found from None
             notes.append(f". {shown(path)} cannot be read as a private key")
