@@ -132,7 +132,7 @@ class Session:
             git_branch=branch,
             label=self.request.label,
             history=self.request.history,
-            scope=self.request.scope(self.workspace.paths, selection),
+            scope="" if self.kind == "bench" else self.request.scope(self.workspace.paths, selection),
             warnings=[warning for suite in self.workspace.suites for warning in suite.warnings],
             planned=[item_id for ids in planned.values() for item_id in ids],
         )
