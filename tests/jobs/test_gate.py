@@ -1,6 +1,7 @@
 """`farm gate` in a real git repository. A model file holds its own latency and class."""
 
 import hashlib
+import itertools
 import shutil
 import subprocess
 
@@ -89,9 +90,14 @@ def test_each_kind_of_change_gets_its_verdict_and_main_is_unaffected(repo):
     assert (slow["old"], slow["new"], slow["change"]) == pytest.approx((10, 10.6, 0.06))
     assert "the answer changed: top-1 is 7 against 285" in outcome.named("wrong")["reason"]
     comment = repo.stored(outcome, "summary.md")
+    assert comment.startswith("## ✕ 1 failure, 2 worse, ")
     assert comment.index("| worse | fat") < comment.index("| worse | slow") < comment.index("| better |")
     with open_page(repo.root / outcome.result["report"]) as page:
         assert "<b>|retrained" in page.inner_text("#differences")
+        for width, height, scheme in itertools.product((360, 1366), (657,), ("light", "dark")):
+            page.set_viewport_size({"width": width, "height": height})
+            page.emulate_media(color_scheme=scheme)
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
         page.click("#differences a >> nth=0")
         assert "peak_memory is worse" in page.text_content(":target")
     git(repo, "checkout", "-q", ".")

@@ -28,9 +28,5 @@ def cells(one: Difference) -> list[str]:
 def _change(one: Difference) -> str:
     if one.change is None:
         return ""
-    within = (
-        f" ({one.interval[0]:+z.1%} to {one.interval[1]:+z.1%})"
-        if one.interval and one.verdict != "same"
-        else ""
-    )
-    return f"{one.change:+z.1%}{within}"
+    change, *ends = (f"{value:+z.1%}" for value in (one.change, *(one.interval or ())))
+    return f"{change} ({' to '.join(ends)})" if len(set(ends)) == 2 and one.verdict != "same" else change

@@ -22,6 +22,8 @@ from farm.report.views.status import (
 from farm.results import Run
 from farm.text import printable
 
+_STATUS_OF_VERDICT = {"worse": "failed", "undecided": "invalid"}
+
 
 def headline(run: Run) -> str:
     """Such as "1 new failure, 2 known, 1 board down, 46 of 50 measured"."""
@@ -132,7 +134,12 @@ def _gate(run: Run) -> list[str]:
     order = ("worse", "undecided", "better", "added", "removed", "same")
     found = [f"{amount} {word}" for word in order for verdict, amount in tally.items() if verdict == word]
     start = ["nothing is worse"] if run.exit_code == 0 and not tally["worse"] + tally["undecided"] else []
-    return start + _trouble(run) + (found or ["nothing compared"]) + _unchecked(run)
+    # A case that is worse or undecided has a status to match, which would count it twice.
+    told = {(one.id, _STATUS_OF_VERDICT.get(one.verdict)) for one in run.differences}
+    rest = run.model_copy(
+        update={"cases": [case for case in run.cases if (case.id, case.status) not in told]}
+    )
+    return start + _trouble(rest) + (found or ["nothing compared"]) + _unchecked(run)
 
 
 def _acceptance(run: Run) -> str:
