@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 import farm
 import farm.runtimes
+import farm.tasks
 from farm.cli import app, main
 from farm.config.schema import KINDS, json_schema
 from farm.plugin.board import BoardHandle
@@ -22,9 +23,10 @@ from farm.results import Run
 ROOT = Path(__file__).parents[2]
 JOB_MEMBERS = (
     "model inputs warmup repeat threads backend options timed "
-    "tensor photo deploy tool run output_folder outputs"
+    "tensor photo deploy tool run output_folder outputs samples feeds info profile"
 )
-RUNTIME_MEMBERS = "run parse backends needs_model Options"
+RUNTIME_MEMBERS = "run parse backends needs_model Options check formats tasks metrics profiles"
+TASK_MEMBERS = "Options options decode checks details score changed"
 LOG = "Repeat 10 times, avg time 1.00 ms, max_time 1.10 ms, min_time 0.90 ms\nscore: 0.9, index: 1\n"
 
 
@@ -67,20 +69,22 @@ def _parameters(function):
 
 def _python():
     runtimes = farm.runtimes
-    names = {"farm": farm.__all__, "farm.runtimes": runtimes.__all__}
+    names = {"farm": farm.__all__, "farm.runtimes": runtimes.__all__, "farm.tasks": farm.tasks.__all__}
     names |= {
         f"farm.{name}()": _parameters(getattr(farm, name)) for name in ("judge_latency", "load_results")
     }
     names |= {f"board.{name}()": _parameters(getattr(BoardHandle, name)) for name in ("run", "push", "pull")}
-    for name in ("Answer", "Reading", "Tensor", "Latency", "Prediction"):
-        kind = getattr(runtimes, name)
+    records = ("Answer", "Reading", "Tensor", "Latency", "Prediction", "Box", "Layer", "Metric")
+    kinds = {name: getattr(runtimes, name) for name in records} | {"Check": farm.tasks.Check}
+    for name, kind in kinds.items():
         names[f"{name}()"] = list(kind.model_fields) if issubclass(kind, BaseModel) else _parameters(kind)
     job = {*dir(runtimes.Job), *(field.name for field in dataclasses.fields(runtimes.Job))}
     names["Job"] = [name for name in JOB_MEMBERS.split() if name in job]
     names |= {
         f"Job.{name}()": _parameters(getattr(runtimes.Job, name))
-        for name in ("tensor", "photo", "deploy", "tool", "run")
+        for name in ("tensor", "photo", "deploy", "tool", "run", "feeds")
     }
+    names["Task"] = [name for name in TASK_MEMBERS.split() if hasattr(farm.tasks.Task, name)]
     return names | {"Runtime": [name for name in RUNTIME_MEMBERS.split() if hasattr(runtimes.Runtime, name)]}
 
 
