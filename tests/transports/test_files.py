@@ -1,5 +1,6 @@
 """The deploy cache, pulls and clean-up, whose logic is the same on every link."""
 
+import filecmp
 import hashlib
 import logging
 import os
@@ -96,9 +97,12 @@ def test_links_that_leave_a_pushed_folder_are_followed(local, tmp_path):
     assert read_folder(local, folder) == {"lib/out.so": b"content", "one": b"content"}
 
 
-@pytest.mark.parametrize(("cpu", "hasher"), [({scripts.SHA_INSTRUCTIONS}, "openssl dgst"), (set(), "md5sum")])
-def test_a_large_file_is_verified_as_suits_the_cpu_and_recorded_by_sha256(
-    local, tmp_path, caplog, cpu, hasher
+@pytest.mark.parametrize(
+    ("cpu", "hasher", "strong"),
+    [({scripts.SHA_INSTRUCTIONS}, "openssl dgst", hashlib.sha256), (set(), "md5sum", hashlib.blake2b)],
+)
+def test_a_large_file_is_verified_as_suits_the_cpu_and_recorded_by_a_strong_hash(
+    local, tmp_path, caplog, cpu, hasher, strong
 ):
     need("openssl" in local.facts.tools, "openssl")
     local.facts = replace(local.facts, tools=local.facts.tools - {scripts.SHA_INSTRUCTIONS} | cpu)
@@ -108,7 +112,8 @@ def test_a_large_file_is_verified_as_suits_the_cpu_and_recorded_by_sha256(
         with caplog.at_level(logging.DEBUG, "farm.remote"):
             assert [push(local, source, str(target)).copied for _ in range(2)] == [1, 0]
         (manifest,) = Path(local.workdir).glob(".manifests/push-*")
-        assert target.read_bytes() == content and hashlib.sha256(content).hexdigest() in manifest.read_text()
+        assert filecmp.cmp(source, target, shallow=False)
+        assert strong(content).hexdigest() in manifest.read_text()
     assert hasher in caplog.text
 
 
