@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -33,6 +34,14 @@ def private_machine_state(tmp_path_factory):
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(cache / "huggingface")))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def plain_remote_log():
+    """A command that ran in this process has redirected the log, which later tests read."""
+    remote = logging.getLogger("farm.remote")
+    remote.propagate, remote.handlers = True, []
+    remote.setLevel(logging.NOTSET)
 
 
 @pytest.fixture

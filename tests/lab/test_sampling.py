@@ -85,8 +85,7 @@ def test_every_link_sees_throttling_that_comes_and_goes_and_leaves_no_process(tm
     assert peaks == {"power": 4, "temperature": 91, "NPU load": 7}
 
 
-def test_a_warm_case_costs_two_commands_and_a_board_with_no_sensors_no_sampler(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("farm.remote"), "propagate", True)
+def test_a_warm_case_costs_two_commands_and_a_board_with_no_sensors_no_sampler(tmp_path, caplog):
     for keys, samples in (({"sensors": sensors(tmp_path / "sys")}, True), ({}, False)):
         with connected(local(tmp_path, **keys)) as station:
             watch(station)
