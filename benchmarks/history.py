@@ -190,7 +190,7 @@ def figures(folder: Path, boards: int) -> list[Figure]:
         Figure(f"seconds with {MANY} runs stored", large.seconds),
         Figure("their ratio", large.seconds / small.seconds, most=1.5),
         Figure(f"peak MB with {MANY} runs stored", max(outcome.peak_mb for _, outcome in rounds), most=500),
-        Figure("median ms to judge one metric of one case", large.judge_ms / (1 + len(METRICS)), most=1),
+        Figure("median ms to judge one case", large.judge_ms, most=1),
         Figure("MB of the dashboard", large.dashboard_mb, most=5),
         Figure("MB of one record", (many[0] / make_run(0, boards).run / RECORD_NAME).stat().st_size / 1e6),
         Figure("MB of the index", many[2].stat().st_size / 1e6),
