@@ -19,9 +19,13 @@ from farm.config.links import ShortForm
 _DTYPE_ALIASES = {"float": "float32", "fp32": "float32", "fp16": "float16", "u8": "uint8", "i8": "int8"}
 
 
+def _sides(value: object) -> object:
+    return re.split(r"\s*[xX,*]\s*", value.strip()) if isinstance(value, str) else value
+
+
 def _height_and_width(value: object) -> object:
     if isinstance(value, str | int):
-        value = re.split(r"\s*[xX,*]\s*", str(value).strip())
+        value = _sides(str(value))
     return value * 2 if isinstance(value, list) and len(value) == 1 else value
 
 
@@ -36,10 +40,6 @@ ImageSize = Annotated[
     BeforeValidator(_height_and_width),
     WithJsonSchema({"type": ["integer", "string", "array"]}),
 ]
-
-
-def _sides(value: object) -> object:
-    return re.split(r"\s*[xX,*]\s*", value.strip()) if isinstance(value, str) else value
 
 
 Shape = Annotated[

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from farm.errors import UsageError
 from farm.history.entry import shapes_of
-from farm.results import PLACEMENT_ORDER, CaseResult, Change, Conditions
+from farm.results import PLACEMENT_ORDER, CaseResult, Change, Conditions, Placement
 from farm.tasks.registry import find_task
 
 _MOST_NAMED = 3
@@ -92,8 +92,12 @@ def answer_changes(old: CaseResult, new: CaseResult, old_run: str) -> list[str]:
 
 
 def placement_drop(old: CaseResult, new: CaseResult, old_run: str) -> list[str]:
-    if not (old.placement and new.placement and new.backend == "npu"):
-        return []
-    if PLACEMENT_ORDER.index(new.placement) >= PLACEMENT_ORDER.index(old.placement):
-        return []
-    return [f"placement dropped from {old.placement} to {new.placement} since run {old_run}"]
+    drop = dropped(new.backend, old.placement, new.placement)
+    return [f"{drop} since run {old_run}"] if drop else []
+
+
+def dropped(backend: str | None, was: Placement | None, now: Placement | None) -> str | None:
+    """In words, if an NPU case now runs further from the NPU."""
+    if backend == "npu" and was and now and PLACEMENT_ORDER.index(now) < PLACEMENT_ORDER.index(was):
+        return f"placement dropped from {was} to {now}"
+    return None

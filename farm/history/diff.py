@@ -132,8 +132,7 @@ def _values(case: CaseResult) -> Iterator[tuple[str, float]]:
 
 def _doubt(case: CaseResult) -> str | None:
     """Why its costs are not those of the right answer under fair conditions."""
-    broken = [check for check in case.checks if check.passed is False]
-    if case.status == "passed" or (case.status == "failed" and broken and all(c.is_cost for c in broken)):
+    if case.has_fair_figures:
         return None
     return "failed" if case.status == "failed" else f"is {case.status}"
 
@@ -172,7 +171,7 @@ def _judged(
     interval, detail = None, None
     if doubts and now.kind != "quality":
         verdict, detail = "undecided", doubts[-1]
-    elif now.kind == "quality" and _set_size(old) != _set_size(new):
+    elif now.kind == "quality" and old.set_size != new.set_size:
         verdict, detail = "undecided", "the labelled sets differ"
     elif noise:
         detail = f"noise of ±{noise.margin:.1%}, from {noise.source}"
@@ -189,10 +188,6 @@ def _judged(
     else:
         verdict, detail = "undecided", _NO_NOISE
     return {"change": change, "verdict": verdict, "interval": interval, "detail": detail}
-
-
-def _set_size(case: CaseResult) -> int | None:
-    return case.accuracy.images if case.accuracy else case.dataset.samples if case.dataset else None
 
 
 def _is_gross(old: CaseResult, new: CaseResult, was: Metric, now: Metric) -> bool:

@@ -97,8 +97,7 @@ class Figure(NamedTuple):
 
 def basis_of(metric: Metric, case: CaseResult) -> str | None:
     """What two figures of one name must share to be compared. None for a built-in metric, as it comes."""
-    labelled = case.accuracy.images if case.accuracy else case.dataset.samples if case.dataset else 0
-    samples = labelled if metric.kind == "quality" else 0
+    samples = (case.set_size or 0) if metric.kind == "quality" else 0
     if not samples and BUILT_IN_METRICS.get(metric.name) == (metric.unit, metric.better, metric.kind):
         return None
     return f"{metric.better} {metric.kind} {samples} {metric.unit}"

@@ -15,11 +15,11 @@ from farm.errors import UsageError
 from farm.history.record import RECORD_NAME, Warn, read_results
 from farm.history.runs import run_starts
 from farm.results import Acceptance, CaseResult, Check, Run, Verdict
+from farm.stats.baseline import MAD_TO_DEVIATION
 from farm.text import did_you_mean, shown
 
 FEWEST_FOR_OUTLIERS = 5
 _OUTLIER_DEVIATIONS = 4
-_MAD_TO_DEVIATION = 1.4826
 # Units that differ by less than these are alike, however closely the others agree.
 _ALIKE_SHARE = 0.05
 _ALIKE_CELSIUS = 10
@@ -70,7 +70,7 @@ class Spread:
         if len(accepted) < FEWEST_FOR_OUTLIERS:
             return []
         middle = statistics.median(figure.value for figure in accepted)
-        deviation = _MAD_TO_DEVIATION * statistics.median(abs(f.value - middle) for f in accepted)
+        deviation = MAD_TO_DEVIATION * statistics.median(abs(f.value - middle) for f in accepted)
         # A few units tell their spread poorly.
         reach = _OUTLIER_DEVIATIONS * deviation * (1 + 3 / len(accepted))
         alike = _ALIKE_CELSIUS if self.unit == "°C" else _ALIKE_SHARE * abs(middle)

@@ -38,7 +38,7 @@ def turn_to_connect(raise_if_cancelled: Callable[[], None]) -> Iterator[None]:
 
 
 def make_room_for(boards: int) -> None:
-    """Raise this process's limit on open files as far as it may, or say what to raise."""
+    """Raise this process's limit on open files as far as it may."""
     needed = _FILES_BESIDES + _FILES_A_BOARD * boards
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < 2 * needed:

@@ -62,7 +62,6 @@ class Judgement:
     metric_trends: Mapping[str, MetricTrend] = field(default_factory=dict)
     checks: Sequence[Check] = ()
     warnings: Sequence[str] = ()
-    notes: Sequence[str] = ()
     layers: Sequence[Layer] = ()  # of tonight's files, if they were profiled
 
 

@@ -34,7 +34,7 @@ class RunSession(Session):
         case, tonight = trial.case, _Tonight(station, trial, first)
         mode = case.settings.regression or case.board.regression
         judged = self._nightly.judge(tonight, mode=mode, ab_seconds=case.settings.ab_timeout)
-        notes = list(judged.notes)
+        notes = []
         if case.settings.expect.min_speedup and case.backend == "npu" and not case.unmeasurable:
             notes.append("min_speedup is checked by `farm compare` and `farm accept`, not here")
         measured = tonight.measured.plus(judged.checks, judged.warnings, notes)

@@ -16,7 +16,7 @@ from farm.errors import CommandTimeout, LabError
 from farm.host.process import HostTimeout, run_on_host
 from farm.lab.station import Station
 from farm.runtimes.common.blame import require_started
-from farm.runtimes.job import shell_glob
+from farm.runtimes.job import TELEMETRY_OFF, shell_glob
 from farm.text import exit_text, printable
 
 _START_SECONDS = 10
@@ -96,8 +96,7 @@ def _python_runtime(station: Station, runtime: str) -> Finding:
     if not (python := _find(station, candidates)):
         return Finding(runtime, "warning", f"no Python at {', '.join(candidates)}", fix)
     imports = (f"{shlex.quote(python)} -c 'import numpy, {module}'" for module in _PYTHON_MODULES[runtime])
-    quiet = 'export ORT_DISABLE_TELEMETRY="${ORT_DISABLE_TELEMETRY-1}"'
-    done = station.shell.run(f"{quiet}; {' || '.join(imports)}", env=board.env, timeout=120)
+    done = station.shell.run(TELEMETRY_OFF + " || ".join(imports), env=board.env, timeout=120)
     if done.exit_code == 0:
         return Finding(runtime, "ok", f"imports in {python}")
     # A library that is installed and broken says more than the others that are simply absent.

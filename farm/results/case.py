@@ -66,6 +66,18 @@ class CaseResult(Record):
         return self.latency_ms.typical if self.latency_ms else None
 
     @property
+    def set_size(self) -> int | None:
+        """How many samples its labelled set has."""
+        return self.accuracy.images if self.accuracy else self.dataset.samples if self.dataset else None
+
+    @property
+    def has_fair_figures(self) -> bool:
+        """It passed, or failed only on what it cost."""
+        broken = [check for check in self.checks if check.passed is False]
+        too_costly = self.status == "failed" and bool(broken) and all(check.is_cost for check in broken)
+        return self.status == "passed" or too_costly
+
+    @property
     def all_metrics(self) -> dict[str, Metric]:
         """`metrics`, with the figures that have fields of their own: latency, load time and top-1."""
         views = []

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _LIBRARY = re.compile(r".+\.so(\.\d+)*")
 # In the shell, so that a value from the board's login environment stands too.
-_NO_TELEMETRY = 'export ORT_DISABLE_TELEMETRY="${ORT_DISABLE_TELEMETRY-1}"; '
+TELEMETRY_OFF = 'export ORT_DISABLE_TELEMETRY="${ORT_DISABLE_TELEMETRY-1}"; '
 
 
 class Bench(Protocol):
@@ -185,7 +185,7 @@ class Job:
         started = time.monotonic()
         try:
             done = self.bench.shell.run(
-                _NO_TELEMETRY + command,
+                TELEMETRY_OFF + command,
                 timeout=self.case.settings.timeout * launches,
                 cwd=self.folder or None,
                 env=self._environment(env or {}),

@@ -4,8 +4,8 @@ from functools import cache
 from importlib import import_module
 
 from farm.errors import UsageError
+from farm.host.plugins import load_installed
 from farm.runtimes.base import Runtime
-from farm.text import did_you_mean
 
 ENTRY_POINT_GROUP = "farm.runtimes"
 
@@ -43,16 +43,7 @@ def find_runtime(name: str) -> type[Runtime]:
 
 
 def _find_installed(name: str) -> type[Runtime]:
-    from importlib.metadata import entry_points
-
-    installed = {entry.name.lower(): entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
-    if name not in installed:
-        raise UsageError(f"unknown runtime '{name}'; {did_you_mean(name, [*_BUILT_IN, *installed])}")
-    source = installed[name].value
-    try:
-        loaded = installed[name].load()
-    except Exception as error:
-        raise UsageError(f"runtime '{name}' ({source}) does not load: {error}; reinstall it") from error
+    loaded, about = load_installed(ENTRY_POINT_GROUP, "runtime", name, _BUILT_IN)
     if not (isinstance(loaded, type) and issubclass(loaded, Runtime)):
-        raise UsageError(f"runtime '{name}' ({source}) must be a subclass of farm.runtimes.Runtime")
+        raise UsageError(f"{about} must be a subclass of farm.runtimes.Runtime")
     return loaded

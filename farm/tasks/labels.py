@@ -82,6 +82,15 @@ def _read(path: Path, *_version: int) -> Labels:
     return Labels(names)
 
 
+def printed_class(
+    index: int | None, label: str | None, offset: int, labels: Labels | None
+) -> tuple[int | None, str | None]:
+    """The class and name of what a tool printed. Its index decides; without one, its name does."""
+    if index is not None:
+        return index - offset, (labels and labels.name(index - offset)) or label
+    return next(iter(labels.classes_named(label)), None) if labels and label else None, label
+
+
 def same_label(word: str, label: str | None) -> bool:
     """Whether `word` is the label, or one of its comma-separated synonyms."""
     return label is not None and _fold(word) in _names(label)

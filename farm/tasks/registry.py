@@ -8,9 +8,9 @@ from typing import Any
 from farm.config.suite import Settings
 from farm.errors import UsageError
 from farm.formats.info import ModelInfo
+from farm.host.plugins import load_installed
 from farm.tasks.base import Answer, Task
 from farm.tensors.shapes import long_sides
-from farm.text import did_you_mean
 
 ENTRY_POINT_GROUP = "farm.tasks"
 
@@ -31,16 +31,7 @@ def find_task(name: str) -> type[Task[Any]]:
 
 
 def _find_installed(name: str) -> type[Task[Any]]:
-    from importlib.metadata import entry_points
-
-    installed = {entry.name.lower(): entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
-    if name not in installed:
-        raise UsageError(f"unknown task '{name}'; {did_you_mean(name, [*_BUILT_IN, *installed])}")
-    about = f"task '{name}' ({installed[name].value})"
-    try:
-        loaded = installed[name].load()
-    except Exception as error:
-        raise UsageError(f"{about} does not load: {error}; reinstall it") from error
+    loaded, about = load_installed(ENTRY_POINT_GROUP, "task", name, _BUILT_IN)
     if not (isinstance(loaded, type) and issubclass(loaded, Task)) or loaded.__abstractmethods__:
         raise UsageError(f"{about} must be a subclass of farm.tasks.Task, with a `decode` method")
     return loaded

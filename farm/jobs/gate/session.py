@@ -9,11 +9,12 @@ from pathlib import Path
 from farm.config.case import Case
 from farm.config.expand import named_paths
 from farm.digests import tree_digest
+from farm.history.changes import dropped
 from farm.history.layers import layer_changes
 from farm.jobs.agreement import held_together
 from farm.jobs.gate.base import Base
 from farm.lab.station import Station
-from farm.results import PLACEMENT_ORDER, CaseResult, Check, Difference, Run
+from farm.results import CaseResult, Check, Difference, Run
 from farm.results.differences import DifferenceVerdict
 from farm.runner.attempts import measure, measure_further, profile_further
 from farm.runner.measurement import Measurement
@@ -167,13 +168,8 @@ def _on_shared_inputs(new: Measurement, old: Measurement) -> Measurement:
 
 def _placement_checks(old: Measurement, new: Measurement) -> list[Check]:
     was, now = old.placement, new.placement
-    if (
-        new.case.backend != "npu"
-        or not (was and now)
-        or PLACEMENT_ORDER.index(now) >= PLACEMENT_ORDER.index(was)
-    ):
+    if not (detail := dropped(new.case.backend, was, now)):
         return []
-    detail = f"placement dropped from {was} to {now}"
     return [
         Check(
             name="placement against base", value=now, limit=was, passed=False, detail=detail, kind="resource"

@@ -33,8 +33,6 @@ class Brief(NamedTuple):
     def of(cls, case: CaseResult) -> "Brief":
         known = case.conditions
         metrics = [(m, m.value) for m in case.all_metrics.values() if m.name != "load" and is_finite(m.value)]
-        broken = [check for check in case.checks if check.passed is False]
-        too_costly = case.status == "failed" and bool(broken) and all(check.is_cost for check in broken)
         reason = case.reason or "; ".join(case.warnings)
         setup = known.versions | known.runtime_hashes | {"unit": known.unit_id, "precision": known.precision}
         first_bad, last_good = since(case)
@@ -46,7 +44,7 @@ class Brief(NamedTuple):
             target=case.target,
             placement=placement(case),
             rank=case_status(case).rank,
-            sound=case.status == "passed" or too_costly,
+            sound=case.has_fair_figures,
             unchecked=is_unchecked(case),
             reason=(reason[:_LONGEST_REASON] + "…" if reason[_LONGEST_REASON:] else reason) or None,
             first_bad_run=first_bad,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from farm.results import Prediction
-from farm.tasks.labels import Labels, class_of, index_in, same_label
+from farm.tasks.labels import Labels, class_of, index_in, printed_class, same_label
 from farm.tensors.raw import Tensor
 
 TOP_K = 5
@@ -42,12 +42,7 @@ class Ranking:
         labels = labels and labels.for_classes(classes, offset)
         ranked = []
         for item in printed:
-            index, label = item.index, item.label
-            if index is not None:
-                index -= offset
-                label = (labels and labels.name(index)) or label
-            elif labels and label:
-                index = next(iter(labels.classes_named(label)), None)
+            index, label = printed_class(item.index, item.label, offset, labels)
             ranked.append(Prediction(index=index, label=label, score=item.score))
         if all(item.score is not None and item.index is not None for item in ranked):
             ranked.sort(key=lambda item: (-(item.score or 0), item.index))

@@ -12,7 +12,7 @@ from farm.results import Box
 from farm.tasks.detection.boxes import Detections
 from farm.tasks.detection.decoders import decode
 from farm.tasks.detection.decoding import Candidates, Context
-from farm.tasks.labels import Labels
+from farm.tasks.labels import Labels, printed_class
 from farm.tasks.values import Answer
 from farm.tensors.feeds import recipe
 from farm.tensors.fit import Fit, fit_of
@@ -46,12 +46,7 @@ class BoxReader:
         labels = self.labels and self.labels.for_classes(self.detect.classes, offset)
         boxes = []
         for box in sorted(printed, key=lambda box: -(box.score or 0)):
-            index, label = box.index, box.label and box.label.strip()
-            if index is not None:
-                index -= offset
-                label = (labels and labels.name(index)) or label
-            elif labels and label:
-                index = next(iter(labels.classes_named(label)), None)
+            index, label = printed_class(box.index, box.label and box.label.strip(), offset, labels)
             boxes.append(box.model_copy(update={"index": index, "label": label}))
 
         def over(score: float, _iou: float = 0) -> list[Box]:
