@@ -80,6 +80,11 @@ class Task(ABC, Generic[Result]):
         if limits and not flaw and (score := self.score(outcome, limits.label)) is not None:
             yield from score_checks(limits, score)
 
+    @property
+    def has_own_checks(self) -> bool:
+        """Those of a task from another package are no keys of `expect`, so every input needs an answer."""
+        return not self.checks.__module__.startswith("farm.tasks.")
+
     def score(self, outcome: Outcome[Result], label: str | None = None) -> float | None:
         """What `expect.score` is held against: the highest score, or that of one class."""
         tensor = self.main_tensor(outcome.answer)
