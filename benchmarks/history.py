@@ -16,7 +16,7 @@ import tempfile
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from benchmarks.figure import Figure
 from farm.history.index import INDEX_NAME, consult
@@ -25,6 +25,7 @@ from farm.history.record import RECORD_NAME, RunWriter
 from farm.history.series import RECENT_RUNS
 from farm.jobs.regression import Judgement, Nightly
 from farm.report.pages import PAGE_NAME, write_index, write_report
+from farm.report.run_list import record_stamp, store_digest
 from farm.results import (
     CaseResult,
     Conditions,
@@ -88,19 +89,21 @@ def usual_ms(number: int) -> float:
 
 def store_runs(reports: Path, nights: range, boards: int) -> None:
     """Write records of the real size. Each is one set of lines with fresh figures, which is quicker."""
-    lines = _typical_lines(reports.parent / "typical", boards)
+    cases, lines = _typical_cases(reports.parent / "typical", boards)
     for night in nights:
         chance, writer = random.Random(night), RunWriter(reports, make_run(night, boards))
         with (writer.folder / RECORD_NAME).open("a", encoding="utf-8") as record:
             for number, line in enumerate(lines):
-                line["latency_ms"]["median"] = round(usual_ms(number) * chance.gauss(1, 0.01), 4)
-                for name, usual in METRICS.items():
-                    line["metrics"][name]["value"] = round(usual * chance.gauss(1, 0.01), 4)
-                record.write(json.dumps(line, separators=(",", ":")) + "\n")
+                usual = usual_ms(number), *METRICS.values()
+                record.write(line % tuple(round(figure * chance.gauss(1, 0.01), 4) for figure in usual))
         writer.finish()
+        # A run leaves its line of the dashboard's list as it ends.
+        run = writer.run.model_copy(update={"cases": cases})
+        store_digest(run, writer.folder, record_stamp(writer.folder))
 
 
-def _typical_lines(folder: Path, boards: int) -> list[dict[str, Any]]:
+def _typical_cases(folder: Path, boards: int) -> tuple[list[CaseResult], list[str]]:
+    """A night's cases, and their lines with `%r` for the latency and for each other metric."""
     run = make_run(0, boards)
     trend = Trend(verdict="ok", recent=[TrendPoint(run=run.run, ms=12.3456)] * RECENT_RUNS)
     other = MetricTrend(verdict="ok", recent=[MetricPoint(run=run.run, value=12.3456)] * RECENT_RUNS)
@@ -108,9 +111,14 @@ def _typical_lines(folder: Path, boards: int) -> list[dict[str, Any]]:
     for number, case_id in enumerate(run.planned):
         case = Scripted(make_case(number, case_id, usual_ms(number)), None, None)
         writer.add(case.judged(Judgement(trend, dict.fromkeys(METRICS, other))))
-    lines = (writer.folder / RECORD_NAME).read_text(encoding="utf-8").splitlines()[1:]
+    lines = []
+    for fields in map(json.loads, (writer.folder / RECORD_NAME).read_bytes().splitlines()[1:]):
+        fields["latency_ms"]["median"] = "%r"
+        for name in METRICS:
+            fields["metrics"][name]["value"] = "%r"
+        lines.append(json.dumps(fields, separators=(",", ":")).replace('"%r"', "%r") + "\n")
     shutil.rmtree(folder)
-    return list(map(json.loads, lines))
+    return writer.run.cases, lines
 
 
 def measured(case: CaseResult, files: CaseFiles) -> Scripted:
@@ -184,7 +192,7 @@ def figures(folder: Path, boards: int) -> list[Figure]:
     few, many = (prepare(folder / str(stored), stored, boards) for stored in (FEW, MANY))
     rounds = [(measure(boards, *few), measure(boards, *many)) for _ in range(REPEATS)]
     small, large = (min(side) for side in zip(*rounds, strict=True))
-    rebuilt = measure(boards, few[0], FEW, None)
+    rebuilt = measure(boards, many[0], MANY, None)
     return [
         Figure(f"seconds with {FEW} runs stored", small.seconds),
         Figure(f"seconds with {MANY} runs stored", large.seconds),
@@ -195,11 +203,11 @@ def figures(folder: Path, boards: int) -> list[Figure]:
         Figure("MB of one record", (many[0] / make_run(0, boards).run / RECORD_NAME).stat().st_size / 1e6),
         Figure("MB of the index", many[2].stat().st_size / 1e6),
         Figure("cases failed", large.failed, least=BENCHMARKS * boards // SLOW_EVERY),
-        Figure(f"seconds with {FEW} runs and the index deleted", rebuilt.seconds),
-        Figure(f"peak MB with {FEW} runs and the index deleted", rebuilt.peak_mb, most=500),
+        Figure(f"seconds with {MANY} runs and the index deleted", rebuilt.seconds),
+        Figure(f"peak MB with {MANY} runs and the index deleted", rebuilt.peak_mb, most=500),
         Figure(
             "same statuses and trends with the index deleted (1 is yes)",
-            rebuilt.trends == small.trends,
+            rebuilt.trends == large.trends,
             least=1,
         ),
     ]

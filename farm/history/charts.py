@@ -22,7 +22,8 @@ def unpack_charts(fields: dict[str, Any]) -> None:
 
 def drop_charts(fields: dict[str, Any]) -> None:
     for holder in (fields, *fields.get("metrics", {}).values()):
-        (holder.get("trend") or {}).pop("recent", None)
+        if trend := holder.get("trend"):
+            trend["recent"] = []
 
 
 def _chart_runs(fields: dict[str, Any]) -> list[str]:

@@ -11,14 +11,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import datetime
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from filelock import FileLock
-from pydantic import TypeAdapter
 
 from farm.history.entry import Entry
+from farm.history.packing import pack_series, unpack_series
 from farm.history.record import DAMAGE
 from farm.history.series import Series
 from farm.history.sources import ACCEPTED, has_moved, read_source, source_stamps, started_of
@@ -26,7 +25,7 @@ from farm.results import Status
 
 INDEX_NAME = "index.sqlite"
 
-_VERSION = 3  # raise it when the tables, a stored class or the method changes
+_VERSION = 4  # raise it when the tables, a stored class or the method changes
 _TABLES = f"""
 BEGIN;
 CREATE TABLE sources (id INTEGER PRIMARY KEY, name TEXT UNIQUE, stamp TEXT, position TEXT, kind TEXT,
@@ -57,7 +56,7 @@ class Stored(NamedTuple):
     state: bytes
 
     def unpack(self) -> Series:
-        return _series_format().validate_json(self.state)
+        return unpack_series(self.state)
 
 
 class Row(NamedTuple):
@@ -68,11 +67,6 @@ class Row(NamedTuple):
     @property
     def started(self) -> datetime:
         return started_of(self.position)
-
-
-@cache
-def _series_format() -> TypeAdapter[Series]:
-    return TypeAdapter(Series)
 
 
 class Index:
@@ -183,7 +177,7 @@ class Index:
             database.execute("DELETE FROM series WHERE key = ?", (key,))
             return
         names = json.dumps([getattr(series, name) for name in Stored._fields[2:-1]])
-        state = _series_format().dump_json(series)
+        state = pack_series(series)
         database.execute(
             "INSERT OR REPLACE INTO series VALUES (?, ?, ?, ?, ?)",
             (key, position, _checksum(key, position, names, state), names, state),

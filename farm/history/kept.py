@@ -20,6 +20,7 @@ class KeptFiles:
             self._objects.hold()
         self._listings: dict[object, Listing] = {}
         self._kept: dict[str, str] = {}  # by series
+        self._stored: set[str] = set()
 
     def listing(self, files: CaseFiles, conditions: Conditions) -> Listing:
         # With the hashes in it, a file that is rebuilt during the run is listed again.
@@ -29,8 +30,9 @@ class KeptFiles:
         return self._listings[memo]
 
     def keep(self, series: str, listing: Listing) -> None:
-        if listing.key not in list(self._kept.values()):
+        if listing.key not in self._stored:
             self._objects.keep(listing)
+            self._stored.add(listing.key)
         self._kept[series] = listing.key
 
     @contextmanager

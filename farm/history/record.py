@@ -15,6 +15,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NoReturn
 
+from pydantic_core import from_json
+
 from farm.errors import LabError, UsageError
 from farm.history.charts import drop_charts, pack_charts, unpack_charts
 from farm.results import SCHEMA, Acceptance, CaseResult, Comparison, Difference, Record, Run, Void
@@ -37,6 +39,7 @@ _EVENTS = {part: event for event, part in _PARTS.items()}
 _LISTS = ("case", "comparison", "difference", "warning", "gap")  # each adds to the field of its plural
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _CLOCK_SKEW = timedelta(minutes=10)
+_READ_BYTES = 1 << 16  # a case's line is about as long as the default buffer
 
 
 def new_run_id(started: datetime) -> str:
@@ -241,7 +244,7 @@ def _read(record: Path, warn: Warn, *, charts: bool) -> tuple[Run, list[tuple[in
 def _lines(record: Path, warn: Warn) -> Generator[tuple[int, int, bytes], None, None]:
     offset = 0
     try:
-        with record.open("rb") as file:
+        with record.open("rb", buffering=_READ_BYTES) as file:
             for number, line in enumerate(file, 1):
                 if not line.isspace():
                     yield number, offset, line
@@ -276,7 +279,7 @@ def _void(record: Path, run: Run) -> Void | None:
 
 def _event(line: bytes, *, charts: bool) -> tuple[str, Any]:
     """A line's event, and what it holds: None for an event of a later release."""
-    fields = json.loads(line)
+    fields = from_json(line)
     event = fields["event"]
     if event == "end":
         finished = datetime.fromisoformat(fields["finished"])

@@ -115,7 +115,8 @@ class Series:
     def _remember(self, night: Night) -> None:
         """Nights without figures are counted apart, so that a long failure does not empty the charts."""
         self.recent.append(night)
-        alike = [at for at, other in enumerate(self.recent) if bool(other.values) == bool(night.values)]
+        is_empty = not night.values
+        alike = [at for at, other in enumerate(self.recent) if (not other.values) is is_empty]
         if len(alike) > RECENT_RUNS:
             del self.recent[0 if night.values else alike[0] : alike[0] + 1]
 

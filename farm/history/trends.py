@@ -1,11 +1,11 @@
 """Puts tonight's figures to a series, and gives the trends that a record keeps."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-from farm.history.entry import Figure, judged_metrics
+from farm.history.entry import Figure
 from farm.history.series import RECENT_RUNS, Series, Track
 from farm.results import ABTest, CaseResult, Metric, MetricPoint, MetricTrend, Trend, TrendPoint
 from farm.results.trend import MetricABTest
@@ -14,6 +14,8 @@ from farm.stats.alarm import Alarm, Point
 from farm.stats.confirm import Confirmation, Entrant, judge_night
 from farm.stats.quality import tolerance
 from farm.stats.tracker import Tracker
+
+P = TypeVar("P", TrendPoint, MetricPoint)
 
 
 @dataclass(frozen=True)
@@ -59,16 +61,17 @@ class Finding:
 def judge_metrics(
     series: Series,
     case: CaseResult,
+    metrics: Mapping[str, Metric],
     tonight: Point,
     again: Measure | None,
     last_good: Measure | None,
     ab_seconds: float = math.inf,
 ) -> dict[str, Finding]:
-    """Judge each metric of a sound case, latency first. `tonight` gives the run and its files."""
-    metrics, before, entrants, nights = judged_metrics(case), {}, {}, {}
+    """Judge the `judged_metrics` of a case, latency first. `tonight` gives the run and its files."""
+    before, entrants, nights = {}, {}, {}
     for name, metric in metrics.items():
         figure = Figure.of(metric, case)
-        track, point = series.track(name, figure), tonight._replace(value=figure.value)
+        track, point = series.track(name, figure), Point(figure.value, tonight.run, tonight.files)
         before[name] = Standing.of(track, figure.tick)
         if track.costs:
             entrants[name] = Entrant(metric, point, track.costs)
@@ -92,7 +95,7 @@ def latency_trend(series: Series, run: str, finding: Finding | None, /, **fields
         baseline_count=before.count,
         baseline_runs=list(before.ends),
         detectable_change=before.detectable_change,
-        recent=[TrendPoint(run=run, ms=ms) for run, ms in _recent(series, "latency", run, finding)],
+        recent=_recent(TrendPoint, series, "latency", run, finding),
         reruns_ms=night.reruns if night else [],
         jump=bool(night and night.jump),
         ab=_latency_ab(night.ab) if night and night.ab and night.ab.olds else None,
@@ -116,9 +119,7 @@ def metric_trends(series: Series, run: str, findings: Mapping[str, Finding]) -> 
                 baseline=night.usual,
                 baseline_count=finding.before.count,
                 detectable_change=finding.before.detectable_change,
-                recent=[
-                    MetricPoint(run=run, value=value) for run, value in _recent(series, name, run, finding)
-                ],
+                recent=_recent(MetricPoint, series, name, run, finding),
                 reruns=night.reruns,
                 jump=night.jump,
                 ab=MetricABTest(old=ab.olds, new=ab.news, outcome=ab.verdict) if ab and ab.olds else None,
@@ -129,8 +130,10 @@ def metric_trends(series: Series, run: str, findings: Mapping[str, Finding]) -> 
     return trends
 
 
-def _recent(series: Series, name: str, run: str, finding: Finding | None) -> list[tuple[str, float]]:
-    points = [(night.run, night.values[name]) for night in series.recent if name in night.values]
+def _recent(
+    point: Callable[[str, float], P], series: Series, name: str, run: str, finding: Finding | None
+) -> list[P]:
+    points = [point(night.run, night.values[name]) for night in series.recent if name in night.values]
     if finding and finding.metric.value is not None:
-        points.append((run, finding.metric.value))
+        points.append(point(run, finding.metric.value))
     return points[-RECENT_RUNS:]

@@ -17,7 +17,7 @@ from farm.history.objects import CaseFiles, Listing
 from farm.history.past import Past
 from farm.history.series import Series
 from farm.history.trends import Finding, judge_metrics, latency_trend, metric_trends
-from farm.results import CaseResult, Change, Check, Layer, MetricTrend, Run, Trend
+from farm.results import CaseResult, Change, Check, Layer, Metric, MetricTrend, Run, Trend
 from farm.runner.figures import cpu_share
 from farm.stats.alarm import Point
 from farm.stats.confirm import RERUNS
@@ -86,14 +86,17 @@ class Nightly:
         result = case.result()
         key, stored = self._matcher.claim(result, case.task.model if case.task else None)
         series = stored.unpack() if stored else Series()
-        warnings = _lost_metrics(series, result)
-        listing = self._listing(case, result, warnings)
+        metrics = judged_metrics(result)
+        warnings = _lost_metrics(series, result, metrics)
+        listing = self._listing(case, result, warnings) if metrics else None
         files = listing.key if listing else None
         with self._kept.restoring(series.good_files or "") as restore:
             last_good = restore if files and series.good_files not in (None, files) else None
             further = _Further(case, series, result, last_good)
             again, old = (None, None) if mode == "off" else (further.again, last_good and further.old)
-            findings = judge_metrics(series, result, Point(0, self._run.run, files), again, old, ab_seconds)
+            findings = judge_metrics(
+                series, result, metrics, Point(0, self._run.run, files), again, old, ab_seconds
+            )
             result = case.result() if further.launches else result
             layers, blame = self._blame(case, series, findings, last_good) if mode != "off" else ([], [])
         cause = self._past.cause(series, result, findings, self._matcher.previous(result), stored)
@@ -132,8 +135,6 @@ class Nightly:
         self._kept.close(self._stored)
 
     def _listing(self, case: Measured, result: CaseResult, warnings: list[str]) -> Listing | None:
-        if not judged_metrics(result):
-            return None
         if (files := case.files) is None:
             warnings.append("its files changed on this computer after it ran, so they are not kept as good")
             return None
@@ -178,12 +179,10 @@ class Nightly:
         """A check for each regression and a warning for each doubt. The first of each gives the causes."""
         checks: list[Check] = []
         doubts: list[str] = []
-        causes = [*blame, *changed, self._how_to_accept(result)]
         for finding in sorted(findings.values(), key=lambda one: bool(one.alarm and one.alarm.back)):
             if alarm := finding.regression:
-                checks.append(
-                    wording.regression_check(finding, alarm, self._run.run, [] if checks else causes)
-                )
+                causes = [] if checks else [*blame, *changed, self._how_to_accept(result)]
+                checks.append(wording.regression_check(finding, alarm, self._run.run, causes))
             elif finding.night.verdict == "suspect":
                 doubts.append(wording.doubt(finding, [] if doubts else changed))
         return checks, ([] if checks else wording.ab_doubts(list(findings.values()))) + doubts
@@ -220,9 +219,8 @@ class _Further:
         return self._case.measure(files) if files else None
 
 
-def _lost_metrics(series: Series, result: CaseResult) -> list[str]:
+def _lost_metrics(series: Series, result: CaseResult, metrics: Mapping[str, Metric]) -> list[str]:
     """Metrics that cannot be held against their past tonight."""
-    metrics = judged_metrics(result)
     warnings = [
         wording.other_basis(name, track.basis, basis)
         for name, metric in metrics.items()

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from markupsafe import Markup
@@ -46,10 +47,7 @@ def _tables(reports: Path, lab: Lab, board_table: BoardTable, links: RunLinks) -
         e.run for model in board_table.models for e in model.entries
     }
     sources = [(name, record_stamp(reports / name), links.to(name)) for name in sorted(names)]
-    code = max(
-        path.stat().st_mtime_ns for path in TEMPLATES.parent.rglob("*") if path.suffix in (".py", ".html")
-    )
-    start, end = f"<!--tables {short_key(sources, code)}-->", "<!--/tables-->"
+    start, end = f"<!--tables {short_key(sources, _code_stamp())}-->", "<!--/tables-->"
     with contextlib.suppress(OSError, ValueError):
         tables, found, _ = (
             (reports / PAGE_NAME).read_text(encoding="utf-8").partition(start)[2].partition(end)
@@ -59,6 +57,12 @@ def _tables(reports: Path, lab: Lab, board_table: BoardTable, links: RunLinks) -
     return Markup(
         start + render("dashboard/tables.html", lab=lab, board_table=board_table, links=links) + end
     )
+
+
+@cache
+def _code_stamp() -> int:
+    """Changes when the code that draws the tables does."""
+    return max(p.stat().st_mtime_ns for p in TEMPLATES.parent.rglob("*") if p.suffix in (".py", ".html"))
 
 
 def _last_nightly(runs: Sequence[ListedRun], lab: Lab) -> list[ListedRun]:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
+from pydantic_core import from_json
 
 SCHEMA = 1
 
@@ -22,7 +23,11 @@ class Record(BaseModel):
 
     def as_json(self, **selection: Any) -> dict[str, Any]:
         """Fields that any JSON reader accepts: NaN is null, and a file name's stray bytes are escaped."""
-        fields: dict[str, Any] = _json_safe(self.model_dump(by_alias=True, **selection))
+        fields: dict[str, Any]
+        try:
+            fields = from_json(self.model_dump_json(by_alias=True, **selection))
+        except ValueError:  # pydantic refuses stray bytes
+            fields = _json_safe(self.model_dump(by_alias=True, **selection))
         return fields
 
 

@@ -82,8 +82,8 @@ class CaseResult(Record):
         """`metrics`, with the figures that have fields of their own: latency, load time and top-1."""
         views = []
         if (ms := self.typical_ms) is not None:
-            latency = Metric.built_in("latency", ms, resolution=self.conditions.resolution_ms)
-            views.append(latency.model_copy(update={"runs": self.runs_ms}))
+            tick = self.conditions.resolution_ms
+            views.append(Metric.built_in("latency", ms, runs=self.runs_ms, resolution=tick))
         if self.conditions.load_ms is not None:
             views.append(Metric.built_in("load", self.conditions.load_ms))
         if self.accuracy:

@@ -90,6 +90,7 @@ class Metric(Record):
         name: str,
         value: float,
         *,
+        runs: Sequence[float] = (),
         resolution: float | None = None,
         interval: tuple[float, float] | None = None,
     ) -> Self:
@@ -100,6 +101,7 @@ class Metric(Record):
             unit=unit,
             better=better,
             kind=kind,
+            runs=list(runs),
             resolution=resolution,
             interval=interval,
         )

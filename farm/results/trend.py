@@ -1,5 +1,6 @@
 """How a case stands against its own history."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from farm.results.base import Record
@@ -14,7 +15,10 @@ class Change(Record):
     new: str | None
 
 
-class TrendPoint(Record):
+@dataclass(slots=True)
+class TrendPoint:
+    """Not a Record, which is ten times as slow to make: a case has 30 points for each metric."""
+
     run: str
     ms: float
 
@@ -56,7 +60,8 @@ class Trend(Record):
     answers_differ: bool = False  # from the usual ones, which later runs are still held against
 
 
-class MetricPoint(Record):
+@dataclass(slots=True)
+class MetricPoint:
     run: str
     value: float
 

@@ -89,7 +89,9 @@ class Ticks:
     def size(self) -> float:
         if self.stated is not None:
             return self.stated
-        tick = _GRIDS.get(self.grid, 0.0)
+        if not self.grid:
+            return 0.0
+        tick = _GRIDS[self.grid]
         # A steady 10.0 does not show that a tool prints whole numbers; flicker between 10 and 11 does.
         flickers = self.smallest_step is not None and self.smallest_step < 1.5 * tick
         return tick if flickers else min(tick, _USUAL_TICK)

@@ -119,7 +119,8 @@ def _is_still_bad(entrant: Entrant) -> bool:
 def _conclude(night: Confirmation, entrant: Entrant, *, rerun: bool) -> None:
     _, point, tracker = entrant
     proof = proof_of(night.jump, night.ab.verdict if night.ab else None, night.doubted)
-    night.verdict = tracker.add(point._replace(value=level(point.value, night.reruns)), proof, point.value)
+    kept = point._replace(value=level(point.value, night.reruns)) if night.reruns else point
+    night.verdict = tracker.add(kept, proof, point.value)
     if tracker.alarm:
         night.usual = tracker.alarm.usual
     elif night.doubted:

@@ -24,7 +24,9 @@ class Speeds:
     slow: Baseline
 
     @classmethod
-    def of(cls, scores: list[float], ordered: list[float], floor: float, smallest: float) -> "Speeds | None":
+    def of(
+        cls, scores: Iterable[float], ordered: list[float], floor: float, smallest: float
+    ) -> "Speeds | None":
         """From a baseline's scores, by time and sorted, if they go to and fro between two levels."""
         count = len(ordered)
         low, high = ordered[count // 10], ordered[-1 - count // 10]

@@ -28,7 +28,7 @@ DAMAGE = {
     "deleted": lambda path: path.unlink(),
     "garbage": lambda path: path.write_bytes(b"not a database" * 999),
     "cut": lambda path: path.write_bytes(path.read_bytes()[:9000]),
-    "one digit": lambda path: path.write_bytes(path.read_bytes().replace(b'"settled":[2.', b'"settled":[3.')),
+    "one digit": lambda path: path.write_bytes(path.read_bytes().replace(b'"middle":2.', b'"middle":3.')),
     "unwritable": as_folder,
 }
 

@@ -4,12 +4,14 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import TypeGuard
 
 from farm.results import Check, Prediction
 
 MISSING = "\N{EN DASH}"
 TIMES = "\N{MULTIPLICATION SIGN}"
+LARGEST = 1e300  # beyond this, arithmetic on a figure could overflow
 _NUMBERS = (int, float)
 _SHARES = ("top1", "map", "map50", "cpu_share")
 _METRIC_TITLES = {
@@ -30,7 +32,7 @@ _METRIC_TITLES = {
 
 
 def is_finite(value: object) -> TypeGuard[float]:
-    return isinstance(value, _NUMBERS) and value is not True and value is not False and abs(value) < 1e300
+    return isinstance(value, _NUMBERS) and value is not True and value is not False and abs(value) < LARGEST
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -128,6 +130,7 @@ def day(time: datetime) -> str:
     return f"{time.day} {time:%b}"
 
 
+@lru_cache(maxsize=4096)
 def run_time(run_id: str) -> datetime | None:
     """When a run started, as its id tells."""
     try:

@@ -1,9 +1,10 @@
 """Chart geometry. A chart is drawn in a box of WIDTH by HEIGHT that the page stretches to fit."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
-from farm.report.views.formatting import count, duration, is_finite, number, quantity
+from farm.report.views.formatting import LARGEST, count, duration, is_finite, number, quantity
 from farm.results import CaseResult, Latency, Prediction, SoakPoint, Trace
 
 WIDTH, HEIGHT = 600, 100
@@ -15,8 +16,7 @@ MIN_SPAN = 0.04
 Point = tuple[float, float]
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(NamedTuple):
     title: str
     y_labels: list[str]  # top, middle, bottom
     x_labels: Sequence[str]  # evenly spaced
@@ -42,39 +42,46 @@ def chart(
     most_dots: int = MAX_DOTS,
 ) -> Chart | None:
     """`points` come in the order of x, within `x_range`. `bad` and `changes` are values of x."""
-    points = _thinned([(x, y) for x, y in points if is_finite(x) and is_finite(y)])
+    points = _thinned([(x, y) for x, y in points if abs(x) < LARGEST and abs(y) < LARGEST])
     if not points:
         return None
-    low, high = _axis([y for _, y in points] + ([level] if is_finite(level) else []))
-    first, last = x_range or (points[0][0], points[-1][0])
+    xs, ys = zip(*points, strict=True)
+    low, high = _axis([*ys, level] if is_finite(level) else ys)
+    ends = x_range or (xs[0], xs[-1])
 
-    def across(x: float) -> int:
-        return round(WIDTH * ((x - first) / (last - first))) if last > first else WIDTH // 2
-
-    def height(y: float) -> int:
-        return round(HEIGHT * (high - y) / (high - low))
+    def heights(values: Sequence[float]) -> list[int]:
+        return [round(HEIGHT * (high - y) / (high - low)) for y in values]
 
     def uprights(places: Collection[float]) -> str:
-        return "".join(f"M{x} 0v{HEIGHT}" for x in sorted(set(map(across, places))))
+        return "".join([f"M{x} 0v{HEIGHT}" for x in sorted(set(_across(tuple(places), *ends)))])
 
-    places = [(x in bad, f"{across(x)} {height(y)}") for x, y in points]
+    places = [f"{x} {y}" for x, y in zip(_across(xs, *ends), heights(ys), strict=True)]
+    good, marked = places, []
+    if bad:
+        good = [place for x, place in zip(xs, places, strict=True) if x not in bad]
+        marked = [place for x, place in zip(xs, places, strict=True) if x in bad]
     keys = [(is_finite(level), f"╌ {level_name}"), (bad, "■ bad"), (changes, "┊ change")]
     return Chart(
         title=title,
         y_labels=[number(value, 3) for value in (high, (low + high) / 2, low)],
         x_labels=x_labels,
-        line="M" + " ".join(place for _, place in places),
-        dots=_dots([place for is_bad, place in places if not is_bad]) if len(places) <= most_dots else "",
-        marked=_dots([place for is_bad, place in places if is_bad]) if len(bad) <= most_dots else "",
-        level=height(level) if is_finite(level) else None,
+        line="M" + " ".join(places),
+        dots=_dots(good) if len(places) <= most_dots else "",
+        marked=_dots(marked) if len(bad) <= most_dots else "",
+        level=heights([level])[0] if is_finite(level) else None,
         legend=" \N{EM SPACE}".join(key for shown, key in keys if shown),
         bands=uprights(bad),
         changes=uprights(changes),
     )
 
 
+@lru_cache(maxsize=64)  # the charts of a page mostly share their runs
+def _across(xs: tuple[float, ...], first: float, last: float) -> list[int]:
+    return [round(WIDTH * ((x - first) / (last - first))) if last > first else WIDTH // 2 for x in xs]
+
+
 def _dots(places: Sequence[str]) -> str:
-    return "".join(f"M{place}h.01" for place in places)
+    return f"M{'h.01M'.join(places)}h.01" if places else ""
 
 
 def _axis(values: Sequence[float]) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from farm.report.views.formatting import is_finite
@@ -91,6 +92,7 @@ def failures_first(cases: Iterable[CaseResult]) -> list[CaseResult]:
     return sorted(cases, key=lambda case: (case_status(case).rank, case.backend is None, natural(case.id)))
 
 
+@lru_cache(maxsize=4096)
 def natural(name: str) -> str:
     """A key that puts board-2 before board-10."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from farm.report.views import formatting, plots
@@ -18,10 +19,8 @@ class Past(NamedTuple):
     now: float | None
     baseline: float | None
     verdict: LatencyVerdict | None
-    values: dict[str, float]  # by run
     first_bad_run: str | None
     last_good_run: str | None
-    bad_runs: Sequence[str]
 
     @property
     def is_notable(self) -> bool:
@@ -43,20 +42,14 @@ class Past(NamedTuple):
 
 def pasts(case: CaseResult) -> list[Past]:
     """Regressed metrics first, then latency."""
-    found, bad_runs = [], case.trend.bad_runs if case.trend else []
+    found = []
     if trend := case.trend:
-        values = {point.run: point.ms for point in trend.recent}
         ends = trend.first_bad_run, trend.last_good_run
-        found.append(
-            Past("latency", "ms", case.typical_ms, trend.baseline_ms, trend.verdict, values, *ends, bad_runs)
-        )
+        found.append(Past("latency", "ms", case.typical_ms, trend.baseline_ms, trend.verdict, *ends))
     for name, metric in case.metrics.items():
         if past := metric.trend:
-            values = {point.run: point.value for point in past.recent}
             ends = past.first_bad_run, past.last_good_run
-            found.append(
-                Past(name, metric.unit, metric.value, past.baseline, past.verdict, values, *ends, bad_runs)
-            )
+            found.append(Past(name, metric.unit, metric.value, past.baseline, past.verdict, *ends))
     return sorted(found, key=lambda past: (past.verdict != "regressed", past.now is None))
 
 
@@ -79,24 +72,39 @@ def charts(case: CaseResult, run_id: str, most: int | None = None) -> list[plots
     return list(filter(None, (_chart(past, case, run_id) for past in pasts(case)[:most])))
 
 
+def _recent_values(case: CaseResult, name: str) -> dict[str, float]:
+    """By run."""
+    if name in case.metrics and (trend := case.metrics[name].trend):
+        return {point.run: point.value for point in trend.recent}
+    return {point.run: point.ms for point in case.trend.recent} if case.trend else {}
+
+
 def _chart(past: Past, case: CaseResult, run_id: str) -> plots.Chart | None:
-    values = dict(past.values)
+    values = _recent_values(case, past.name)
     if past.now is not None:
         values.setdefault(run_id, past.now)
-    bad = [*past.bad_runs, *filter(None, [past.first_bad_run if case.status == "failed" else None])]
-    bad += [run_id] * (case.status == "failed")
-    runs = list(dict.fromkeys([*values, *bad]))
+    bad = list(case.trend.bad_runs) if case.trend else []
+    if case.status == "failed":
+        bad += filter(None, [past.first_bad_run, run_id])
+    axis = _axis_up_to(run_id, tuple(values), tuple(bad))
+    if axis is None:
+        return None
+    if past.first_bad_run in axis.places and past.verdict == "regressed":
+        runs = list(axis.places)
+        bad += runs[runs.index(past.first_bad_run) :]
+    changed = [past.first_bad_run] if past.first_bad_run and case.trend and case.trend.changes else []
+    return over_runs(past.name, past.unit, axis, values, bad, changed, past.baseline)
+
+
+@lru_cache(maxsize=64)  # the charts of a page mostly share their runs
+def _axis_up_to(run_id: str, measured: tuple[str, ...], bad: tuple[str, ...]) -> "Axis | None":
+    runs = list(dict.fromkeys(measured + bad))
     times = {run: time for run in runs if (time := formatting.run_time(run))}
     if len(times) == len(runs):
         # A run dated after this one has a wrong date, and a first bad run may be older than the chart.
-        oldest = min(values, default=run_id)
+        oldest = min(measured, default=run_id)
         runs = sorted(run for run in runs if oldest <= run <= max(run_id, oldest))
-    if len(runs) < 2:
-        return None
-    if past.first_bad_run in runs and past.verdict == "regressed":
-        bad += runs[runs.index(past.first_bad_run) :]
-    changed = [past.first_bad_run] if past.first_bad_run and case.trend and case.trend.changes else []
-    return over_runs(past.name, past.unit, Axis.of(runs, times), values, bad, changed, past.baseline)
+    return Axis.of(runs, times) if runs[1:] else None
 
 
 class Axis(NamedTuple):
