@@ -101,17 +101,17 @@ class Job:
 
         `defaults` are `preprocess` values that apply where neither the suite nor the model file gives one.
         """
-        from farm.tensors.feeds import sole_feed
+        from farm.tensors.feeds import file_feed
 
         if len(self.model_inputs) < 2 and len(tensors := self.feeds(Sample.of(source), **defaults)) == 1:
             return tensors[0]
-        return sole_feed(source, self.case.settings, self.model_inputs, defaults)
+        return file_feed(source, self.case.settings, self.model_inputs, defaults)
 
     def photo(self, source: Path, kind: str = "BMP", **defaults: Any) -> bytes:
         """A photo resized and cropped to the model's size, as a 24-bit file for tools that load images."""
-        from farm.tensors.preprocess import input_photo
+        from farm.tensors.photo import encoded, fitted_photo
 
-        return input_photo(source, self.preprocess(**defaults), kind)
+        return encoded(fitted_photo(source, self.preprocess(**defaults)), kind)
 
     def preprocess(self, **defaults: Any) -> Preprocess:
         """The suite's `preprocess`, completed from the model file and then from `defaults`."""

@@ -20,7 +20,7 @@ from farm.results.checks import limit_check
 from farm.tasks.labels import Labels, class_of, index_in, read_labels
 from farm.tasks.score import score_checks
 from farm.tasks.values import Answer, Concord, Finding, Outcome, Result, SaveThumbnail, Scorer, Scores
-from farm.tasks.vetting import feed_mistakes, key_mistakes
+from farm.tasks.vetting import feed_mistakes, key_mistakes, rate_doubts
 from farm.tensors.raw import Tensor
 from farm.text import did_you_mean
 
@@ -61,7 +61,7 @@ class Task(ABC, Generic[Result]):
 
     def doubts(self) -> Iterator[Finding]:
         """What is allowed but probably not meant. Each is a warning, at `farm check` and on the case."""
-        return iter(())
+        return rate_doubts(self.case)
 
     def feed(self, sample: Sample, **defaults: Any) -> list[Tensor]:
         """A tensor for each of the model's inputs. `defaults` are a runtime's own `preprocess` values."""

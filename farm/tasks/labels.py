@@ -1,6 +1,7 @@
 """A model's class names, and finding a class by one."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -101,7 +102,7 @@ def _names(label: str) -> set[str]:
 
 
 def _fold(name: str) -> str:
-    return " ".join(name.replace("_", " ").casefold().split())
+    return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").casefold().split())
 
 
 def index_in(word: str) -> int | None:

@@ -1,6 +1,7 @@
 """The mistakes that `farm check` finds in the keys which all tasks share."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from pydantic import BaseModel, ValidationError
 
@@ -15,6 +16,7 @@ from farm.tensors.hooks import load_function
 from farm.tensors.shapes import input_named, with_shapes
 from farm.text import did_you_mean
 
+_SPEECH_RATE = 16000
 _TASK_OF = {
     "top1": "classify",
     "in_top5": "classify",
@@ -35,7 +37,7 @@ def key_mistakes(
     yield from _option_mistakes(case, options)
     stated = {key: f"expect.{key}" for key in expect.model_fields_set}
     stated |= {key: f"expect.accuracy.{key}" for key in (expect.accuracy.limits if expect.accuracy else ())}
-    for key in stated.keys() & _TASK_OF.keys() - set(expects):
+    for key in sorted((stated.keys() & _TASK_OF.keys()) - set(expects)):
         yield stated[key], f"this task cannot measure it; remove it, or set task: {_TASK_OF[key]}"
     scored = [
         (f"expect.score.{name}", item.label) for name, item in (expect.score or {}).items() if item.label
@@ -63,6 +65,20 @@ def feed_mistakes(case: Case, model: ModelInfo | None, feed: Callable[[Sample], 
             yield from finding("inputs", feed, sample)
 
 
+def rate_doubts(case: Case) -> Iterator[Finding]:
+    """A model file does not say its rate. Speech models take 16 kHz, and recorders save 44.1 or 48."""
+    preprocess = case.settings.preprocess
+    sounds = [path for sample in case.samples for path in sample.files.values() if is_wav(path)]
+    if preprocess.sample_rate or preprocess.function or not sounds:
+        return
+    from farm.tensors.audio import rate_of
+
+    with suppress(CaseFailure):  # feeding the file reports that
+        if other := next((path for path in sounds if rate_of(path) != _SPEECH_RATE), None):
+            advice = "set preprocess.sample_rate to the rate that the model takes"
+            yield "inputs", f"{other.name} is sampled at {rate_of(other)} Hz, and is not resampled; {advice}"
+
+
 def class_mistakes(settings: TaskSettings, words: Iterable[tuple[str, str]]) -> Iterator[Finding]:
     """`words` are keys of the suite, each with the class that it names."""
     try:
@@ -85,7 +101,7 @@ def finding(
 
 def _option_mistakes(case: Case, options: type[BaseModel]) -> Iterator[Finding]:
     written = case.settings.task_options
-    for key in written.keys() - options.model_fields.keys():
+    for key in sorted(written.keys() - options.model_fields.keys()):
         yield f"task_options.{key}", f"unknown key; {did_you_mean(key, options.model_fields)}"
     if options.model_fields:
         try:

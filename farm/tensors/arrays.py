@@ -1,5 +1,6 @@
 """Reads `.npy` and `.npz` files. Nothing is unpickled, and no header is trusted with memory."""
 
+import io
 import math
 import tokenize
 import zipfile
@@ -33,6 +34,14 @@ def load_array(path: Path) -> NDArray[Any]:
         raise CaseFailure(f"{shown(path)}: not a readable .npy file ({error}); use numpy.save") from None
 
 
+def written_array(data: bytes, what: str) -> NDArray[Any]:
+    """From the bytes of a .npy file that a tool wrote."""
+    try:
+        return _read(io.BytesIO(data), len(data), what)
+    except _DAMAGE as error:
+        raise CaseFailure(f"{what} is a damaged .npy file: {error}") from None
+
+
 def load_arrays(path: Path) -> dict[str, NDArray[Any]]:
     try:
         with zipfile.ZipFile(path) as archive:
@@ -54,6 +63,10 @@ def _read(file: IO[bytes], size: int, what: str) -> NDArray[Any]:
     npy = np.lib.format
     read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
     shape, _, dtype = read_header(file)
+    if dtype.kind == "O":
+        raise CaseFailure(
+            f"{what}: holds Python objects, not numbers; save a dict with numpy.savez(file, **arrays)"
+        )
     if dtype.kind not in "biuf":
         raise CaseFailure(f"{what}: holds {dtype}, not numbers; save a numeric array")
     if math.prod(shape) * dtype.itemsize > size:

@@ -38,7 +38,7 @@ def feeds(
     return [given.get(wanted.name) or feeder.zeros(wanted, sample) for wanted in feeder.closed]
 
 
-def sole_feed(
+def file_feed(
     source: Path, settings: TaskSettings, inputs: Sequence[TensorInfo], defaults: Mapping[str, Any]
 ) -> Tensor:
     """One file's tensor, for a tool that takes no more than one."""
@@ -82,7 +82,7 @@ class _Feeder:
             wanted = self._input(name, shown(path), photo=is_photo(path))
             how = self._recipe(wanted, described=not name or is_photo(path) or is_wav(path))
             sized = suffix == ".npy" or is_wav(path) or is_photo(path)
-            yield input_tensor(path, how, [self._as_declared(wanted) if sized else wanted])
+            yield input_tensor(path, how, self._as_declared(wanted) if sized else wanted)
 
     def _from_arrays(self, name: str, arrays: Mapping[str, NDArray[Any]], source: str) -> Iterator[Tensor]:
         if name:

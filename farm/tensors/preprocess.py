@@ -1,7 +1,7 @@
 """A photo, WAV, array or raw file to the bytes that a model takes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,8 @@ from farm.config.preprocess import Preprocess
 from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
 from farm.tensors.arrays import load_array, refuse_oversize
-from farm.tensors.photo import encoded, fitted_photo
-from farm.tensors.raw import Tensor
+from farm.tensors.photo import fitted_photo
+from farm.tensors.raw import COMPRESSED_SUFFIXES, Tensor
 from farm.tensors.shapes import geometry, shape_for, shape_text
 from farm.text import shown
 
@@ -48,8 +48,7 @@ def numpy_type(wanted: TensorInfo) -> np.dtype[Any]:
         ) from None
 
 
-def input_tensor(source: Path, settings: Preprocess, model_inputs: Sequence[TensorInfo]) -> Tensor:
-    wanted = model_inputs[0] if model_inputs else TensorInfo("")
+def input_tensor(source: Path, settings: Preprocess, wanted: TensorInfo) -> Tensor:
     numpy_type(wanted)
     if is_photo(source):
         tensor = Tensor.from_array(photo_array(source, settings))
@@ -63,6 +62,11 @@ def input_tensor(source: Path, settings: Preprocess, model_inputs: Sequence[Tens
         return array_tensor(sound, settings, wanted, shown(source), fix)
     if source.suffix.lower() == ".npy":
         return array_tensor(load_array(source), settings, wanted, shown(source))
+    if source.suffix.lower() in COMPRESSED_SUFFIXES:
+        raise CaseFailure(
+            f"{shown(source)}: a {source.suffix} file is not decoded; save it as a WAV or a PNG, "
+            "or read it with preprocess.function"
+        )
     tensor = Tensor(source.read_bytes(), settings.dtype or "uint8")
     return _shaped(tensor, wanted, shown(source), "check the file, and preprocess.dtype")
 
@@ -74,10 +78,6 @@ def array_tensor(
     refuse_oversize(what, array.nbytes)
     numpy_type(wanted)
     return _shaped(Tensor.from_array(_converted(array, settings, wanted)), wanted, what, fix)
-
-
-def input_photo(source: Path, settings: Preprocess, kind: str) -> bytes:
-    return encoded(fitted_photo(source, settings), kind)
 
 
 def photo_array(source: Path, settings: Preprocess) -> NDArray[Any]:

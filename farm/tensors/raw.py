@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _BLOCK = 2**18  # values
+# Any other unknown suffix is taken for a raw tensor. These would be fed as noise.
+COMPRESSED_SUFFIXES = (".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aac", ".heic", ".avif")
 
 
 @dataclass(frozen=True)

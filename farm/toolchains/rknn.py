@@ -1,27 +1,20 @@
 """Rockchip's rknn-toolkit2. It is a Python library, so a script of ours drives it."""
 
 import json
-import os
 import re
-from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from farm.config.inputs import is_photo
 from farm.config.preprocess import Preprocess
-from farm.errors import UsageError
 from farm.formats.info import ModelInfo, TensorInfo
-from farm.results import Fact, Layer, Placement
-from farm.text import read_text, shown
+from farm.text import shown
 from farm.toolchains import rknn_driver
 from farm.toolchains.base import Findings, Recipe, Toolchain
-from farm.toolchains.stage import BadBuild, Stage, walk
+from farm.toolchains.rknn_calibration import staged_dataset
+from farm.toolchains.rknn_log import read_log
+from farm.toolchains.stage import BadBuild, Stage
 
 DRIVER = "rknn_driver.py"
-
-_LARGEST_LIST = 16 << 20
-_ROW = re.compile(r"\] \d+ +(?P<op>\w+) +\w+ +(?P<target>NPU|CPU|GPU) .* (?P<name>\w+:\S*)")
-_PLACES: dict[str, Placement] = {"NPU": "npu", "CPU": "cpu", "GPU": "gpu"}
 
 
 class Rknn(Toolchain):
@@ -54,7 +47,7 @@ class Rknn(Toolchain):
         if shapes and shapes != [list(tensor.shape or ()) for tensor in info.inputs]:
             load |= {"inputs": [tensor.name for tensor in info.inputs], "input_size_list": shapes}
         config = self._normalising(info, shapes) | own | {"target_platform": self._target(own)}
-        dataset = self._dataset(stage, len(info.inputs) or 1)
+        dataset = staged_dataset(stage, len(info.inputs) or 1)
         build = {"do_quantization": bool(dataset), "dataset": dataset}
         steps = [("config", config), (f"load_{info.format}", load), ("build", build)]
         stage.files[rknn_driver.SETTINGS] = json.dumps(steps, indent=1).encode()
@@ -116,98 +109,5 @@ class Rknn(Toolchain):
                 config[key].append(values * channels if len(values) == 1 else values)
         return config
 
-    def _dataset(self, stage: Stage, inputs: int) -> str | None:
-        """The toolkit reads a list with a line for each sample, and splits its lines at spaces."""
-        if not self.build.calibration:
-            return None
-        lines = []
-        for sample in (sample for path in self.build.calibration for sample in _samples(path)):
-            if len(sample) != inputs:
-                raise BadBuild(
-                    "calibration",
-                    f"the model has {inputs} inputs, and {shown(sample[0])} is in a sample of {len(sample)}; "
-                    "name a .txt list with one file for each input on a line",
-                )
-            lines.append(
-                " ".join(stage.add(file, f"data/{len(stage.files)}{file.suffix.lower()}") for file in sample)
-            )
-        if not lines:
-            raise BadBuild("calibration", "names no photo or .npy file; add some")
-        stage.files["dataset.txt"] = "".join(f"{line}\n" for line in lines).encode()
-        return "dataset.txt"
-
     def read(self, log: str) -> Findings:
-        findings = Findings(layers=_layers(log))
-        if version := re.search(r"rknn-toolkit2 version: (\S+)", log):
-            findings.version = version[1]
-        # A good build logs errors too, as `E RKNN:`. A step that fails logs under its own name.
-        if error := re.search(r"(?m)^E ((?:config|load_\w+|build|export_rknn): .*(?:\n+ +\S.*)?)", log):
-            raised = re.search(r"(?m)^[\w.]*(?:Error|Exception): (?!Traceback).*", log[error.start() :])
-            findings.failure = _brief(raised[0] if raised and "Traceback" in error[1] else error[1])
-        elif needed := re.search(r"'import (\w+)' failed", log):
-            findings.failure = (
-                f"the toolkit needs {needed[1]} for this source; install it there, or export ONNX"
-            )
-        places = [layer.on for layer in findings.layers]
-        facts: dict[str, Fact] = {
-            f"{side}_operators": places.count(side) for side in ("npu", "cpu") if places
-        }
-        for memory, size, unit in re.findall(
-            r"Total (Internal|Weight) Memory Size: (\d{1,9}\.?\d*)([KM])B", log
-        ):
-            facts[f"{memory.lower()}_bytes"] = round(float(size) * (1024 if unit == "K" else 1024**2))
-        findings.facts = facts
-        if "npu" in places:
-            findings.placement = "npu" if set(places) == {"npu"} else "partial"
-        elif places and not findings.failure:
-            findings.failure = "no operator would run on the NPU; use ones it supports"
-        return findings
-
-
-def _brief(error: str) -> str:
-    """A list of every valid argument would crowd out the words after it."""
-    return re.sub(r"\[[^]]{100,}\]", "[...]", " ".join(error.split()))
-
-
-def _samples(path: Path) -> Iterator[list[Path]]:
-    """A folder or a file of one input each, or a list as Rockchip's examples have it."""
-    if path.suffix.lower() != ".txt":
-        files = [file for _, file in walk(path)] if path.is_dir() else [path]
-        usable = (file for file in files if is_photo(file) or file.suffix.lower() == ".npy")
-        yield from ([file] for file in usable if not file.name.startswith("."))
-        return
-    try:
-        lines = read_text(path, _LARGEST_LIST).splitlines()
-    except UsageError as error:
-        raise BadBuild("calibration", str(error)) from None
-    for number, line in enumerate(lines, 1):
-        if (line := line.strip().replace("\\", "/")) and not line.startswith("#"):
-            names = [line] if _exists(path.parent / line) else line.split()
-            if missing := next((name for name in names if not _exists(path.parent / name)), None):
-                raise BadBuild(
-                    "calibration",
-                    f"{shown(path)}:{number}: '{missing[:80]}' does not exist; "
-                    "write it relative to that file",
-                )
-            yield [path.parent / name for name in names]
-
-
-def _exists(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113 (any text is safe)
-
-
-def _layers(log: str) -> list[Layer]:
-    """From the last table. Its cycles name no clock, so they give no time."""
-    table = log.rpartition("Network Layer Information Table")[2].partition("Feature Tensor Information")[0]
-    unknown = set(re.findall(r"No lowering found for: .*, node type = (\w+)", log))
-    return [
-        Layer(
-            name=row["name"].partition(":")[2] or row["op"],
-            op=row["op"],
-            on=_PLACES[row["target"]],
-            estimate=True,
-            reason="the toolkit does not support this type of operator" if row["op"] in unknown else None,
-        )
-        for row in _ROW.finditer(table)
-        if row["op"] not in ("InputOperator", "OutputOperator")
-    ]
+        return read_log(log)

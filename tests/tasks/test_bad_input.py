@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from farm.config.answers import Accuracy
 from farm.errors import UsageError
 from farm.tasks.detection.coco import read_coco
+from tests.support import write
 from tests.support.blocks import BLOCKS, write_set
 from tests.support.workspace import TINY, Workspace, scripted
 from tests.tasks.support import check_in_process, save_graph, write_wav
@@ -89,6 +90,44 @@ def test_without_pycocotools_the_install_command_is_given(lab, monkeypatch, caps
     assert check_in_process(lab, monkeypatch, capsys)[0] == 0
     monkeypatch.setitem(sys.modules, "pycocotools", None)
     assert "pip install 'npu-farm[coco]'" in check_in_process(lab, monkeypatch, capsys)[1]
+
+
+def annotated(lab, folder, change):
+    document = json.loads((lab.root / "suites/coco/instances.json").read_text())
+    change(document)
+    path = write(folder / "changed.json", json.dumps(document))
+    return read_coco(Accuracy(dataset=path, images=lab.root / "suites/coco/images"))
+
+
+def test_annotations_that_went_through_a_data_frame_are_the_same_set(lab, tmp_path_factory):
+    def as_exported(document):
+        for item in document["categories"]:
+            item.update(id=float(item["id"]), name=f" {item['name']}")
+        for item in document["annotations"]:
+            item.update(category_id=f"{item['category_id']}.0", iscrowd="False", area=None)
+
+    plain = annotated(lab, tmp_path_factory.mktemp("plain"), lambda document: None)
+    assert annotated(lab, tmp_path_factory.mktemp("exported"), as_exported) == plain
+
+
+@pytest.mark.parametrize(
+    ("section", "values", "message"),
+    [
+        ("annotations", {"bbox": [0.5, 0.5, 0.2, 0.2]}, "its boxes are fractions of the photo"),
+        ("categories", {"id": 1}, r"categories\[1\] has the id of 'red block'"),
+        ("images", {"file_name": "a" * 300}, "2 of its photos do not exist"),
+    ],
+)
+def test_annotations_that_would_give_a_wrong_map_are_refused(lab, tmp_path, section, values, message):
+    with pytest.raises(UsageError, match=message):
+        annotated(lab, tmp_path, lambda document: [item.update(values) for item in document[section]])
+
+
+def test_a_wav_at_a_recorders_rate_is_doubted_until_the_rate_is_stated(lab, monkeypatch, capsys):
+    for preprocess, doubted in (({}, True), ({"sample_rate": 8000}, False)):
+        lab.suite(m=SUM | {"inputs": "slow.wav", "preprocess": preprocess, "targets": "b"})
+        code, said = check_in_process(lab, monkeypatch, capsys)
+        assert (code, "slow.wav is sampled at 8000 Hz, and is not resampled" in said) == (0, doubted)
 
 
 JSON = st.recursive(

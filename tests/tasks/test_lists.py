@@ -30,6 +30,11 @@ FORMS = {
         for at, name in enumerate(NAMES)
     ),
     "a Python dict": repr(dict(enumerate(NAMES))).replace("', ", "',\n "),
+    "a printed dict": repr(dict(enumerate(NAMES))),
+    "a printed list": repr(NAMES),
+    "a printed class_to_idx": repr({name: at for at, name in reversed(list(enumerate(NAMES)))}),
+    "names before numbers": "".join(f"{name}\t{at}\n" for at, name in reversed(list(enumerate(NAMES)))),
+    "fenced as in Markdown": "```text\n" + "\n".join(NAMES) + "\n```\n",
     "a JSON list": json.dumps(NAMES),
     "a JSON map": json.dumps(dict(enumerate(NAMES)), indent=1),
     "a model's config": json.dumps({"id2label": dict(enumerate(NAMES)), "depth": 3}),
@@ -52,6 +57,13 @@ def test_label_files(tmp_path, form, encoding):
         ("a.txt", "none\n1 finger\n2 fingers\n", ["none", "1 finger", "2 fingers"]),
         ("a.csv", "label\ncat\ndog\n", ["cat", "dog"]),
         ("a.csv", ",name\n0,cat\n1,dog\n", ["cat", "dog"]),
+        ("a.csv", 'Our pets\n""\nlabel\ncat\ndog\n', ["cat", "dog"]),
+        ("a.csv", "sep=,\nlabel\ncat\ndog\n", ["cat", "dog"]),
+        ("a.csv", "id,name\n0,cat\n1,dog\n,\n,\n", ["cat", "dog"]),
+        ("a.csv", "cat\nlabel\ndog\n", ["cat", "label", "dog"]),
+        ("a.txt", ',\n""\n', [",", ""]),
+        ("a.txt", "shelf:0\nshelf:1\n", ["shelf:0", "shelf:1"]),
+        ("a.txt", "4:3\n16:9\n", ["4:3", "16:9"]),
         ("a.pbtxt", "item { id: 1 name: 'cat' }\n\nitem {\n id: 3\n name: 'dog'\n}", ["", "cat", "", "dog"]),
         ("data.yaml", "path: x\nnames:\n  0: cat\n  1: no\n", ["cat", "no"]),
     ],
@@ -93,6 +105,18 @@ def test_an_ambiguous_label_file_names_its_line(tmp_path, text, message):
         read_labels(write(tmp_path / "labels.txt", text))
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id;species;count\n0;cat;12\n", ":1: call the column with the classes' names `name`"),
+        ('label\n"cat\nor kitten"\ndog\n', ":2: a cell runs over two lines"),
+    ],
+)
+def test_a_table_that_would_give_wrong_names_is_refused(tmp_path, text, message):
+    with pytest.raises(UsageError, match=message):
+        read_labels(write(tmp_path / "labels.csv", text))
+
+
 def test_a_class_is_found_by_index_synset_or_synonym_but_never_guessed():
     labels = Labels(["n01440764 tench, Tinca tinca", "crane", "crane"])
     assert [class_of(word, labels) for word in ("2", "n01440764", "tinca_tinca")] == [2, 0, 0]
@@ -118,6 +142,8 @@ def test_any_label_file_is_read_or_refused(tmp_path_factory, data):
         "\ufeffimage,label\r\na b.jpg,2\r\n\r\nsub\\c.PNG,0\r\n,\r\n",
         '"a b.jpg";"Egyptian cat"\n# a note\n"sub/c.PNG";"tench, Tinca tinca"',
         "id,Label,file,note\n7,2,a b.jpg,checked\n8,0,sub/c.PNG,\n",
+        "file,fold,class_idx\n-,-,-\na b.jpg,1,2\nsub/c.PNG,1,0\n",
+        "Class list\na b.jpg 2\nsub/c.PNG 0\n",
         "a b.jpg,3,2\nsub/c.PNG,3,0\n",
         "a b.jpg,3,2,2560,512\nsub/c.PNG,3,0,2560,512\n",
         "a b.jpg,Egyptian cat,train\nsub/c.PNG,0,test  # checked twice\n",
@@ -138,6 +164,7 @@ def test_image_lists(tmp_path, text):
     [
         ("a.jpg", "and then its class"),
         ("b.jpg 1", "does not exist"),
+        ("b" * 300 + ".jpg 1", "does not exist"),
         ("a.jpg 3", "no class 3"),
         ("a.jpg,2,1", "either '2' or '1'"),
     ],
@@ -146,3 +173,23 @@ def test_a_bad_list_line_is_named(tmp_path, line, message):
     write(tmp_path / "a.jpg", "photo")
     with pytest.raises(UsageError, match=rf"list\.txt:2: .*{message}"):
         read_dataset(write(tmp_path / "list.txt", f"a.jpg 0\n{line}\n"), Labels(NAMES))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("file,label,fold\na.jpg,,2\n", ":2: a.jpg has no label"),
+        ("b.flac 1\na.jpg 0\n", ":1: b.flac cannot be an input"),
+    ],
+)
+def test_no_row_of_a_list_is_guessed_at_or_passed_over(tmp_path, text, message):
+    for name in ("a.jpg", "b.flac"):
+        write(tmp_path / name, "an input")
+    with pytest.raises(UsageError, match=message):
+        read_dataset(write(tmp_path / "list.csv", text), Labels(NAMES))
+
+
+def test_accents_as_macos_writes_them_name_the_same_file_and_class(tmp_path):
+    photo, labels = write(tmp_path / "caf\u00e9.jpg", "photo"), Labels(["tea", "caf\u00e9"])
+    (example,) = read_dataset(write(tmp_path / "list.txt", "cafe\u0301.jpg cafe\u0301\n"), labels)
+    assert (example.path, class_of(example.answer, labels)) == (photo, 1)

@@ -56,7 +56,7 @@ def test_a_map_of_files_may_mix_a_photo_with_tensors(tmp_path):
         ({"ids": [[0.5]]}, r"'ids' of .*a\.npz gives float64, but the model takes int64"),
         ({"ids": np.ones((2, 2, 2), int)}, r"gives \[2, 2, 2\].*takes \[\?, \?\]"),
         ({"ids": [[1, 2]]}, r"mask' has open sides.*a\.npz does not give it, so it would be made up"),
-        ({"ids": np.array([{"a": 1}])}, "holds object, not numbers"),
+        ({"ids": np.array([{"a": 1}])}, r"holds Python objects, not numbers; save a dict with numpy\.savez"),
     ],
 )
 def test_a_wrong_name_type_or_shape_is_refused(tmp_path, arrays, message):
@@ -138,6 +138,15 @@ def test_a_wav_is_pcm_at_the_models_type(wav, model, values):
 def test_other_kinds_of_wav_give_the_same_sound(tmp_path, kind, subtype):
     soundfile.write(tmp_path / "a.WAV", [[0.25, 0.75], [-0.5, -0.5]], 8000, subtype, format=kind)
     assert fed(tmp_path / "a.WAV", [TensorInfo("x", (None,), "float32")])[0].raw().tolist() == [0.5, -0.5]
+
+
+def test_sound_that_would_be_fed_as_noise_is_refused(tmp_path):
+    soundfile.write(tmp_path / "a.flac", np.zeros(64), 16000)
+    with pytest.raises(CaseFailure, match=r"a \.flac file is not decoded"):
+        fed(tmp_path / "a.flac", [TensorInfo("x", (1, None), "int8")])
+    soundfile.write(tmp_path / "a.wav", [0.0, 16384.0], 16000, "FLOAT")
+    with pytest.raises(CaseFailure, match="its samples reach 16384"):
+        fed(tmp_path / "a.wav", [TensorInfo("x", (1, None), "int16")])
 
 
 def test_a_wav_of_another_rate_or_length_or_a_damaged_one_is_refused(wav):

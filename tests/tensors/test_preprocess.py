@@ -18,7 +18,7 @@ def photo(tmp_path):
 
 
 def prepared(path, model=None, **settings):
-    return input_tensor(path, complete(Preprocess(**settings), model, {}), [model] if model else []).raw()
+    return input_tensor(path, complete(Preprocess(**settings), model, {}), model or TensorInfo("")).raw()
 
 
 def test_the_centre_is_cropped_and_without_resize_it_stretches(photo):

@@ -1,6 +1,5 @@
 """What `{input}` and `{output}` are to a `command`."""
 
-import io
 import math
 import re
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from farm.runtimes.base import Reading
 from farm.runtimes.common.photos import on_the_photo
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
-from farm.tensors.raw import Tensor
+from farm.tensors.raw import COMPRESSED_SUFFIXES, Tensor
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ def _is_converted(job: Job, file: Path) -> bool:
 
 
 def _describes_itself(file: Path) -> bool:
-    return is_photo(file) or is_wav(file) or file.suffix.lower() == ".npz"
+    return is_photo(file) or is_wav(file) or file.suffix.lower() in (".npz", *COMPRESSED_SUFFIXES)
 
 
 def _file_name(name: str) -> str:
@@ -90,15 +89,14 @@ def attach_outputs(job: Job, reading: Reading, count: int) -> None:
 def _output(job: Job, order: int, path: str, data: bytes) -> Tensor:
     import numpy as np
 
+    from farm.tensors.arrays import written_array
+
     name = Path(path.partition("/")[2]).stem
     declared = job.info.outputs if job.info else ()
     named = (item for item in declared if name and name in (_file_name(item.name), item.name, item.alias))
     info = next(named, declared[order] if order < len(declared) else None)
     if data.startswith(b"\x93NUMPY"):
-        try:
-            return Tensor.from_array(np.load(io.BytesIO(data), allow_pickle=False), name)
-        except (ValueError, EOFError, MemoryError) as error:
-            raise CaseFailure(f"the command wrote a damaged .npy file: {error}") from None
+        return Tensor.from_array(written_array(data, "what the command wrote"), name)
     if info is None:
         return Tensor(data, "float32", name=name)
     dtype, shape = info.dtype or "float32", tuple(side or 1 for side in info.shape or ())

@@ -126,7 +126,8 @@ def _read(log: str, accelerators: Sequence[str] = ()) -> Reading:
     decode = next((rate for rate in results.rates if rate.n_gen and not rate.n_prompt), None)
     chosen = {name: rate for name, rate in {_PREFILL: prefill, _DECODE: decode}.items() if rate}
     if not chosen:
-        return Reading(failure=error) if error else no_result("there is no whole `pp` or `tg` test")
+        missing = "there is no whole `pp` or `tg` test, in the tool's own JSON, CSV or Markdown"
+        return Reading(failure=error) if error else no_result(missing)
     if idle := next((rate for rate in chosen.values() if rate.avg_ts <= 0), None):
         return Reading(failure=f"{idle.name} gave {idle.avg_ts:g} tokens a second, which is no measurement")
     first = next(iter(chosen.values()))

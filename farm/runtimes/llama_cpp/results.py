@@ -1,5 +1,6 @@
-"""Reads the tests of `llama-bench`, from its JSON, its JSON lines or its Markdown table."""
+"""Reads the tests of `llama-bench`, from its JSON, JSON lines, CSV or Markdown table."""
 
+import csv
 import json
 import re
 from dataclasses import dataclass
@@ -39,7 +40,7 @@ class Results:
 
 
 def read_results(text: str) -> Results:
-    found = _from_json(text) or _from_markdown(text)
+    found = _from_json(text) or _from_csv(text) or _from_markdown(text)
     rates = [rate for rate in found if rate]
     return Results(rates, len(found) - len(rates))
 
@@ -57,11 +58,28 @@ def _from_object(text: str) -> Rate | None:
         return None
 
 
+def _from_csv(text: str) -> list[Rate | None]:
+    """The tool quotes every value, and no title."""
+    if not (header := re.search(r"^build_commit,.*", text, re.MULTILINE)):
+        return []
+    lines = re.findall(r'^".*', text[header.end() :], re.MULTILINE)
+    return [_from_csv_row(header[0].split(","), line) for line in lines]
+
+
+def _from_csv_row(titles: list[str], line: str) -> Rate | None:
+    try:
+        return Rate.model_validate(dict(zip(titles, next(csv.reader([line], strict=True)), strict=True)))
+    except (ValueError, csv.Error):
+        return None
+
+
 def _from_markdown(text: str) -> list[Rate | None]:
     """The columns depend on the options, so they are found by their titles."""
     build = re.search(r"^build: (\w+) \(", text, re.MULTILINE)
     titles: list[str] = []
     rates = []
+    if "|" not in text:  # copied from a web page that showed the table
+        text = re.sub(r"(?m)^.*\t.*", lambda row: row[0].replace("\t", "|") + "|", text)
     for line in re.findall(r"^[^|\n]*\|.*", text, re.MULTILINE):
         cells = [cell.strip() for cell in line.removeprefix("|").split("|")[:-1]]
         if "test" in cells and "t/s" in cells:

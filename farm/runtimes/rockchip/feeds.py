@@ -39,14 +39,11 @@ def normalisation_notes(job: Job) -> list[str]:
 
 def saved_output(data: bytes | None, name: str) -> Tensor:
     """The runtime has dequantised it already."""
-    import numpy as np
+    from farm.tensors.arrays import written_array
 
     if not data:
         raise CaseFailure(f"the tool wrote no output for {name}; see the log")
-    try:
-        return Tensor.from_array(np.load(io.BytesIO(data), allow_pickle=False), name)
-    except (ValueError, EOFError, MemoryError) as error:
-        raise CaseFailure(f"the tool wrote a damaged file for {name}: {error}") from None
+    return Tensor.from_array(written_array(data, f"what the tool wrote for {name}"), name)
 
 
 def _is_photo(job: Job, sample: Sample, tensor: Tensor) -> bool:

@@ -2,19 +2,22 @@
 
 import re
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 
 from farm.config.inputs import INPUT_SUFFIXES, input_files
 from farm.errors import UsageError
 from farm.tasks.labels import Labels, class_of, index_in
+from farm.tasks.listed import is_file, listed_file
 from farm.tasks.tables import cells
 from farm.text import read_text, shown
 
 MAX_LIST_BYTES = 256 * 1024**2
 
+_KINDS = "photos, or .wav, .npy, .npz or .bin files"
 _SUFFIXES = "|".join(map(re.escape, INPUT_SUFFIXES))
 _PATH_THEN_CLASS = re.compile(rf"(.+?(?:{_SUFFIXES}))[\s,;|:\uff0c]+(.+?)[\s,;]*", re.IGNORECASE)
-_CLASS_COLUMN = re.compile(r"(label|class|category|target)([ _]?(id|index|name))?", re.IGNORECASE)
+_CLASS_COLUMN = re.compile(r"(label|class|category|target)([ _-]?(id|idx|index|name))?", re.IGNORECASE)
 _TRAILING_COMMENT = re.compile(r"\s+#\s.*")
 _NAMES_AN_INPUT = re.compile(rf"(?:{_SUFFIXES})\b", re.IGNORECASE)
 
@@ -28,7 +31,9 @@ class Example:
 def read_dataset(path: Path, labels: Labels | None) -> list[Example]:
     examples = _from_folders(path, labels) if path.is_dir() else _from_list(path, labels)
     if not examples:
-        raise UsageError(f"{shown(path)}: holds no inputs; give a folder a class, or `path class` lines")
+        raise UsageError(
+            f"{shown(path)}: holds no inputs ({_KINDS}); give a folder a class, or `path class` lines"
+        )
     return examples
 
 
@@ -49,35 +54,53 @@ def _from_list(path: Path, labels: Labels | None) -> list[Example]:
         line = raw.strip("\x1a ")
         if not line.strip(',;\t" ') or line.lstrip().startswith(("#", "//")):
             continue
-        if not examples and not _NAMES_AN_INPUT.search(line):
-            header = cells(line)
-            continue
-        place = f"{shown(path)}:{number}"
-        name, answer = _path_and_class(line, header, labels, place, class_counts)
-        file = path.parent / name.replace("\\", "/")
-        if "\0" in line or not file.is_file():
+        place, row = f"{shown(path)}:{number}", cells(line)
+        if not _NAMES_AN_INPUT.search(line):
+            _refuse_other_files(row, path.parent, labels, place)
+            if not examples:  # a title, the header, or a row of units
+                header = header if _class_column(row) is None else row
+                continue
+        name, answer = _under_header(row, header, place) or _path_and_class(line, labels, place, class_counts)
+        file = listed_file(path.parent, name)
+        if not is_file(file):
             raise UsageError(f"{place}: {shown(file)} does not exist; paths are relative to this list")
         _check_class(answer, labels, place)
         examples.append(Example(file, answer))
     return examples
 
 
-def _path_and_class(
-    line: str, header: list[str], labels: Labels | None, place: str, class_counts: set[int]
-) -> tuple[str, str]:
+def _refuse_other_files(row: list[str], folder: Path, labels: Labels | None, place: str) -> None:
+    """A file of another kind, with its class. At the top of a list it would pass for a title."""
+    file = next((cell for cell in row if is_file(listed_file(folder, cell))), None)
+    if file and any(_is_class(cell, labels) for cell in row):
+        raise UsageError(f"{place}: {file} cannot be an input; list {_KINDS}")
+
+
+def _class_column(header: list[str]) -> int | None:
+    return next((at for at, title in enumerate(header) if _CLASS_COLUMN.fullmatch(title)), None)
+
+
+def _under_header(row: list[str], header: list[str], place: str) -> tuple[str, str] | None:
+    """The path and the class, where the header says which column holds the class."""
+    column, name = _class_column(header), next(filter(_NAMES_AN_INPUT.search, row), None)
+    if column is None or name is None or len(row) != len(header) or row[column] == name:
+        return None
+    if not row[column]:
+        raise UsageError(f"{place}: {name} has no {header[column]}; fill it in, or delete the row")
+    return name, row[column]
+
+
+def _path_and_class(line: str, labels: Labels | None, place: str, class_counts: set[int]) -> tuple[str, str]:
     row = cells(line)
-    named = [at for at, title in enumerate(header) if _CLASS_COLUMN.fullmatch(title)]
-    paths = [cell for cell in row if _NAMES_AN_INPUT.search(cell)]
-    if named and paths and len(row) == len(header) and row[named[0]]:
-        return paths[0], row[named[0]]
     match = _PATH_THEN_CLASS.fullmatch(" ".join(row).strip() if '"' in line else line.strip())
     if not match:
         raise UsageError(f"{place}: write an input's path and then its class, such as `cat.jpg 285`")
     rest = _TRAILING_COMMENT.sub("", match[2])
     if _is_class(rest, labels):
         return match[1], rest
-    after = row[row.index(paths[0]) + 1 :] if '"' in line else cells(rest)
-    return match[1], _among_columns([cell for cell in after if cell], labels, place, class_counts) or rest
+    after = list(dropwhile(lambda cell: not _NAMES_AN_INPUT.search(cell), row))[1:]
+    columns = [cell for cell in (after if '"' in line else cells(rest)) if cell]
+    return match[1], _among_columns(columns, labels, place, class_counts) or rest
 
 
 def _among_columns(

@@ -44,6 +44,7 @@ class Classification(Task[Ranking]):
                 pass  # the labels, which are reported above
 
     def doubts(self) -> Iterator[Finding]:
+        yield from super().doubts()
         yield from self._idle_checks(self._class_count())
         shape = self.model.outputs[0].shape if self.model and self.model.outputs else None
         if shape and long_sides(shape) > 1 and not (self.settings.task or self.settings.output.tensor):

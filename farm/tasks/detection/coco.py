@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -12,19 +13,20 @@ from typing import Any, NamedTuple
 from farm.config.answers import Accuracy
 from farm.errors import UsageError
 from farm.tasks.labels import Labels
+from farm.tasks.listed import is_file, listed_file
 from farm.text import read_text, shown
 
 MAX_FILE_BYTES = 512 * 1024**2
 INSTALL = "mAP needs pycocotools; install it with `pip install 'npu-farm[coco]'`"
 
+_WHOLE_NUMBER = re.compile(r"(\d{1,30})(?:\.0)?")
 _KEYS = {"images", "annotations", "categories", "id", "file_name", "width", "height", "name"}
-_KEYS |= {"image_id", "category_id", "bbox", "area", "iscrowd"}
+_KEYS |= {"image_id", "category_id", "bbox", "iscrowd"}
 
 
 class Annotation(NamedTuple):
     category: int
     bbox: tuple[float, ...]  # x, y, width, height
-    area: float
     crowd: bool
 
 
@@ -70,7 +72,7 @@ def read_coco(accuracy: Accuracy) -> CocoSet:
 def _read(accuracy: Accuracy, _version: int) -> CocoSet:
     path = accuracy.dataset
     document = _parse(path)
-    categories = dict(_categories(document, path))
+    categories = _categories(document, path)
     photos: dict[Any, Photo] = {}
     folder = accuracy.images or path.parent
     for place, item in _entries(document, "images", path, ("id", "file_name")):
@@ -78,7 +80,7 @@ def _read(accuracy: Accuracy, _version: int) -> CocoSet:
             raise UsageError(f"{place} has the id of an earlier image; give each its own")
         sides = _numbers([item.get("width"), item.get("height")])
         size = (sides[0], sides[1]) if sides and min(sides) > 0 else None
-        photos[item["id"]] = Photo(folder / str(item["file_name"]).replace("\\", "/"), size)
+        photos[item["id"]] = Photo(listed_file(folder, str(item["file_name"])), size)
     for place, item in _entries(document, "annotations", path, ("image_id", "category_id")):
         for key, known in (("image_id", photos), ("category_id", categories)):
             if item[key] not in known:
@@ -88,14 +90,16 @@ def _read(accuracy: Accuracy, _version: int) -> CocoSet:
         bbox = _numbers(item.get("bbox"))
         if not bbox or len(bbox) != 4 or min(bbox[2:]) < 0:
             raise UsageError(f"{place} needs a bbox of four numbers: x, y, width and height")
-        (area,) = _numbers([item.get("area")]) or [bbox[2] * bbox[3]]
-        crowd = item.get("iscrowd") in (1, "1")
-        photos[item["image_id"]].objects.append(Annotation(item["category_id"], bbox, area, crowd))
+        crowd = str(item.get("iscrowd")).lower() in ("1", "1.0", "true")
+        photos[item["image_id"]].objects.append(Annotation(item["category_id"], bbox, crowd))
     listed = list(photos.values())
     chosen = [listed[at] for at in accuracy.positions(len(listed))]
-    if not any(not item.crowd for photo in chosen for item in photo.objects):
+    boxes = [item.bbox for photo in chosen for item in photo.objects if not item.crowd]
+    if not boxes:
         raise UsageError(f"{shown(path)}: the photos used have no objects, so there is no mAP; annotate some")
-    if missing := [photo.path for photo in chosen if "\0" in str(photo.path) or not photo.path.is_file()]:
+    if max(map(max, boxes)) <= 1:
+        raise UsageError(f"{shown(path)}: its boxes are fractions of the photo; export them in pixels")
+    if missing := [photo.path for photo in chosen if not is_file(photo.path)]:
         raise UsageError(
             f"{shown(path)}: {len(missing)} of its photos do not exist, the first being {shown(missing[0])}; "
             "name their folder with `images`, or drop them from the file"
@@ -128,16 +132,21 @@ def _entries(document: Any, key: str, path: Path, needed: tuple[str, ...]) -> It
         for wanted in needed:
             if not (isinstance(item, dict) and isinstance(item.get(wanted), int | float | str)):
                 raise UsageError(f"{place} has no '{wanted}'; add it")
-            if wanted.endswith("id") and str(item[wanted]).isdecimal() and len(str(item[wanted])) < 30:
-                item[wanted] = int(item[wanted])  # some tools quote an id in one list and not in the other
+            # Some tools quote an id in one list and not in the other, and pandas writes 1 as 1.0.
+            if wanted.endswith("id") and (whole := _WHOLE_NUMBER.fullmatch(str(item[wanted]))):
+                item[wanted] = int(whole[1])
         yield place, item
 
 
-def _categories(document: Any, path: Path) -> Iterator[tuple[int, str]]:
+def _categories(document: Any, path: Path) -> dict[int, str]:
+    names: dict[int, str] = {}
     for place, item in _entries(document, "categories", path, ("id", "name")):
         if not isinstance(item["id"], int):
             raise UsageError(f"{place} has an id that is not a whole number; correct it")
-        yield item["id"], str(item["name"])
+        name = str(item["name"]).strip()
+        if names.setdefault(item["id"], name) != name:
+            raise UsageError(f"{place} has the id of '{names[item['id']]}'; give each category its own")
+    return names
 
 
 def _numbers(values: Any) -> tuple[float, ...] | None:

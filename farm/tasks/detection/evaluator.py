@@ -32,7 +32,7 @@ def mean_average_precision(truth: CocoSet, found: Sequence[NDArray[Any]]) -> tup
                 "image_id": number,
                 "category_id": positions[item.category],
                 "bbox": list(item.bbox),
-                "area": item.area,
+                "area": item.bbox[2] * item.bbox[3],
                 "iscrowd": int(item.crowd),
             }
             for id_, (number, item) in enumerate(objects, 1)

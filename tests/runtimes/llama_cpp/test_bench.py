@@ -8,7 +8,7 @@ from farm.errors import ConfigError
 from farm.runner.workspace import load_workspace
 from farm.runtimes.registry import find_runtime
 from tests.support import shared_file
-from tests.support.log_formats import llama_json, llama_loader
+from tests.support.log_formats import llama_json, llama_loader, llama_table
 from tests.support.samples import gguf
 from tests.support.workspace import CAT, Workspace
 
@@ -32,6 +32,17 @@ def test_real_json_between_two_prompts():
     reading = find_runtime("llama_bench")().parse(f'$ llama-bench -m "${{MODEL}}" -o json\n{text}$ \n')
     assert rates(reading) == [test["avg_ts"] for test in json.loads(text)]
     assert (reading.placement, reading.warnings) == ("cpu", [])
+
+
+def test_csv_and_a_table_copied_from_a_web_page():
+    parse = find_runtime("llama_bench")().parse
+    rows = '"0a1b2c3","BLAS,CPU","64","0","61.5"\n"0a1b2c3","BLAS,CPU","0","16","12.25"\n"0a1b2c3","BLAS'
+    reading = parse(f"$ llama-bench -o csv\nbuild_commit,backends,n_prompt,n_gen,avg_ts\n{rows}")
+    assert (rates(reading), reading.placement) == ([61.5, 12.25], "cpu")
+    assert reading.warnings == ["1 of the tests are cut short or damaged, and were left out"]
+    table = llama_table(("pp64", "61.50"), ("tg16", "12.25"))
+    copied = "".join(line.strip("| ").replace(" | ", "\t") + "\n" for line in table.splitlines())
+    assert parse(copied) == parse(table)
 
 
 def replaying(ws, name, stdout, stderr="", **target):
