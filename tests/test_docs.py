@@ -3,10 +3,12 @@
 import re
 import textwrap
 
+import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
 from farm.cli import app, main
+from farm.config.schema import json_schema
 from tests.support import ROOT, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -16,6 +18,7 @@ BLOCKS = {
     if page.parent.name != "tasks"  # tests/tasks/test_manual.py gives those real files
     for number, block in enumerate(re.findall(r"```yaml\n(.*?)\n *```", page.read_text(), re.DOTALL), 1)
 }
+SUITE, INVENTORY = (jsonschema.Draft202012Validator(json_schema(kind)) for kind in ("suite", "inventory"))
 SHELL_BOARDS = (
     "linux",
     "r329",
@@ -62,6 +65,7 @@ def named_files(node, is_path=False):
 @pytest.mark.parametrize("name", BLOCKS)
 def test_a_yaml_example_passes_farm_check(ws, name, monkeypatch, capsys):
     document = YAML(typ="safe").load(BLOCKS[name])
+    (SUITE if "benchmarks" in document else INVENTORY).validate(document)
     if "benchmarks" in document:
         boards = {f"my-{kind}": {"type": kind, "ssh": "board.example"} for kind in SHELL_BOARDS}
         ws.boards(here={"type": "host"}, mcu={"type": "csk6", "serial": "/dev/ttyUSB0"}, **boards)

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, model_validator
 
+from farm.config.board import RuntimeName
 from farm.config.detect import Detect, ExpectedObject
 from farm.config.fields import (
     AnyCase,
@@ -13,20 +14,11 @@ from farm.config.fields import (
     LocalPath,
     Many,
     Section,
+    ShortForm,
     Text,
 )
 from farm.config.inputs import EVERY_INPUT, WrittenInput
-from farm.config.links import ShortForm
 from farm.config.preprocess import Output, Preprocess, Shape
-
-
-def _keyed(key: str) -> BeforeValidator:
-    """Let one value stand for a map with that value under `key`."""
-    return BeforeValidator(lambda value: value if isinstance(value, dict) else {key: value})
-
-
-_VALUE_OR_MAP = WithJsonSchema({"type": ["number", "string", "object"]})
-ClassByInput = Annotated[dict[str, Text], _keyed(EVERY_INPUT), _VALUE_OR_MAP]
 
 
 class Reference(Section):
@@ -34,7 +26,7 @@ class Reference(Section):
 
     model: LocalPath | None = None
     golden: Many[LocalPath] = ()
-    runtime: Annotated[str, AnyCase] | None = None
+    runtime: RuntimeName | None = None
     tool: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)
     preprocess: Preprocess | None = None
@@ -80,40 +72,58 @@ class Accuracy(ShortForm):
         return {"dataset": text}
 
 
-class ScoreLimits(Section):
-    """Limits on the highest score, or on that of one class."""
+class Bounds(Section):
+    """The least and the most that a figure may be, in its own unit."""
 
     min: Figure | None = None
     max: Figure | None = None
-    label: Text | None = None
 
     @model_validator(mode="after")
     def _can_hold(self) -> Self:
         if self.min is None and self.max is None:
-            raise ValueError("give the score a min or a max")
+            raise ValueError("give a min or a max")
         if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError("no score lies between this min and max; swap them")
+            raise ValueError("min is over max, so nothing could pass; swap them")
         return self
 
 
-def _for_every_input(section: type[Section]) -> BeforeValidator:
-    """Let a section, or a list of them, stand where a map by input name goes."""
+class ScoreLimits(Bounds):
+    """Limits on the highest score, or on that of one class."""
 
-    def keyed(value: object) -> object:
-        by_input = isinstance(value, dict) and not any(
-            key in section.model_fields and not isinstance(item, dict) for key, item in value.items()
-        )
-        return value if by_input else {EVERY_INPUT: value}
+    label: Text | None = None
 
-    return BeforeValidator(keyed)
+
+def _classes_by_input(value: object) -> object:
+    return value if isinstance(value, dict) else {EVERY_INPUT: value}
+
+
+def _objects_by_input(value: object) -> object:
+    by_input = isinstance(value, dict) and not any(
+        key in ExpectedObject.model_fields and not isinstance(item, dict) for key, item in value.items()
+    )
+    return value if by_input else {EVERY_INPUT: value}
+
+
+def _score_by_input(value: object) -> object:
+    by_input = isinstance(value, dict) and any(isinstance(item, dict) for item in value.values())
+    return value if by_input else {EVERY_INPUT: value}
+
+
+class _ForOneOrEveryInput:
+    """Tells editors that a value may stand alone, where the map by input name goes."""
+
+    @staticmethod
+    def __get_pydantic_json_schema__(schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        by_input = handler(schema)
+        return {"anyOf": [by_input["additionalProperties"], by_input]}
 
 
 ObjectsByInput = Annotated[
-    dict[str, Many[ExpectedObject]], _for_every_input(ExpectedObject), WithJsonSchema({})
+    dict[str, Many[ExpectedObject]], BeforeValidator(_objects_by_input), _ForOneOrEveryInput
 ]
-ScoreByInput = Annotated[
-    dict[str, ScoreLimits], _for_every_input(ScoreLimits), WithJsonSchema({"type": "object"})
-]
+ScoreByInput = Annotated[dict[str, ScoreLimits], BeforeValidator(_score_by_input), _ForOneOrEveryInput]
+ClassByInput = Annotated[dict[str, Text], BeforeValidator(_classes_by_input), _ForOneOrEveryInput]
+ClassesByInput = Annotated[dict[str, Many[Text]], BeforeValidator(_classes_by_input), _ForOneOrEveryInput]
 
 
 class AnswerExpectations(Section):
@@ -123,7 +133,7 @@ class AnswerExpectations(Section):
     BY_INPUT: ClassVar[tuple[str, ...]] = ("top1", "in_top5", "objects", "score")
 
     top1: ClassByInput | None = None
-    in_top5: Annotated[dict[str, Many[Text]], _keyed(EVERY_INPUT), WithJsonSchema({})] | None = None
+    in_top5: ClassesByInput | None = None
     objects: ObjectsByInput | None = None
     score: ScoreByInput | None = None
     accuracy: Accuracy | None = None
@@ -133,7 +143,7 @@ class AnswerExpectations(Section):
 class TaskSettings(Section):
     """The keys of a benchmark that a task reads."""
 
-    task: Annotated[str, AnyCase] | None = None
+    task: Annotated[str, AnyCase, Field(examples=["classify", "detect", "tensor"])] | None = None
     task_options: dict[str, Any] = Field(default_factory=dict)
     inputs: Many[WrittenInput] = ()
     shapes: dict[Text, Shape] = Field(default_factory=dict)

@@ -6,16 +6,25 @@ from typing import Annotated, Literal
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from farm.config.fields import AnyCase, Environment, Many, Seconds, Section, Size, Text
+from farm.config.fields import AnyCase, Environment, Many, Seconds, Section, Size, Text, spelt
 from farm.config.links import AdbLink, LabgridLink, Power, SerialLink, SshLink
 from farm.config.meter import Meter
 
+# For editors to offer. The runtimes' registry decides, and knows those of other packages too.
+_RUNTIMES = (
+    "onnxruntime litert command benchmark_model label_image paddle_demo paddle_benchmark ax_run_model "
+    "ax_sample rknn_benchmark llama_bench zhouyi console mlperf_tiny "
+    "rknn_sim pulsar2_sim aipu_sim thinker_sim"
+)
+
+RuntimeName = Annotated[str, AnyCase, Field(examples=_RUNTIMES.split())]
+Accelerator = Annotated[Text, spelt("[^,]+", "is several names in one; write a list, as in [A, B]")]
 Backend = Annotated[Literal["cpu", "npu"], AnyCase]
 TransportName = Annotated[Literal["local", "ssh", "adb", "serial"], AnyCase]
 
 
 class Sensors(Section):
-    """Shell globs of the files read before and after each case. What a board lacks is recorded as null."""
+    """Shell globs of the files that are read around and during each case. A board may lack any of them."""
 
     temperature: str = "/sys/class/thermal/thermal_zone*/temp"
     cpufreq: str = "/sys/devices/system/cpu/cpufreq/policy*"
@@ -50,12 +59,12 @@ class Limits(Section):
 class Traits(Section):
     """What a board type sets, and any one board may override."""
 
-    runtime: Annotated[str, AnyCase] | None = None
+    runtime: RuntimeName | None = None
     backend: Backend = "cpu"
     workdir: str = "/tmp/npu-farm"
     tools: dict[str, Many[str]] = Field(default_factory=dict)
     env: Environment = Field(default_factory=dict)
-    accelerators: Many[Text] = ()  # providers and delegate files that are NPUs, beyond the known ones
+    accelerators: Many[Accelerator] = ()  # more providers and delegate files that are NPUs
     delegate: Text | None = None  # the TensorFlow Lite delegate that reaches its NPU
     npu_device: str | None = None
     sensors: Sensors = Sensors()

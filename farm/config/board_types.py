@@ -7,8 +7,9 @@ from functools import cache
 from pathlib import Path
 
 from farm.config.board import Board, BoardType, Memories
-from farm.config.document import Map, yaml_files
+from farm.config.document import yaml_files
 from farm.config.inventory_files import named, read_file
+from farm.config.nodes import Map
 from farm.config.validate import Entry
 from farm.errors import ConfigError, Problem
 from farm.text import did_you_mean

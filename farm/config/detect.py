@@ -4,8 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationInfo, ValidatorFunctionWrapHandler, field_validator, model_validator
 
-from farm.config.fields import AnyCase, Count, Fraction, Many, Positive, Section, Text
-from farm.config.links import ShortForm
+from farm.config.fields import AnyCase, Count, Fraction, Many, Positive, Section, ShortForm, Text
 from farm.config.preprocess import Function
 from farm.text import did_you_mean
 
@@ -19,7 +18,7 @@ class Detect(Section):
     # These describe one export, not the network, so a float reference never inherits them.
     OF_ONE_MODEL: ClassVar[tuple[str, ...]] = ("outputs", "layout", "coordinates", "scores", "end_to_end")
 
-    decoder: str | Function | None = None
+    decoder: Annotated[str, Field(examples=list(DECODERS))] | Function | None = None
     score: Fraction = 0.25
     iou: Fraction = 0.45
     nms: Annotated[Literal["by_class", "any_class"], AnyCase] = "by_class"
@@ -46,11 +45,14 @@ class Detect(Section):
             )
         return name
 
-    @field_validator("anchors")
+    @field_validator("anchors", mode="before")
     @classmethod
-    def _in_pairs(cls, anchors: tuple[tuple[float, ...], ...]) -> tuple[tuple[float, ...], ...]:
-        if any(not head or len(head) % 2 for head in anchors):
-            raise ValueError("give each head a list of widths and heights, such as [10, 13, 16, 30, 33, 23]")
+    def _in_pairs(cls, anchors: object) -> object:
+        heads = anchors if isinstance(anchors, list | tuple) else [anchors]
+        if not all(isinstance(head, list | tuple) and head and len(head) % 2 == 0 for head in heads):
+            raise ValueError(
+                "give each head a list of widths and heights, as in [[10, 13, 16, 30], [30, 61, 62, 45]]"
+            )
         return anchors
 
 
@@ -77,4 +79,6 @@ class ExpectedObject(ShortForm):
     def _has_an_area(self) -> Self:
         if self.box and not (self.box[0] < self.box[2] and self.box[1] < self.box[3]):
             raise ValueError("write the box as two corners, [x0, y0, x1, y1], not with a width and a height")
+        if self.box and max(self.box) <= 1:
+            raise ValueError("write the box in the photo's pixels, not in fractions of its size")
         return self

@@ -9,9 +9,10 @@ from pydantic import BaseModel
 
 from farm.config.board import Board
 from farm.config.case import Case
-from farm.config.document import List, Map, read_document
+from farm.config.document import read_document
 from farm.config.inputs import EVERY_INPUT, Sample, check_names, read_samples
 from farm.config.inventory import Inventory
+from farm.config.nodes import List, Map
 from farm.config.preprocess import Preprocess
 from farm.config.reach import Reach, blank_expectations, blank_keys, unmeasurable
 from farm.config.suite import AcceptanceLimits, Settings, Target
@@ -169,6 +170,8 @@ def _check_files(target: Target, entry: Entry) -> tuple[Sample, ...]:
             siblings = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
             hint = did_you_mean(path.name, siblings)
             fix = hint if hint.endswith("?") else "paths are relative to this file"
+            if "*" in path.name:
+                fix = "a * is not expanded, so name the folder or each file"
             entry.report(keys, f"{shown(path)} does not exist; {fix}")
     if target.model and target.build:
         entry.report(["build"], "give model or build, not both")

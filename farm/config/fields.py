@@ -17,6 +17,7 @@ from pydantic import (
     GetJsonSchemaHandler,
     ValidationInfo,
     WithJsonSchema,
+    model_validator,
 )
 
 T = TypeVar("T")
@@ -25,6 +26,7 @@ _SECONDS = {"ms": 0.001, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600,
 _BYTES = {"": 1, "b": 1} | {
     prefix + suffix: 1024**power for power, prefix in enumerate("kmgt", 1) for suffix in ("", "b", "ib")
 }
+_CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 _QUANTITY = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-zµ]*)\s*")
 
 
@@ -41,6 +43,23 @@ class Section(BaseModel):
     )
 
 
+class ShortForm(Section):
+    """A section that may also be written as one value."""
+
+    @classmethod
+    def _expand(cls, text: str) -> dict[str, Any]:
+        raise NotImplementedError
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_text(cls, value: object) -> object:
+        return cls._expand(value.strip()) if isinstance(value, str) else value
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [handler(schema), {"type": ["string", "number"]}]}
+
+
 def _quantity(value: object, units: dict[str, Any], example: str) -> float:
     text = str(value).lower()
     parts = [_QUANTITY.fullmatch(part) for part in re.split(r"(?<=[a-df-z])\s*(?=\d)", text)]
@@ -50,7 +69,7 @@ def _quantity(value: object, units: dict[str, Any], example: str) -> float:
 
 
 def parse_seconds(value: object) -> float:
-    return _quantity(value, _SECONDS, "a time; write seconds, or such as 30s, 2m or 1h30m")
+    return _quantity(value, _SECONDS, "a time; write it as 0.5s, 2m or 1h30m")
 
 
 def parse_milliseconds(value: object) -> float:
@@ -59,13 +78,19 @@ def parse_milliseconds(value: object) -> float:
 
 
 def _size(value: object) -> int:
-    return round(_quantity(value, _BYTES, "a size; write bytes, or such as 640KB or 2GB"))
+    return round(_quantity(value, _BYTES, "a size; write it as 640KB or 2GB"))
 
 
 def _fraction(value: object) -> object:
     if isinstance(value, str) and value.endswith("%"):
         return _quantity(value[:-1], {"": 1}, "a percentage") / 100
     return value
+
+
+def within_0_and_1(share: float) -> float:
+    if not 0 <= share <= 1:
+        raise ValueError(f"must be from 0 to 1, not {share:g}; write a percentage with its sign, as in 25%")
+    return share
 
 
 def _integer(value: object) -> object:
@@ -85,6 +110,9 @@ def _local_path(path: Path, info: ValidationInfo) -> Path:
 
 
 def _pattern(text: str) -> str:
+    # YAML takes them for text, so the pattern would never match.
+    if len(text) > 1 and text[0] in _CURLY_QUOTES and text[-1] in _CURLY_QUOTES:
+        raise ValueError("is in curly quotes; write 'straight' ones")
     try:
         re.compile(text)
     except re.error as error:
@@ -92,10 +120,15 @@ def _pattern(text: str) -> str:
     return text
 
 
-def _variable_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        raise ValueError("must be the name of an environment variable: letters, digits and _")
-    return name
+def spelt(pattern: str, rule: str) -> AfterValidator:
+    """Refuses other text with `rule`, where pydantic would show the pattern."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(rule)
+        return text
+
+    return AfterValidator(check)
 
 
 def _as_list(value: object) -> object:
@@ -122,7 +155,9 @@ Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Seconds = Annotated[float, Field(gt=0, le=30 * 86400), BeforeValidator(parse_seconds), _number_or_text("30s")]
 Milliseconds = Annotated[float, Field(gt=0), BeforeValidator(parse_milliseconds), _number_or_text("4ms")]
 Size = Annotated[int, Field(gt=0), BeforeValidator(_size), _number_or_text("512MB")]
-Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_fraction), _number_or_text("75%")]
+Fraction = Annotated[
+    float, AfterValidator(within_0_and_1), BeforeValidator(_fraction), _number_or_text("75%")
+]
 Figure = Annotated[float, BeforeValidator(_fraction), _number_or_text("12")]
 Address = Annotated[int, Field(ge=0), BeforeValidator(_integer), _number_or_text("0x500000")]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
@@ -130,5 +165,8 @@ Positive = Annotated[float, Field(gt=0)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 LocalPath = Annotated[Path, AfterValidator(_local_path)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
-VariableName = Annotated[str, AfterValidator(_variable_name)]
+VariableName = Annotated[
+    str,
+    spelt(r"[A-Za-z_][A-Za-z0-9_]*", "must be the name of an environment variable: letters, digits and _"),
+]
 Environment = dict[VariableName, Text]

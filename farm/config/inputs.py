@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import Field, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator
 
-from farm.config.fields import LocalPath, Section, Text
+from farm.config.fields import LocalPath, Section, Text, spelt
 from farm.config.validate import Entry
 from farm.text import shown
 
@@ -21,13 +21,13 @@ INPUT_SUFFIXES = (*PHOTO_SUFFIXES, ".wav", ".npy", ".npz", ".bin", ".raw", ".dat
 class NamedFiles(Section):
     """One inference's files, by the names of the model's inputs."""
 
-    name: Annotated[Text, Field(pattern=r"^[^/\n\r\x00]+$")]
+    name: Annotated[Text, spelt(r"[^/\n\r\x00]+", "must be a name on one line, with no /")]
     files: Annotated[dict[Text, LocalPath], Field(min_length=1)]
 
 
 def _file_or_map(value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
     """Chooses the form here, so that a mistake is reported against that form alone."""
-    if isinstance(value, dict):
+    if isinstance(value, dict) and value.keys() & NamedFiles.model_fields.keys():
         return NamedFiles.model_validate(value, context=info.context)
     if not isinstance(value, str | Path | NamedFiles) or "\0" in str(value):
         raise ValueError("must be a path, or a map such as `{name: long, files: {input_ids: ids.npy}}`")

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from farm.config.board import Board
 from farm.config.board_types import KnownType, fold, read_types, rule_givers, spellings, with_chip_rules
-from farm.config.document import Map, yaml_files
+from farm.config.document import yaml_files
 from farm.config.inventory_files import named, read_file
+from farm.config.nodes import Map
 from farm.config.validate import Entry
 from farm.errors import ConfigError, Problem, UsageError
 from farm.text import did_you_mean, shown

@@ -3,27 +3,24 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, GetJsonSchemaHandler, SecretStr, ValidationInfo, model_validator
+from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from farm.config.fields import AnyCase, LocalPath, Port, Seconds, Section, Text, VariableName
+from farm.config.fields import (
+    AnyCase,
+    LocalPath,
+    Port,
+    Seconds,
+    Section,
+    ShortForm,
+    Text,
+    VariableName,
+    spelt,
+)
 
 _SSH_ADDRESS = re.compile(
     r"(?:ssh://)?(?:(?P<user>[^\s:]+)@)?(?:\[(?P<ipv6>[^\]]+)\]|(?P<host>[^\s:@]+))(?::(?P<port>\d+))?"
 )
-
-
-def _word(text: str) -> str:
-    # A leading dash would be read as an option by ssh or labgrid-client.
-    if not re.fullmatch(r"[^\s\x00-\x1f-][^\s\x00-\x1f]*", text):
-        raise ValueError("must be one word that does not start with '-'")
-    return text
-
-
-def _host_and_port(text: str) -> str:
-    if not re.fullmatch(r"[^\s@-][^\s@]*:\d{1,5}", text):
-        raise ValueError("must be HOST:PORT")
-    return text
 
 
 def _without_login(port: str) -> str:
@@ -31,33 +28,14 @@ def _without_login(port: str) -> str:
     return re.sub(r"^(rfc2217|socket)://.*@", r"\1://", port, flags=re.IGNORECASE)
 
 
-def _user(text: str) -> str:
-    if ":" in text:
-        raise ValueError(
-            "must be the user's name alone; a password goes in a variable that password_env names"
-        )
-    return text
-
-
-Word = Annotated[Text, AfterValidator(_word)]
-HostAndPort = Annotated[str, AfterValidator(_host_and_port)]
-
-
-class ShortForm(Section):
-    """A section that may also be written as one value."""
-
-    @classmethod
-    def _expand(cls, text: str) -> dict[str, Any]:
-        raise NotImplementedError
-
-    @model_validator(mode="before")
-    @classmethod
-    def _accept_text(cls, value: object) -> object:
-        return cls._expand(value.strip()) if isinstance(value, str) else value
-
-    @classmethod
-    def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        return {"anyOf": [handler(schema), {"type": ["string", "number"]}]}
+# A leading dash would be read as an option by ssh or labgrid-client.
+Word = Annotated[
+    Text, spelt(r"[^\s\x00-\x1f-][^\s\x00-\x1f]*", "must be one word that does not start with '-'")
+]
+HostAndPort = Annotated[str, spelt(r"[^\s@-][^\s@]*:\d{1,5}", "must be HOST:PORT")]
+_NAME_ALONE = spelt(
+    "[^:]*", "must be the user's name alone; a password goes in a variable that password_env names"
+)
 
 
 class SshLink(ShortForm):
@@ -65,7 +43,7 @@ class SshLink(ShortForm):
 
     host: Word
     port: Port | None = None
-    user: Annotated[Word, AfterValidator(_user)] | None = None
+    user: Annotated[Word, _NAME_ALONE] | None = None
     key: LocalPath | None = None
     password_env: VariableName | None = Field(default=None, repr=False)
     legacy: bool = False
@@ -118,7 +96,7 @@ class SerialLink(ShortForm):
 
     port: Annotated[str, AfterValidator(_without_login)]
     baud: Annotated[int, Field(gt=0)] = 115200
-    user: Annotated[Text, AfterValidator(_user)] | None = None
+    user: Annotated[Text, _NAME_ALONE] | None = None
     password_env: VariableName | None = Field(default=None, repr=False)
     dtr: bool | None = None
     rts: bool | None = None

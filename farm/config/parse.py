@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, field_validator
 
-from farm.config.fields import AnyCase, Pattern, Section, Text
-from farm.config.links import ShortForm
+from farm.config.fields import AnyCase, Pattern, Section, ShortForm, Text, spelt
 
 _CORNERS, _CORNER_AND_SIZE = {"x0", "y0", "x1", "y1"}, {"x", "y", "w", "h"}
 
@@ -17,7 +16,13 @@ def _captures_a_number(pattern: str) -> str:
     return pattern
 
 
-MetricName = Annotated[str, Field(pattern=r"^[A-Za-z]\w{0,63}$"), AnyCase]
+MetricName = Annotated[
+    str,
+    spelt(
+        r"[A-Za-z]\w{0,63}", "a metric's name starts with a letter, and has up to 64 letters, digits and _"
+    ),
+    AnyCase,
+]
 NumberPattern = Annotated[Pattern, AfterValidator(_captures_a_number)]
 
 

@@ -12,15 +12,18 @@ from farm.config.fields import (
     Many,
     Positive,
     Section,
+    ShortForm,
     Text,
 )
-from farm.config.links import ShortForm
 
 _DTYPE_ALIASES = {"float": "float32", "fp32": "float32", "fp16": "float16", "u8": "uint8", "i8": "int8"}
 
 
 def _sides(value: object) -> object:
-    return re.split(r"\s*[xX,*]\s*", value.strip()) if isinstance(value, str) else value
+    """Also as programs print a shape: 1x3x640x640, or (1, 3, 640, 640)."""
+    if not isinstance(value, str):
+        return value
+    return re.split(r"\s*[xX,*\N{MULTIPLICATION SIGN}]\s*|\s+", value.strip("()[], "))
 
 
 def _height_and_width(value: object) -> object:

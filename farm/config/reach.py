@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from farm.config.case import Unmeasurable
-from farm.config.document import Map
+from farm.config.nodes import List, Map
 from farm.config.suite import Target
 from farm.config.validate import Entry, Keys
 
 # An empty list means something for other keys, such as no objects in a photo.
-_NEVER_EMPTY = ("top1", "in_top5")
+_NEVER_EMPTY = ("top1", "in_top5", "metrics")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,9 @@ def blank_keys(entry: Entry, node: Map, keys: Keys = ()) -> Iterator[str]:
             )
         elif isinstance(value, Map):
             yield from blank_keys(entry, value, [*keys, key])
+        elif isinstance(value, List):
+            for position, item in enumerate(value):
+                yield from blank_keys(entry, item, [*keys, key, position]) if isinstance(item, Map) else ()
 
 
 def blank_expectations(entry: Entry) -> Iterator[str]:

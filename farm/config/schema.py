@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from farm.config.board import Board, BoardType
+from farm.config.board_types import built_in_types
 from farm.config.fields import Many, Section, Text
 from farm.config.suite import AcceptanceLimits, Settings, Target
 
@@ -38,6 +39,8 @@ def json_schema(kind: str) -> dict[str, Any]:
         if name not in ("Board", "Benchmark", "Target"):
             for form in definition.get("anyOf", [definition]):
                 form.pop("required", None)
+    if kind == "inventory":
+        schema["$defs"]["Board"]["properties"]["type"]["examples"] = sorted(built_in_types())
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **schema,

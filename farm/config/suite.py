@@ -1,17 +1,16 @@
 """The keys of a suite file."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator
 
-from farm.config.answers import AnswerExpectations, TaskSettings
-from farm.config.board import Backend
+from farm.config.answers import AnswerExpectations, Bounds, TaskSettings
+from farm.config.board import Backend, RuntimeName
 from farm.config.build import Build
 from farm.config.fields import (
     AnyCase,
     Count,
     Environment,
-    Figure,
     Fraction,
     LocalPath,
     Many,
@@ -19,12 +18,16 @@ from farm.config.fields import (
     Positive,
     Seconds,
     Section,
+    ShortForm,
     Size,
     Text,
     parse_milliseconds,
+    spelt,
+    within_0_and_1,
 )
-from farm.config.links import ShortForm
 from farm.config.parse import MetricName, Parse
+
+SHARES = {"cpu_share", "top1", "map", "map50"}  # the built-in metrics that run from 0 to 1
 
 
 def _for_both_backends(value: object) -> object:
@@ -44,26 +47,33 @@ LimitByBackend = Annotated[
 ]
 
 
-class MetricLimits(Section):
-    """In the metric's own unit."""
-
-    min: Figure | None = None
-    max: Figure | None = None
-
-    @model_validator(mode="after")
-    def _can_hold(self) -> Self:
-        if self.min is None and self.max is None:
-            raise ValueError("give min or max")
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError("min is over max, so nothing could pass; swap them")
-        return self
-
-
 class Expect(AnswerExpectations):
     max_ms: LimitByBackend | None = None
     placement: Annotated[Literal["partial", "npu"], AnyCase] | None = None
     min_speedup: Positive | None = None
-    metrics: dict[MetricName, MetricLimits] = Field(default_factory=dict)
+    metrics: dict[MetricName, Bounds] = Field(default_factory=dict)
+
+    @field_validator("metrics", mode="before")
+    @classmethod
+    def _percentages_are_of_shares(cls, metrics: object) -> object:
+        """90% is 0.9, which a figure that is printed from 0 to 100 would always pass."""
+        for name, limits in metrics.items() if isinstance(metrics, dict) else ():
+            written = limits.values() if isinstance(limits, dict) else ()
+            if name.strip().lower() not in SHARES and any(str(limit).endswith("%") for limit in written):
+                raise ValueError(f"a limit on {name} is a plain number in its own unit; remove the %")
+        return metrics
+
+    @field_validator("metrics")
+    @classmethod
+    def _shares_can_fail(cls, metrics: dict[str, Bounds]) -> dict[str, Bounds]:
+        """`cpu_share: {max: 10}` is meant as a percentage, and would always hold."""
+        for name in SHARES & metrics.keys():
+            try:
+                for limit in (metrics[name].min, metrics[name].max):
+                    within_0_and_1(limit or 0)
+            except ValueError as error:
+                raise ValueError(f"a limit on {name} {error}") from None
+        return metrics
 
 
 class Cool(ShortForm):
@@ -83,7 +93,7 @@ class Settings(TaskSettings):
     model: LocalPath | None = None
     build: Build | None = None
     backend: Annotated[Many[Backend], Field(min_length=1)] | None = None
-    runtime: Annotated[str, AnyCase] | None = None
+    runtime: RuntimeName | None = None
     tool: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)
     env: Environment = Field(default_factory=dict)
@@ -97,7 +107,7 @@ class Settings(TaskSettings):
     threads: Annotated[int, Field(ge=1, le=1024)] = 1
     timeout: Seconds = 120
     cool: Cool | None = None
-    governor: Annotated[str, Field(pattern=r"^\w+$")] | None = None
+    governor: Annotated[str, spelt(r"\w+", "must be one word, such as performance")] | None = None
     regression: Annotated[Literal["fail", "warn", "off"], AnyCase] | None = None
     ab_timeout: Seconds = 600
     profile: bool = False

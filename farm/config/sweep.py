@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from farm.config.document import List, Map, SourceLine
+from farm.config.nodes import List, Map, SourceLine
 from farm.config.validate import Entry
 
 MAX_COMBINATIONS = 256
@@ -44,6 +44,8 @@ def _axes(sweep: Entry, node: Map, above: tuple[str, ...]) -> Iterator[list[_Cho
     for key, values in node.items():
         path = (*above, key)
         keys = tuple(part for step in path for part in step.split("."))
+        if keys[0] == "shapes" and keys[2:]:  # an input's name may hold dots, as `input.1` does
+            keys = ("shapes", ".".join(keys[1:]))
         if keys[0] in _NOT_SWEPT:
             sweep.report(path, f"cannot be swept; {_NOT_SWEPT[keys[0]]}")
         elif isinstance(values, Map):
@@ -53,6 +55,8 @@ def _axes(sweep: Entry, node: Map, above: tuple[str, ...]) -> Iterator[list[_Cho
                 sweep.report(path, "list one value or more, each once, such as [1, 2, 4]")
             else:
                 yield [_Choice(keys, *pair) for pair in zip(values, values.places, strict=True)]
+        elif values is not None and "," in values:
+            sweep.report(path, "put the values in brackets, as in [1, 2, 4]")
         elif values is not None:
             yield [_Choice(keys, values, node.places[key])]
 

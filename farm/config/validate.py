@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import ErrorDetails
 
-from farm.config.document import List, Map, SourceLine
+from farm.config.nodes import List, Map, SourceLine
 from farm.errors import Problem
 from farm.text import did_you_mean
 
@@ -82,7 +82,6 @@ class Entry:
     def validate(self, model: type[Model]) -> Model | None:
         """The model, less any keys that were reported as wrong, so that later checks can still run."""
         data = _plain(self.data)
-        errors: list[ErrorDetails] = []
         for key, owner in _reserved_keys(model, self.data):
             self.report(key, _unknown_key(str(key[-1]), _keys_of(owner)))
             data.pop(key[0], None)
@@ -118,6 +117,10 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
         return f"{_quoted(value)} is not allowed; {did_you_mean(str(value), choices)}"
     if kind == "value_error":
         return str(error["ctx"]["error"])
+    if kind == "too_short" and not value:
+        return "cannot be empty"
+    if kind == "model_type" and (section := _keys_of(_model_at(model, keys))):
+        return f"must be a map, not {_quoted(value)}; its keys are {', '.join(section)}"
     if kind != "string_pattern_mismatch" and (expected := _EXPECTED.get(kind.split("_")[0])):
         return f"must be {expected}, not {_quoted(value)}"
     return re.sub(r"^\w+ should", "must", error["msg"])
@@ -152,15 +155,23 @@ def _reserved_keys(model: type[BaseModel], data: Map) -> Iterator[tuple[list[str
 
 
 def _model_at(model: type[BaseModel], keys: Keys) -> type[BaseModel] | None:
-    found: type[BaseModel] | None = model
+    """The section that the keys lead to."""
+    found: Any = model
     for key in keys:
-        if found and isinstance(key, str):
-            field = found.model_fields.get(key)
-            found = _model_within(field.annotation) if field else None
-    return found
+        if isinstance(key, int):
+            continue
+        if typing.get_origin(found) is dict:  # the key is a name of the user's
+            found = _map_within(typing.get_args(found)[1])
+        elif found and (field := found.model_fields.get(key)):
+            found = _map_within(field.annotation)
+        else:
+            return None
+    return None if typing.get_origin(found) else found
 
 
-def _model_within(annotation: Any) -> type[BaseModel] | None:
-    if typing.get_origin(annotation) is None:
-        return annotation if isinstance(annotation, type) and issubclass(annotation, BaseModel) else None
-    return next(filter(None, map(_model_within, typing.get_args(annotation))), None)
+def _map_within(annotation: Any) -> Any:
+    """The section or dict inside optional values, lists and annotations."""
+    origin = typing.get_origin(annotation)
+    if origin is dict or (not origin and isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+        return annotation
+    return next(filter(None, map(_map_within, typing.get_args(annotation))), None)

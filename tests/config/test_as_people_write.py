@@ -1,16 +1,12 @@
 """Each form gives what the clean file gives."""
 
 import codecs
-import json
 
-import jsonschema
 import pytest
-from ruamel.yaml import YAML
 
 from farm.errors import ConfigError
 from farm.runner.workspace import load_workspace
 from farm.text import decode
-from tests.support import ROOT
 
 DEVICES = """\
 # 实验室的板子
@@ -117,6 +113,12 @@ def test_however_it_is_spelt(ws, clean, written):
     assert meaning(ws, DEVICES.replace(clean, written), SUITE.replace(clean, written)) == meaning(ws)
 
 
+@pytest.mark.parametrize("shape", ["1x3x8", "1 \u00d7 3 \u00d7 8", "(1, 3, 8)", "'[1,3,8]'", "1 3 8"])
+def test_a_shape_is_read_as_programs_print_it(ws, shape):
+    _, [(_, _, settings)] = meaning(ws, suite=SUITE + f"        shapes:\n          x: {shape}\n")
+    assert settings.shapes == {"x": (1, 3, 8)}
+
+
 def test_tabs_that_could_mean_two_things_are_named(ws):
     with pytest.raises(ConfigError, match=r"s\.yaml:4: tabs make the indentation ambiguous"):
         meaning(ws, suite="benchmarks:\n  m:\n    expect:\n\tmax_ms: 4\n")
@@ -141,21 +143,3 @@ def test_a_user_adds_a_board_type_without_code(ws):
         "/data/farm",
         "benchmark_model",
     )
-
-
-def keys_in(schema):
-    return {name: set(part.get("properties", ())) for name, part in schema["$defs"].items()}
-
-
-@pytest.mark.parametrize(("kind", "folder"), [("inventory", "devices"), ("suite", "suites")])
-def test_the_schemas_accept_the_examples_and_catch_a_typo(ws, kind, folder):
-    schema = json.loads(ws.farm("schema", kind).stdout)
-    committed = json.loads((ROOT / f"schemas/{kind}.schema.json").read_text())
-    assert keys_in(committed) == keys_in(schema), f"renew it with `farm schema {kind}`"
-    for file in (ROOT / folder).glob("*.yaml"):
-        document = YAML(typ="safe").load(file)
-        jsonschema.validate(document, schema)
-        section = document.get("boards") or document["benchmarks"]
-        next(iter(section.values()))["tpyo"] = 1
-        with pytest.raises(jsonschema.ValidationError):
-            jsonschema.validate(document, schema)

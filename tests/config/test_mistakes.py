@@ -68,6 +68,23 @@ def test_all_mistakes_come_at_once_and_no_board_is_touched(ws):
         ("options: {provider: x}", "did you mean 'providers'?"),
         ("env: {'A B': 1}", "name of an environment variable"),
         ("preprocess: {size: 224, resize: 200}", "raise resize"),
+        ("expect: {max_ms: 1,5}", "cuts a number in two"),
+        ("expect: {score: {max: 1,200}}", "cuts a number in two"),
+        ("env: {MODES: fast, small}", "write a list as [a, b]"),
+        ("expect: {max_ms:4}", "needs a space after it"),
+        ("parse: {error: \u2018FAIL\u2019}", "curly quotes"),
+        ("expect: {metrics: {cpu_share: {max: 10}}}", "as in 25%"),
+        ("expect: {metrics: {peak_memory: {min: 90%}}}", "remove the %"),
+        ("expect: {metrics: {peak_memory: 300}}", "its keys are min, max"),
+        ("expect: {metrics: {peak-memory: {max: 1}}}", "letters, digits and _"),
+        ("expect: {score: {minimum: 0.5}}", "did you mean 'min'?"),
+        ("expect: {objects: [{label: a, cuont: 2}]}", "did you mean 'count'?"),
+        ("expect: {objects: [{label: a, box: [0.1, 0.1, 0.5, 0.9]}]}", "not in fractions"),
+        ("detect: {score: 25}", "as in 25%"),
+        ("detect: {anchors: [10, 13, 16, 30]}", "give each head a list"),
+        ("sweep: {threads: '1, 2'}", "in brackets"),
+        ("inputs: [{ids: m.onnx}]", "{name: long, files:"),
+        ("inputs: [photos/*.png]", "name the folder"),
     ],
 )
 def test_a_wrong_setting_is_placed_on_its_line(ws, line, expected):
@@ -84,6 +101,8 @@ def test_a_wrong_setting_is_placed_on_its_line(ws, line, expected):
         ("{type: linux, ssh: -oProxyCommand=x}", "does not start with '-'"),
         ("{type: host, name: other}", "unknown key"),
         ("{type: linux, labgrid: {coordinator: 'a:1'}}", "give either place or tags"),
+        ("{type: host, accelerators: 'A, B'}", "several names in one"),
+        ("{type: host, meter: /sys/power}", "its keys are file, command, unit"),
     ],
 )
 def test_a_wrong_board_is_placed_on_its_line(ws, board, expected):
@@ -95,6 +114,21 @@ def test_a_wrong_board_is_placed_on_its_line(ws, board, expected):
 def test_a_password_in_a_file_is_refused_and_not_repeated(ws, ssh):
     (message,) = complaints(ws, devices=HOST + f"  other: {{type: linux, ssh: {ssh}}}\n")
     assert "password_env" in message and "hunter2" not in message
+
+
+def test_stray_text_in_braces_is_not_repeated(ws):
+    (message,) = complaints(ws, devices=HOST + "  other: {type: linux, ssh: {host: a, password:hunter2}}\n")
+    assert "needs a space" in message and "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    "blank", ["{top1: }", "{top1 : null}", "{metrics: {}}", "{objects: [{label: a, box: }]}"]
+)
+def test_a_blank_expectation_is_a_warning(ws, blank):
+    (warning,) = load(
+        ws, suite=SUITE + f"    expect: {blank}\n    detect: {{decoder: yolov8}}\n    inputs: m.onnx\n"
+    ).warnings
+    assert "is blank, so it checks nothing" in warning
 
 
 def test_duplicates_give_both_lines(ws):

@@ -53,6 +53,11 @@ def test_a_sweep_makes_a_case_of_each_combination(ws):
     )
 
 
+def test_a_swept_input_keeps_the_dots_in_its_name(ws):
+    cases = load(ws, {}, sweep={"shapes.input.1": ["1x8", [1, 16]]}).cases
+    assert [case.settings.shapes for case in cases] == [{"input.1": (1, 8)}, {"input.1": (1, 16)}]
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
