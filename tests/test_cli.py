@@ -7,9 +7,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer.main
+from typer.testing import CliRunner
 
 import farm
 from farm import runtimes
+from farm.cli import app
 from tests.support import ROOT, run_farm
 from tests.support.workspace import TINY
 
@@ -27,21 +30,29 @@ def test_version():
     assert run_farm("--version").stdout == f"farm {farm.__version__}\n"
 
 
-def test_shell_completion():
+def test_the_installed_command_completes():
     asked = {"_FARM_COMPLETE": "complete_bash", "COMP_WORDS": "farm co", "COMP_CWORD": "1"}
     script = Path(sys.executable).with_name("farm")
     assert subprocess.check_output([script], env=os.environ | asked, text=True).split() == ["compare"]
 
 
-def test_shell_completion_knows_every_command_and_their_options():
+def test_shell_completion_knows_every_command_and_option():
     def offered(line):
         asked = {"_FARM_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
-        return subprocess.check_output(
-            [Path(sys.executable).with_name("farm")], env=os.environ | asked, text=True
-        )
+        return set(CliRunner().invoke(app, prog_name="farm", env=asked).stdout.split())
 
-    assert {"bench", "gate", "diff", "lot", "void", "prune"} <= set(offered("farm ").split())
-    assert {"--label", "--no-history", "--profile"} <= set(offered("farm run --").split())
+    commands = typer.main.get_command(app).commands
+    assert offered("farm ") == set(commands)
+    for name, command in commands.items():
+        options = {word for parameter in command.params for word in parameter.opts if word.startswith("--")}
+        assert offered(f"farm {name} --") == options | {"--help"}
+    assert offered("farm bench m.onnx --backend ") == {"cpu", "npu"}
+
+
+def test_the_list_of_commands_cuts_no_summary_short():
+    assert (
+        "...\n" not in CliRunner().invoke(app, ["--help"], terminal_width=78).stdout.partition("Commands:")[2]
+    )
 
 
 def test_inspect_takes_json_with_or_without_a_file():

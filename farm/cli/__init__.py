@@ -8,35 +8,35 @@ from typing import Annotated
 import typer
 
 from farm import __version__
-from farm.cli import boards, daily, files, history, jobs, models, parse, stored
+from farm.cli import bench, boards, build, diff, files, health, history, inspect, jobs, lot, parse, stored
+from farm.cli.terminal import tell
 from farm.errors import CaseFailure, FarmError, UsageError
-from farm.text import printable
 
 _COMMANDS = (
     jobs.demo,
-    daily.bench,
+    bench.bench,
     files.init,
     files.check,
-    boards.doctor,
+    health.doctor,
     jobs.run,
     jobs.compare,
     jobs.accept,
-    daily.gate,
+    jobs.gate,
     history.history,
     history.baseline,
     history.void,
-    stored.diff,
-    stored.lot,
-    jobs.report,
+    diff.diff,
+    lot.lot,
+    stored.report,
     history.export,
     stored.prune,
-    boards.status,
+    health.status,
     boards.exec_,
     boards.push,
     boards.pull,
     boards.trust,
-    models.build,
-    models.inspect,
+    build.build,
+    inspect.inspect,
     parse.parse,
     files.schema,
 )
@@ -49,7 +49,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for _command in _COMMANDS:
-    _parser = models.InspectCommand if _command is models.inspect else None
+    _parser = inspect.InspectCommand if _command is inspect.inspect else None
     app.command(_command.__name__.rstrip("_"), cls=_parser)(_command)
 
 
@@ -83,9 +83,9 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="farm", obj=for_pytest)
     except FarmError as error:
-        print(printable(str(error)), file=sys.stderr)
+        tell(error)
         sys.exit(2 if isinstance(error, UsageError) else 1 if isinstance(error, CaseFailure) else 3)
     except OSError as error:
         about = f"{error.filename}: " if error.filename else ""
-        print(printable(f"{about}{error.strerror or error}"), file=sys.stderr)
+        tell(f"{about}{error.strerror or error}")
         sys.exit(3)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from farm.cli.options import require_writable, seconds
+from farm.cli.terminal import configure_logging
 from farm.errors import Cancelled, UsageError
 from farm.signals import unwind_when_stopped
 
@@ -18,8 +19,12 @@ if TYPE_CHECKING:
 
 MAX_NAME_LENGTH = 200
 
-Boards = Annotated[list[str] | None, typer.Option("--board", metavar="NAME", help="Only this board.")]
-Cases = Annotated[list[str] | None, typer.Option("--case", metavar="ID", help="Only this case.")]
+Boards = Annotated[
+    list[str] | None, typer.Option("--board", metavar="NAME", help="Only this board. May be repeated.")
+]
+Cases = Annotated[
+    list[str] | None, typer.Option("--case", metavar="ID", help="Only this case. May be repeated.")
+]
 Keywords = Annotated[str | None, typer.Option("-k", metavar="EXPR", help="Select cases as pytest's -k does.")]
 JUnit = Annotated[Path | None, typer.Option("--junitxml", metavar="FILE", help="Write JUnit XML.")]
 
@@ -44,21 +49,20 @@ class Front:
 
         unwind_when_stopped()
         try:
-            session = self.finished(job, suites, request)
+            session = self._finished(job, suites, request)
         except KeyboardInterrupt:
             raise Cancelled("stopped before any case ran") from None
         if not session.writer:
             raise typer.Exit(3)  # such as `-- --collect-only`: nothing was measured
         conclude(session.writer.run, session.writer.folder, session.report, self.json)
 
-    def finished(
+    def _finished(
         self,
         job: Callable[["Workspace", "Request"], "Session"],
         suites: list[Path] | None,
         request: dict[str, Any],
     ) -> "Session":
         from farm.cli.progress import Progress
-        from farm.cli.terminal import configure_logging
         from farm.plugin.launch import run_pytest
         from farm.runner.request import Request
         from farm.runner.workspace import load_workspace

@@ -2,20 +2,21 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from farm.cli.history_text import accepted_figures, one_line, print_acceptances, print_overview, print_series
 from farm.cli.options import DEVICES, REPORTS, Devices, Json, Out, require_writable, write_json
-from farm.cli.stored import release_serial_number
+from farm.cli.terminal import one_line, warn
 from farm.errors import UsageError
 from farm.text import shown
 
 if TYPE_CHECKING:
     from farm.history.index import Index
     from farm.history.views import SeriesView
+    from farm.results import Run
 
 T = TypeVar("T")
 
@@ -35,6 +36,7 @@ def history(
     json: Json = None,
 ) -> None:
     """Show past results, and which runs form each baseline."""
+    from farm.cli.history_text import print_overview, print_series
     from farm.history.views import newest_of_each_case, replay, select, summarise
 
     if serial is not None:
@@ -71,7 +73,8 @@ def baseline(
     out: Out = REPORTS,
     json: Json = None,
 ) -> None:
-    """Accept a case's newest latency, other metrics and answers as its usual ones."""
+    """Accept a case's newest figures and answers as its baseline."""
+    from farm.cli.history_text import accepted_figures
     from farm.history.baselines import write_accepted
     from farm.history.views import baseline_event, newest_of_each_case, select
 
@@ -105,7 +108,7 @@ def void(
     devices: Devices = DEVICES,
     json: Json = None,
 ) -> None:
-    """Set a run aside, so that no baseline, delivery or serial number counts it. Nothing is deleted."""
+    """Set a run aside. No baseline, lot or serial number counts it, and nothing is deleted."""
     from farm.history.prune import is_pruned
     from farm.history.record import read_run
     from farm.history.runs import find_run, void_run
@@ -122,13 +125,30 @@ def void(
         if not is_pruned(folder) or voided.acceptance:
             write_report(voided, folder)
         redraw_lot_of(out, voided)
-        release_serial_number(voided, out, devices)
+        _release_serial_number(voided, out, devices)
     except UsageError as error:  # a damaged run is one to set aside
-        _warn(str(error))
+        warn(error)
     write_index(out)
     write_json(json, {"run": folder.name, "void": note.as_json()})
     if json != "-":
         print(one_line(f"Run {folder.name} is void: {note.why}"))
+
+
+def _release_serial_number(run: "Run", out: Path, devices: Path) -> None:
+    """Once every test of a serial number is void, the unit that really has it may bring a new host key."""
+    from farm.config.inventory import load_inventory
+    from farm.history.lots import acceptance_tests
+    from farm.transports.ssh.hostkeys import forget_unit
+
+    if (sheet := run.acceptance) is None:
+        return
+    tests = acceptance_tests(out, lambda _: None, holding=sheet.serial)
+    if all(test.run.void for test in tests if test.serial == sheet.serial):
+        # Without the inventory, that unit is refused once, and told to use `farm trust`.
+        with suppress(UsageError):
+            forget_unit(
+                load_inventory(devices).board(sheet.board).known_hosts, sheet.board_type, sheet.serial
+            )
 
 
 def export(
@@ -137,24 +157,25 @@ def export(
     ] = None,
     out: Out = REPORTS,
 ) -> None:
-    """Write every stored result as CSV, one row for each case of each run."""
+    """Write the stored results as CSV. Each case of each run is one row."""
     from farm.history.table import find_records, write_csv
+    from farm.report.views.formatting import count
 
     records = find_records(out)
     if not records:
         raise UsageError(f"{shown(out)} holds no runs; `farm run` makes one, or pass --out DIR")
     if file is None or str(file) == "-":
-        write_csv(records, sys.stdout, _warn)
+        write_csv(records, sys.stdout, warn)
         return
     if file.resolve() in (record.resolve() for record in records):
         raise UsageError(f"{shown(file)} is a run's own record; name a CSV file to write")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("w", encoding="utf-8", newline="") as target:
-            count = write_csv(records, target, _warn)
+            rows = write_csv(records, target, warn)
     except OSError as error:
         raise UsageError(f"{shown(file)}: cannot be written: {error.strerror}") from None
-    print(f"Wrote {count} {'row' if count == 1 else 'rows'} to {shown(file)}")
+    print(f"Wrote {count(rows, 'row')} to {shown(file)}")
 
 
 def _ask(out: Path, question: "Callable[[Index], T]") -> T:
@@ -164,18 +185,15 @@ def _ask(out: Path, question: "Callable[[Index], T]") -> T:
         raise UsageError(f"--out {shown(out)}: no such folder; name the one that `farm run` wrote to")
     warnings, answer = consult(out, lambda index: (index.warnings(), question(index)))
     for warning in warnings:
-        _warn(warning)
+        warn(warning)
     return answer
 
 
 def _list_acceptances(out: Path, serial: str, json: str | None) -> None:
+    from farm.cli.history_text import print_acceptances
     from farm.history.views import acceptances
 
-    views = acceptances(_ask(out, lambda index: index.runs("accept")), serial, _warn)
+    views = acceptances(_ask(out, lambda index: index.runs("accept")), serial, warn)
     write_json(json, {"acceptances": [view.model_dump(mode="json") for view in views]})
     if json != "-":
         print_acceptances(views)
-
-
-def _warn(message: str) -> None:
-    print(one_line(f"warning: {message}"), file=sys.stderr)

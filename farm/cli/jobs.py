@@ -1,6 +1,5 @@
-"""The commands that make a report: `demo`, `run`, `compare`, `accept` and `report`."""
+"""The commands that run suites: `run`, `compare`, `accept`, `gate` and `demo`."""
 
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +10,7 @@ from farm.cli.front import Boards, Cases, Front, JUnit, Keywords, given_name, re
 from farm.cli.options import (
     DEVICES,
     REPORTS,
+    WAIT,
     Devices,
     Json,
     Out,
@@ -20,7 +20,7 @@ from farm.cli.options import (
     Wait,
     seconds,
 )
-from farm.errors import UsageError
+from farm.cli.terminal import tell
 
 
 def run(
@@ -42,11 +42,11 @@ def run(
     devices: Devices = DEVICES,
     out: Out = REPORTS,
     json: Json = None,
-    wait: Wait = "10m",
+    wait: Wait = WAIT,
     verify: Verify = False,
     verbose: Verbose = False,
 ) -> None:
-    """Run the nightly job. Arguments after -- go to pytest."""
+    """Run the suites, and judge each case by its limits and past. Arguments after -- go to pytest."""
     from farm.jobs.run import RunSession
 
     request = request_of(devices, out, wait, boards=board, case_ids=case, verify=verify)
@@ -65,7 +65,7 @@ def compare(
     devices: Devices = DEVICES,
     out: Out = REPORTS,
     json: Json = None,
-    wait: Wait = "10m",
+    wait: Wait = WAIT,
     verify: Verify = False,
     verbose: Verbose = False,
 ) -> None:
@@ -86,10 +86,11 @@ def accept(
         list[str] | None, typer.Option("--like", metavar="BOARD", help="A known-good unit to match.")
     ] = None,
     soak: Annotated[
-        str | None, typer.Option("--soak", metavar="TIME", help="Repeat under load this long, such as 30m.")
+        str | None,
+        typer.Option("--soak", metavar="TIME", help="Repeat the cases for this long, such as 30m."),
     ] = None,
     lot: Annotated[
-        str | None, typer.Option("--lot", metavar="NAME", help="The delivery that it belongs to.")
+        str | None, typer.Option("--lot", metavar="NAME", help="File the unit under this lot, for farm lot.")
     ] = None,
     operator: Annotated[
         str | None, typer.Option("--operator", metavar="NAME", help="Who tested it. Default: your login.")
@@ -98,7 +99,7 @@ def accept(
     devices: Devices = DEVICES,
     out: Out = REPORTS,
     json: Json = None,
-    wait: Wait = "10m",
+    wait: Wait = WAIT,
     verbose: Verbose = False,
 ) -> None:
     """Test one unit: ACCEPT, REJECT or INCOMPLETE."""
@@ -118,48 +119,39 @@ def accept(
     )
 
 
+def gate(
+    context: typer.Context,
+    base: Annotated[
+        str, typer.Argument(metavar="BASE", help="A git revision, or a folder with the old workspace.")
+    ],
+    suites: Suites = None,
+    board: Boards = None,
+    case: Cases = None,
+    keywords: Keywords = None,
+    junitxml: JUnit = None,
+    devices: Devices = DEVICES,
+    out: Out = REPORTS,
+    json: Json = None,
+    wait: Wait = WAIT,
+    verify: Verify = False,
+    verbose: Verbose = False,
+) -> None:
+    """Compare a pull request with its base. Exits 1 if anything is worse, and 3 if undecided."""
+    import tempfile
+
+    from farm.jobs.gate.session import GateSession
+
+    request = request_of(devices, out, wait, boards=board, case_ids=case, verify=verify)
+    with tempfile.TemporaryDirectory(prefix="farm-gate-") as scratch:
+        job = partial(GateSession, base=base, scratch=Path(scratch).resolve())
+        Front(json, verbose, junitxml, keywords, context.obj).run(job, suites, request)
+
+
 def demo(out: Out = REPORTS, json: Json = None, junitxml: JUnit = None, verbose: Verbose = False) -> None:
     """Benchmark a real model on this computer. Needs no workspace."""
     from farm.demo.workspace import prepare_demo
     from farm.jobs.run import RunSession
 
-    folder, title = prepare_demo(lambda text: print(text, file=sys.stderr))
-    request = request_of(folder / "devices", out, "10m", title=title, rerun="farm demo")
+    folder, title = prepare_demo(tell)
+    request = request_of(folder / "devices", out, WAIT, title=title, rerun="farm demo")
     Front(json, verbose, junitxml).run(RunSession, [folder / "suites"], request)
-
-
-def report(
-    run_id: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Default: the newest.")] = None,
-    every: Annotated[bool, typer.Option("--all", help="Redraw every run's report.")] = False,
-    out: Out = REPORTS,
-    json: Json = None,
-) -> None:
-    """Redraw a report from its record, and exit as that run did."""
-    from farm.cli.outcome import conclude
-    from farm.history.prune import is_pruned
-    from farm.history.record import read_run, run_folders
-    from farm.history.runs import find_run
-    from farm.report.pages import write_index, write_report
-
-    chosen = find_run(out, run_id or "latest")
-    for folder in run_folders(out):
-        if folder != chosen and not is_pruned(folder) and (every or not _has_final_page(folder)):
-            try:
-                write_report(read_run(folder), folder)
-            except UsageError as error:
-                print(error, file=sys.stderr)
-    if is_pruned(chosen):
-        print(f"run {chosen.name} was pruned, so its page has no logs or pictures", file=sys.stderr)
-    stored = read_run(chosen)
-    page = write_report(stored, chosen)
-    write_index(out)
-    conclude(stored, chosen, page, json)
-
-
-def _has_final_page(folder: Path) -> bool:
-    """A run that was killed has at most the page from its start."""
-    from farm.history.record import RECORD_NAME
-    from farm.report.pages import PAGE_NAME
-
-    page = folder / PAGE_NAME
-    return page.exists() and page.stat().st_mtime >= (folder / RECORD_NAME).stat().st_mtime

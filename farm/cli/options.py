@@ -11,10 +11,11 @@ from farm.errors import UsageError
 
 DEVICES = Path("devices")
 REPORTS = Path("reports")
+WAIT = "10m"
 
 Suites = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="[SUITE]...", help="Suite files or folders. Default: all of suites/."),
+    typer.Argument(metavar="[SUITE]...", help="Files, folders, or names in suites/. Default: all of them."),
 ]
 Devices = Annotated[Path, typer.Option("--devices", metavar="PATH", help="Inventory file or folder.")]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Folder of stored runs.")]
@@ -24,7 +25,7 @@ Json = Annotated[
 Wait = Annotated[
     str, typer.Option("--wait", metavar="TIME", help="How long to wait for a busy board, such as 30s or 10m.")
 ]
-Verify = Annotated[bool, typer.Option("--verify", help="Hash the files already on the board afresh.")]
+Verify = Annotated[bool, typer.Option("--verify", help="Hash every file afresh, here and on the board.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show each remote command.")]
 
 

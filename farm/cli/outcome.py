@@ -7,7 +7,7 @@ from typing import Any, NoReturn, TextIO
 import typer
 
 from farm.cli.options import write_json
-from farm.cli.terminal import one_line, print_table
+from farm.cli.terminal import one_line, print_table, tell
 from farm.errors import UsageError
 from farm.history.profiles import read_layers
 from farm.report.views import gate
@@ -18,11 +18,10 @@ from farm.results import CaseResult, Layer, Run
 from farm.text import shown
 
 _LAYERS_SHOWN = 5
+_NO_MATCH = "No case matched. `farm check` lists the cases; a disabled board has none."
 _NOTHING_TO_RUN = {
-    "run": "No case matched. `farm check` lists the cases; a disabled board has none.",
     "compare": "Nothing to compare: no benchmark has both a cpu and an npu case on one board.",
     "accept": "No suite has a case for this board.",
-    "gate": "No case matched. `farm check` lists the cases; a disabled board has none.",
 }
 
 
@@ -33,7 +32,7 @@ def conclude(run: Run, folder: Path, report: Path | None, json: str | None) -> N
     try:
         write_json(json, _as_json(run, folder, report) if json else None)
     except UsageError as error:
-        print(one_line(error), file=sys.stderr)
+        tell(error)
         raise typer.Exit(run.exit_code or 3) from None
     raise typer.Exit(run.exit_code)
 
@@ -53,7 +52,7 @@ def _print_summary(run: Run, folder: Path, report: Path | None, stream: TextIO) 
         other = "other figures" if any(case.metrics for case in run.cases) else ""
         print_table([("case", "status", "latency", "ran on", "answer", other), *map(_row, run.cases)], stream)
     elif not run.planned:
-        print(_NOTHING_TO_RUN[run.kind], file=stream)
+        print(_NOTHING_TO_RUN.get(run.kind, _NO_MATCH), file=stream)
     if run.comparisons:
         rows = [
             (c.npu_case, ms(c.cpu_ms), ms(c.npu_ms), times(c.speedup), c.interval and times_range(c.interval))

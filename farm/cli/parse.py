@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from farm.cli.options import Json, write_json
+from farm.cli.terminal import tell
+from farm.text import printable, read_text, shown
 
 if TYPE_CHECKING:
     from farm.results import Box, Latency, Layer, Prediction
@@ -17,8 +19,8 @@ _LAYERS_SHOWN = 10
 
 
 def parse(
-    runtime: Annotated[str, typer.Argument(help="The runtime whose tool wrote the log.")],
-    log: Annotated[Path, typer.Argument(help="The saved output of that tool.")],
+    runtime: Annotated[str, typer.Argument(metavar="RUNTIME", help="The runtime whose tool wrote the log.")],
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="The saved output of that tool.")],
     json: Json = None,
 ) -> None:
     """Read a saved console log with a runtime's parser."""
@@ -26,7 +28,6 @@ def parse(
 
     from farm.runtimes.common.blame import with_cause
     from farm.runtimes.registry import find_runtime
-    from farm.text import printable, read_text, shown
 
     parser = find_runtime(runtime)()
     text = read_text(log, _MAX_LOG_BYTES)
@@ -43,7 +44,7 @@ def parse(
         )
     write_json(json, _result(reading))
     if reason:
-        typer.echo(printable(f"{shown(log)}: {reason}"), err=True)
+        tell(f"{shown(log)}: {reason}")
         raise typer.Exit(1)
     if json != "-":
         typer.echo(printable("\n".join(f"{name:<10} {words}" for name, words in _rows(reading))))

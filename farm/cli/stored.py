@@ -1,174 +1,54 @@
-"""`farm diff`, `farm lot` and `farm prune`. They work on stored runs, and touch no board."""
+"""`farm report` and `farm prune`: the pages and logs of stored runs."""
 
-import sys
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from farm.cli.options import REPORTS, Json, Out, require_writable, seconds, write_json
+from farm.cli.terminal import print_table, tell, warn
 from farm.errors import UsageError
-from farm.text import printable, shown, size_text
-
-if TYPE_CHECKING:
-    from farm.history.diff import RunDiff
-    from farm.history.lots import Lot
-    from farm.results import Run
+from farm.text import shown, size_text
 
 
-def _warn(text: str) -> None:
-    print(f"warning: {printable(text)}", file=sys.stderr)
-
-
-def diff(
-    old: Annotated[str, typer.Argument(metavar="OLD", help="A run's id or label.")],
-    new: Annotated[str, typer.Argument(metavar="NEW", help="A run's id or label, or latest.")],
+def report(
+    run_id: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="An id or a label. Default: the newest.")
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="Redraw every run's report.")] = False,
     out: Out = REPORTS,
     json: Json = None,
 ) -> None:
-    """Put two stored runs side by side. Exits 0 whatever differs."""
-    from farm.history.diff import diff_runs
+    """Redraw a report from its record. Exits as that run did."""
+    from farm.cli.outcome import conclude
+    from farm.history.prune import is_pruned
+    from farm.history.record import read_run, run_folders
     from farm.history.runs import find_run
-    from farm.report.diff_page import diff_headline, write_diff_page
+    from farm.report.pages import write_index, write_report
 
-    require_writable("--json", json)
-    found = diff_runs(out, find_run(out, old), find_run(out, new))
-    page = write_diff_page(out, found)
-    for warning in found.warnings:
-        _warn(warning)
-    write_json(json, _diff_json(found) | {"report": shown(page)})
-    if json != "-":
-        _print_diff(found)
-        print(f"{diff_headline(found)}\nReport: {shown(page)}")
-
-
-def _diff_json(found: "RunDiff") -> dict[str, Any]:
-    about = {"run", "kind", "label", "started", "git_commit"}
-    return {
-        "old": found.old.as_json(include=about),
-        "new": found.new.as_json(include=about),
-        "changes": [change.as_json() | {"cases": cases} for change, cases in found.changes],
-        "cases": [
-            {
-                "id": case.id,
-                "verdict": case.verdict,
-                "old_status": case.old and case.old.status,
-                "new_status": case.new and case.new.status,
-                "reason": case.new and case.new.reason,
-                "warnings": case.warnings,
-            }
-            for case in found.cases
-        ],
-        "differences": [difference.as_json() for case in found.cases for difference in case.differences],
-        "warnings": found.warnings,
-    }
-
-
-def _print_diff(found: "RunDiff") -> None:
-    from farm.cli.terminal import one_line, print_table
-    from farm.report.diff_page import change_text
-    from farm.report.views.formatting import quantity
-
-    if found.changes:
-        changes = [(change.what, change.old, change.new, len(cases)) for change, cases in found.changes]
-        print_table([("what differs", "old", "new", "cases"), *changes])
-        print()
-    rows = [
-        (
-            d.id,
-            d.metric,
-            quantity(d.old, d.unit),
-            quantity(d.new, d.unit),
-            change_text(d),
-            d.verdict,
-            d.detail,
-        )
-        for case in found.cases
-        for d in case.differences
-    ]
-    if rows:
-        print_table([("case", "metric", "old", "new", "change", "verdict", ""), *rows])
-        print()
-    for case in found.cases:
-        if case.old and case.new and case.old.status != case.new.status:
-            reason = f": {case.new.reason}" if case.new.reason else ""
-            print(one_line(f"{case.id}: went from {case.old.status} to {case.new.status}{reason}"))
-        for warning in case.warnings:
-            print(one_line(f"{case.id}: {warning}"))
-
-
-def lot(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="As given to farm accept --lot.")],
-    out: Out = REPORTS,
-    json: Json = None,
-) -> None:
-    """Sum up a delivery's acceptance tests, in one page and a CSV file."""
-    from farm.cli.terminal import one_line, print_table
-    from farm.history.lots import read_lot
-    from farm.report.lot_page import lot_headline, write_lot_page
-    from farm.report.pages import write_index
-
-    require_writable("--json", json)
-    found = read_lot(out, name.strip(), _warn)
-    page = write_lot_page(out, found)
+    chosen = find_run(out, run_id or "latest")
+    for folder in run_folders(out):
+        if folder != chosen and not is_pruned(folder) and (every or not _has_final_page(folder)):
+            try:
+                write_report(read_run(folder), folder)
+            except UsageError as error:
+                warn(error)
+    if is_pruned(chosen):
+        tell(f"run {chosen.name} was pruned, so its page has no logs or pictures")
+    stored = read_run(chosen)
+    page = write_report(stored, chosen)
     write_index(out)
-    for warning in found.warnings:
-        _warn(warning)
-    paths = {"report": shown(page), "csv": shown(page.with_suffix(".csv"))}
-    summary = _lot_json(found)
-    write_json(json, summary | paths)
-    if json == "-":
-        return
-    remarks = [(test, "; ".join(test["reasons"] + test["apart"])) for test in summary["tests"]]
-    if rows := [(test["serial"], test["verdict"], remark) for test, remark in remarks if remark]:
-        print_table([("serial", "verdict", ""), *rows])
-        print()
-    print(f"{one_line(found.name)}: {lot_headline(found)}\nReport: {paths['report']}\nCSV: {paths['csv']}")
+    conclude(stored, chosen, page, json)
 
 
-def _lot_json(found: "Lot") -> dict[str, Any]:
-    from farm.history.lots import reasons_of
-    from farm.report.lot_page import apart_text
+def _has_final_page(folder: Path) -> bool:
+    """A run that was killed has at most the page from its start."""
+    from farm.history.record import RECORD_NAME
+    from farm.report.pages import PAGE_NAME
 
-    return {
-        "lot": found.name,
-        "units": len(found.units),
-        "accepted": found.count("ACCEPT"),
-        "rejected": found.count("REJECT"),
-        "incomplete": found.count("INCOMPLETE"),
-        "outliers": list(found.outliers),
-        "yield": found.yield_,
-        "tests": [
-            {
-                "serial": unit.serial,
-                "verdict": unit.verdict,
-                "run": unit.run.run,
-                "reasons": list(map(str, reasons_of(unit))),
-                "apart": [apart_text(*apart) for apart in found.outliers.get(unit.serial, ())],
-            }
-            for unit in found.units
-        ],
-        "warnings": found.warnings,
-    }
-
-
-def release_serial_number(run: "Run", out: Path, devices: Path) -> None:
-    """After a void: if no test of its serial number stands, that number's true unit may bring a new key."""
-    from farm.config.inventory import load_inventory
-    from farm.history.lots import acceptance_tests
-    from farm.transports.ssh.hostkeys import forget_unit
-
-    if (sheet := run.acceptance) is None:
-        return
-    tests = acceptance_tests(out, lambda _: None, holding=sheet.serial)
-    if all(test.run.void for test in tests if test.serial == sheet.serial):
-        # Without the inventory, that unit is refused once, and told to use `farm trust`.
-        with suppress(UsageError):
-            forget_unit(
-                load_inventory(devices).board(sheet.board).known_hosts, sheet.board_type, sheet.serial
-            )
+    page = folder / PAGE_NAME
+    return page.exists() and page.stat().st_mtime >= (folder / RECORD_NAME).stat().st_mtime
 
 
 def prune(
@@ -180,7 +60,6 @@ def prune(
     json: Json = None,
 ) -> None:
     """Free old logs, pages and builds. Records and verdicts stay."""
-    from farm.cli.terminal import print_table
     from farm.history.record import run_folders
     from farm.report import pruning
     from farm.report.views.formatting import moment

@@ -1,7 +1,8 @@
-"""Tables and colour, plain in a pipe and under NO_COLOR."""
+"""Messages, tables and colour, plain in a pipe and under NO_COLOR."""
 
 import logging
 import os
+import re
 import sys
 import unicodedata
 from collections.abc import Sequence
@@ -18,20 +19,31 @@ _COLOURS = {
 }
 
 
-def wants_colour(stream: TextIO) -> bool:
+def _wants_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
 def one_line(text: object) -> str:
-    return " ".join(printable(str(text)).split())
+    """Plain spaces are kept as they are, so that a case id can be copied."""
+    return re.sub(r"[^\S ]\s*", " ", printable(str(text))).rstrip()
+
+
+def tell(text: object) -> None:
+    """To stderr, which leaves stdout to the result."""
+    print(printable(str(text)), file=sys.stderr)
+
+
+def warn(text: object) -> None:
+    tell(one_line(f"warning: {text}"))
 
 
 def painted(word: str, stream: TextIO) -> str:
     colour = _COLOURS.get(word.strip())
-    return typer.style(word, fg=colour) if colour and wants_colour(stream) else word
+    return typer.style(word, fg=colour) if colour and _wants_colour(stream) else word
 
 
 def print_table(rows: Sequence[Sequence[object]], stream: TextIO | None = None) -> None:
+    """Never wraps or cuts a cell, as rich's tables would."""
     stream = stream or sys.stdout
     cells = [[one_line("" if cell is None else cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]

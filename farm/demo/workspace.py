@@ -40,9 +40,8 @@ def prepare_demo(say: Callable[[str], None]) -> tuple[Path, str]:
         except Exception as error:  # the hub's client passes on the errors of whichever HTTP library it uses
             say(f"No network, or the model hub did not answer ({type(error).__name__}).")
             say("Running a tiny generated model instead, which names a photo's average colour.")
-            return _made_once(
-                cache / "tiny", _write_tiny
-            ), "Demo: a tiny generated model on this computer's CPU"
+            tiny = _made_once(cache / "tiny", _write_tiny)
+            return tiny, "Demo: a tiny generated model on this computer's CPU"
         say("Building the ONNX graph, and quantising it to int8.")
         _made_once(folder, lambda suites: _write_resnet(suites, weights, labels))
     return folder, "Demo: ResNet-18 on this computer's CPU"

@@ -1,16 +1,15 @@
-"""`farm bench` and `farm gate`: one model, and one change."""
+"""`farm bench`: one model, with no workspace."""
 
 import shlex
-import sys
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from farm.cli.front import Boards, Cases, Front, JUnit, Keywords, request_of
-from farm.cli.options import DEVICES, REPORTS, Devices, Json, Out, Suites, Verbose, Verify, Wait
+from farm.cli.front import Front, JUnit, request_of
+from farm.cli.options import DEVICES, REPORTS, WAIT, Devices, Json, Out, Verbose, Wait
+from farm.cli.terminal import tell
 from farm.text import shown
 
 
@@ -26,7 +25,7 @@ def bench(
         typer.Option(
             "--on",
             metavar="WHERE",
-            help="A board's name, user@host[:port], adb:SERIAL or a serial port. Default: here.",
+            help="A board's name, user@host[:port], adb:SERIAL or a serial port. Default: this computer.",
         ),
     ] = None,
     board_type: Annotated[
@@ -34,27 +33,27 @@ def bench(
     ] = None,
     inputs: Annotated[
         list[Path] | None,
-        typer.Option("--input", metavar="FILE", help="A photo, tensor or WAV. Default: made up."),
+        typer.Option("--input", metavar="FILE", help="A photo, tensor or WAV. Default: made-up data."),
     ] = None,
     shapes: Annotated[
         list[str] | None,
-        typer.Option("--shape", metavar="NAME=1x3x640x640", help="Closes an input's open sides."),
+        typer.Option("--shape", metavar="NAME=1x3x640x640", help="For an input that the model leaves open."),
     ] = None,
     backend: Annotated[
         Backend | None,
         typer.Option("--backend", case_sensitive=False, help="Default: each that can run the file."),
     ] = None,
     save: Annotated[
-        bool, typer.Option("--save", help="Write the inventory and suite, for farm run.")
+        bool, typer.Option("--save", help="Write a suite and an inventory, so that farm run repeats it.")
     ] = False,
     junitxml: JUnit = None,
     devices: Devices = DEVICES,
     out: Out = REPORTS,
     json: Json = None,
-    wait: Wait = "10m",
+    wait: Wait = WAIT,
     verbose: Verbose = False,
 ) -> None:
-    """Time one model, with no files to write."""
+    """Time one model. Needs no workspace."""
     import tempfile
 
     from farm.jobs.bench import BenchPlan, BenchRequest, BenchSession
@@ -73,36 +72,8 @@ def bench(
     with tempfile.TemporaryDirectory(prefix="farm-bench-") as scratch:
         plan = BenchPlan(asked, devices, Path(scratch))
         for path in plan.save(SUITES) if save else ():
-            print(f"wrote {shown(path)}", file=sys.stderr)
+            tell(f"wrote {shown(path)}")
         plan.keep_host_keys(out)
         request = request_of(plan.devices, out, wait, rerun=rerun, title=model.name, history=False)
         request["profile"] = find_runtime(plan.runtime).profiles
         Front(json, verbose, junitxml).run(BenchSession, [plan.suite], request)
-
-
-def gate(
-    context: typer.Context,
-    base: Annotated[
-        str, typer.Argument(metavar="BASE", help="A git revision, or a folder with the old workspace.")
-    ],
-    suites: Suites = None,
-    board: Boards = None,
-    case: Cases = None,
-    keywords: Keywords = None,
-    junitxml: JUnit = None,
-    devices: Devices = DEVICES,
-    out: Out = REPORTS,
-    json: Json = None,
-    wait: Wait = "10m",
-    verify: Verify = False,
-    verbose: Verbose = False,
-) -> None:
-    """Hold a change against its base. Exits 1 if anything is worse, 3 if undecided."""
-    import tempfile
-
-    from farm.jobs.gate.session import GateSession
-
-    request = request_of(devices, out, wait, boards=board, case_ids=case, verify=verify)
-    with tempfile.TemporaryDirectory(prefix="farm-gate-") as scratch:
-        job = partial(GateSession, base=base, scratch=Path(scratch).resolve())
-        Front(json, verbose, junitxml, keywords, context.obj).run(job, suites, request)

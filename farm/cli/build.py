@@ -1,17 +1,18 @@
-"""`farm build` and `farm inspect`: models on this computer, with no board."""
+"""`farm build`: compiles models on this computer, with no board."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
-from typer.core import TyperCommand
 
 from farm.cli.options import DEVICES, REPORTS, Devices, Json, Out, Suites, write_json
+from farm.cli.terminal import tell
+from farm.errors import CaseFailure, LabError
 from farm.signals import unwind_when_stopped
+from farm.text import printable, shown
 
 if TYPE_CHECKING:
     from farm.config.case import Case
-    from farm.formats.info import ModelInfo, TensorInfo
     from farm.toolchains.build import Built
 
 _MOST_OPERATORS = 20
@@ -20,7 +21,6 @@ _MOST_OPERATORS = 20
 def build(suites: Suites = None, devices: Devices = DEVICES, out: Out = REPORTS, json: Json = None) -> None:
     """Compile the models that targets give with build:. Touches no board."""
     from farm.runner.workspace import load_workspace
-    from farm.text import printable
 
     unwind_when_stopped()
     cases = load_workspace(devices, suites).cases
@@ -31,7 +31,7 @@ def build(suites: Suites = None, devices: Devices = DEVICES, out: Out = REPORTS,
             typer.echo(printable(_build_lines(result)), err=json == "-")
     write_json(json, {"builds": results})
     if not results:
-        typer.echo("Nothing was built: no target on an enabled board has build:", err=True)
+        tell("Nothing was built: no target on an enabled board has a `build` key.")
     statuses = {result["status"] for result in results}
     raise typer.Exit(1 if "failed" in statuses else 3 if "error" in statuses or not results else 0)
 
@@ -39,7 +39,6 @@ def build(suites: Suites = None, devices: Devices = DEVICES, out: Out = REPORTS,
 def _build_one(case: "Case", cache: Path) -> dict[str, Any]:
     from dataclasses import asdict, fields
 
-    from farm.errors import CaseFailure, LabError
     from farm.formats.vet import vet_model
     from farm.runtimes.registry import find_runtime
     from farm.toolchains.build import BuildFailure, Built
@@ -76,7 +75,6 @@ def _build_interruptibly(case: "Case", cache: Path) -> "Built":
 
 def _build_lines(result: dict[str, Any]) -> str:
     from farm.results import Layer
-    from farm.text import shown
     from farm.toolchains.base import cpu_operators
 
     told = {key: result[key] for key in ("version", "placement")} | (result["facts"] or {})
@@ -88,57 +86,3 @@ def _build_lines(result: dict[str, Any]) -> str:
         lines.append(f"and {len(on_cpu) - _MOST_OPERATORS} more on the CPU; --json lists them all")
     lines += [f"warning: {text}" for text in result["warnings"] or ()]
     return "\n        ".join(filter(None, lines))
-
-
-class InspectCommand(TyperCommand):
-    """Typer has no option with an optional value, so a bare `--json` is spelt out as `--json -` first."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if args[-1:] == ["--json"]:
-            args = [*args, "-"]
-        elif len(args) == 2 and args[0] == "--json":
-            args = ["--json", "-", args[1]]
-        return super().parse_args(ctx, args)
-
-
-def inspect(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file, whatever its name.")],
-    json: Json = None,
-) -> None:
-    """Show a model's format, compiler, target, inputs and outputs."""
-    from dataclasses import asdict
-
-    from farm.errors import CaseFailure, UsageError
-    from farm.formats.inspect import inspect_model
-    from farm.text import printable
-
-    try:
-        info = inspect_model(model)
-    except CaseFailure as failure:
-        raise UsageError(str(failure)) from None
-    if json and Path(json).resolve() == model.resolve():
-        raise UsageError(f"--json {json} would overwrite the model; name another file, or - for stdout")
-    size = model.stat().st_size
-    write_json(json, {"file": model, "size": size, **asdict(info)})
-    if json != "-":
-        rows = _rows(info, size)
-        width = max(len(key) for key, _ in rows)
-        typer.echo(printable("\n".join(f"{key:<{width}}  {value}" for key, value in rows)))
-
-
-def _rows(info: "ModelInfo", size: int) -> list[tuple[str, object]]:
-    rows: list[tuple[str, object]] = [("format", info.format), ("size", f"{size} bytes")]
-    rows += [("compiler", info.compiler), ("target", info.target), ("precision", info.precision)]
-    rows += [("input", _tensor_text(tensor)) for tensor in info.inputs]
-    rows += [("output", _tensor_text(tensor)) for tensor in info.outputs]
-    return [(key, value) for key, value in (*rows, *info.facts.items()) if value is not None]
-
-
-def _tensor_text(tensor: "TensorInfo") -> str:
-    parts = [tensor.name, tensor.dtype]
-    if tensor.shape is not None:
-        parts.append("[" + ", ".join("?" if side is None else str(side) for side in tensor.shape) + "]")
-    if tensor.scale is not None:
-        parts.append(f"scale {tensor.scale:.8g}, zero point {tensor.zero_point}")
-    parts += [tensor.role, tensor.alias and f"signature name {tensor.alias}"]
-    return "  ".join(filter(None, parts))
