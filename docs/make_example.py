@@ -1,5 +1,6 @@
 """Renews reports/example and the README's picture from real runs: some good nights, then a heavier model."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -31,6 +32,12 @@ def add_layer(path: Path) -> None:
     onnx.save(model, path)
 
 
+def without_other_pages(html: str) -> str:
+    """The dashboard and the earlier runs are not kept, so links to them would lead nowhere."""
+    html = re.sub(r' <a class="home".*?</a>', "", html)
+    return re.sub(r'<a href="\.\./[^>]*>(.*?)</a>', r"\1", html)
+
+
 with tempfile.TemporaryDirectory() as scratch:
     folder = Path(scratch)
     subprocess.run([*FARM, "init"], cwd=folder, check=True)
@@ -43,7 +50,7 @@ with tempfile.TemporaryDirectory() as scratch:
     page = max(folder.glob("reports/2*/index.html"))
     EXAMPLE.mkdir(exist_ok=True)
     # The page alone: with its record, it would join the history of whoever runs the farm here.
-    shutil.copy(page, EXAMPLE)
+    (EXAMPLE / page.name).write_text(without_other_pages(page.read_text("utf-8")), "utf-8")
 
 with sync_playwright() as playwright:
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]

@@ -94,6 +94,11 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
 
 
+def test_the_example_report_links_to_no_other_page():
+    page = (ROOT / "reports/example/index.html").read_text()
+    assert {link[0] for link in re.findall(r'<a [^>]*href="([^"]+)', page)} == {"#"}
+
+
 def test_every_page_and_command_is_listed():
     assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
     manual = (ROOT / "docs/commands.md").read_text()
