@@ -78,8 +78,8 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 def shown(path: Path) -> str:
     """A path as the user would type it: relative where it lies under the current folder."""
-    absolute = path.absolute()
-    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else path)
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
 
 
 def exit_text(status: int) -> str:

@@ -1,25 +1,27 @@
 """What a board says of itself: its own id, versions and memory."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from farm.config.board import Board
 from farm.text import printable
-from farm.transports.shell.base import Shell
+from farm.transports.shell.base import Completed, Shell
 
 _BOOT_ID = "/proc/sys/kernel/random/boot_id"
 _SERIAL_NUMBER = (
-    "cat /sys/devices/soc0/serial_number || cat /proc/device-tree/serial-number"
-    " || sed -n 's/^Serial[^:]*: *//p' /proc/cpuinfo"
+    "for f in /sys/devices/soc0/serial_number /proc/device-tree/serial-number; do\n"
+    '[ -r "$f" ] && cat "$f" && exit; done\n'
+    "sed -n 's/^Serial[^:]*: *//p' /proc/cpuinfo"
 )
 _OWN_PROBES = (
     "uname -r",
     'read -r name size unit </proc/meminfo; echo "$size"',
     f'read -r id <{_BOOT_ID}; echo "$id"',
     'echo "$LD_LIBRARY_PATH"',
-    _SERIAL_NUMBER,
+    _SERIAL_NUMBER,  # last, since it may exit
 )
 _SEPARATOR = "--farm-fact--"
 
@@ -45,12 +47,14 @@ def is_placeholder(serial: str) -> bool:
 
 
 def identify(shell: Shell, board: Board) -> Identity:
-    kernel, memory, boot_id, library_path, unit_id = _answers(shell, _OWN_PROBES, {})
+    kernel, memory, boot_id, library_path, unit_id = _answers(_OWN_PROBES, partial(shell.chore, timeout=60))
     driver = ""
     if board.probes.unit_id or board.probes.driver:
         # Apart from ours, which an `env` that narrows PATH would break.
         probes = [board.probes.unit_id or ":", board.probes.driver or ":"]
-        probed_id, driver = _answers(shell, probes, board.env)
+        probed_id, driver = _answers(
+            [f"(\n{probe}\n)" for probe in probes], partial(shell.run, env=board.env)
+        )
         unit_id = probed_id if board.probes.unit_id else unit_id
     unit_id, kernel, driver = (" ".join(printable(part).split())[:200] for part in (unit_id, kernel, driver))
     return Identity(
@@ -62,7 +66,11 @@ def identify(shell: Shell, board: Board) -> Identity:
     )
 
 
-def _answers(shell: Shell, commands: Sequence[str], env: Mapping[str, str]) -> list[str]:
-    script = f"echo {_SEPARATOR}\n".join(f"(\n{command}\n)\n" for command in commands)
-    parts = shell.run(script, env=env).stdout.decode(errors="replace").replace("\0", "").split(_SEPARATOR)
+def _answers(commands: Sequence[str], run: Callable[[str], Completed]) -> list[str]:
+    parts = (
+        run(f"\necho {_SEPARATOR}\n".join(commands))
+        .stdout.decode(errors="replace")
+        .replace("\0", "")
+        .split(_SEPARATOR)
+    )
     return [part.strip() for part in (parts + [""] * len(commands))[: len(commands)]]

@@ -160,7 +160,7 @@ class Station:
             if self.board.link != "serial":
                 self.record_console()
             self.shell.reap_leftovers()
-            self.shell.run(self._tidy_script())
+            self.shell.chore(self._tidy_script(), timeout=60)
             self.identity = identify(self.shell, self.board)
             self.learnt = {"LD_LIBRARY_PATH": self.identity.library_path}
             self._cache = DeployCache(self.shell, self.board.limits.cache_size)
@@ -196,7 +196,7 @@ class Station:
         """Run a script for its output. Tidying rides along, to save a round trip."""
         if then_tidy and self._untidy:
             script += "\n" + self._tidy_script()
-        said = self.shell.run(script, env=env).stdout.decode(errors="replace")
+        said = self.shell.chore(script, timeout=60, env=env).stdout.decode(errors="replace")
         self._untidy = self._untidy and not then_tidy
         return said
 
@@ -208,12 +208,13 @@ class Station:
         if self._untidy and self._shell:
             self._tidying = True
             with suppress(FarmError):
-                self._shell.run(self._tidy_script(), timeout=20)
+                self._shell.chore(self._tidy_script(), timeout=20)
                 self._untidy = False
             self._tidying = False
 
     def _tidy_script(self) -> str:
-        return f"{restore_script(self.shell)}\nrm -rf {shlex.quote(self._scratch_root)}"
+        outputs = shlex.quote(self._scratch_root)
+        return f"{restore_script(self.shell)}\n[ ! -e {outputs} ] || rm -rf {outputs}"
 
     @property
     def _scratch_root(self) -> str:

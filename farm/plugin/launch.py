@@ -15,7 +15,16 @@ from farm.plugin.driver import NO_XDIST, Driver
 from farm.runner.session import Session
 
 # With YAML suites alone, none of these has anything to do, and together they take longer than a warm run.
-_IDLE_PLUGINS = ("doctest", "unittest", "pastebin", "faulthandler", "logging", "legacypath", "tmpdir")
+_IDLE_PLUGINS = (
+    "doctest",
+    "unittest",
+    "pastebin",
+    "faulthandler",
+    "logging",
+    "legacypath",
+    "tmpdir",
+    "unraisableexception",
+)
 
 
 def run_pytest(session: Session, options: Sequence[str], passed_on: Sequence[str]) -> None:

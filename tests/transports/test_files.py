@@ -16,7 +16,7 @@ from farm.transports.connect import connect
 from farm.transports.files import transfer
 from farm.transports.files.cache import DeployCache
 from farm.transports.files.transfer import Transfer, pull, push, read_folder
-from farm.transports.shell import owners, scripts
+from farm.transports.shell import checksums, owners, scripts
 from farm.transports.shell.output import Until
 from tests.support import need, wait_until, write
 from tests.support.boards import Dropbear
@@ -98,12 +98,10 @@ def test_links_that_leave_a_pushed_folder_are_followed(local, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("cpu", "hasher", "strong"),
-    [({scripts.SHA_INSTRUCTIONS}, "openssl dgst", hashlib.sha256), (set(), "md5sum", hashlib.blake2b)],
+    ("cpu", "hasher", "key"),
+    [({scripts.SHA_INSTRUCTIONS}, "openssl dgst", hashlib.sha256), (set(), "md5sum", hashlib.md5)],
 )
-def test_a_large_file_is_verified_as_suits_the_cpu_and_recorded_by_a_strong_hash(
-    local, tmp_path, caplog, cpu, hasher, strong
-):
+def test_a_large_file_is_verified_as_suits_the_cpu_and_hashed_once(local, tmp_path, caplog, cpu, hasher, key):
     need("openssl" in local.facts.tools, "openssl")
     local.facts = replace(local.facts, tools=local.facts.tools - {scripts.SHA_INSTRUCTIONS} | cpu)
     source, target = tmp_path / "model", tmp_path / "board/model"
@@ -113,8 +111,38 @@ def test_a_large_file_is_verified_as_suits_the_cpu_and_recorded_by_a_strong_hash
             assert [push(local, source, str(target)).copied for _ in range(2)] == [1, 0]
         (manifest,) = Path(local.workdir).glob(".manifests/push-*")
         assert filecmp.cmp(source, target, shallow=False)
-        assert strong(content).hexdigest() in manifest.read_text()
+        assert key(content).hexdigest() in manifest.read_text()
     assert hasher in caplog.text
+
+
+def test_a_file_with_the_md5_of_the_last_one_is_still_pushed(local, tmp_path):
+    # Marc Stevens's published collision of two texts.
+    twins = [
+        f"TEXTCOLLBYfGiJUETHQ4h{letter}cKSMd5zYpgqf1YRDhkmxHkhPWptrkoyz28wnI9V0aHeAuaKnak" for letter in "AE"
+    ]
+    assert len({hashlib.md5(text.encode()).digest() for text in twins}) == 1
+    local.facts = replace(local.facts, tools=local.facts.tools - {scripts.SHA_INSTRUCTIONS})
+    target = tmp_path / "board/model"
+    for number, text in enumerate(twins):
+        assert push(local, write(tmp_path / f"model{number}", text), str(target)).copied == 1
+        assert target.read_text() == text
+    assert push(local, write(tmp_path / "a copy", twins[1]), str(target)).copied == 0
+
+
+def test_a_broken_openssl_gives_way_to_sha256sum(local, tmp_path):
+    local.facts = replace(local.facts, tools=local.facts.tools | {"openssl"})
+    write(tmp_path / "bin/openssl", "#!/bin/sh\nexit 1\n")
+    script = f"PATH={tmp_path}/bin:$PATH; {checksums.program(local, 'sha256')} /dev/null"
+    assert checksums.parse(local.chore(script).stdout) == [hashlib.sha256().hexdigest()]
+
+
+def test_a_first_deploy_costs_five_round_trips_and_a_copy_from_another_slot_four(local, caplog):
+    cache = DeployCache(local, 1000)
+    for slot, trips in (("first", 5), ("second", 4), ("second", 1)):
+        caplog.clear()
+        with caplog.at_level(logging.DEBUG, "farm.remote"):
+            assert Path(cache.deploy(slot, {"model": b"weights"}), "model").read_bytes() == b"weights"
+        assert len(caplog.messages) == trips
 
 
 def test_push_destinations(local, tmp_path):

@@ -16,7 +16,7 @@ from farm.config.links import AdbLink
 from farm.errors import Cancelled, LabError, LinkError
 from farm.host import clock
 from farm.transports.adb.pipes import PacketPipe, TerminalPipe, receive
-from farm.transports.shell import checksums, scripts
+from farm.transports.shell import scripts
 from farm.transports.shell.base import PATIENCE
 from farm.transports.shell.piped import PipedShell
 from farm.transports.shell.pipes import Pipe, ready
@@ -190,11 +190,11 @@ class AdbShell(PipedShell):
     def _requests(
         self, folder: str, files: Mapping[str, Source], advance: Callable[[int], None]
     ) -> Iterator[bytearray]:
-        block, algorithm = bytearray(), checksums.quickest(self, files.values())
+        block = bytearray()
         for name, source in files.items():
             target = scripts.encode(f"{folder}/{name},{0o100644}")
             block += _SYNC.pack(b"SEND", len(target)) + target
-            for chunk in source.chunks(algorithm, _SYNC_DATA):
+            for chunk in source.chunks(_SYNC_DATA):
                 block += _SYNC.pack(b"DATA", len(chunk))
                 block += chunk
                 advance(len(chunk))

@@ -9,8 +9,15 @@ from pathlib import Path
 
 from farm.errors import DiskFull
 from farm.text import size_text
-from farm.transports.files.manifest import Manifest, Survey, holders, manifest_folder
-from farm.transports.files.staging import Progress, StagedPush, free_space, no_room
+from farm.transports.files.manifest import Manifest, Survey, holders, holders_script, manifest_folder
+from farm.transports.files.staging import (
+    Progress,
+    StagedPush,
+    free_space,
+    free_space_script,
+    no_room,
+    read_free_space,
+)
 from farm.transports.shell import scripts
 from farm.transports.shell.base import Shell
 from farm.transports.shell.sources import Tree
@@ -28,6 +35,13 @@ class _Slot:
     used: int
     size: int
     name: str
+
+
+@dataclass(frozen=True)
+class _Stock:
+    free: int | None
+    others: list[_Slot]  # oldest first
+    donors: dict[str, str]  # where the cache should already hold each file's content
 
 
 class DeployCache:
@@ -65,17 +79,18 @@ class DeployCache:
     def _update(
         self, slot: str, manifest: Manifest, survey: Survey, note_use: str, progress: Progress | None
     ) -> None:
-        others = [other for other in self._slots() if other.name != slot]
         landing = StagedPush(manifest, survey.changed)
-        if not self._make_room(landing.size + _OVERHEAD * len(landing.files), others, manifest):
+        stock = self._take_stock(slot, landing, note_use)
+        has_room = self._make_room(landing.size + _OVERHEAD * len(landing.files), stock, manifest)
+        if not has_room:
             # The old version and the new do not fit side by side.
             self._evict([slot])
             survey = manifest.survey(verify=False)
             landing = StagedPush(manifest, survey.changed)
-        # Noted before anything lands, so that a slot that was cut short is still evicted in its turn.
-        self._shell.run(f"mkdir -p {shlex.quote(self._records)}; {note_use}")
-        landing.run(progress, self._donors(landing), _clearing(manifest.folder, survey))
+            stock = self._take_stock(slot, landing, note_use)
+        landing.run(progress, stock.donors, _clearing(manifest.folder, survey), has_room=has_room)
 
+        others = stock.others
         excess = manifest.tree.size + sum(other.size for other in others) - self._size_limit
         evicted = []
         while excess > 0:
@@ -83,23 +98,33 @@ class DeployCache:
             excess -= oldest.size
         self._evict([other.name for other in evicted])
 
-    def _slots(self) -> list[_Slot]:
-        """Oldest first."""
-        script = (
-            f"cd {shlex.quote(self._records)} && for f in {_USE}*; do "
-            '[ -f "$f" ] && { read -r use <"$f"; echo "$f/$use"; }; done'
-        )
-        rows = _USE_LINE.findall(scripts.decode(self._shell.run(script).stdout))
+    def _take_stock(self, slot: str, landing: StagedPush, note_use: str) -> _Stock:
+        """One round trip. It notes the slot's use, so that one that is cut short is still evicted in turn."""
+        wanted = {name: source.hash() for name, source in landing.files.items() if source.size}
+        records = shlex.quote(self._records)
+        script = [
+            "exec 2>/dev/null",
+            free_space_script(self._root),
+            f"printf '\\0'; [ -d {records} ] || mkdir -p {records}; {note_use}; cd {records} || exit",
+            f'for f in {_USE}*; do [ -f "$f" ] && {{ read -r use <"$f"; echo "$f/$use"; }}; done',
+            holders_script(_MANIFEST, set(wanted.values())),
+        ]
+        space, _, listed = self._shell.chore("\n".join(script)).stdout.partition(b"\0")
+        rows, found = _USE_LINE.findall(text := scripts.decode(listed)), holders(text, _MANIFEST)
         slots = (_Slot(int(used or 0), int(size or 0), name) for name, used, size in rows)
-        return sorted(slot for slot in slots if slot.name not in (".", ".."))
+        return _Stock(
+            read_free_space(space),
+            sorted(other for other in slots if other.name not in (".", "..", slot)),
+            {name: "/".join([self._root, *found[key]]) for name, key in wanted.items() if key in found},
+        )
 
-    def _make_room(self, needed: int, others: list[_Slot], manifest: Manifest) -> bool:
-        """Evict from `others` until `needed` bytes are free. False if even all of them were not enough."""
-        free = free_space(self._shell, self._root)
+    def _make_room(self, needed: int, stock: _Stock, manifest: Manifest) -> bool:
+        """Evict other slots until `needed` bytes are free. False if even all of them were not enough."""
+        free, others = stock.free, stock.others
         if free is None or free >= needed:
             return True
         # Nothing is evicted for a deploy that cannot fit anyway.
-        usage = self._shell.run(f"du -sk {shlex.quote(self._root)}", timeout=None).stdout.split()
+        usage = self._shell.chore(f"du -sk {shlex.quote(self._root)}").stdout.split()
         if usage and (most := free + int(usage[0]) * 1024) < manifest.tree.size:
             raise no_room(self._shell, self._root, manifest.tree.size, most)
         while others:
@@ -107,12 +132,6 @@ class DeployCache:
             if (free_space(self._shell, self._root) or 0) >= needed:
                 return True
         return False
-
-    def _donors(self, landing: StagedPush) -> dict[str, str]:
-        """Where the cache should already hold each file's content."""
-        wanted = {name: source.hash() for name, source in landing.files.items() if source.size}
-        found = holders(self._shell, _MANIFEST, set(wanted.values())) if wanted else {}
-        return {name: "/".join([self._root, *found[key]]) for name, key in wanted.items() if key in found}
 
     def _evict(self, slots: list[str]) -> None:
         places = (f"{self._root}/", f"{self._records}/{_MANIFEST}", f"{self._records}/{_USE}")

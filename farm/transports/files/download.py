@@ -43,7 +43,7 @@ def _script(source: str, entry: str) -> str:
 
 def total_size(shell: Shell, source: str) -> int:
     script = _script(source, 'case $1 in [fx]) ls -lnL "$2";; esac')
-    rows = (line.split() for line in shell.run(script, timeout=None).stdout.splitlines())
+    rows = (line.split() for line in shell.chore(script).stdout.splitlines())
     return sum(int(row[4]) for row in rows if len(row) > 4 and row[4].isdigit())
 
 
@@ -56,7 +56,7 @@ def download(shell: Shell, source: str, receiver: Receiver) -> bool:
         f'l) readlink "$2" || exit; echo {marker};; *) echo {marker};; esac'
     )
     parser = _Parser(marker, algorithm, receiver, f"{source} on {shell.name}")
-    done = shell.run(_script(source, entry), timeout=None, on_stdout=parser.feed)
+    done = shell.chore(_script(source, entry), on_stdout=parser.feed)
     if done.exit_code not in (0, _ABSENT):
         raise shell.failure(f"read {source}", done.stderr)
     return not done.exit_code

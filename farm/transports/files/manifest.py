@@ -49,7 +49,7 @@ class Manifest:
         """One round trip, unless files have to be hashed. `also` is shell text to run in the same trip."""
         # Each missing file would cost a complaint, and each complaint a packet.
         script = f"exec 2>/dev/null\n{also}\ncat {shlex.quote(self.path)}\nprintf '\\0'\n{self._signatures()}"
-        then, _, now = scripts.decode(self.shell.run(script, timeout=None).stdout).rpartition("\0")
+        then, _, now = scripts.decode(self.shell.chore(script).stdout).rpartition("\0")
         recorded = {unquote(name, errors="surrogateescape"): what for what, name in _ENTRY.findall(then)}
         present = {name: signature for signature, name in _SIGNATURE.findall(now)}
         untouched = set()
@@ -61,11 +61,15 @@ class Manifest:
         tree = self.tree
         trusted = {name for name in tree.folders if present.get(name, " ")[0] in "dl" and name in recorded}
         vouched = untouched & recorded.keys() - (tree.files.keys() if verify else set())
-        trusted |= {name for name in vouched - tree.folders if recorded[name] == self._describe(name)}
+        wanted = {name: self._describe(name) for name in vouched - tree.folders}
+        trusted |= {name for name, what in wanted.items() if recorded[name] == what}
+        differing = {name for name, what in wanted.items() if _content(recorded[name]) != _content(what)}
         doubtful = {
             name: source
             for name, source in tree.files.items()
-            if name not in vouched and _could_be(present.get(name), source.size, source.mode)
+            if name not in trusted
+            and name not in differing
+            and _could_be(present.get(name), source.size, source.mode)
         }
         same = trusted | checksums.matching(
             self.shell, self.folder, doubtful, checksums.strongest(self.shell)
@@ -100,7 +104,7 @@ class Manifest:
 
     def _describe(self, name: str) -> str:
         if source := self.tree.files.get(name):
-            return f"{source.hash()}:{source.mode:o}"
+            return f"{source.hash()}:{source.mode:o}@{source.witness}".rstrip("@")
         if name in self.tree.links:
             return f"link:{quote(scripts.encode(self.tree.links[name]))}"
         return _FOLDER
@@ -126,13 +130,20 @@ def manifest_folder(shell: Shell) -> str:
     return f"{shell.workdir}/.manifests"
 
 
-def holders(shell: Shell, prefix: str, digests: set[str]) -> dict[str, tuple[str, str]]:
-    """For each digest that a manifest named `prefix`... lists: the rest of that name, and the entry's."""
+def holders_script(prefix: str, digests: set[str]) -> str:
+    """Shell text, for the manifests' folder, that prints what `holders` reads."""
     patterns = (f"-e{digest}" for digest in sorted(digests))
-    steps = [f"grep -F {batch} {prefix}* /dev/null" for batch in scripts.batches(patterns)]
-    found = shell.run("\n".join([f"cd {shlex.quote(manifest_folder(shell))} || exit", *steps]), timeout=None)
-    lines = re.findall(rf"^{prefix}(.+):= (\w+):\d+ (\S+)$", scripts.decode(found.stdout), re.MULTILINE)
+    return "\n".join(f"grep -F {batch} {prefix}* /dev/null" for batch in scripts.batches(patterns))
+
+
+def holders(output: str, prefix: str) -> dict[str, tuple[str, str]]:
+    """For each digest that a manifest named `prefix`... lists: the rest of that name, and the entry's."""
+    lines = re.findall(rf"^{prefix}(.+):= (\w+):\d+ (\S+)$", output, re.MULTILINE)
     return {digest: (key, unquote(name, errors="surrogateescape")) for key, digest, name in lines}
+
+
+def _content(description: str) -> str:
+    return description.partition("@")[0]
 
 
 def _could_be(signature: str | None, size: int, mode: int) -> bool:

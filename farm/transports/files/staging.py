@@ -21,8 +21,15 @@ _DF = re.compile(rb"\s\d+\s+\d+\s+(\d+)\s+\d+%")
 
 def free_space(shell: Shell, folder: str) -> int | None:
     """Bytes free where `folder` is or would be; None if the board cannot say."""
-    script = f'd={shlex.quote(folder)}; while [ ! -d "$d/" ]; do d=${{d%/*}}; done; df -Pk "$d/"'
-    found = _DF.search(shell.run(script, timeout=None).stdout)
+    return read_free_space(shell.chore(free_space_script(folder)).stdout)
+
+
+def free_space_script(folder: str) -> str:
+    return f'd={shlex.quote(folder)}; while [ ! -d "$d/" ]; do d=${{d%/*}}; done; df -Pk "$d/"'
+
+
+def read_free_space(output: bytes) -> int | None:
+    found = _DF.search(output)
     return int(found[1]) * 1024 if found else None
 
 
@@ -54,37 +61,42 @@ class StagedPush:
         self.size = sum(source.size for source in self.files.values())
 
     def run(
-        self, progress: Progress | None, donors: Mapping[str, str] | None = None, before_renames: str = ""
+        self,
+        progress: Progress | None,
+        donors: Mapping[str, str] | None = None,
+        before_renames: str = "",
+        *,
+        has_room: bool = False,
     ) -> None:
         """`donors` are board paths that may hold a file's content; `before_renames` is shell text."""
         try:
-            self._prepare(donors or {})
-            self._send(self._copied(donors or {}), progress)
+            self._send(self._prepare(donors or {}, has_room), progress)
             self._shell.require(self._commit(before_renames), f"put the files in {self._manifest.folder}")
         except BaseException:
             with contextlib.suppress(FarmError):
                 # A writer that was cut off may create one last file while this removes its folder.
                 remove = f"rm -rf {shlex.quote(self._stage)}"
-                self._shell.run(f"{remove} || {{ sleep 1; {remove}; }}")
+                self._shell.chore(f"{remove} || {{ sleep 1; {remove}; }}", timeout=60)
             raise
 
-    def _prepare(self, donors: Mapping[str, str]) -> None:
+    def _prepare(self, donors: Mapping[str, str], has_room: bool) -> set[str]:
+        """Make the stage. Returns the files on it that were copied whole from their donors."""
         stage, note = shlex.quote(self._stage), shlex.quote(f"{self._shell.tempdir}/partial-{self._key}")
         folders = [self._stage, *(f"{self._stage}/{number}" for number in self._numbers.values())]
         steps = [f"{{ printf %s {stage} >{note}; }} 2>/dev/null", f"[ ! -e {stage} ] || rm -rf {stage}"]
         steps += [f"mkdir -p {batch} || exit" for batch in scripts.batches(folders)]
-        steps += [f"cd {stage} || exit", "df -Pk ."]
+        steps += [f"cd {stage} || exit", "" if has_room else "df -Pk ."]
         for name, donor in donors.items():
             copy = shlex.quote(self._staged[name])
             steps.append(f"[ -f {shlex.quote(donor)} ] && cp {shlex.quote(donor)} {copy} || : >{copy}")
-        reply = self._shell.require("\n".join([*steps, ":"]), f"write to {self._manifest.folder}")
-        if (found := _DF.search(reply)) and (free := int(found[1]) * 1024) < self.size:
-            raise no_room(self._shell, self._manifest.folder, self.size, free)
-
-    def _copied(self, donors: Mapping[str, str]) -> set[str]:
         copies = {self._staged[name]: self.files[name] for name in donors}
         algorithm = checksums.quickest(self._shell, copies.values())
-        return checksums.matching(self._shell, self._stage, copies, algorithm)
+        steps += checksums.commands(self._shell, copies, algorithm)
+        with checksums.hashing_meanwhile(copies.values(), algorithm):
+            reply = self._shell.require("\n".join([*steps, ":"]), f"write to {self._manifest.folder}")
+        if not has_room and (free := read_free_space(reply)) is not None and free < self.size:
+            raise no_room(self._shell, self._manifest.folder, self.size, free)
+        return checksums.agreeing(reply, copies, algorithm)
 
     def _send(self, copied: set[str], progress: Progress | None) -> None:
         files = {self._staged[n]: source for n, source in self.files.items() if self._staged[n] not in copied}

@@ -51,7 +51,7 @@ def push(
     with shell.operation():
         if source.is_dir():
             folder, name = path.rstrip("/") or "/", ""
-        elif path.endswith("/") or not shell.run(f"[ -d {shlex.quote(path)} ]").exit_code:
+        elif path.endswith("/") or not shell.chore(f"[ -d {shlex.quote(path)} ]", timeout=60).exit_code:
             folder, name = path.rstrip("/") or "/", source.name
         else:
             folder, name = posixpath.split(path)
@@ -71,7 +71,7 @@ def push(
             # Before the renames too, or a cut could leave an empty file in place of the old one.
             landing.run(progress, before_renames=sync)
         elif not survey.is_recorded:
-            shell.run(manifest.record(), timeout=None)
+            shell.chore(manifest.record())
         if durable:
             shell.require(sync, f"flush {folder} to its disk")
     copied = len(set(survey.changed) - tree.folders)

@@ -170,7 +170,7 @@ class SerialShell(Shell):
             for name, source in files.items():
                 assign(self._wire, "F", f"{folder}/{name}")
                 self._wire.request('true >"$F"')
-                for chunk in source.chunks(algorithm):
+                for chunk in source.hashed_chunks(algorithm):
                     self._files.append('"$F"', chunk, advance_or_stop)
         return set()
 

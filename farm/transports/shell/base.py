@@ -73,6 +73,8 @@ class Shell(ABC):
     """Runs one command at a time. After a LinkError it is dead: connect again."""
 
     facts: Facts
+    # An interactive shell may have aliases, so even a chore needs a fresh one.
+    is_interactive = True
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -118,13 +120,40 @@ class Shell(ABC):
         on_stderr: OnBytes | None = None,
     ) -> Completed:
         """Run shell text with no stdin. A stream that has a listener is passed on and not kept."""
+        done = self._run(command, self.facts.sh, timeout, cwd, env, (on_stdout, on_stderr))
+        in_workdir = cwd and cwd.startswith(self.workdir)
+        if in_workdir and _did_not_start(done) and (fault := self.workdir_fault()):
+            raise fault
+        return done
+
+    def chore(
+        self,
+        script: str,
+        *,
+        timeout: float | None = None,
+        env: Mapping[str, str] | None = None,
+        on_stdout: OnBytes | None = None,
+    ) -> Completed:
+        """Run the product's own housekeeping, which by default has no deadline while the board answers."""
+        sh = self.facts.sh if self.is_interactive else None
+        return self._run(script, sh, timeout, None, env, (on_stdout, None))
+
+    def _run(
+        self,
+        command: str,
+        sh: str | None,
+        timeout: float | None,
+        cwd: str | None,
+        env: Mapping[str, str] | None,
+        listeners: tuple[OnBytes | None, OnBytes | None],
+    ) -> Completed:
         with self.operation():
             self.raise_if_interrupted()
             if self._shows_commands:
                 log.debug("%s$ %s", self.name, command)
             tag = f"{self._session}.{next(self._numbers)}."
-            script = scripts.launch(command, self.facts.sh, tag, cwd and self.absolute(cwd), env or {})
-            stdout, stderr = (Output(listener, self.output_limit) for listener in (on_stdout, on_stderr))
+            script = scripts.launch(command, sh, tag, cwd and self.absolute(cwd), env or {})
+            stdout, stderr = (Output(listener, self.output_limit) for listener in listeners)
             running = Command(command, script, tag, stdout, stderr)
             self._see_through(running, math.inf if timeout is None else timeout)
             if stdout.overflowed or stderr.overflowed:
@@ -136,11 +165,7 @@ class Shell(ABC):
                 self.raise_if_interrupted()
                 message = f"timed out after {timeout:g} s on {self.name} and was killed"
                 raise CommandTimeout(message, bytes(stdout.kept), bytes(stderr.kept))
-            done = Completed(running.exit_code, bytes(stdout.kept), bytes(stderr.kept))
-            in_workdir = cwd and cwd.startswith(self.workdir)
-            if in_workdir and _did_not_start(done) and (fault := self.workdir_fault()):
-                raise fault
-            return done
+            return Completed(running.exit_code, bytes(stdout.kept), bytes(stderr.kept))
 
     def require_writable_workdir(self) -> None:
         if found := _NOT_WRITABLE.search(self.facts.workdir_complaint):
@@ -187,8 +212,8 @@ class Shell(ABC):
             self._kill(command)
 
     def require(self, script: str, purpose: str, *, on_stdout: OnBytes | None = None) -> bytes:
-        """Run the product's own housekeeping, which has no deadline while the board answers."""
-        done = self.run(script, timeout=None, on_stdout=on_stdout)
+        """A chore that must succeed."""
+        done = self.chore(script, on_stdout=on_stdout)
         if done.exit_code:
             raise self.failure(purpose, done.stderr)
         return done.stdout
@@ -229,7 +254,7 @@ class Shell(ABC):
     def reap_leftovers(self) -> None:
         """Kill what dead harnesses left running from this workdir, and remove their temporary files."""
         folder = shlex.quote(f"{self.workdir}/{scripts.SESSIONS}")
-        listed = self.run(f'cd {folder} && for s in *; do echo "$s"; done').stdout
+        listed = self.chore(f'cd {folder} && for s in *; do echo "$s"; done', timeout=60).stdout
         if dead := [name for name in scripts.decode(listed).split("\n") if owners.is_abandoned(name)]:
             steps = "".join(f"farm_kill {name}.; farm_forget {folder}/{name}\n" for name in dead)
             self.run(scripts.FUNCTIONS + steps, timeout=None)

@@ -1,16 +1,20 @@
 """Hashing files on a board with whatever it has."""
 
+import contextlib
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from farm.errors import LabError
+from farm.errors import LabError, UsageError
 from farm.transports.shell import scripts
 from farm.transports.shell.base import Shell
 from farm.transports.shell.sources import Source
 
 _LINE = re.compile(rb"^\\?([0-9a-f]{32,64}) [ *]", re.MULTILINE)
-_WORTH_OPENSSL = 4 << 20
+# From this size, hashing takes longer than starting OpenSSL on the board, or a thread on the host.
+_LARGE = 4 << 20
+_OPENSSL = "openssl dgst -sha256 -r"
 
 
 def quickest(shell: Shell, files: Iterable[Source] = ()) -> str:
@@ -19,20 +23,29 @@ def quickest(shell: Shell, files: Iterable[Source] = ()) -> str:
     `md5sum` is several times faster than `sha256sum`. OpenSSL is slow to start, but beats both on a CPU with
     SHA-256 instructions, and the host needs that hash anyway.
     """
-    is_fast = scripts.SHA_INSTRUCTIONS in shell.facts.tools
-    if is_fast and sum(source.size for source in files) >= _WORTH_OPENSSL:
+    if _has_fast_sha256(shell) and _are_large(files):
         return "sha256"
     return _first(shell, "md5", "sha1", "sha256")
 
 
 def for_manifests(shell: Shell) -> str:
-    """A strong hash that only the host computes. BLAKE2 is the quickest, unless SHA-256 is needed anyway."""
-    return "sha256" if scripts.SHA_INSTRUCTIONS in shell.facts.tools else "blake2b"
+    """The hash that a large push computes anyway."""
+    return "sha256" if _has_fast_sha256(shell) else quickest(shell)
+
+
+def _has_fast_sha256(shell: Shell) -> bool:
+    return {scripts.SHA_INSTRUCTIONS, "sha256sum"} <= shell.facts.tools
+
+
+def _are_large(files: Iterable[Source]) -> bool:
+    return sum(source.size for source in files) >= _LARGE
 
 
 def program(shell: Shell, algorithm: str) -> str:
-    has_openssl = algorithm == "sha256" and "openssl" in shell.facts.tools
-    return "openssl dgst -sha256 -r" if has_openssl else f"{algorithm}sum"
+    """Shell text that names the command. Not every OpenSSL has `-r`, so it is tried first."""
+    if algorithm == "sha256" and "openssl" in shell.facts.tools:
+        return f"$({_OPENSSL} </dev/null >/dev/null 2>&1 && echo {_OPENSSL} || echo sha256sum)"
+    return f"{algorithm}sum"
 
 
 def strongest(shell: Shell) -> str:
@@ -55,11 +68,38 @@ def matching(shell: Shell, folder: str, files: Mapping[str, Source], algorithm: 
     """The names under `folder` whose content on the board is that of their source."""
     if not files:
         return set()
-    steps = [
-        f"{program(shell, algorithm)} {batch}" for batch in scripts.batches(f"./{name}" for name in files)
-    ]
-    done = shell.run("\n".join([f"cd {shlex.quote(folder)} || exit", *steps]), timeout=None)
-    found = parse(done.stdout)
+    script = "\n".join([f"cd {shlex.quote(folder)} || exit", *commands(shell, files, algorithm)])
+    with hashing_meanwhile(files.values(), algorithm):
+        output = shell.chore(script).stdout
+    return agreeing(output, files, algorithm)
+
+
+def commands(shell: Shell, names: Iterable[str], algorithm: str) -> list[str]:
+    """Shell text that prints the hash of each file, in order."""
+    return [f"{program(shell, algorithm)} {batch}" for batch in scripts.batches(f"./{n}" for n in names)]
+
+
+def agreeing(output: bytes, files: Mapping[str, Source], algorithm: str) -> set[str]:
+    found = parse(output)
     if len(found) != len(files):
         return set()
     return {name for name, value in zip(files, found, strict=True) if value == files[name].hash(algorithm)}
+
+
+@contextlib.contextmanager
+def hashing_meanwhile(files: Collection[Source], algorithm: str) -> Iterator[None]:
+    """Hash on the host while the block waits for the board to do the same."""
+    if not _are_large(files):
+        yield
+        return
+
+    def hash_all() -> None:
+        # `agreeing` then reads the file itself, which raises the error where it can be shown.
+        with contextlib.suppress(UsageError):
+            for source in files:
+                source.hash(algorithm)
+
+    thread = threading.Thread(target=hash_all, daemon=True)
+    thread.start()
+    yield
+    thread.join()

@@ -30,6 +30,8 @@ _BLOCK = 16 * (32768 - 64)
 
 
 class PipedShell(Shell):
+    is_interactive = False
+
     def __init__(self, name: str, link: Link, workdir: str, timeout: float, *, log_in: bool = True) -> None:
         super().__init__(name)
         self._link = link
@@ -91,7 +93,7 @@ class PipedShell(Shell):
         """Once, into the worker, so that a command still costs one round trip."""
         for style in login.STYLES:
             try:
-                output = self.run(login.script(style, self.facts.sh), timeout=timeout).stdout
+                output = self.chore(login.script(style, self.facts.sh), timeout=timeout).stdout
             except CommandTimeout:
                 continue
             if (variables := login.added_variables(output)) is not None:
@@ -205,24 +207,39 @@ class PipedShell(Shell):
         algorithm, tools = checksums.quickest(self, files.values()), self.facts.tools
         hasher = checksums.program(self, algorithm)
 
-        def content(source: Source) -> Iterator[bytes]:
-            for chunk in source.chunks(algorithm, _BLOCK):
+        def counted(chunks: Iterable[bytes]) -> Iterator[bytes]:
+            for chunk in chunks:
                 yield chunk
                 advance(len(chunk))
 
-        def send(script: str, chunks: Iterable[bytes], sources: Iterable[Source]) -> None:
-            """`script` stores its input and prints the hash of each file."""
+        def hashed(source: Source) -> Iterator[bytes]:
+            return counted(source.hashed_chunks(algorithm, _BLOCK))
+
+        def send(script: str, chunks: Iterable[bytes], sources: Iterable[Source] = ()) -> None:
+            """`script` stores its input and prints the hash of each of `sources`."""
             done = self._feed(f"cd {shlex.quote(folder)} && {script}", chunks)
             if done.exit_code or checksums.parse(done.stdout) != [one.hash(algorithm) for one in sources]:
                 raise self.failure("write the pushed files", done.stderr or b"they arrived damaged")
 
         small = {name: source for name, source in files.items() if source.size < _LARGE and "tar" in tools}
         for group in archive.groups(small):
-            script = f"{archive.UNPACK} && {hasher} {shlex.join(group)}"
-            send(script, archive.pack(group, content), group.values())
+            send(
+                f"{archive.UNPACK} && {hasher} {shlex.join(group)}",
+                archive.pack(group, hashed),
+                group.values(),
+            )
+        finished = set(small)
         for name in files.keys() - small.keys():
-            send(_storing(name, files[name], hasher, tools), content(files[name]), [files[name]])
-        return set(files)
+            source, path = files[name], shlex.quote(name)
+            # `tee` moves only 8 KiB at a time. A board with OpenSSL has the memory to read it back sooner.
+            if "tee" not in tools or ("openssl" in tools and source.size <= _STAYS_IN_MEMORY):
+                send(f"cat >{path}", counted(source.chunks(_BLOCK)))
+            else:
+                # A pipeline reports only its last status, so a failed write spoils the hash as well.
+                store = f"{{ tee {path} || echo failed; }} | {hasher}"
+                send(f"{store} && {{ {scripts.stamp(source.mode, path)}; }}", hashed(source), [source])
+                finished.add(name)
+        return finished
 
     def made_progress(self) -> None:
         """Called between the blocks of a transfer."""
@@ -272,15 +289,3 @@ class PipedShell(Shell):
         with self._guard_turn:
             for pipe in self._pipes:
                 pipe.close()
-
-
-def _storing(name: str, source: Source, hasher: str, tools: frozenset[str]) -> str:
-    """Shell text that makes one file of its input, and prints that file's hash."""
-    path = shlex.quote(name)
-    # `tee` moves only 8 KiB at a time. A board with OpenSSL has the memory to read the file back sooner.
-    if "tee" not in tools or ("openssl" in tools and source.size <= _STAYS_IN_MEMORY):
-        store = f"cat >{path} && {hasher} {path}"
-    else:
-        # A pipeline reports only its last status, so a failed write spoils the hash as well.
-        store = f"{{ tee {path} || echo failed; }} | {hasher}"
-    return f"{store} && {{ {scripts.stamp(source.mode, path)}; }}"

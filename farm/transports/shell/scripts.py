@@ -12,7 +12,7 @@ TAG = "FARM_JOB"
 PARTIAL = ".npu-farm-partial"
 SESSIONS = ".sessions"
 
-TOOLS = "awk base64 gzip head hexdump md5sum od sha1sum sha256sum stat stty tar tee"
+TOOLS = "awk base64 gzip head hexdump md5sum od openssl sha1sum sha256sum stat stty tar tee"
 # Listed among the tools where the CPU has them, and OpenSSL is there to use them.
 SHA_INSTRUCTIONS = "sha-instructions"
 # Linux refuses a single argument of 128 KiB.
@@ -60,7 +60,7 @@ w={folder}; case $w in /*) ;; *) w=${{PWD%/}}/$w;; esac
 case $w in /tmp/*) [ -d /tmp ] || [ ! -d /data/local/tmp ] || w=/data/local$w;; esac
 mkdir -p "$w"/{SESSIONS}/{session} 2>&1; printf '\\0'
 for t in {TOOLS}; do command -v $t >/dev/null && echo $t; done
-openssl dgst -sha256 -r </dev/null >/dev/null 2>&1 && echo openssl &&
+command -v openssl >/dev/null &&
 grep -q -e ' sha2' -e ' sha_ni' /proc/cpuinfo 2>/dev/null && echo {SHA_INSTRUCTIONS}
 printf '\\0%s' "$w" "$HOME" "$PWD" "$(command -v sh)"
 """
@@ -70,15 +70,18 @@ def is_in_home(path: str) -> bool:
     return path == "~" or path.startswith("~/")
 
 
-def launch(command: str, sh: str, tag: str, cwd: str | None, env: Mapping[str, str]) -> str:
-    """The body of a subshell that becomes the command. `export` is built in, so `ps` shows no value."""
+def launch(command: str, sh: str | None, tag: str, cwd: str | None, env: Mapping[str, str]) -> str:
+    """The body of a subshell that becomes `sh`, or else runs the command itself.
+
+    `export` is built in, so `ps` shows no value.
+    """
     if bad := [name for name in env if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name)]:
         raise UsageError(f"{bad[0]!r} cannot name an environment variable; use letters, digits and _")
     steps = ["export " + " ".join(f"{name}={shlex.quote(text)}" for name, text in {**env, TAG: tag}.items())]
     if cwd:
         steps.append(f"cd {shlex.quote(cwd)} || exit")
     # A shell of its own gives the command its own $$. The space keeps a leading dash from being an option.
-    runner = f"exec {shlex.quote(sh)} -c" if len(encode(command)) < _LONGEST_ARGUMENT else "eval"
+    runner = f"exec {shlex.quote(sh)} -c" if sh and len(encode(command)) < _LONGEST_ARGUMENT else "eval"
     script = "; ".join([*steps, f"{runner} {shlex.quote(' ' + command)}"])
     if "\0" in script:
         raise UsageError("a command, its folder and its variables cannot hold a NUL character")

@@ -1,11 +1,9 @@
 """What is to be pushed: files, folders and symlinks on this machine, and bytes made on the spot."""
 
-import contextlib
 import hashlib
 import io
 import os
 import stat
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,49 +12,43 @@ from farm.errors import UsageError
 from farm.text import shown
 
 _CHUNK = 1 << 20
-_WORTH_A_THREAD = 4 << 20
 
 
 class Source:
-    """The content of one regular file. `strong` is the hash by which a manifest knows it."""
+    """The content of one regular file. `key` names the hash by which a manifest knows it."""
 
     def __init__(
-        self, origin: Path | bytes, status: os.stat_result | None = None, strong: str = "sha256"
+        self, origin: Path | bytes, status: os.stat_result | None = None, key: str = "sha256"
     ) -> None:
-        self._strong = strong
+        self._key = key
         self._origin = origin
         self._status = status
         self._hashes: dict[str, str] = {}
-        self._hasher: threading.Thread | None = None
         self._is_settled = bool(status and digests.is_settled(status))
-        self._recall(strong)
+        if status and (known := digests.known_digest(status, key)):
+            self._hashes[key] = known
         self.size = len(origin) if isinstance(origin, bytes) else (status or origin.stat()).st_size
         self.mode = self._status.st_mode & 0o755 | 0o600 if self._status else 0o644
 
-    def _recall(self, algorithm: str) -> None:
-        if self._status and (known := digests.known_digest(self._status, algorithm)):
-            self._hashes[algorithm] = known
-
     def hash(self, algorithm: str | None = None) -> str:
-        algorithm = algorithm or self._strong
-        if algorithm == self._strong and self._hasher:
-            self._hasher.join()
+        algorithm = algorithm or self._key
         if algorithm not in self._hashes:
-            for _ in self.chunks(algorithm):
+            for _ in self.hashed_chunks(algorithm):
                 pass
         return self._hashes[algorithm]
 
-    def chunks(self, algorithm: str, size: int = _CHUNK) -> Iterator[bytes]:
+    @property
+    def witness(self) -> str:
+        """Two files can share an MD5 or a SHA-1, so those speak only for the very file that was hashed."""
+        if self._key == "sha256" or not self._status:
+            return ""
+        return "-".join(map(str, digests.identity(self._status)))
+
+    def hashed_chunks(self, algorithm: str, size: int = _CHUNK) -> Iterator[bytes]:
         """The content, hashed as it is read."""
-        wanted = {algorithm, self._strong} - self._hashes.keys()
-        # Only the manifest waits for this second hash, so it must not hold up the link.
-        if algorithm != self._strong and self._strong in wanted and self.size >= _WORTH_A_THREAD:
-            wanted.remove(self._strong)
-            if not self._hasher:
-                self._hasher = threading.Thread(target=self._hash_aside, daemon=True)
-                self._hasher.start()
+        wanted = {algorithm, self._key} - self._hashes.keys()
         running = {name: hashlib.new(name, usedforsecurity=False) for name in wanted}
-        for chunk in self._read(size):
+        for chunk in self.chunks(size):
             for state in running.values():
                 state.update(chunk)
             yield chunk
@@ -65,13 +57,7 @@ class Source:
             for name in wanted:
                 digests.remember_digest(self._status, self._hashes[name], name)
 
-    def _hash_aside(self) -> None:
-        # `hash` then finds none and reads the file itself, which raises the error where it can be shown.
-        with contextlib.suppress(UsageError):
-            for _ in self.chunks(self._strong):
-                pass
-
-    def _read(self, size: int) -> Iterator[bytes]:
+    def chunks(self, size: int = _CHUNK) -> Iterator[bytes]:
         if isinstance(self._origin, bytes):
             memory = io.BytesIO(self._origin)
             yield from iter(lambda: memory.read(size), b"")
@@ -92,8 +78,8 @@ class Source:
 class Tree:
     """Everything that one push puts in a folder, by path within it."""
 
-    def __init__(self, strong: str = "sha256") -> None:
-        self._strong = strong
+    def __init__(self, key: str = "sha256") -> None:
+        self._key = key
         self.files: dict[str, Source] = {}
         self.links: dict[str, str] = {}
         self.folders: set[str] = set()
@@ -111,7 +97,7 @@ class Tree:
         self.folders |= {"/".join(parts[:length]) for length in range(1, len(parts))}
         try:
             if isinstance(origin, bytes):
-                self.files["/".join(parts)] = Source(origin, strong=self._strong)
+                self.files["/".join(parts)] = Source(origin, key=self._key)
             else:
                 self._add_path("/".join(parts), origin, ())
         except OSError as error:
@@ -120,7 +106,7 @@ class Tree:
     def _add_path(self, name: str, path: Path, above: tuple[Path, ...]) -> None:
         status = path.stat()
         if stat.S_ISREG(status.st_mode):
-            self.files[name] = Source(path, status, self._strong)
+            self.files[name] = Source(path, status, self._key)
         elif stat.S_ISDIR(status.st_mode):
             self._add_folder(name, path.resolve(), above)
         else:
