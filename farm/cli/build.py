@@ -19,7 +19,7 @@ _MOST_OPERATORS = 20
 
 
 def build(suites: Suites = None, devices: Devices = DEVICES, out: Out = REPORTS, json: Json = None) -> None:
-    """Compile the models that targets give with build:. Touches no board."""
+    """Compile the model of each target that has a build key. Touches no board."""
     from farm.runner.workspace import load_workspace
 
     unwind_when_stopped()

@@ -14,7 +14,7 @@ from farm.text import printable, shown
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Default: this folder.")] = Path(),
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Default: this folder.")] = Path(),
 ) -> None:
     """Write a starter workspace. Never overwrites."""
     from farm.demo.starter import write_starter

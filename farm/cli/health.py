@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from farm.config.board import Board
 
 
-BoardNames = Annotated[list[str] | None, typer.Argument(metavar="[BOARD]...", help="Default: all enabled.")]
+BoardNames = Annotated[list[str] | None, typer.Argument(metavar="BOARD", help="Default: all enabled.")]
 
 
 def doctor(

@@ -26,7 +26,7 @@ Board = Annotated[str | None, typer.Option("--board", metavar="NAME", help="Only
 def history(
     case: Annotated[
         str | None,
-        typer.Argument(metavar="[CASE]", help="A case id or a benchmark. Default: a line for each case."),
+        typer.Argument(metavar="CASE", help="A case id or a benchmark. Default: a line for each case."),
     ] = None,
     board: Board = None,
     serial: Annotated[
@@ -153,7 +153,7 @@ def _release_serial_number(run: "Run", out: Path, devices: Path) -> None:
 
 def export(
     file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="The CSV file. Default: stdout.")
+        Path | None, typer.Argument(metavar="FILE", help="The CSV file. Default: stdout.")
     ] = None,
     out: Out = REPORTS,
 ) -> None:

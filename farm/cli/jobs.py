@@ -46,7 +46,7 @@ def run(
     verify: Verify = False,
     verbose: Verbose = False,
 ) -> None:
-    """Run the suites, and judge each case by its limits and past. Arguments after -- go to pytest."""
+    """Run the suites: answers, limits and regressions. Arguments after -- go to pytest."""
     from farm.jobs.run import RunSession
 
     request = request_of(devices, out, wait, boards=board, case_ids=case, verify=verify)

@@ -15,7 +15,7 @@ WAIT = "10m"
 
 Suites = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="[SUITE]...", help="Files, folders, or names in suites/. Default: all of them."),
+    typer.Argument(metavar="SUITE", help="Files, folders, or names in suites/. Default: all of them."),
 ]
 Devices = Annotated[Path, typer.Option("--devices", metavar="PATH", help="Inventory file or folder.")]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Folder of stored runs.")]

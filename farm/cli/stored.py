@@ -14,7 +14,7 @@ from farm.text import shown, size_text
 
 def report(
     run_id: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", help="An id or a label. Default: the newest.")
+        str | None, typer.Argument(metavar="RUN", help="An id or a label. Default: the newest.")
     ] = None,
     every: Annotated[bool, typer.Option("--all", help="Redraw every run's report.")] = False,
     out: Out = REPORTS,

@@ -55,11 +55,15 @@ class Expect(AnswerExpectations):
 
     @field_validator("metrics", mode="before")
     @classmethod
-    def _percentages_are_of_shares(cls, metrics: object) -> object:
-        """90% is 0.9, which a figure that is printed from 0 to 100 would always pass."""
+    def _mean_what_they_say(cls, metrics: object) -> object:
+        seen = set()
         for name, limits in metrics.items() if isinstance(metrics, dict) else ():
+            if (folded := name.strip().lower()) in seen:
+                raise ValueError(f"{folded} is spelt in two ways, so one limit would be lost; use one")
+            seen.add(folded)
+            # 90% is 0.9, which a figure that is printed from 0 to 100 would always pass.
             written = limits.values() if isinstance(limits, dict) else ()
-            if name.strip().lower() not in SHARES and any(str(limit).endswith("%") for limit in written):
+            if folded not in SHARES and any(str(limit).endswith("%") for limit in written):
                 raise ValueError(f"a limit on {name} is a plain number in its own unit; remove the %")
         return metrics
 

@@ -75,6 +75,7 @@ def test_all_mistakes_come_at_once_and_no_board_is_touched(ws):
         ("parse: {error: \u2018FAIL\u2019}", "curly quotes"),
         ("expect: {metrics: {cpu_share: {max: 10}}}", "as in 25%"),
         ("expect: {metrics: {peak_memory: {min: 90%}}}", "remove the %"),
+        ("expect: {metrics: {power: {max: 1}, Power: {min: 0}}}", "spelt in two ways"),
         ("expect: {metrics: {peak_memory: 300}}", "its keys are min, max"),
         ("expect: {metrics: {peak-memory: {max: 1}}}", "letters, digits and _"),
         ("expect: {score: {minimum: 0.5}}", "did you mean 'min'?"),
