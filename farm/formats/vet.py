@@ -26,8 +26,7 @@ def vet_model(path: Path, board: Board, formats: Sequence[str] = ()) -> ModelInf
     return None if info and FORMATS[info.format].only_where_named and not formats else info
 
 
-def runs_on(target: str, board: Board) -> bool:
-    """Whether the board loads what was compiled for this chip."""
+def loads_models_for(target: str, board: Board) -> bool:
     names = [*(board.compiled_for or ()), board.chip or ""]
     return _fold(target) in map(_fold, names)
 
@@ -41,7 +40,7 @@ def _wrong_chip(info: ModelInfo, board: Board) -> str | None:
     if (board.chip is None and board.compiled_for is None) or not kind.judged_by(board.compiled_for):
         return None
     targets = kind.made_for(info)
-    if not targets or any(runs_on(target, board) for target in targets):
+    if not targets or any(loads_models_for(target, board) for target in targets):
         return None
     return (
         f"is a model for another chip: it is {kind.title}, compiled for the {' and '.join(targets)}; "

@@ -21,8 +21,7 @@ from farm.tasks.labels import Labels, class_of, index_in, read_labels
 from farm.tasks.score import score_checks
 from farm.tasks.values import Answer, Concord, Finding, Outcome, Result, SaveThumbnail, Scorer, Scores
 from farm.tasks.vetting import feed_mistakes, key_mistakes, rate_doubts
-from farm.tensors.raw import Tensor
-from farm.text import did_you_mean
+from farm.tensors.raw import Tensor, output_position
 
 if TYPE_CHECKING:
     from farm.tensors.agreement import Distance
@@ -207,12 +206,7 @@ class Task(ABC, Generic[Result]):
     def main_output(self, outputs: Sequence[Tensor]) -> int:
         """The position of the output that the suite's `output` describes."""
         wanted = self.settings.output.tensor
-        names = [tensor.name for tensor in outputs]
-        if wanted is None or wanted in names:
-            return names.index(wanted) if wanted else 0
-        if wanted.isdecimal() and int(wanted) < len(outputs):
-            return int(wanted)
-        raise CaseFailure(f"output.tensor: the model has no output '{wanted}'; {did_you_mean(wanted, names)}")
+        return output_position(wanted, outputs, "output.tensor") if wanted else 0
 
     def main_tensor(self, answer: Answer) -> Tensor | None:
         tensor = answer.outputs[self.main_output(answer.outputs)] if answer.outputs else None

@@ -1,1 +1,1 @@
-"""Photo to input tensor, and output tensor to top-k and agreement."""
+"""A user's files to a model's input tensors, and output tensors to summaries and distances."""

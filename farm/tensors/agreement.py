@@ -3,12 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
 from farm.errors import CaseFailure
+from farm.results import OutputSummary
 from farm.tensors.raw import Tensor
 from farm.tensors.score_rows import score_rows
+
+Output = TypeVar("Output", Tensor, OutputSummary)
 
 # Scores that never reach this are a detector's background, where rounding alone is a large error.
 _A_REAL_SCORE = 0.1
@@ -44,7 +48,7 @@ def distance(ours: Sequence[Tensor], reference: Sequence[Tensor], *, extra_class
     return Distance.worst(distances)
 
 
-def in_order_of(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> Sequence[Tensor]:
+def in_order_of(ours: Sequence[Output], theirs: Sequence[Output]) -> Sequence[Output]:
     """Outputs pair by name where the names agree, and else by position."""
     by_name = {tensor.name: tensor for tensor in theirs}
     if len(by_name) == len(ours) and set(by_name) == {tensor.name for tensor in ours}:

@@ -1,11 +1,12 @@
 """A tensor as bytes, so that code which only moves tensors need not import numpy."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from farm.errors import CaseFailure
+from farm.text import did_you_mean
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -74,3 +75,13 @@ class Tensor:
 
     def is_finite(self) -> bool:
         return not self.data or all(map(math.isfinite, self.extremes()))
+
+
+def output_position(word: str, outputs: Sequence[Tensor], key: str) -> int:
+    """The output that a suite's `key` means, by its name or else its position."""
+    names = [tensor.name for tensor in outputs]
+    if word in names:
+        return names.index(word)
+    if word.isdecimal() and int(word) < len(outputs):
+        return int(word)
+    raise CaseFailure(f"{key}: the model has no output '{word}'; {did_you_mean(word, names)}")

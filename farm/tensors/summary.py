@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from farm.results import OutputSummary
+from farm.tensors.agreement import in_order_of
 from farm.tensors.raw import Tensor
 from farm.tensors.score_rows import score_rows
 
@@ -47,14 +48,9 @@ def _sketch(tensor: Tensor, count: int) -> list[float]:
 
 
 def outputs_changed(old: Sequence[OutputSummary], new: Sequence[OutputSummary]) -> str | None:
-    if not (old and new):
-        return None
     if len(old) != len(new):
         return f"from {len(old)} outputs to {len(new)}"
-    by_name = {summary.name: summary for summary in old}
-    if len(by_name) == len(new) and set(by_name) == {summary.name for summary in new}:
-        old = [by_name[summary.name] for summary in new]
-    for position, (was, now) in enumerate(zip(old, new, strict=True)):
+    for position, (was, now) in enumerate(zip(in_order_of(new, old), new, strict=True)):
         if change := _change(was, now):
             return f"output '{now.name or position}' {change}"
     return None

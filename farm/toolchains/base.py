@@ -15,7 +15,7 @@ from farm.config.case import Case
 from farm.errors import Cancelled, CaseFailure
 from farm.formats.info import ModelInfo
 from farm.formats.inspect import UnknownFormat, inspect_model
-from farm.formats.vet import runs_on
+from farm.formats.vet import loads_models_for
 from farm.host.process import run_contained
 from farm.results import Fact, Layer
 from farm.toolchains.stage import BadBuild, Stage
@@ -83,7 +83,7 @@ class Toolchain(ABC):
             raise BadBuild("source", str(failure)) from None
 
     def _require_the_boards_chip(self, target: str) -> None:
-        if self.board and self.board.compiled_for and not runs_on(target, self.board):
+        if self.board and self.board.compiled_for and not loads_models_for(target, self.board):
             own = self.board.compiled_for[0]
             raise BadBuild("target", f"{target} is another chip than this board's; build for {own}")
 

@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import takewhile
 from pathlib import PurePosixPath
 
-from farm.formats.vet import runs_on
+from farm.formats.vet import loads_models_for
 from farm.results import Fact, Layer
 from farm.text import shown
 from farm.toolchains.base import Findings, Recipe, Toolchain, cpu_operators
@@ -36,7 +36,7 @@ class Vela(Toolchain):
     def recipe(self, tool: str) -> Recipe:
         build, stage = self.build, Stage(self.build)
         assert build.source
-        if self.board and self.board.compiled_for is not None and not runs_on("Ethos-U", self.board):
+        if self.board and self.board.compiled_for is not None and not loads_models_for("Ethos-U", self.board):
             raise BadBuild(
                 "toolchain",
                 f"Vela compiles for the Ethos-U, which {self.board.name} lacks; use its own compiler as a "

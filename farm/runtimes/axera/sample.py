@@ -19,8 +19,8 @@ from farm.runtimes.common.photos import (
     check_photos,
     detector_photos,
     detects,
+    input_size,
     on_the_photo,
-    photo_size,
     photos,
 )
 from farm.runtimes.job import Job
@@ -59,7 +59,7 @@ class AxSample(Runtime):
             yield "tool", "each detector has a sample of its own; name it, as in tool: /opt/bin/ax_yolov8"
 
     def run(self, job: Job) -> Reading:
-        height, width = photo_size(job)
+        height, width = input_size(job)
         images = {f"{position}.bmp": image for position, image in enumerate(_images(job))}
         job.deploy({"model.axmodel": model_path(job), **images})
         tool, files = job.tool("sample_npu_classification", "ax_classification"), deployed_from_outputs(job)
@@ -140,7 +140,7 @@ def _box(index: str, percent: str, x0: str, y0: str, x1: str, y1: str, label: st
 def _images(job: Job) -> Iterator[bytes]:
     if detects(job.case):
         return map(bitmap, detector_photos(job, "bgr"))
-    if max(photo_size(job)) > _SHORT_SIDE:
+    if max(input_size(job)) > _SHORT_SIDE:
         raise CaseFailure(
             f"ax_sample cannot crop more than {_SHORT_SIDE} pixels; use ax_run_model, or set task: detect"
         )

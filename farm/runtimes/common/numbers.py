@@ -4,6 +4,7 @@ A log may end anywhere, so every pattern built from these also matches the text 
 """
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 
 from farm.runtimes.base import Reading
@@ -25,6 +26,11 @@ def first_match(pattern: str, text: str) -> str | None:
     """The first match of a pattern's first group, or of the whole pattern if it has none."""
     match = re.search(pattern, text, re.MULTILINE)
     return match[min(match.re.groups, 1)].strip()[:300] if match else None
+
+
+def first_of(patterns: Iterable[str], text: str) -> str | None:
+    """`first_match` of the first pattern that matches."""
+    return next(filter(None, (first_match(pattern, text) for pattern in patterns)), None)
 
 
 def no_result(missing: str) -> Reading:

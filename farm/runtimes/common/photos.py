@@ -40,7 +40,8 @@ def detects(case: Case) -> bool:
     return task_name(case.settings) == "detect"
 
 
-def photo_size(job: Job) -> tuple[int, int]:
+def input_size(job: Job) -> tuple[int, int]:
+    """The height and width that the model takes."""
     usual = _USUAL_DETECTOR_SIZE if detects(job.case) else USUAL_SIZE
     return job.preprocess(size=usual).size or usual
 
@@ -52,7 +53,7 @@ def photos(job: Job, tool_order: str = "rgb") -> Iterator["Image"]:
     """
     from PIL import Image
 
-    height, width = photo_size(job)
+    height, width = input_size(job)
     if not job.inputs:
         yield Image.new("RGB", (width, height), "grey")
     for source in job.inputs:
@@ -80,9 +81,9 @@ def on_the_photo(
     from farm.tensors.fit import fit_of
 
     width, height = size = photo.photo_size(source)
-    fit = fit_of(size, job.preprocess(size=photo_size(job))) if fitted or _fits_on_host(job) else None
+    fit = fit_of(size, job.preprocess(size=input_size(job))) if fitted or _fits_on_host(job) else None
     if fit:
-        height, width = photo_size(job)
+        height, width = input_size(job)
     scales = (width, height) * 2 if fractions else (1,) * 4
 
     def moved(box: Box) -> Box:

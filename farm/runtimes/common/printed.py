@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from farm.errors import CaseFailure
 from farm.results import Box, Prediction
+from farm.runtimes.common.numbers import NO_RESULT
 
 T = TypeVar("T")
 Matches = Sequence[re.Match[str]]
@@ -29,20 +30,19 @@ class Iterations:
     warmup: int | None
     repeat: int | None
 
-    def number(self, count: int) -> bool:
-        """Whether the loop had this many turns."""
+    def has_turns(self, count: int) -> bool:
         return self.repeat is not None and count in (self.repeat, self.repeat + (self.warmup or 0))
 
     def timed(self, lists: list[T]) -> list[T]:
         """Without the warm-up's, which need not have had the real input."""
-        has_warmup = self.repeat is not None and self.number(len(lists)) and len(lists) > self.repeat
+        has_warmup = self.repeat is not None and self.has_turns(len(lists)) and len(lists) > self.repeat
         return lists[self.warmup :] if has_warmup else lists
 
 
 def read_classes(matches: Matches, loop: Iterations) -> tuple[list[list[Prediction]], list[str]]:
     """Each iteration's classes, best first, and any warning."""
     if not matches:
-        raise CaseFailure("the tool printed no result: nothing matches parse.topk")
+        raise CaseFailure(f"{NO_RESULT}: nothing matches parse.topk")
     found = [_class(match, "topk") for match in matches]
     lists = _lists(matches, found, loop, lambda item: item.label if item.index is None else item.index)
     one_each = _is_one_each(matches, found, lists, loop)
@@ -90,7 +90,7 @@ def _is_one_each(
     )
     if says_so and len(lines) == len(found):
         return True
-    if not loop.number(len(found)) or [item.index for item in found] == list(range(len(found))):
+    if not loop.has_turns(len(found)) or [item.index for item in found] == list(range(len(found))):
         return False
     if len(lists) > 1:
         return len({len(classes) for classes in lists}) > 1

@@ -14,11 +14,11 @@ from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.common.invoke import help_text, launch_each, model_path, require_result
 from farm.runtimes.common.launches import repeated, sole_feed
 from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.numbers import COUNT, END, NUMBER, SCORE, first_match, no_result
-from farm.runtimes.common.photos import USUAL_SIZE, photo_size
+from farm.runtimes.common.numbers import COUNT, END, NUMBER, SCORE, first_match, first_of, no_result
+from farm.runtimes.common.photos import USUAL_SIZE, input_size
 from farm.runtimes.job import Job
-from farm.runtimes.paddle.demo import check_backend
 from farm.runtimes.paddle.demo_files import normalisation, timed_runs
+from farm.runtimes.paddle.devices import check_backend
 from farm.runtimes.paddle.profile import profile_warnings, read_layers
 from farm.tasks.base import Answer
 from farm.tensors.raw import Tensor
@@ -46,7 +46,7 @@ class PaddleBenchmark(Runtime):
         model = model_path(job)
         files: dict[str, Path | bytes] = {"model" if model.is_dir() else "model.nb": model}
         job.deploy(files | {f"{position}.txt": _as_text(tensor) for position, tensor in enumerate(tensors)})
-        shape = (tensors and tensors[0].shape) or (1, 3, *photo_size(job))
+        shape = (tensors and tensors[0].shape) or (1, 3, *input_size(job))
         tool = job.tool(_TOOL, f"*/{_TOOL}")
         command = f"{tool} {shlex.join(_flags(job, shape))}"
         known = help_text(job, f"{tool} --help")
@@ -82,9 +82,7 @@ class PaddleBenchmark(Runtime):
     def parse(self, log: str) -> Reading:
         text = clean_log(log)
         # The tool only warns of a missing input, and times whatever its buffer held.
-        if failure := first_match(r"Open input image .* error\.", text) or first_match(
-            r"\[F .*?\] *(.+)", text
-        ):
+        if failure := first_of((r"Open input image .* error\.", r"\[F .*?\] *(.+)"), text):
             return Reading(failure=failure)
         settings, _, results = text.partition("Perf Info")
         figures = {

@@ -3,7 +3,6 @@
 import posixpath
 import shlex
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -14,7 +13,6 @@ from pydantic import Field
 from farm.config.case import Case
 from farm.config.fields import Section
 from farm.errors import CaseFailure, LabError
-from farm.formats.inspect import inspect_model
 from farm.results import Placement, Prediction
 from farm.results.answers import Box
 from farm.runtimes.base import Reading, Runtime
@@ -24,9 +22,9 @@ from farm.runtimes.common.photos import (
     USUAL_SIZE,
     check_photos,
     detects,
+    input_size,
     numbered_labels,
     on_the_photo,
-    photo_size,
     photos,
 )
 from farm.runtimes.job import Job
@@ -39,7 +37,7 @@ from farm.runtimes.paddle.demo_files import (
     timed_runs,
 )
 from farm.runtimes.paddle.demo_log import in_fractions, read_demo_log
-from farm.runtimes.paddle.devices import device_kind
+from farm.runtimes.paddle.devices import check_backend, device_kind
 from farm.runtimes.paddle.profile import profile_warnings
 from farm.tasks.base import Answer
 
@@ -99,16 +97,6 @@ class PaddleDemo(Runtime):
         if in_fractions(log):
             reading.notes.append("the corners are fractions of the photo, whose size is not in the log")
         return reading
-
-
-def check_backend(case: Case) -> Iterator[tuple[str, str]]:
-    """`opt` fixes each operator's kernel, so the CPU cannot take over a subgraph."""
-    model = case.settings.model
-    if case.backend != "cpu" or not model:
-        return
-    with suppress(CaseFailure):  # a folder is optimised on the board, and a damaged file fails its own case
-        if inspect_model(model).facts.get("subgraph"):
-            yield "model", f"{model.name} was optimised for the NPU; give the cpu a .nb built for arm alone"
 
 
 def _placement(job: Job, logged: Placement) -> Placement:
@@ -179,7 +167,7 @@ def _run_old(job: Job, tool: str, files: dict[str, Path | bytes]) -> Reading:
     """This demo reads raw floats. Its size, normalisation and counts are compiled in."""
     import numpy as np
 
-    if photo_size(job) != USUAL_SIZE:
+    if input_size(job) != USUAL_SIZE:
         raise CaseFailure(f"{_OLD_NAME} takes 224x224 images only; build the newer demo")
     given = normalisation(job)
     raw: dict[str, bytes] = {}

@@ -1,14 +1,13 @@
 """The photos, list and configuration that Paddle Lite's demos read."""
 
 from farm.config.detect import Detect
-from farm.runtimes.common.photos import bitmap, detector_photos, detects, photo_size, photos
+from farm.runtimes.common.photos import bitmap, detector_photos, detects, input_size, photos
 from farm.runtimes.job import Job
 from farm.runtimes.paddle.profile import PROFILED_RUNS
+from farm.tasks.detection.boxes import FAINTEST_SCORE
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_STD = (58.395, 57.12, 57.375)
-
-_FAINTEST = 0.001
 
 
 def normalisation(job: Job) -> dict[str, tuple[float, ...]]:
@@ -40,7 +39,7 @@ def dataset(job: Job) -> dict[str, bytes]:
 
 
 def _config(job: Job) -> dict[str, object]:
-    height, width = photo_size(job)
+    height, width = input_size(job)
     config: dict[str, object] = {"width": width, "height": height, "label_list": "classes.txt"}
     for key, values in normalisation(job).items():
         config[key] = ",".join(f"{value / 255:.9g}" for value in (values * 3)[:3])
@@ -50,5 +49,5 @@ def _config(job: Job) -> dict[str, object]:
         lowest = (
             0 if settings.expect.accuracy or settings.expect.score else (settings.detect or Detect()).score
         )
-        config |= {"type": job.options.type, "draw_threshold": f"{max(lowest, _FAINTEST):f}"}
+        config |= {"type": job.options.type, "draw_threshold": f"{max(lowest, FAINTEST_SCORE):f}"}
     return config

@@ -12,7 +12,7 @@ from farm.results.answers import Box
 from farm.runtimes.base import Reading
 from farm.runtimes.common.accelerators import placement_of
 from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.numbers import COUNT, END, NUMBER, SCORE, first_match, no_result
+from farm.runtimes.common.numbers import COUNT, END, NUMBER, SCORE, first_match, first_of, no_result
 from farm.runtimes.paddle.devices import logged_device, logged_placement
 from farm.runtimes.paddle.profile import read_layers
 from farm.tasks.base import Answer
@@ -44,7 +44,7 @@ _FAILURES = (
 def read_demo_log(log: str, device: Placement | None = None) -> Reading:
     """One answer and one sample for each image listed; format A has one answer for all its samples."""
     text = clean_log(log)
-    if failure := next(filter(None, (first_match(pattern, text) for pattern in _FAILURES)), None):
+    if failure := first_of(_FAILURES, text):
         return Reading(failure=failure)
     summary = _SUMMARY_A.search(text)
     reading = _read_iterations(text, summary) if summary else _read_images(text)

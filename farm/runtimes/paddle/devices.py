@@ -1,8 +1,12 @@
-"""Where Paddle Lite ran a model. Its adapter drives CPUs and GPUs as well as NPUs."""
+"""Where Paddle Lite can run a model, and where it did. Its adapter drives CPUs and GPUs as well as NPUs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
+from farm.config.case import Case
+from farm.errors import CaseFailure
+from farm.formats.inspect import inspect_model
 from farm.results import Placement
 from farm.runtimes.common.accelerators import placement_of
 from farm.runtimes.common.numbers import COUNT, END, first_match
@@ -14,6 +18,16 @@ _KINDS: dict[Placement, str] = {
 }
 _LIBRARY_LINE = r"\[[IWF\d] +\d+/ *\d+ [\d: .]+[^\]\n]*\]"
 _RAN_ON_DEVICE = r"eeasytech Build\.|input_info\.size|Create program for \w+|Process cost \d+ us"
+
+
+def check_backend(case: Case) -> Iterator[tuple[str, str]]:
+    """`opt` fixes each operator's kernel, so the CPU cannot take over a subgraph."""
+    model = case.settings.model
+    if case.backend != "cpu" or not model:
+        return
+    with suppress(CaseFailure):  # a folder is optimised on the board, and a damaged file fails its own case
+        if inspect_model(model).facts.get("subgraph"):
+            yield "model", f"{model.name} was optimised for the NPU; give the cpu a .nb built for arm alone"
 
 
 def device_kind(names: str, accelerators: Sequence[str] = ()) -> Placement:

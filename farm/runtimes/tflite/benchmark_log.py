@@ -6,7 +6,15 @@ from farm.results import Latency, Metric
 from farm.runtimes.base import Reading
 from farm.runtimes.common.accelerators import placement_of
 from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.numbers import COUNT, END, NUMBER, first_match, from_microseconds, no_result
+from farm.runtimes.common.numbers import (
+    COUNT,
+    END,
+    NUMBER,
+    first_match,
+    first_of,
+    from_microseconds,
+    no_result,
+)
 from farm.runtimes.tflite.delegation import TROUBLE, Asked, read_delegation
 from farm.runtimes.tflite.op_profile import read_profile
 
@@ -30,7 +38,7 @@ _FATAL = (
 
 def read_log(log: str, asked: Asked) -> Reading:
     text = _first_launch(clean_log(log))
-    if failure := next(filter(None, (first_match(pattern, text) for pattern in _FATAL)), None):
+    if failure := first_of(_FATAL, text):
         return Reading(failure=failure)
     delegation = read_delegation(text, asked)
     phases = [_phase(count, figures) for count, figures in _PHASE.findall(text)]
@@ -94,6 +102,6 @@ def _read_conditions(text: str, reading: Reading) -> None:
     reading.facts["xnnpack"] = bool(re.search(r"pplied XNNPACK delegate|XNNPACK delegate for CPU", text))
     if unknown := first_match(r"Unconsumed cmdline flags: .*(?=\n)", text):
         reading.notes.append(unknown)
-    memory = next(filter(None, (first_match(pattern, text) for pattern in _MEMORY)), None)
+    memory = first_of(_MEMORY, text)
     if memory and float(memory):
         reading.metrics.append(Metric.built_in("peak_memory", float(memory)))  # its MB are 1024 KiB

@@ -15,7 +15,7 @@ from farm.runtimes.common.invoke import launch_each, model_path, require_result
 from farm.runtimes.common.launches import joined, repeated, sole_feed
 from farm.runtimes.common.logs import clean_log
 from farm.runtimes.common.numbers import COUNT, first_match, no_result
-from farm.runtimes.common.photos import USUAL_SIZE, bitmap, photo_size, photos
+from farm.runtimes.common.photos import USUAL_SIZE, bitmap, input_size, photos
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
 
@@ -174,7 +174,7 @@ def _unpadded(bmp: bytes, width: int, height: int) -> bytes:
 def _require_size(job: Job, log: str) -> None:
     """The tool would read a larger photo as noise, and classify that."""
     wanted = re.search(rf"Model input: +W= *({COUNT}), H= *({COUNT}),", clean_log(log))
-    height, width = photo_size(job)
+    height, width = input_size(job)
     if wanted and (int(wanted[1]), int(wanted[2])) != (width, height):
         raise CaseFailure(
             f"the model takes {wanted[2]}x{wanted[1]} pixels, not {height}x{width}; set preprocess.size"

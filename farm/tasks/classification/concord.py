@@ -59,6 +59,7 @@ def _overlap(one: Ranking, other: Ranking) -> float:
 
 
 def _excuse(one: Ranking, other: Ranking) -> str | None:
+    """Why two different top-1 classes need not mean that either side is wrong."""
     if not _same_classes(one, other):
         return "but the two models' classes cannot be compared"
     mine, theirs = one.ranked[0].index, other.ranked[0].index

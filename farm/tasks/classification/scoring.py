@@ -37,12 +37,12 @@ class TopKScorer(Scorer[Ranking]):
         self._wanted, self._save_thumbnail = wanted, save_thumbnail
         self._top1 = self._top5 = 0
         self._reference_top1: int | None = None
-        self._saw_five = False
+        self._saw_several = False
         self._mistakes: list[Mistake] = []
 
     def add(self, outcome: Outcome[Ranking], reference: Outcome[Ranking] | None) -> None:
         answer, ranking = next(self._answers), outcome.result
-        self._saw_five |= len(ranking.ranked) > 1
+        self._saw_several |= len(ranking.ranked) > 1
         self._top5 += ranking.within(answer, TOP_K)
         if reference:
             self._reference_top1 = (self._reference_top1 or 0) + _is_right(answer, reference.result)
@@ -66,8 +66,8 @@ class TopKScorer(Scorer[Ranking]):
             images=total,
             top1=self._top1 / total,
             top1_interval=wilson_interval(self._top1, total),
-            top5=self._top5 / total if self._saw_five else None,
-            top5_interval=wilson_interval(self._top5, total) if self._saw_five else None,
+            top5=self._top5 / total if self._saw_several else None,
+            top5_interval=wilson_interval(self._top5, total) if self._saw_several else None,
             reference_top1=None if theirs is None else theirs / total,
             drop=None if theirs is None else (theirs - self._top1) / total,
             wrong=total - self._top1,

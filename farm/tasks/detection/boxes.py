@@ -7,6 +7,7 @@ from farm.results import Box
 from farm.tasks.labels import Labels, same_label
 
 SAME_OBJECT = 0.5  # IoU
+FAINTEST_SCORE = 0.001  # the threshold for mAP, and for `expect.score`
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ def same_class(one: Box, other: Box) -> bool:
             or same_label(one.label, other.label)
             or same_label(other.label, one.label)
         )
+    if one.index is None and other.index is None:
+        return not (one.label or other.label)
     return one.index == other.index
 
 

@@ -10,8 +10,7 @@ from farm.errors import CaseFailure
 from farm.tasks.detection import final, split
 from farm.tasks.detection.decoding import Array, Candidates, Context, without_batch
 from farm.tasks.detection.fused import fused
-from farm.tensors.raw import Tensor
-from farm.text import did_you_mean
+from farm.tensors.raw import Tensor, output_position
 
 _MOST_CANDIDATES = 30_000
 _DECODERS = {
@@ -26,7 +25,7 @@ _DECODERS = {
 def decode(decoder: str | Function, outputs: Sequence[Tensor], context: Context, iou: float) -> Candidates:
     settings = context.settings
     if settings.outputs:
-        outputs = [_output(word, outputs) for word in settings.outputs]
+        outputs = [outputs[output_position(word, outputs, "detect.outputs")] for word in settings.outputs]
         context = replace(context, roles=())
     if isinstance(decoder, Function):
         found = final.by_function(decoder, outputs, context)
@@ -46,13 +45,6 @@ def decode(decoder: str | Function, outputs: Sequence[Tensor], context: Context,
     return replace(
         found, corners=found.corners[order], scores=found.scores[order], classes=found.classes[order]
     )
-
-
-def _output(word: str, outputs: Sequence[Tensor]) -> Tensor:
-    names = [tensor.name for tensor in outputs]
-    if word in names or (word.isdecimal() and int(word) < len(outputs)):
-        return outputs[names.index(word) if word in names else int(word)]
-    raise CaseFailure(f"detect.outputs: the model has no output '{word}'; {did_you_mean(word, names)}")
 
 
 def _require_scales(outputs: Sequence[Tensor]) -> None:

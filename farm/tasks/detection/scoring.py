@@ -10,13 +10,13 @@ from farm.errors import CaseFailure
 from farm.results import Box, Check, DatasetResult, InputResult, Metric
 from farm.results.checks import limit_check
 from farm.tasks.detection import evaluator
-from farm.tasks.detection.boxes import Detections, partners
+from farm.tasks.detection.boxes import FAINTEST_SCORE, Detections, partners
 from farm.tasks.detection.coco import CocoSet, Photo
 from farm.tasks.detection.decoding import Array
 from farm.tasks.values import Outcome, SaveThumbnail, Scorer, Scores
 from farm.text import shown
 
-MAP_SCORE, MAP_IOU = 0.001, 0.65
+MAP_IOU = 0.65
 WORST_SHOWN = 12
 
 
@@ -53,7 +53,7 @@ class MapScorer(Scorer[Detections]):
         scale = _annotated_scale(photo, found)
         rows = [
             (*box.box, 1 if box.score is None else box.score, self._positions[category])
-            for box, category in self._categorised(found.again(MAP_SCORE, MAP_IOU), found)
+            for box, category in self._categorised(found.again(FAINTEST_SCORE, MAP_IOU), found)
         ]
         table = np.array(rows, np.float32).reshape(-1, 6)
         table[:, 2:4] -= table[:, :2]
