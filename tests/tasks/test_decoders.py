@@ -43,7 +43,7 @@ def test_quantised_outputs(name):
     assert_known(found(map(quantised, LAYOUTS[name](KNOWN)), name.split()[0]), pixels=2.5, score=0.02)
 
 
-@pytest.mark.parametrize("name", [name for name in LAYOUTS if name != "ssd TF2" and name != "ssd TF1"])
+@pytest.mark.parametrize("name", [name for name in LAYOUTS if not name.startswith("ssd TF")])
 def test_an_empty_photo_has_no_boxes(name):
     assert found(LAYOUTS[name]([]), name.split()[0]) == []
 

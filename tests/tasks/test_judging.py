@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from farm.config.answers import Reference
 from farm.config.inputs import NO_INPUT
+from farm.errors import CaseFailure
 from farm.formats.info import ModelInfo, TensorInfo
 from farm.results import Box, InputResult, Prediction
 from farm.tasks.base import Answer
@@ -98,6 +99,26 @@ def test_expected_objects(objects, message):
     assert [message in detail for detail in failed] == [True] * bool(message)
     missed = task.record(outcome_of(task, layouts.rows(KNOWN))).missed
     assert len(missed) == any("missed" in detail for detail in failed)
+
+
+@pytest.mark.parametrize(
+    ("label", "answer", "message"),
+    [
+        ("bus", Answer([tensor(layouts.rows(KNOWN))]), "give `labels`"),
+        ("0", Answer(boxes=[Box(label="bus", score=0.9, box=(1, 2, 3, 4))]), "give `labels`"),
+        ("7", Answer([tensor(layouts.fused(KNOWN, objectness=False))]), "has 7 classes, and none is '7'"),
+    ],
+)
+def test_a_class_that_no_box_could_have_does_not_pass_a_max_score(label, answer, message):
+    decoder = {"detect": {"decoder": "yolov8" if label == "7" else "rows"}}
+    task = task_of(**ROWS | decoder, expect={"score": {"label": label, "max": 0.1}})
+    with pytest.raises(CaseFailure, match=message):
+        list(task.checks(task.outcome(NO_INPUT, answer)))
+
+
+def test_a_box_of_no_class_is_not_the_expected_object():
+    task = task_of(expect={"objects": "bus"})
+    assert "give `labels`" in "".join(failures(task, boxes=[Box(score=0.9, box=(1, 2, 3, 4))]))
 
 
 def test_printed_boxes_need_no_decoder_and_get_their_names_and_indices(tmp_path):

@@ -181,6 +181,16 @@ def hooks(tmp_path):
     return write(tmp_path / "hooks.py", HOOKS)
 
 
+def test_functions_in_two_folders_each_import_their_own_neighbour(wav, tmp_path):
+    code = "import gain\ndef level(path):\n    import offset\n    return [gain.VALUE + offset.VALUE]"
+    for folder, value in (("old", 1), ("new", 20)):
+        write(tmp_path / folder / "hook.py", code)
+        for name in ("gain", "offset"):
+            write(tmp_path / folder / f"{name}.py", f"VALUE = {value}")
+    functions = [f"{tmp_path}/{folder}/hook.py:level" for folder in ("old", "new", "old")]
+    assert [fed(wav, [], preprocess={"function": one})[0].raw().item() for one in functions] == [2, 40, 2]
+
+
 def test_a_function_gives_an_array_or_a_dict_and_keeps_off_stdout(wav, hooks, capsys):
     (one,) = fed(wav, [TensorInfo("x", (1, 2), "int8", 0.01, 0)], preprocess={"function": f"{hooks}:one"})
     assert one.raw().tolist() == [[52, 52]] and capsys.readouterr() == ("", "noise\n")

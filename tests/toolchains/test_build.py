@@ -273,7 +273,7 @@ def test_mistakes_in_the_suite(lab, build, message):
 
 
 def test_farm_build_compiles_only_after_a_change(lab):
-    lab.boards(here={"type": "linux", "ssh": "root@127.0.0.1:1"})  # never connected to
+    lab.boards(here={"type": "linux", "serial": "/dev/unused"})
     lab.suite(net={"build": PULSAR2, "command": "true", "parse": {"mean": "(.+)"}})
     said = [run_farm("build", cwd=lab.root) for _ in range(2)]
     write(lab.suites / "photos" / "a.jpg", "another photo")

@@ -74,7 +74,7 @@ def _file_name(name: str) -> str:
 
 
 def attach_outputs(job: Job, reading: Reading, count: int) -> None:
-    files = sorted(job.outputs().items())
+    files = sorted(job.outputs().items(), key=lambda file: _in_counting_order(file[0]))
     settings = job.case.settings
     reading.answers = reading.answers or [Answer() for _ in range(count)]
     for position, answer in enumerate(reading.answers):
@@ -84,6 +84,11 @@ def attach_outputs(job: Job, reading: Reading, count: int) -> None:
         # A program that prints its answer may use {output} for anything, such as a drawn image.
         if answer.is_empty or settings.output.dtype or (settings.expect.reference and answer.boxes is None):
             answer.outputs = [_output(job, order, *file) for order, file in enumerate(own)]
+
+
+def _in_counting_order(name: str) -> str:
+    """So that out10.bin follows out9.bin."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
 
 
 def _output(job: Job, order: int, path: str, data: bytes) -> Tensor:

@@ -113,7 +113,7 @@ class PythonRuntime(Runtime):
         )
         if job.timed and report["peak_kib"]:
             reading.metrics.append(Metric.built_in("peak_memory", report["peak_kib"] / 1024))
-        if not job.samples:
+        if not (job.samples or job.model_inputs):  # where the inputs are known, the runner names them
             reading.notes.append("timed on an input of zeros")
         if report["by"] is None:
             reading.warnings.append(f"{self.engine} did not say where the model's nodes ran")

@@ -62,8 +62,8 @@ class LiteRT(PythonRuntime):
 
     def run(self, job: Job) -> Reading:
         reading = delegates.blaming_the_npu(job, super().run)
-        if job.profile:
-            reading.warnings.append("litert cannot time its layers; benchmark_model can")
+        if job.case.settings.profile:
+            reading.notes.append("litert cannot time its layers; benchmark_model can")
         return reading
 
     def settings(self, job: Job) -> Json:

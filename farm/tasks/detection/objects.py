@@ -1,11 +1,19 @@
-"""`expect.objects`: which of the expected objects are among a photo's boxes."""
+"""`expect.objects` and `expect.score`: looking for a class among a photo's boxes."""
 
 from collections.abc import Iterator, Sequence
 
 from farm.config.detect import ExpectedObject
 from farm.errors import CaseFailure, UsageError
 from farm.results import Box, Check
-from farm.tasks.detection.boxes import Detections, class_name, described, iou, partners, same_class
+from farm.tasks.detection.boxes import (
+    FAINTEST_SCORE,
+    Detections,
+    class_name,
+    described,
+    iou,
+    partners,
+    same_class,
+)
 from farm.tasks.labels import Labels, class_of, index_in
 
 
@@ -47,8 +55,32 @@ def object_checks(
         yield check, box if item.box and not passed else None
 
 
-def is_of_class(box: Box, word: str, labels: Labels | None) -> bool:
-    return same_class(_as_box(ExpectedObject(label=word), labels), box)
+def best_score(found: Detections, word: str | None, nms_iou: float) -> float | None:
+    """Of a class, or of any. 0 means that it was looked for, and not found."""
+    wanted = None if word is None else _as_box(ExpectedObject(label=word), found.labels)
+
+    def of_class(boxes: Sequence[Box]) -> list[Box]:
+        return [box for box in boxes if wanted is None or same_class(wanted, box)]
+
+    if boxes := of_class(found.boxes or ()):
+        return boxes[0].score
+    faint = found.again(FAINTEST_SCORE, nms_iou)
+    if boxes := of_class(faint):
+        return boxes[0].score
+    if wanted:
+        _require_findable(wanted, faint, found.class_count)
+    return 0.0
+
+
+def _require_findable(wanted: Box, boxes: Sequence[Box], class_count: int | None) -> None:
+    """A class that no box could have would pass any `max`."""
+    word = wanted.label or wanted.index
+    if class_count and wanted.index is not None and not 0 <= wanted.index < class_count:
+        raise CaseFailure(f"expect.score: the model has {class_count} classes, and none is '{word}'")
+    by_name = wanted.label and any(box.label for box in boxes)
+    by_index = wanted.index is not None and any(box.index is not None for box in boxes)
+    if boxes and not (by_name or by_index):
+        raise CaseFailure(f"expect.score: nothing says which boxes are of class '{word}'; give `labels`")
 
 
 def _as_box(item: ExpectedObject, labels: Labels | None) -> Box:

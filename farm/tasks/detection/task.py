@@ -9,17 +9,16 @@ from farm.config.detect import DECODERS, Detect
 from farm.config.inputs import Sample
 from farm.config.preprocess import Function
 from farm.errors import CaseFailure, LabError, UsageError
-from farm.results import Box, Check, InputResult
+from farm.results import Check, InputResult
 from farm.tasks.base import Answer, Concord, Finding, Outcome, SaveThumbnail, Scorer, Task
 from farm.tasks.detection.agreement import Pairs, box_concord, boxes_changed, reference_check
 from farm.tasks.detection.boxes import Detections
 from farm.tasks.detection.coco import INSTALL, can_evaluate, read_coco
-from farm.tasks.detection.objects import is_of_class, object_checks
+from farm.tasks.detection.objects import best_score, object_checks
 from farm.tasks.vetting import class_mistakes, finding
 from farm.tensors.hooks import load_function
 from farm.tensors.raw import Tensor
 
-_FAINTEST = 0.001
 _COARSEST_STEP = 0.1
 
 
@@ -113,14 +112,7 @@ class Detection(Task[Detections]):
     def score(self, outcome: Outcome[Detections], label: str | None = None) -> float | None:
         """That of the best box, however weak, so that a `max` under the threshold means something."""
         found = outcome.result
-        if found.boxes is None:
-            return None
-
-        def of_class(boxes: list[Box]) -> list[Box]:
-            return [box for box in boxes if label is None or is_of_class(box, label, found.labels)]
-
-        boxes = of_class(found.boxes) or of_class(found.again(_FAINTEST, self.detect.iou))
-        return boxes[0].score if boxes else 0.0
+        return None if found.boxes is None else best_score(found, label, self.detect.iou)
 
     def record(self, outcome: Outcome[Detections]) -> InputResult:
         found, plain = outcome.result, super().record(outcome)

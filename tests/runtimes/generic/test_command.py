@@ -133,6 +133,9 @@ def tools(tmp_path_factory):
             backend="npu",
             inputs=["first.bin", "second.bin"],
         ),
+        many=scripted(
+            "for n in $(seq 0 10); do printf abcd > {output}/out$n.bin; done", parse={}, task="tensor"
+        ),
         missing=scripted("no-such-tool"),
         barred=scripted("./plain", files="plain"),
         piped=scripted("echo 'tool: error while loading shared libraries: libx.so' | cat"),
@@ -161,6 +164,11 @@ def test_printed_boxes_are_in_the_photos_pixels(tools, name):
     (photo,) = case["inputs"]
     width, height = photo["size"]
     assert (case["status"], photo["boxes"][0]["box"]) == ("passed", [0, height / 2, width / 2, height])
+
+
+def test_numbered_outputs_are_in_the_order_of_their_numbers(tools):
+    (only,) = tools[1].named("many")["inputs"]
+    assert [output["name"] for output in only["outputs"]] == [f"out{number}" for number in range(11)]
 
 
 def test_a_metric_alone_is_a_measurement(tools):

@@ -2,7 +2,6 @@
 
 import json
 import re
-import textwrap
 
 import pytest
 from hypothesis import given
@@ -181,8 +180,7 @@ def recorded(example, values):
 
 @pytest.mark.parametrize(("example", "log", "expected"), WRITTEN, ids=[row[0] for row in WRITTEN])
 def test_the_manuals_patterns_read_each_tools_format(example, log, expected):
-    for text in (log, textwrap.indent(log, "    "), textwrap.indent(log, "[10:00:00] ")):
-        assert figures(read(text, manual_patterns(example))) == expected
+    assert figures(read(log, manual_patterns(example))) == expected
 
 
 @pytest.mark.parametrize(

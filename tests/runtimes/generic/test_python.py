@@ -64,12 +64,13 @@ def test_litert_returns_quantised_outputs_and_xnnpack_is_the_cpu(ws):
         "backend": ["cpu", "npu"],
         "options": {"delegate": "/none.so"},
     }
-    ws.suite(m={"model": "m.tflite", "inputs": "x.npy", "targets": [target]})
+    ws.suite(m={"model": "m.tflite", "inputs": "x.npy", "profile": True, "targets": [target]})
     cpu, npu = ws.run().cases.values()
     assert [(item["index"], item["score"]) for item in cpu["topk"]] == [(1, 4), (0, 1), (3, 0), (2, -2)]
     assert (cpu["status"], cpu["placement"], len(cpu["samples_ms"])) == ("passed", "cpu", 10)
     assert (npu["status"], npu["placement"]) == ("failed", "cpu")
     assert "the delegate did not load" in npu["notes"][0]
+    assert (cpu["warnings"], cpu["notes"]) == ([], ["litert cannot time its layers; benchmark_model can"])
 
 
 def test_the_timed_span_leaves_out_the_warm_up(monkeypatch):

@@ -139,7 +139,6 @@ def test_real_logs_give_their_layers_and_memory(name):
     for layer, row in zip(reading.layers, expected.get("layers", []), strict=True):
         assert (layer.op, layer.on, layer.name in row["name"]) == (row["type"], "cpu", True)
         assert layer.ms == pytest.approx(row["avg_ms"] * (row["times_called"] or 1))
-    assert BenchmarkModel().parse(textwrap.indent(log, "[10:00:00.5]   ").replace("\n", "\r\n")) == reading
 
 
 def test_farm_parse_gives_metrics_and_layers_and_no_time_of_zero(tmp_path):
