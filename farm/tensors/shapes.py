@@ -111,10 +111,14 @@ def blank_shape(
     if batched and sides and sides[0] is None:
         sides[0] = 1
     if None in sides:
-        lack = f"{sample.name} does not give it" if sample.files else "there are no inputs"
         name, example = wanted.alias or wanted.name, shape_text(sides).replace("?", "N")
+        fix = f"write `shapes: {{{name}: {example}}}`"
+        if sample.files:
+            cause, fix = f"{sample.name} does not give it", f"feed it by name, or {fix}"
+        else:
+            flag = f"--shape {name}={'x'.join(str(side or 'N') for side in sides)}"
+            cause, fix = "no file feeds it", f"{fix}, or give farm bench `{flag}`"
         raise CaseFailure(
-            f"the input '{name}' has open sides, {shape_text(wanted.shape or ())}, and {lack}, so it "
-            f"would be made up; feed it by name, or write `shapes: {{{name}: {example}}}`"
+            f"the input '{name}' has open sides, {shape_text(wanted.shape or ())}, and {cause}; {fix}"
         )
     return tuple(side or 0 for side in sides)

@@ -89,7 +89,7 @@ def test_without_pycocotools_the_install_command_is_given(lab, monkeypatch, caps
     lab.suite(m=on_set("instances") | {"targets": "b"})
     assert check_in_process(lab, monkeypatch, capsys)[0] == 0
     monkeypatch.setitem(sys.modules, "pycocotools", None)
-    assert "pip install 'npu-farm[coco]'" in check_in_process(lab, monkeypatch, capsys)[1]
+    assert "pip install pycocotools" in check_in_process(lab, monkeypatch, capsys)[1]
 
 
 def annotated(lab, folder, change):

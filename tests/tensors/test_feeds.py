@@ -55,7 +55,7 @@ def test_a_map_of_files_may_mix_a_photo_with_tensors(tmp_path):
         ({"idz": [[1]]}, r"a\.npz: the model has no input 'idz'; did you mean 'ids'"),
         ({"ids": [[0.5]]}, r"'ids' of .*a\.npz gives float64, but the model takes int64"),
         ({"ids": np.ones((2, 2, 2), int)}, r"gives \[2, 2, 2\].*takes \[\?, \?\]"),
-        ({"ids": [[1, 2]]}, r"mask' has open sides.*a\.npz does not give it, so it would be made up"),
+        ({"ids": [[1, 2]]}, r"mask' has open sides.*a\.npz does not give it; feed it by name"),
         ({"ids": np.array([{"a": 1}])}, r"holds Python objects, not numbers; save a dict with numpy\.savez"),
     ],
 )
@@ -98,6 +98,8 @@ def test_open_sides_take_the_size_given_and_are_never_guessed():
     for inputs in (IMAGE, TEXT, [TensorInfo("samples", (None,))]):
         with pytest.raises(CaseFailure, match="write `shapes: "):
             fed(NO_INPUT, inputs)
+    with pytest.raises(CaseFailure, match="--shape x=1x3xNxN"):
+        fed(NO_INPUT, IMAGE)
     with pytest.raises(CaseFailure, match="only the open sides"):
         fed(NO_INPUT, IMAGE, shapes={"x": [1, 4, 8, 8]})
 
@@ -147,6 +149,17 @@ def test_sound_that_would_be_fed_as_noise_is_refused(tmp_path):
     soundfile.write(tmp_path / "a.wav", [0.0, 16384.0], 16000, "FLOAT")
     with pytest.raises(CaseFailure, match="its samples reach 16384"):
         fed(tmp_path / "a.wav", [TensorInfo("x", (1, None), "int16")])
+
+
+def test_a_cut_wav_is_refused_and_a_piped_one_is_whole(tmp_path):
+    path, model = tmp_path / "a.wav", [TensorInfo("x", (1, None), "float32")]
+    soundfile.write(path, np.zeros(4000), 16000)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:40] + b"\xff" * 4 + whole[44:])
+    assert fed(path, model)[0].shape == (1, 4000)
+    path.write_bytes(whole[:2044])
+    with pytest.raises(CaseFailure, match="cut short, with 2000 of its 8000 bytes"):
+        fed(path, model)
 
 
 def test_a_wav_of_another_rate_or_length_or_a_damaged_one_is_refused(wav):

@@ -17,7 +17,7 @@ from farm.tasks.listed import is_file, listed_file
 from farm.text import read_text, shown
 
 MAX_FILE_BYTES = 512 * 1024**2
-INSTALL = "mAP needs pycocotools; install it with `pip install 'npu-farm[coco]'`"
+INSTALL = "mAP needs pycocotools; install it with `pip install pycocotools`"
 
 _WHOLE_NUMBER = re.compile(r"(\d{1,30})(?:\.0)?")
 _KEYS = {"images", "annotations", "categories", "id", "file_name", "width", "height", "name"}
