@@ -74,6 +74,14 @@ def answer_checks(
             )
             failed = check.model_copy(update={"passed": False, "detail": detail})
             found[key] = [_of_input(failed, check.input, case).model_copy(update={"kind": "launch"})]
+    answered = {outcome.sample.name for outcome in outcomes}
+    for name in sorted(asked - answered) if task.has_own_checks else ():
+        detail = (
+            f"the {case.settings.task} task's checks were not made: {case.runtime} gave no answer; "
+            "add `inputs`, make the tool print or save one, or remove `task`"
+        )
+        failed = _of_input(Check(name="task", passed=False, detail=detail), name, case)
+        found[key_of(failed)] = [failed.model_copy(update={"kind": "launch"})]
     return found
 
 

@@ -55,8 +55,11 @@ def test_the_plug_in_installs_through_its_entry_point_and_judges(ws, tmp_path):
     save_graph(ws.root / "suites/selfie.onnx", [("Sub", ["x", "level"], "y")], *ends, level=110)
     example = block("plugins", "yaml")
     stricter = example.removeprefix("benchmarks:\n").replace("people", "strict").replace("0.2", "0.99")
-    ws.write("suites/example.yaml", example + stricter)
-    people, strict = ws.run(env=env).cases.values()
+    no_answer = stricter.replace("strict", "timed").replace("    inputs: [street.jpg]\n", "")
+    ws.write("suites/example.yaml", example + stricter + no_answer)
+    people, strict, timed = ws.run(env=env).cases.values()
+    assert (timed["status"], timed["answer"]) == ("failed", "unchecked")
+    assert "checks were not made: onnxruntime gave no answer" in timed["reason"]
     assert (people["status"], people["task"], people["answer"]) == ("passed", "segment", "right")
     assert strict["reason"] == f"the mask covers only {people['inputs'][0]['details']['cover']:.0%}"
     ws.write("suites/example.yaml", example.replace("min_cover", "min_covr"))
