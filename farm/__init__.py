@@ -1,6 +1,6 @@
 """Benchmark and regression-test neural networks on a shelf of edge NPU boards.
 
-The public Python interface is the two functions here and the names in `farm.runtimes`.
+The public Python interface is the two functions here and the names in `farm.runtimes` and `farm.tasks`.
 pytest loads this package in every project, so it imports nothing until it is used. PYTEST_DONT_REWRITE
 """
 

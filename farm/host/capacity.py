@@ -4,6 +4,7 @@ import errno
 import os
 import resource
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -71,12 +72,21 @@ def shortage(error: BaseException) -> HostShortage | None:
                 f"this computer ran out of open files ({limit} are allowed); raise `ulimit -n` or the "
                 "service's LimitNOFILE, or run fewer boards at once with --board"
             )
-        if isinstance(cause, BlockingIOError) or (
-            isinstance(cause, RuntimeError) and "new thread" in str(cause)
-        ):
+        if isinstance(cause, ValueError) and "out of range in select" in str(cause):
+            return HostShortage(
+                "a socket:// serial port cannot be used beside 1024 open files; use rfc2217://, "
+                "or run fewer boards at once with --board"
+            )
+        if _could_not_fork(cause) or (isinstance(cause, RuntimeError) and "new thread" in str(cause)):
             return HostShortage(
                 "this computer ran out of threads or processes; raise `ulimit -u` or the service's "
                 "TasksMax, or run fewer boards at once with --board"
             )
         cause = cause.__cause__ or cause.__context__
     return None
+
+
+def _could_not_fork(error: BaseException) -> bool:
+    """A lock that another program holds gives the same error number."""
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return isinstance(error, BlockingIOError) and "subprocess" in modules

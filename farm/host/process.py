@@ -4,7 +4,6 @@ A lab tool may leave a daemon behind, and must be brief. A compiler may say a lo
 """
 
 import os
-import select
 import signal
 import subprocess
 import tempfile
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from farm.errors import LabError
+from farm.host.streams import ready
 from farm.text import size_text
 
 OUTPUT_LIMIT = 4 * 1024**2
@@ -175,9 +175,7 @@ class _BoundedLog:
 
     def copy_some(self) -> bool:
         """False once every writer has closed the pipe."""
-        waiting = select.poll()
-        waiting.register(self._pipe, select.POLLIN)
-        if not waiting.poll(_POLL_SECONDS * 1000):
+        if not ready([self._pipe], _POLL_SECONDS):
             return True
         data = os.read(self._pipe, 1 << 16)
         head = data[: self._room]

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from farm.config.board import Board
 from farm.errors import CaseFailure, LabError, LinkError
 from farm.lab.conditions import throttling
-from farm.lab.doctor_tools import Finding, board_tools, host_tools, say
+from farm.lab.doctor_tools import Finding, board_tools, host_tools
 from farm.lab.health import record_health
 from farm.lab.recovery import can_power_cycle, console_verdict
 from farm.lab.sampling.monitor import Monitor
 from farm.lab.station import LeaseOptions, Station
 from farm.runtimes.job import shell_glob
 from farm.text import size_text
+from farm.transports.files.staging import free_space
 
 _LITTLE_SPACE = 50 * 1024**2
 _LEAST_WATTS, _MOST_WATTS = 1e-4, 1000
@@ -80,13 +81,10 @@ def _on_the_board(station: Station) -> Iterator[Finding]:
 def _space(station: Station) -> Finding:
     folder = station.shell.workdir
     quoted = shlex.quote(folder)
-    report = say(station, f"mkdir -p {quoted} && [ -w {quoted} ] && echo writable && df -k {quoted}")
-    if not report:
+    if station.shell.run(f"mkdir -p {quoted} && [ -w {quoted} ]").exit_code:
         return Finding("free space", "failed", f"{folder} is not writable", "set workdir to another folder")
-    free = re.search(r"(\d+)\s+\d+%", report)
-    if free is None:
+    if (size := free_space(station.shell, folder)) is None:
         return Finding("free space", "warning", "unknown", "add df to the image")
-    size = int(free[1]) * 1024
     found = f"{size_text(size)} in {folder}"
     if size < _LITTLE_SPACE:
         return Finding("free space", "warning" if size else "failed", found, "free some, or move workdir")

@@ -34,7 +34,7 @@ class Finding:
     fix: str | None = None
 
 
-def say(station: Station, command: str) -> str:
+def _say(station: Station, command: str) -> str:
     """What a command prints in the environment that a case gets."""
     done = station.shell.run(command, env=station.board.env)
     return printable(done.stdout.decode(errors="replace")).strip()
@@ -42,7 +42,7 @@ def say(station: Station, command: str) -> str:
 
 def board_tools(station: Station) -> Iterator[Finding]:
     board = station.board
-    if hasher := say(station, "command -v sha256sum || command -v md5sum"):
+    if hasher := _say(station, "command -v sha256sum || command -v md5sum"):
         yield Finding("checksum tool", "ok", hasher)
     else:
         yield Finding("checksum tool", "failed", "none", "add BusyBox's md5sum or sha256sum to the image")
@@ -57,7 +57,7 @@ def _find(station: Station, candidates: tuple[str, ...]) -> str:
     """Not every shell's `command -v` gives a file that may not be run, and that is worth telling."""
     words = " ".join(map(shell_glob, candidates))
     unusable = f'for t in {words}; do case $t in /*) [ -f "$t" ] && echo "$t" && exit;; esac; done'
-    return say(station, f'for t in {words}; do command -v "$t" && exit; done; {unusable}')
+    return _say(station, f'for t in {words}; do command -v "$t" && exit; done; {unusable}')
 
 
 def _board_tool(station: Station, name: str) -> Finding:

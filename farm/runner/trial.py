@@ -226,7 +226,7 @@ class Trial:
         if self.case.backend == "cpu" and placement not in (None, "cpu"):
             warnings.append(checks.ran_elsewhere(placement))
         if made_up := [tensor.name for tensor in launcher.fed if tensor.made_up] if launcher else []:
-            notes.append(f"made up, since no file gives it: {', '.join(made_up)}")
+            notes.append(f"zeros were made up for the inputs that no file feeds: {', '.join(made_up)}")
         stop = self._stop or (Stop("invalid", seen.spoiled) if seen.spoiled else None)
         measured = Measurement(
             case=self.case,

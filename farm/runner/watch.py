@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from farm.config.suite import Cool
 from farm.errors import CaseFailure, LinkError
 from farm.lab.governor import pin_governor
-from farm.lab.sampling.energy import Launch
+from farm.lab.sampling.energy import MeteredLaunch
 from farm.lab.sampling.monitor import Monitor
 from farm.lab.station import Station
 from farm.results import Snapshot
@@ -43,7 +43,9 @@ def watched(station: Station, trials: Sequence[Trial], rounds: Callable[[], None
         spoiled = f"throttled: {seen.throttled}"
     for trial in trials:
         repeat = trial.case.settings.repeat
-        used = seen.consumption([Launch(launch.reading, launch.spans, repeat) for launch in trial.launches])
+        used = seen.consumption(
+            [MeteredLaunch(launch.reading, launch.spans, repeat) for launch in trial.launches]
+        )
         said = [*warnings, *seen.warnings, *used.warnings]
         trial.observe(
             Observation(seen.before, seen.after, spoiled, said, used.notes, used.metrics, seen.traces)

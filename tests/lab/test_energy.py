@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.config.meter import Meter
-from farm.lab.sampling.energy import Clock, Launch, consumption
+from farm.lab.sampling.energy import Clock, MeteredLaunch, consumption
 from farm.lab.sampling.meters import watts
 from farm.lab.sampling.traces import MOST_POINTS, npu_load, trace
 from farm.results import Latency
@@ -35,7 +35,7 @@ def metered(*, startup=0.1, load=2.0, teardown=0.1, interval=0.1, seed=0):
 
 
 def figures(readings, reading, *spans, clock=None):
-    found = consumption(readings, [Launch(reading, spans, REPEAT)], clock, on_board=False)
+    found = consumption(readings, [MeteredLaunch(reading, spans, REPEAT)], clock, on_board=False)
     return {metric.name: metric.value for metric in found.metrics}, found
 
 

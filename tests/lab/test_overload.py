@@ -1,14 +1,26 @@
 """The host's own trouble is never taken for a board's."""
 
 import contextlib
+import errno
 import json
+import os
 import resource
 import signal
+import socket
+import subprocess
 import threading
 import time
 
+import pytest
+
+from farm.config.links import SerialLink
+from farm.config.meter import Meter
+from farm.errors import HostShortage, LabError
 from farm.host import capacity
-from tests.support import wait_until
+from farm.host.process import run_on_host
+from farm.lab.sampling.meters import HostMeter
+from farm.transports.serial.port import Console
+from tests.support import need, wait_until
 from tests.support.boards import Dropbear, OpenSsh
 from tests.support.session import run_job
 from tests.support.workspace import scripted
@@ -46,6 +58,51 @@ def test_running_out_of_files_is_named_and_no_board_is_recovered(ws, tmp_path):
     assert job.returncode == 3 and "Traceback" not in said and not (ws.root / "cycled").exists()
     assert any("raise `ulimit -n`" in reason for reason in reasons), reasons
     assert not any("quarantined" in reason for reason in reasons), reasons
+
+
+@pytest.fixture
+def many_open_files():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    need(limits[1] > 1200, "a limit of over 1200 open files")
+    capacity.make_room_for(100)
+    with contextlib.ExitStack() as stack:
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        for _ in range(1024):
+            stack.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        yield
+
+
+@pytest.fixture
+def pty():
+    far, near = os.openpty()
+    with os.fdopen(far, "r+b", 0) as board, os.fdopen(near):
+        yield board, os.ttyname(near)
+
+
+def test_a_busy_port_is_no_shortage_but_a_failed_fork_is(pty, monkeypatch):
+    link = SerialLink(port=pty[1])
+    with Console(link), pytest.raises(LabError, match="in use by"), capacity.naming_shortages():
+        Console(link)
+
+    def fork(*_):
+        raise BlockingIOError(errno.EAGAIN, "Resource temporarily unavailable")
+
+    monkeypatch.setattr(subprocess.Popen, "_execute_child", fork)
+    with pytest.raises(HostShortage, match="ulimit -u"), capacity.naming_shortages():
+        run_on_host(["true"], what="a tool", timeout=5)
+
+
+def test_consoles_and_meters_work_beside_a_thousand_open_files(many_open_files, pty, tmp_path):
+    board, port = pty
+    with Console(SerialLink(port=port)) as console:
+        console.write(b"ping")
+        board.write(board.read(4).upper())
+        assert console.read(60) == b"PING"
+    meter = HostMeter(Meter(command="echo 2", unit="W"), tmp_path)
+    wait_until(lambda: meter.readings or meter.ended)
+    assert meter.stop() is None and meter.readings[0][1] == 2
+    with socket.create_server(("127.0.0.1", 0)) as server, pytest.raises(HostShortage, match="rfc2217"):
+        Console(SerialLink(port=f"socket://127.0.0.1:{server.getsockname()[1]}"))
 
 
 def test_running_out_of_threads_is_named(ws, monkeypatch):

@@ -21,7 +21,7 @@ _MOST_SLACK = 0.25
 _OVERRUN = 0.02
 
 
-class Launch(NamedTuple):
+class MeteredLaunch(NamedTuple):
     """One fresh process: what it reported, when its commands ran, and how many inferences were asked for."""
 
     reading: Reading
@@ -44,7 +44,7 @@ class Consumption:
 
 
 def consumption(
-    readings: Readings, launches: Sequence[Launch], clock: Clock | None, *, on_board: bool
+    readings: Readings, launches: Sequence[MeteredLaunch], clock: Clock | None, *, on_board: bool
 ) -> Consumption:
     """The median over the launches. `on_board` says that the readings were timed by the board's clock."""
     timed, energies, whole, placed = [], [], [], False
@@ -89,7 +89,7 @@ def _longest(spans: Sequence[Span]) -> Span:
     return max(spans, key=lambda span: span[1] - span[0])
 
 
-def timed_window(launch: Launch, clock: Clock | None, *, on_board: bool) -> Span | None:
+def timed_window(launch: MeteredLaunch, clock: Clock | None, *, on_board: bool) -> Span | None:
     """A time that surely held nothing but timed inferences, if one can be found."""
     error = clock.error if clock else 0
     if (span := launch.reading.timed_span) and clock:
@@ -101,7 +101,7 @@ def timed_window(launch: Launch, clock: Clock | None, *, on_board: bool) -> Span
     return None
 
 
-def _worked_out(launch: Launch) -> Span | None:
+def _worked_out(launch: MeteredLaunch) -> Span | None:
     """Time that the tool does not account for may lie before the timed part or after it, so both ends go."""
     reading, summary = launch.reading, launch.reading.summary
     if not (launch.spans and summary and (ms := summary.mean or summary.median)):

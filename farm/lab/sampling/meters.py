@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import select
 import signal
 import subprocess
 import threading
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from farm.config.meter import Meter
 from farm.errors import LabError
+from farm.host.streams import ready
 from farm.text import exit_text, printable, strip_ansi
 
 _NUMBER = re.compile(r"(?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
@@ -101,7 +101,7 @@ class HostMeter:
         assert self._process.stderr
         streams, rest = [self._output, self._process.stderr.fileno()], ""
         while streams and not self._stopping.is_set():
-            for stream in select.select(streams, [], [], 0.2)[0]:
+            for stream in ready(streams, 0.2):
                 try:
                     text = os.read(stream, 65536).decode(errors="replace")
                 except OSError:  # how a terminal ends

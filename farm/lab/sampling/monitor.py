@@ -11,7 +11,7 @@ from farm.config.meter import Meter
 from farm.errors import FarmError, LabError
 from farm.lab.conditions import SensorFiles, sensor_files, snapshot_of, snapshot_script, throttling
 from farm.lab.sampling import board as sampler
-from farm.lab.sampling.energy import Clock, Consumption, Launch, Readings, consumption
+from farm.lab.sampling.energy import Clock, Consumption, MeteredLaunch, Readings, consumption
 from farm.lab.sampling.meters import HostMeter, unreadable, watts
 from farm.lab.sampling.traces import sensor_traces, trace
 from farm.lab.station import Station
@@ -37,7 +37,7 @@ class Sampled:
     clock: Clock | None = None
     on_board: bool = False
 
-    def consumption(self, launches: Sequence[Launch]) -> Consumption:
+    def consumption(self, launches: Sequence[MeteredLaunch]) -> Consumption:
         if not self.power:
             return Consumption()
         return consumption(self.power, launches, self.clock, on_board=self.on_board)

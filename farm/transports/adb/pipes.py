@@ -6,8 +6,9 @@ import socket
 import struct
 from collections.abc import Callable
 
+from farm.host.streams import ready
 from farm.transports.shell import scripts
-from farm.transports.shell.pipes import READ_SIZE, ready
+from farm.transports.shell.pipes import READ_SIZE
 
 _HEADER = struct.Struct("<BI")
 _STDIN, _STDOUT, _STDERR, _CLOSE_STDIN = 0, 1, 2, 4

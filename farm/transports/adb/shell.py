@@ -15,11 +15,12 @@ import adbutils
 from farm.config.links import AdbLink
 from farm.errors import Cancelled, LabError, LinkError
 from farm.host import clock
+from farm.host.streams import ready
 from farm.transports.adb.pipes import PacketPipe, TerminalPipe, receive
 from farm.transports.shell import scripts
 from farm.transports.shell.base import PATIENCE
 from farm.transports.shell.piped import PipedShell
-from farm.transports.shell.pipes import Pipe, ready
+from farm.transports.shell.pipes import Pipe
 from farm.transports.shell.sources import Source
 
 _SYNC = struct.Struct("<4sI")

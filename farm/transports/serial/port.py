@@ -14,10 +14,12 @@ import serial
 
 from farm.config.links import SerialLink
 from farm.errors import LabError, LinkError
-from farm.transports.shell.pipes import ready
+from farm.host.capacity import shortage
+from farm.host.streams import ready
 
 # Changing a timeout renegotiates an RFC 2217 port, so it is set once and longer waits are loops.
 _READ_SLICE = 0.02
+_READ_SIZE = 4096
 _WRITE_SECONDS = 30
 
 
@@ -36,8 +38,6 @@ class Console:
         if link.rts is not None:
             self._port.rts = link.rts
         self._is_device = isinstance(self._port, serial.Serial)
-        if self._is_device:
-            self._port.write_timeout = _WRITE_SECONDS
         try:
             self._port.open()
         except (OSError, ValueError, termios.error) as error:
@@ -50,6 +50,8 @@ class Console:
         self.close()
 
     def _explain(self, error: Exception) -> LabError:
+        if found := shortage(error):
+            return found
         code = getattr(error, "errno", None)
         if code in (errno.EAGAIN, errno.EBUSY):
             holder = self.other_readers() or "another program"
@@ -78,28 +80,42 @@ class Console:
         try:
             yield
         except (OSError, EOFError, termios.error) as error:
-            if "multiple access" in str(error) and (readers := self.other_readers()):
-                raise LabError(f"{self._name} is also being read by {readers}; close that first") from None
             raise LinkError(f"the serial port {self._name} went away: {error}") from None
 
     def write(self, data: bytes) -> None:
         with self._in_use():
-            self._port.write(data)
+            if not self._is_device:
+                self._port.write(data)
+                return
+            # Not through pyserial, whose `select` fails once a large rack has 1024 files open.
+            while data:
+                if not ready([self._port], _WRITE_SECONDS, to_write=True):
+                    raise TimeoutError(f"it took no data for {_WRITE_SECONDS} s")
+                with contextlib.suppress(BlockingIOError):
+                    data = data[os.write(self._port.fileno(), data) :]
 
     def read(self, timeout: float) -> bytes:
         """Whatever has arrived, waiting up to `timeout` for the first byte."""
         deadline = time.monotonic() + timeout
         with self._in_use():
-            if self._is_device and not ready([self._port], timeout):
-                return b""
+            if self._is_device:
+                return self._read_device() if ready([self._port], timeout) else b""
             while not (data := self._port.read(self._port.in_waiting or 1)):
                 if time.monotonic() >= deadline:
                     break
                 # An RFC 2217 port whose server has gone returns at once, and raises on the next read.
                 time.sleep(0.001)
-            while data and len(data) < 4096 and (waiting := self._port.in_waiting):
+            while data and len(data) < _READ_SIZE and (waiting := self._port.in_waiting):
                 data += self._port.read(waiting)
             return bytes(data)
+
+    def _read_device(self) -> bytes:
+        with contextlib.suppress(BlockingIOError):
+            if data := os.read(self._port.fileno(), _READ_SIZE):
+                return data
+        if readers := self.other_readers():
+            raise LabError(f"{self._name} is also being read by {readers}; close that first")
+        raise EOFError("it was ready and gave nothing, as when it is unplugged")
 
     def set_lines(self, *, dtr: bool | None = None, rts: bool | None = None) -> bool:
         """Drive the modem lines. False if the port has none."""

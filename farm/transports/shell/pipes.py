@@ -2,11 +2,12 @@
 
 import contextlib
 import os
-import select
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
 from typing import IO, Protocol, cast
+
+from farm.host.streams import ready
 
 READ_SIZE = 1 << 18
 
@@ -60,7 +61,7 @@ class ProcessPipe:
             if written := self._input.write(rest):
                 rest = rest[written:]
             else:
-                ready([self._input], 0.2, select.POLLOUT)
+                ready([self._input], 0.2, to_write=True)
 
     def end_input(self) -> None:
         self._input.close()
@@ -116,17 +117,3 @@ class LocalLink:
     def close(self) -> None:
         for pipe in self._pipes:
             pipe.abandon()
-
-
-class _HasDescriptor(Protocol):
-    def fileno(self) -> int: ...
-
-
-def ready(streams: Sequence[_HasDescriptor], timeout: float, event: int = select.POLLIN) -> set[int]:
-    """The descriptors that are ready. `select` would fail past 1024 open files, which a large rack has."""
-    poller = select.poll()
-    for stream in streams:
-        if stream.fileno() < 0:
-            raise EOFError
-        poller.register(stream.fileno(), event)
-    return {descriptor for descriptor, _ in poller.poll(max(timeout, 0) * 1000)}

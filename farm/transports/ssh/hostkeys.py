@@ -4,6 +4,7 @@ import base64
 import contextlib
 import hashlib
 import hmac
+import threading
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,9 @@ from farm.config.board import Board
 from farm.errors import LabError
 from farm.host.files import write_whole
 from farm.text import shown
+
+# Threads queue here, since a file lock is polled.
+_turn = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -120,7 +124,7 @@ def _editing(path: Path) -> Iterator[list[str]]:
     """Writers take turns, and the file is replaced whole so that readers need no lock."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
+        with _turn, FileLock(path.with_suffix(".lock")):
             lines = _lines(path)
             yield lines
             write_whole(path, "".join(f"{line}\n" for line in lines))
@@ -142,6 +146,8 @@ def _lines(path: Path) -> list[str]:
 
 
 def _key_in(line: str, name: str) -> HostKey | None:
+    if name not in line.lower() and "|1|" not in line:
+        return None  # the quick answer, for a rack of hundreds
     fields = line.split()
     if len(fields) >= 3 and any(_matches(host, name) for host in fields[0].split(",")):
         return HostKey(fields[1], fields[2])
