@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from farm.errors import UsageError
 from farm.history.entry import shapes_of
 from farm.results import PLACEMENT_ORDER, CaseResult, Change, Conditions, Placement
+from farm.results.checks import first_few
 from farm.tasks.registry import find_task
 
 _MOST_NAMED = 3
@@ -85,10 +86,8 @@ def answer_changes(old: CaseResult, new: CaseResult, old_run: str) -> list[str]:
         if answer.name in earlier and hashes[0].get(answer.name) == hashes[1].get(answer.name)
         if (change := changed(earlier[answer.name], answer))
     ]
-    more = f"; and {len(found) - _MOST_NAMED} more" if found[_MOST_NAMED:] else ""
-    return (
-        [f"the output changed since run {old_run}: {'; '.join(found[:_MOST_NAMED])}{more}"] if found else []
-    )
+    said = "; ".join(first_few(found, _MOST_NAMED))
+    return [f"the output changed since run {old_run}: {said}"] if found else []
 
 
 def placement_drop(old: CaseResult, new: CaseResult, old_run: str) -> list[str]:

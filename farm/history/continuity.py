@@ -5,7 +5,9 @@ from pathlib import Path
 from farm.history.entry import shapes_of
 from farm.history.index import Index, Stored
 from farm.history.record import RECORD_NAME, read_start
+from farm.history.sources import scope_of
 from farm.results import CaseResult, Run
+from farm.results.checks import first_few
 
 _MOST_NAMED = 20
 
@@ -13,14 +15,13 @@ _MOST_NAMED = 20
 def run_warnings(index: Index, stored: list[Stored], run: Run) -> list[str]:
     """Cases that the last finished run of this scope had, and a change of git branch."""
     warnings = []
-    alike = _start(index.newest_counted(but=run.run, scope=run.scope))
+    alike = _start(index.newest_counted(but=run.run, scope=scope_of(run)))
     if alike and (gone := set(alike.planned) - set(run.planned)):
         newest = {series.case: series for series in stored}
         failing = {case for case in gone if case in newest and newest[case].status == "failed"}
         names = [f"{case} (it was failing)" for case in sorted(failing)] + sorted(gone - failing)
-        more = f", and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
         warnings.append(
-            f"not in this run, though run {alike.run} had: {', '.join(names[:_MOST_NAMED])}{more}"
+            f"run {alike.run} had cases that this run lacks: {', '.join(first_few(names, _MOST_NAMED))}"
         )
     last = _start(index.newest_counted(but=run.run))
     if run.history and last and last.git_branch and run.git_branch not in (None, last.git_branch):
@@ -54,7 +55,7 @@ def series_warning(
         why = f"the shape fed is {shapes}, where earlier runs made each open side 1"
     else:
         why = "its settings changed" + (f" ({', '.join(named)})" if (named := _settings(changed)) else "")
-    return f"its history starts afresh, so nothing is held against earlier runs: {why}"
+    return f"its history starts afresh, so it is not compared with earlier runs: {why}"
 
 
 def _settings(changed: list[str]) -> list[str]:

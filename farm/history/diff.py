@@ -12,15 +12,13 @@ from farm.history.noise import GROSS_CHANGE, distance, is_negligible, known_nois
 from farm.history.record import RECORD_NAME, read_cases, read_run
 from farm.history.runs import run_starts
 from farm.results import CaseResult, Change, Difference, Metric, Run
-from farm.results.differences import DifferenceVerdict
-
-WORST_FIRST: tuple[DifferenceVerdict, ...] = ("worse", "undecided", "removed", "better", "added", "same")
+from farm.results.differences import WORST_FIRST, DifferenceVerdict
 
 _RUNS_FOR_NOISE = 30
 _SETUP = {"settings_key", "model_hash", "runtime_hashes", "versions", "unit_id", "fed_shapes"}
 # Noise wider than this could hide a change that matters.
 _WIDEST_SAME = 0.1
-_NO_NOISE = "no noise is known; set runs: 3, or store more runs"
+_NO_NOISE = "its noise is unknown; set `runs: 3`, or store more runs"
 
 Steps = Mapping[tuple[str, str], Sequence[float]]  # by case id and metric
 
@@ -101,7 +99,7 @@ def _largest(case: CaseDiff) -> float:
 
 def _steps(reports: Path, old: Run, new: Run) -> Steps:
     """How far each figure moved from one stored run to the next with the same files and board."""
-    earlier = [
+    stored = [
         folder
         for folder, start in run_starts(reports)
         if start.kind == old.kind and not start.void and start.run != new.run
@@ -109,7 +107,7 @@ def _steps(reports: Path, old: Run, new: Run) -> Steps:
     wanted = {case.id for case in new.cases}
     last: dict[tuple[str, str, str], float] = {}
     steps: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for folder in earlier[-_RUNS_FOR_NOISE:]:
+    for folder in stored[-_RUNS_FOR_NOISE:]:
         for _, case in read_cases(folder / RECORD_NAME, lambda _: None):
             if case.id not in wanted or _doubt(case):
                 continue
@@ -146,6 +144,8 @@ def diff_case(
         was, now = before.get(name), after.get(name)
         values = {"old": was and was.value, "new": now and now.value, "unit": (after | before)[name].unit}
         judged: dict[str, object] = {"change": None, "verdict": "added" if now else "removed"}
+        if old and new:
+            judged["detail"] = f"the {'old' if now else 'new'} run has no such figure"
         if old and new and was and now:
             judged = _judged(old, new, was, now, steps.get((id_, name), ()))
         differences.append(Difference.model_validate({"id": id_, "metric": name} | values | judged))
@@ -184,7 +184,7 @@ def _judged(
     elif now.kind == "quality":
         verdict, detail = moved, "on one labelled set, which gives the same score each time"
     elif _is_gross(old, new, was, now):
-        verdict, detail = moved, f"from one launch each, where only {GROSS_CHANGE:.0%} or more counts"
+        verdict, detail = moved, f"one launch each, and a change of over {GROSS_CHANGE:.0%}"
     else:
         verdict, detail = "undecided", _NO_NOISE
     return {"change": change, "verdict": verdict, "interval": interval, "detail": detail}

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from farm.results import Layer
+from farm.results.checks import first_few
 
 EVENLY = "the time is spread evenly over the layers, so look at the clocks and the driver"
 
@@ -40,8 +41,7 @@ def layer_changes(old: Sequence[Layer], new: Sequence[Layer]) -> str | None:
     if not found:
         return EVENLY if total else None
     found.sort(key=lambda item: -item[0])
-    more = [f"and {len(found) - _MOST_NAMED} more"] if found[_MOST_NAMED:] else []
-    return "layers: " + ", ".join([text for _, text in found[:_MOST_NAMED]] + more)
+    return "layers: " + ", ".join(first_few([text for _, text in found], _MOST_NAMED))
 
 
 def _ms(layer: Layer) -> float:

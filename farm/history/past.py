@@ -24,7 +24,7 @@ class Cause(NamedTuple):
     known: bool = False
 
 
-class Differences(NamedTuple):
+class ChangedAnswers(NamedTuple):
     warnings: list[str]
     lasts: bool = False  # later runs are still held against the old answers
 
@@ -73,16 +73,16 @@ class Past:
             changes, last_good.run if last_good else None, first_bad.run if first_bad else None, known
         )
 
-    def changed_answers(self, series: Series, result: CaseResult) -> Differences:
+    def changed_answers(self, series: Series, result: CaseResult) -> ChangedAnswers:
         """A change that no expectation vouches for is told every night, until it is accepted or undone."""
         place = series.answered
         differs = result.status in ("passed", "failed") and series.answers != answers_of(result)
         if not (place and differs and (old := self._case(place))):
-            return Differences([])
+            return ChangedAnswers([])
         answers = answer_changes(old, result, place.run)
         drop = placement_drop(old, result, place.run)
         lasts = bool(drop) or (bool(answers) and result.answer != "right")
-        return Differences(answers + drop, lasts and result.status == "passed")
+        return ChangedAnswers(answers + drop, lasts and result.status == "passed")
 
     def layers(self, place: RecordPosition | None) -> list[Layer]:
         case = self._case(place) if place else None

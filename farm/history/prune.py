@@ -16,7 +16,7 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from farm.history.index import Index, consult
-from farm.history.record import RECORD_NAME, aware, read_results
+from farm.history.record import RECORD_NAME, read_results
 from farm.history.runs import run_starts
 from farm.results import Run
 
@@ -84,7 +84,7 @@ def old_runs(reports: Path, cutoff: datetime) -> Iterator[OldRun]:
         if start.started >= cutoff or _may_be_running(folder):
             continue
         found = read_results(folder / RECORD_NAME, lambda _: None)
-        if found is None or aware(found[0].finished or start.started) >= cutoff:
+        if found is None or (found[0].finished or start.started) >= cutoff:
             continue
         names = ["logs"]
         # An acceptance test keeps its sheet, and what that shows.

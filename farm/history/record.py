@@ -11,7 +11,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -19,12 +19,13 @@ from pydantic_core import from_json
 
 from farm.errors import LabError, UsageError
 from farm.history.charts import drop_charts, pack_charts, unpack_charts
+from farm.history.times import in_utc
 from farm.results import SCHEMA, Acceptance, CaseResult, Comparison, Difference, Record, Run, Void
 from farm.text import shown
 
 RECORD_NAME = "record.jsonl"
 VOID_NAME = "void.json"  # beside the record, so that copying one folder over another cannot undo it
-DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
 
 Warn = Callable[[str], None]
 Part = CaseResult | Comparison | Difference | Acceptance
@@ -38,26 +39,11 @@ _PARTS: dict[str, type[Record]] = {
 _EVENTS = {part: event for event, part in _PARTS.items()}
 _LISTS = ("case", "comparison", "difference", "warning", "gap")  # each adds to the field of its plural
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_CLOCK_SKEW = timedelta(minutes=10)
 _READ_BYTES = 1 << 16  # a case's line is about as long as the default buffer
 
 
 def new_run_id(started: datetime) -> str:
     return f"{started:%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
-
-
-def aware(moment: datetime) -> datetime:
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-def is_ahead(started: datetime) -> bool:
-    """Whether a stored run is dated in the future, so that its clock or ours is wrong."""
-    return aware(started) > datetime.now(UTC) + _CLOCK_SKEW
-
-
-def run_order(started: datetime) -> tuple[bool, datetime]:
-    """Sorts runs oldest first. Those dated in the future lead, or they would hide every run until then."""
-    return not is_ahead(started), aware(started)
 
 
 class _Parts:
@@ -258,6 +244,7 @@ def _start(record: Path, lines: Iterator[tuple[int, int, bytes]], warn: Warn) ->
     try:
         fields = json.loads(line)
         run = Run.model_validate(fields) if fields["schema"] <= SCHEMA else None
+        run = run and run.model_copy(update={"started": in_utc(run.started)})
     except DAMAGE:
         if line.endswith(b"\n"):
             warn(f"{shown(record)}:{number}: damaged; restore this line, or delete the run's folder")
@@ -265,7 +252,7 @@ def _start(record: Path, lines: Iterator[tuple[int, int, bytes]], warn: Warn) ->
     if run is None:
         warn(f"{shown(record)}: written in format {fields['schema']}; upgrade npu-farm to use this run")
         return None
-    return run.model_copy(update={"started": aware(run.started), "void": _void(record, run)})
+    return run.model_copy(update={"void": _void(record, run)})
 
 
 def _void(record: Path, run: Run) -> Void | None:
@@ -282,7 +269,7 @@ def _event(line: bytes, *, charts: bool) -> tuple[str, Any]:
     fields = from_json(line)
     event = fields["event"]
     if event == "end":
-        finished = datetime.fromisoformat(fields["finished"])
+        finished = in_utc(datetime.fromisoformat(fields["finished"]))
         return event, {"finished": finished, "interrupted": bool(fields["interrupted"])}
     if event in ("warning", "gap"):
         return event, str(fields["text"])

@@ -3,13 +3,15 @@
 import json
 import os
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from farm.history import baselines
 from farm.history.entry import Entry, series_of
-from farm.history.record import RECORD_NAME, VOID_NAME, read_results, read_start, run_order
+from farm.history.record import RECORD_NAME, VOID_NAME, read_results, read_start
+from farm.history.times import run_order
+from farm.results import Run
 
 ACCEPTED = "baseline"
 
@@ -17,7 +19,7 @@ ACCEPTED = "baseline"
 def position_of(started: datetime, name: str) -> str:
     """Text that sorts as history runs: by start time, and an accepted change just after its run."""
     is_past, moment = run_order(started)
-    return f"{is_past:d} {moment.astimezone(UTC).isoformat(timespec='microseconds')} {name!a}"
+    return f"{is_past:d} {moment.isoformat(timespec='microseconds')} {name!a}"
 
 
 def started_of(position: str) -> datetime:
@@ -27,6 +29,11 @@ def started_of(position: str) -> datetime:
 def has_moved(position: str) -> bool:
     """Whether the clock has passed a run that was dated ahead, or gone back before one that was not."""
     return bool(position) and run_order(started_of(position))[0] != position.startswith("1")
+
+
+def scope_of(run: Run) -> str:
+    """The same for runs that were asked for the same cases. Only the demo's title sets it apart."""
+    return f"{run.title}: {run.scope}" if run.title else run.scope
 
 
 def source_stamps(reports: Path) -> dict[str, str]:
@@ -79,5 +86,5 @@ def read_source(reports: Path, name: str, warnings: list[str]) -> Source:
         for offset, case in cases
     }
     return Source(
-        run.kind, position, json.dumps(run.scope if run.finished and not run.interrupted else None), rows
+        run.kind, position, json.dumps(scope_of(run) if run.finished and not run.interrupted else None), rows
     )

@@ -61,7 +61,7 @@ def other_basis(name: str, old: str | None, new: str | None) -> str:
     elif old_size != new_size:
         what = f"labelled set changed from {old_size} samples to {new_size}"
     else:
-        what = f"meaning changed from a {was.better} {was.kind} to a {now.better} {now.kind} being better"
+        what = f"kind changed from {was.kind} ({was.better} is better) to {now.kind} ({now.better} is better)"
     return f"{name} is not compared with earlier runs, and its history starts afresh: its {what}"
 
 
@@ -80,7 +80,7 @@ def _evidence(finding: Finding) -> str:
     change = f" ({(value - usual) / abs(usual):+.1%})" if usual else ""
     parts = [f"{amount(value, unit)} against {amount(usual, unit)}{change}"]
     if finding.alarm and finding.alarm.stuck:
-        parts.append("it had two levels, and has kept to the worse one for too many runs")
+        parts.append("it used to switch between two levels, and has stuck at the worse one")
     if night.reruns:
         parts.append(
             f"re-runs gave {' and '.join(amount(rerun, '') for rerun in night.reruns)} {unit}".rstrip()

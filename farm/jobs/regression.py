@@ -101,7 +101,7 @@ class Nightly:
             layers, blame = self._blame(case, series, findings, last_good) if mode != "off" else ([], [])
         cause = self._past.cause(series, result, findings, self._matcher.previous(result), stored)
         said = self._continuity(result, stored, cause.changes)
-        differences = self._past.changed_answers(series, result)
+        answers = self._past.changed_answers(series, result)
         checks: list[Check] = []
         if mode != "off":
             checks, doubts = self._verdicts(result, findings, _changed(result, cause.changes), blame)
@@ -117,16 +117,16 @@ class Nightly:
             series=key,
             files=files,
             bad_runs=[night.run for night in series.recent if night.failed] + [self._run.run] * failed,
-            answers_differ=differences.lasts,
+            answers_differ=answers.lasts,
             **cause._asdict(),
         )
-        if differences.lasts:
-            differences.warnings[-1] += f"; {self._how_to_accept(result)}"
+        if answers.lasts:
+            answers.warnings[-1] += f"; {self._how_to_accept(result)}"
         return Judgement(
             trend,
             metric_trends(series, self._run.run, findings),
             checks if mode == "fail" else [],
-            [*said, *differences.warnings, *warnings],
+            [*said, *answers.warnings, *warnings],
             layers=layers,
         )
 
@@ -230,7 +230,7 @@ def _lost_metrics(series: Series, result: CaseResult, metrics: Mapping[str, Metr
     had = next((night.values for night in reversed(series.recent) if night.run == newest), {})
     # The CPU's share comes and goes with --profile.
     if gone := [name for name in had if name not in metrics and name != "cpu_share"]:
-        warnings.append(f"not measured, though run {newest} had: {', '.join(gone)}")
+        warnings.append(f"run {newest} had metrics that this run lacks: {', '.join(gone)}")
     return warnings
 
 

@@ -3,18 +3,16 @@
 from collections import Counter
 from pathlib import Path
 
-from farm.history.diff import WORST_FIRST, RunDiff
+from farm.history.diff import RunDiff
 from farm.report.links import RunLinks
 from farm.report.render import render, replace_file
-from farm.report.views.formatting import MISSING, count
-from farm.report.views.status import DisplayStatus, Tone
+from farm.report.views.formatting import MISSING, count, signed_percent
+from farm.report.views.status import DIFFERENCES
 from farm.results import Difference
+from farm.results.differences import WORST_FIRST
 from farm.text import file_name
 
 FOLDER = "diffs"
-
-_TONES: dict[str, Tone] = {"worse": "bad", "undecided": "lab", "removed": "warn", "better": "good"}
-_STATES = {word: DisplayStatus(rank, word, _TONES.get(word, "none")) for rank, word in enumerate(WORST_FIRST)}
 
 
 def diff_headline(diff: RunDiff) -> str:
@@ -24,7 +22,7 @@ def diff_headline(diff: RunDiff) -> str:
 
 
 def change_text(difference: Difference) -> str:
-    return MISSING if difference.change is None else f"{difference.change:+z.1%}"
+    return MISSING if difference.change is None else signed_percent(difference.change)
 
 
 def write_diff_page(reports: Path, diff: RunDiff) -> Path:
@@ -34,8 +32,7 @@ def write_diff_page(reports: Path, diff: RunDiff) -> Path:
         "diff.html",
         diff=diff,
         title=diff_headline(diff),
-        tone=_STATES[diff.cases[0].verdict].tone if diff.cases else "lab",
-        states=_STATES,
+        tone=DIFFERENCES[diff.cases[0].verdict].tone if diff.cases else "lab",
         sides=list(sides),
         links=RunLinks(reports, "../"),
         shared=sum(bool(case.old and case.new) for case in diff.cases),

@@ -45,7 +45,7 @@ def markdown_summary(run: Run, standing: Sequence[Problem] = ()) -> str:
         f"- {_code(old.brief.id)} {old.brief.status.word} since {_text(old.first_bad_run)}"
         for old in standing
     ]
-    blocks += _section("Still standing from earlier runs", earlier, MAX_FAILURES)
+    blocks += _section("Problems from earlier runs, not tested again", earlier, MAX_FAILURES)
     cases = failures_first(run.cases)
     failures = [case for case in cases if case.status == "failed"]
     blocks += _section("Failures", [_failure(case) for case in failures], MAX_FAILURES)
@@ -55,7 +55,7 @@ def markdown_summary(run: Run, standing: Sequence[Problem] = ()) -> str:
     warnings += [f"- {_code(case.id)}: {_text('; '.join(case.warnings))}" for case in warned]
     blocks += _section("Warnings", warnings)
     blocks += _section("Gaps: asked for, and not measured", [f"- {_text(gap)}" for gap in run.gaps])
-    blocks += _section("No result", [f"- {_code(case_id)}" for case_id in run.unfinished])
+    blocks += _section("Cases with no result", [f"- {_code(case_id)}" for case_id in run.unfinished])
     if run.kind == "compare":
         blocks += _speedups(run) + _cases(speedups.unpaired(run), "With no other side on their board")
     elif run.kind == "accept":
@@ -173,7 +173,7 @@ def _limits(run: Run) -> list[str]:
         (
             _status(check_status(check)),
             block.case.id if block.case else "Unit",
-            check.name,
+            formatting.check_name(check),
             formatting.check_value(check),
             formatting.check_limit(check),
             formatting.margin(check),
@@ -181,4 +181,4 @@ def _limits(run: Run) -> list[str]:
         for block in acceptance.blocks(run)
         for check in block.checks
     ]
-    return _table("Limits", ("Result", "Of", "Check", "Value", "Limit", "Margin"), rows)
+    return _table("Limits", ("Result", "Unit or case", "Check", "Value", "Limit", "Margin"), rows)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from farm.errors import UsageError
 from farm.history.record import RECORD_NAME, read_run
+from farm.history.times import in_utc
 from farm.report.attachments import Attachments
 from farm.report.dashboard import dashboard, lot_link
 from farm.report.links import PAGE_NAME, RunLinks, anchor
@@ -15,7 +16,6 @@ from farm.report.markdown import markdown_summary
 from farm.report.recent import lab_of, store_briefs
 from farm.report.render import render, replace_file
 from farm.report.run_list import listed_runs, record_stamp, store_digest
-from farm.report.views.formatting import in_utc
 from farm.report.views.lab import Problem
 from farm.report.views.status import failures_first
 from farm.results import Run

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from farm.errors import UsageError
-from farm.history.record import RECORD_NAME, VOID_NAME, is_ahead, read_run, run_folders, run_order
+from farm.history.record import RECORD_NAME, VOID_NAME, read_run, run_folders
+from farm.history.times import in_utc, is_ahead, run_order
 from farm.report.render import replace_file
-from farm.report.views.formatting import in_utc, moment, run_time
+from farm.report.views.formatting import moment, run_time
 from farm.report.views.headline import cut_short, headline
 from farm.report.views.status import MARKS, Tone, run_tone, selection
 from farm.results import Run

@@ -91,5 +91,9 @@ def answer_of(checks: Sequence[Check]) -> Answered:
 
 def _reasons(checks: Sequence[Check]) -> str:
     reasons = list(dict.fromkeys(check.detail or check.name for check in checks))
-    more = [f"and {len(reasons) - _REASONS_SHOWN} more"] if reasons[_REASONS_SHOWN:] else []
-    return "; ".join(reasons[:_REASONS_SHOWN] + more)
+    return "; ".join(first_few(reasons, _REASONS_SHOWN))
+
+
+def first_few(texts: list[str], most: int) -> list[str]:
+    """The rest are only counted, in one more text."""
+    return [*texts[:most], f"and {len(texts) - most} more"] if texts[most:] else texts

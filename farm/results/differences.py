@@ -5,6 +5,7 @@ from typing import Literal
 from farm.results.base import Record
 
 DifferenceVerdict = Literal["same", "better", "worse", "undecided", "added", "removed"]
+WORST_FIRST: tuple[DifferenceVerdict, ...] = ("worse", "undecided", "removed", "better", "added", "same")
 
 
 class Difference(Record):

@@ -32,7 +32,7 @@ def test_a_run_takes_its_place_when_the_clock_reaches_it(nights, monkeypatch):
     nights.night(10.1, started=datetime.now(UTC) + timedelta(days=1))
     nights.night(10)
     assert past(nights.night(10.2)) == [10.1, 10]
-    monkeypatch.setattr("farm.history.record._CLOCK_SKEW", timedelta(days=2))
+    monkeypatch.setattr("farm.history.times._CLOCK_SKEW", timedelta(days=2))
     assert past(nights.night(10)) == [10, 10.2, 10.1] and not nights.warnings
 
 
@@ -44,10 +44,19 @@ def test_a_case_that_the_last_run_of_this_scope_had_is_missed(nights):
     RunWriter(nights.reports, Run(run="killed", started=nights.clock + timedelta(hours=1), planned=[CASE]))
     nights.judge(a)
     assert nights.warnings == [
-        f"not in this run, though run {nights.runs[0]} had: net[c-npu] (it was failing), net[b-npu]"
+        f"run {nights.runs[0]} had cases that this run lacks: net[c-npu] (it was failing), net[b-npu]"
     ]
     nights.judge(a)
     assert not nights.warnings
+
+
+def test_the_demos_cases_are_not_missed_and_hide_none_that_are(nights):
+    a, b = nights.case(10), nights.case(10, "b")
+    nights.judge(a, b)
+    nights.judge(nights.case(10, "host"), title="The demo")
+    assert not nights.warnings
+    nights.judge(a)
+    assert nights.warnings == [f"run {nights.runs[0]} had cases that this run lacks: net[b-npu]"]
 
 
 def test_another_git_branch_is_a_warning_and_a_cause(nights):

@@ -93,7 +93,7 @@ def test_another_unit_or_labelled_set_is_not_compared(nights):
 def test_a_metric_that_goes_missing_is_said_once(nights):
     night(nights, power=2)
     assert [night(nights).warnings for _ in range(2)] == [
-        [f"not measured, though run {nights.runs[0]} had: power"],
+        [f"run {nights.runs[0]} had metrics that this run lacks: power"],
         [],
     ]
 

@@ -136,3 +136,10 @@ def test_a_serial_number_shows_its_void_tests(nights):
     void(nights, "r", "--why", "mistyped")
     listed = nights.cli("history", "--serial", "007").stdout
     assert "VOID (was REJECT)" in listed and "mistyped" in listed
+
+
+def test_a_start_time_that_has_no_place_in_utc_is_damage(tmp_path):
+    record = RunWriter(tmp_path, START).folder / RECORD_NAME
+    record.write_text(record.read_text().replace("2024-01-01T00:00:00Z", "0001-01-01T00:00:00+09:00"))
+    said = []
+    assert read_start(record, said.append) is None and ":1: damaged" in said[0]

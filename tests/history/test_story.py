@@ -1,6 +1,7 @@
 """A model gets slower, through the real command, runner and sshd. The board's tool is a script."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +11,7 @@ from farm.history.table import load_results
 from tests.history.nights import quiet
 from tests.support import write, write_yaml
 from tests.support.boards import OpenSsh
+from tests.support.session import run_job
 
 CASE = "net[unit-cpu]"
 # A model file holds its own latency, and the night's luck comes from a file outside the workspace.
@@ -55,15 +57,24 @@ def farm(*args):
 def test_a_slower_model_fails_until_it_is_accepted(workspace, capsys):
     lucks = iter(quiet(99, 1.0, noise=0.005))
 
-    def night(model_ms):
+    def set_up(model_ms):
         write(workspace / "suites/net.model", f"{model_ms}\n")
         write(workspace.parent / "luck", str(next(lucks)))
+
+    def plain_night(model_ms):
+        """Without the command line and the pages, which are most of a night's time."""
+        set_up(model_ms)
+        return run_job(SimpleNamespace(root=workspace, reports=workspace / "reports"), "run").exit_code
+
+    def night(model_ms):
+        set_up(model_ms)
         code = farm("run", "--json", "result.json")
         result = json.loads((workspace / "result.json").read_text())
         return code, result["cases"][0] | {"run": result["run"], "report": result["report"]}
 
-    good = [night(10) for _ in range(25)]
-    assert [code for code, _ in good] == [0] * 25 and good[-1][1]["trend"]["verdict"] == "ok"
+    assert [plain_night(10) for _ in range(24)] == [0] * 24
+    code, good = night(10)
+    assert (code, good["trend"]["verdict"]) == (0, "ok")
 
     code, first = night(10.6)
     assert (code, first["trend"]["ab"]["slower"], first["trend"]["known"]) == (1, True, False)
@@ -71,14 +82,11 @@ def test_a_slower_model_fails_until_it_is_accepted(workspace, capsys):
     assert "changed: model net.model" in first["reason"]
     assert first["trend"]["changes"][0]["new"] in (workspace / first["report"]).read_text()
 
-    later = [night(10.6) for _ in range(29)]
+    later = [plain_night(10.6) for _ in range(29)]
     (workspace / "reports" / INDEX_NAME).unlink()
     code, last = night(10.6)
-    assert {code for code, _ in later} == {code} == {1} and last["trend"]["known"]
-    assert (last["trend"]["last_good_run"], last["trend"]["first_bad_run"]) == (
-        good[-1][1]["run"],
-        first["run"],
-    )
+    assert set(later) == {code} == {1} and last["trend"]["known"]
+    assert (last["trend"]["last_good_run"], last["trend"]["first_bad_run"]) == (good["run"], first["run"])
     assert last["trend"]["changes"] == first["trend"]["changes"]
 
     capsys.readouterr()

@@ -1,4 +1,4 @@
-"""Ways in which a run could go green that it has not earned, through the `farm` command."""
+"""Ways in which a run could go green that it has not earned."""
 
 import hashlib
 import json
@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from tests.support import need, wait_until
+from tests.support.session import run_job
 from tests.support.workspace import CLASSES, PATTERNS, scripted
 
 ON_NPU = "echo took 2 ms on NPU"
@@ -69,8 +70,8 @@ def test_garbage_in_a_later_launch_fails_the_reference(ws):
     tool = ": {input}; echo took 2 ms; " + at_launch(ws, "printf azbc >{output}", "printf azbd >{output}")
     expect = {"reference": {"golden": "golden.bin", "exact": True}}
     ws.suite(m=scripted(tool, inputs="x.bin", output={"dtype": "uint8"}, runs=3, expect=expect))
-    outcome = ws.run()
-    assert (outcome.code, outcome.only["answer"]) == (1, "wrong")
+    run = run_job(ws, "run")
+    assert (run.exit_code, run.cases[0].answer) == (1, "wrong")
 
 
 @pytest.mark.parametrize("rerun", ["exit 1", "echo took 2 ms; echo class 7 1"])
@@ -78,9 +79,9 @@ def test_a_rerun_is_judged_like_any_launch(ws, rerun):
     right = "echo class 285 1; echo took"
     tool = at_launch(ws, f"{right} 2 ms", f"{right} 4 ms", rerun)
     ws.suite(m=scripted(tool, parse=WITH_CLASSES, expect={"top1": 285}))
-    assert ws.run().code == 0
-    outcome = ws.run()
-    assert outcome.code == 1 and "in a re-run" in outcome.only["reason"]
+    assert run_job(ws, "run").exit_code == 0
+    run = run_job(ws, "run")
+    assert run.exit_code == 1 and "in a re-run" in run.cases[0].reason
 
 
 def test_python_tests_do_not_stand_in_for_benchmarks(ws):
@@ -102,14 +103,12 @@ def test_an_npu_that_disagrees_with_the_cpu_has_no_speedup(ws):
         tie=sides("echo class 285 0.41; echo class 7 0.40", "echo class 7 0.41; echo class 285 0.40"),
         stated=sides("echo class 285 0.9; echo class 7 0.05", other, expect={"in_top5": 7}),
     )
-    outcome = ws.job("compare", "--rounds", "2")
-    speedups = {item["benchmark"]: item["speedup"] for item in outcome.result["comparisons"]}
+    run = run_job(ws, "compare")
+    speedups = {pair.benchmark: pair.speedup for pair in run.comparisons}
     assert speedups == {"wrong": None, "later": None, "tie": pytest.approx(10), "stated": pytest.approx(10)}
-    assert [name for name, status in outcome.statuses.items() if status != "passed"] == [
-        "wrong[b-npu]",
-        "later[b-npu]",
-    ]
-    assert "near tie" in outcome.cases["tie[b-npu]"]["warnings"][0] and outcome.code == 1
+    assert [case.id for case in run.cases if case.status != "passed"] == ["wrong[b-npu]", "later[b-npu]"]
+    (tie,) = [case for case in run.cases if case.id == "tie[b-npu]"]
+    assert "near tie" in tie.warnings[0] and run.exit_code == 1
 
 
 def test_a_comparison_with_one_side_skipped_is_incomplete(ws):
@@ -121,21 +120,19 @@ def test_a_comparison_with_one_side_skipped_is_incomplete(ws):
 def test_a_time_of_zero_is_no_measurement(ws):
     tool = "echo took 0.00 ms on NPU; echo class 285 1"
     ws.suite(m=scripted(tool, parse=WITH_CLASSES, backend="npu", expect={"max_ms": 12}))
-    outcome = ws.job(*ACCEPT)
-    (limit,) = [check for check in outcome.only["checks"] if check["name"] == "max_ms"]
-    assert outcome.result["verdict"] != "ACCEPT" and (limit["value"], outcome.only["latency_ms"]) == (
-        None,
-        None,
-    )
-    assert "not measured" in outcome.only["reason"]
+    run = run_job(ws, "accept")
+    (case,) = run.cases
+    (limit,) = [check for check in case.checks if check.name == "max_ms"]
+    assert run.verdict != "ACCEPT" and (limit.value, case.latency_ms) == (None, None)
+    assert "not measured" in case.reason
 
 
 @pytest.mark.parametrize(("runs", "status"), [(1, "passed"), (2, "error")])
 def test_the_record_names_the_bytes_that_ran(ws, runs, status):
     model = ws.write("suites/net.bin", "old")
     ws.suite(m=scripted(f"echo took 2 ms; : {{model}}; printf new >{model}", model="net.bin", runs=runs))
-    case = ws.run().only
-    assert (case["status"], case["conditions"]["model_hash"]) == (status, hashlib.sha256(b"old").hexdigest())
+    (case,) = run_job(ws, "run").cases
+    assert (case.status, case.conditions.model_hash) == (status, hashlib.sha256(b"old").hexdigest())
     assert not (ws.reports / "objects" / hashlib.sha256(b"new").hexdigest()).exists()
 
 
@@ -185,7 +182,7 @@ def test_a_module_that_skips_itself_leaves_acceptance_incomplete(ws):
 
 def test_a_case_that_never_ran_still_lists_its_limits(ws):
     ws.suite(m=scripted("exit 1", backend="npu", expect={"top1": 285, "max_ms": 9}))
-    checks = {check["name"]: (check["limit"], check["passed"]) for check in ws.job(*ACCEPT).only["checks"]}
+    checks = {check.name: (check.limit, check.passed) for check in run_job(ws, "accept").cases[0].checks}
     assert checks == {
         "launch": (None, False),
         "placement": ("not cpu", None),
@@ -196,8 +193,8 @@ def test_a_case_that_never_ran_still_lists_its_limits(ws):
 
 def test_a_missing_tool_is_the_labs_fault(ws):
     ws.suite(m=scripted("./no-such-tool", backend="npu"))
-    outcome = ws.job(*ACCEPT)
-    assert (outcome.only["status"], outcome.result["verdict"]) == ("error", "INCOMPLETE")
+    run = run_job(ws, "accept")
+    assert (run.cases[0].status, run.verdict) == ("error", "INCOMPLETE")
 
 
 def on_a_small_disk(ws, before=":"):

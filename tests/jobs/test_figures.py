@@ -5,7 +5,9 @@ import math
 import pytest
 
 from farm.errors import CaseFailure
-from farm.results import Latency, Layer, Metric
+from farm.jobs.accept.unit_checks import Unit, likeness_checks
+from farm.lab.identity import Identity
+from farm.results import CaseResult, Latency, Layer, Metric
 from farm.runner import figures
 from farm.runtimes import Reading
 
@@ -45,3 +47,14 @@ def test_the_cpus_share_needs_every_layer_measured_and_placed():
     assert figures.cpu_share([cpu, npu])[0].value == 0.25
     assert figures.cpu_share([cpu, npu.model_copy(update={"estimate": True})]) == []
     assert figures.cpu_share([cpu, npu.model_copy(update={"on": "unknown"})]) == []
+
+
+def test_a_figure_that_a_good_unit_lacks_sets_no_limit():
+    def unit(name, watts):
+        power = Metric(name="power", value=watts, unit="W")
+        case = CaseResult(id="m", benchmark="m", board=name, status="passed", metrics={"power": power})
+        return Unit(name, Identity(), results={"m": case})
+
+    assert list(likeness_checks(unit("new", 2), [unit("good", None)], 0.1)) == []
+    (check,) = likeness_checks(unit("new", 2), [unit("good", None), unit("other", 2)], 0.1)
+    assert (check.limit, check.passed) == (2.2, True)

@@ -11,6 +11,7 @@ import pytest
 
 from tests.support import free_port, write, write_yaml
 from tests.support.boards import OpenSsh
+from tests.support.session import run_job
 from tests.support.workspace import CLASSES, PATTERNS, Workspace, scripted
 
 ANSWER = {"parse": PATTERNS | {"topk": CLASSES}, "expect": {"top1": 285}}
@@ -149,7 +150,7 @@ def test_a_changed_file_of_the_same_name_and_size_is_pushed_again(ws, sshd):
     ws.suite(m=scripted("cat {model}", model="model.txt"))
     for figure in (1, 2):
         ws.write("suites/model.txt", f"took {figure} ms")
-        assert ws.run().only["latency_ms"]["mean"] == figure
+        assert run_job(ws, "run").cases[0].latency_ms.mean == figure
     (copy,) = sshd.host_path(sshd.workdir).rglob("model.txt")
     status = copy.stat()
     copy.write_text("took 1 ms")

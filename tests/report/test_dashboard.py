@@ -237,3 +237,12 @@ def test_a_runs_start_does_not_draw_the_tables_again(tmp_path, monkeypatch):
     monkeypatch.setattr(nights, "rows", None)
     assert verdict(tmp_path)[1].startswith("Last run unfinished")
     assert (tmp_path / "index.html").read_text().count('<details class="night') == 1
+
+
+def test_a_case_that_failed_on_its_cost_keeps_its_bar_and_is_marked(browser, tmp_path):
+    slow = measured(board="b2", status="failed", checks=[at_most("max_ms", 4, 3)])
+    drawn(night(0, measured(), slow), tmp_path)
+    write_index(tmp_path)
+    with open_page(tmp_path / "index.html") as page:
+        assert page.locator("#boards .drawn u").count() == 2
+        assert ["failed" in name for name in sorted(texts(page, "#boards td.name"))] == [False, True]

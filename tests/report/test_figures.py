@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.report.views import formatting, plots, trends
+from farm.report.views import boards, formatting, plots, trends
 from farm.results import Check, Latency, Trend, TrendPoint
-from tests.report.runs import RUN_ID, at_most, bare, measured, night_id, regression
+from tests.report.runs import RUN_ID, at_most, bare, measured, metrics, night_id, regression
 
 
 @pytest.mark.parametrize(
@@ -92,3 +92,16 @@ def test_a_run_dated_in_the_future_does_not_stretch_a_trend():
     recent = [TrendPoint(run=night_id(days_ago), ms=4.0) for days_ago in (-365, 2, 1)]
     (chart,) = trends.charts(measured(trend=Trend(recent=recent)), RUN_ID)
     assert chart.x_labels == ["27 Feb", "28 Feb", "1 Mar"]
+
+
+def test_boards_are_ranked_in_the_direction_of_their_metric():
+    cases = [bare(board=name, metrics=metrics(top1=share)) for name, share in (("poor", 0.5), ("good", 0.7))]
+    table = boards.of_run("run", cases)
+    assert [entry.brief.board for entry in table.models[0].entries] == ["good", "poor"]
+    assert table.heading == "Top-1"
+
+
+def test_the_soaks_outputs_are_told_in_plain_words():
+    check = Check(name="soak outputs", value=0, limit=0, bound="max", passed=True)
+    assert formatting.check_name(check) == "outputs that differed during the soak"
+    assert formatting.check_limit(check) == "none allowed"

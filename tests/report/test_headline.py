@@ -54,7 +54,7 @@ def test_a_bad_night():
         (run_of(finished=None, planned=["x"]), "Unfinished: 0 of 1 measured"),
         (run_of(finished=None), "Unfinished: nothing ran"),
         (bench(), "10 ms (partial NPU), 84 ms (CPU), 2 unchecked answers"),
-        (run_of(measured(placement="gpu", status="failed"), kind="bench"), "1 failure, nothing measured"),
+        (run_of(measured(placement="gpu", status="failed"), kind="bench"), "1 failure, no valid timing"),
         (gate("same", "better", "same"), "Nothing is worse, 1 better, 2 same"),
         (gate("same", "undecided", "worse"), "1 worse, 1 undecided, 1 same"),
         (

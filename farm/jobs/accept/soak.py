@@ -91,7 +91,13 @@ class Soak:
         if not self.points:
             return
         if any(first.inputs for _, first in self.cases):
-            yield limit_check("soak outputs", self.changed_outputs, "max", 0, "the count of changed outputs")
+            yield limit_check(
+                "soak outputs",
+                self.changed_outputs,
+                "max",
+                0,
+                "the number of launches whose outputs differed",
+            )
         found = "throttled" if self.throttled else "none seen"
         yield Check(name="soak throttling", value=found, passed=not self.throttled, detail=self.throttled)
         if max_temperature is not None:

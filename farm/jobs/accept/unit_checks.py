@@ -143,7 +143,7 @@ def likeness_checks(unit: Unit, good_units: Sequence[Unit], tolerance: float) ->
 
 
 def _case_likeness(own: CaseResult, peers: list[CaseResult], like: str, tolerance: float) -> Iterator[Check]:
-    theirs = [peer.all_metrics for peer in peers]
+    theirs = [{name: m for name, m in peer.all_metrics.items() if m.value is not None} for peer in peers]
     for name in dict.fromkeys(name for metrics in theirs for name in metrics if name not in _UNSTEADY):
         alike = [metrics[name] for metrics in theirs if name in metrics]
         usual, mine = statistics.median(metric.value or 0 for metric in alike), own.all_metrics.get(name)

@@ -9,7 +9,7 @@ from farm.report.views import formatting, plots
 from farm.report.views.brief import Brief
 from farm.report.views.metrics import figure, main_name
 from farm.report.views.status import natural
-from farm.results import CaseResult
+from farm.results import BUILT_IN_METRICS, CaseResult
 
 _COLUMNS = {
     "Accuracy": ("top1", "map", "map50"),
@@ -17,7 +17,7 @@ _COLUMNS = {
     "Energy": ("energy", "power"),
 }
 _NOTES = {"npu_memory": " on the NPU", "power": " of power"}
-_RATES = ("decode_tokens_per_s", "prefill_tokens_per_s", "throughput")
+_HIGHER_IS_BETTER = {name for name, kind in BUILT_IN_METRICS.items() if kind.better == "higher"}
 
 
 class Entry(NamedTuple):
@@ -57,6 +57,12 @@ class BoardTable(NamedTuple):
     columns: list[str]  # those that some board measured
 
     @property
+    def heading(self) -> str:
+        """Of the figures that the bars show."""
+        titles = {formatting.metric_title(model.metric) for model in self.models}
+        return titles.pop() if len(titles) == 1 else "Main metric"
+
+    @property
     def rows(self) -> int:
         return sum(len(model.entries) for model in self.models)
 
@@ -87,7 +93,7 @@ def of_run(run_id: str, cases: Iterable[CaseResult]) -> BoardTable:
 
 def _model(name: str, entries: list[Entry]) -> Model:
     metric = main_name([name for entry in entries for name in entry.brief.units]) or ""
-    sign = -1 if metric in _RATES else 1
+    sign = -1 if metric in _HIGHER_IS_BETTER else 1
 
     def place(entry: Entry) -> tuple[bool, float]:
         return not entry.brief.sound, sign * entry.brief.metrics.get(metric, sign * math.inf)

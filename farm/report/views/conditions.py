@@ -20,7 +20,7 @@ def facts(case: CaseResult) -> list[tuple[str, str]]:
         *case.parameters.items(),
         ("Warm-up", _counts(known.warmup)),
         ("Iterations", _counts(known.repeat)),
-        ("Fresh processes", ", ".join(map(ms, case.runs_ms)) if len(case.runs_ms) > 1 else None),
+        ("Latency of each launch", ", ".join(map(ms, case.runs_ms)) if len(case.runs_ms) > 1 else None),
         ("Model load", known.load_ms and ms(known.load_ms)),
         ("First inference", known.first_inference_ms and ms(known.first_inference_ms)),
         ("Tool's resolution", known.resolution_ms and ms(known.resolution_ms)),

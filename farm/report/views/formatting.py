@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
 from typing import TypeGuard
 
+from farm.history.times import in_utc
 from farm.results import Check, Prediction
 
 MISSING = "\N{EN DASH}"
@@ -104,8 +105,12 @@ def times_range(ends: Iterable[float]) -> str:
     return " to ".join(map(times, ends))
 
 
+def signed_percent(fraction: float) -> str:
+    return f"{fraction:+z.1%}"
+
+
 def change(new: float | None, old: float | None) -> str:
-    return f"{new / old - 1:+z.1%}" if is_finite(new) and is_finite(old) and old > 0 else ""
+    return signed_percent(new / old - 1) if is_finite(new) and is_finite(old) and old > 0 else ""
 
 
 def duration(seconds: float | None) -> str:
@@ -116,10 +121,6 @@ def duration(seconds: float | None) -> str:
     minutes, rest = divmod(round(seconds), 60)
     parts = {"h": minutes // 60, "min": minutes % 60, "s": rest if minutes < 60 else 0}
     return " ".join(f"{amount} {unit}" for unit, amount in parts.items() if amount)
-
-
-def in_utc(time: datetime) -> datetime:
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def moment(time: datetime) -> str:
@@ -156,6 +157,10 @@ def class_name(prediction: Prediction | None) -> str:
     return prediction.label or f"class {prediction.index}"
 
 
+def check_name(check: Check) -> str:
+    return "outputs that differed during the soak" if check.name == "soak outputs" else check.name
+
+
 def check_value(check: Check) -> str:
     if check.value is None and not check.passed and (check.passed is None or check.bound):
         return "not measured"
@@ -163,6 +168,8 @@ def check_value(check: Check) -> str:
 
 
 def check_limit(check: Check) -> str:
+    if (check.bound, check.limit, check.unit) == ("max", 0, None):
+        return "none allowed"
     sign = {"max": "≤ ", "min": "≥ ", None: ""}[check.bound]
     return (
         MISSING if check.limit is None else sign + quantity(check.limit, check.unit, _telling_digits(check))

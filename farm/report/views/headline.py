@@ -20,6 +20,7 @@ from farm.report.views.status import (
     was_measured,
 )
 from farm.results import Run
+from farm.results.differences import WORST_FIRST
 from farm.text import printable
 
 _STATUS_OF_VERDICT = {"worse": "failed", "undecided": "invalid"}
@@ -52,12 +53,11 @@ def _nightly(run: Run) -> list[str]:
     parts += _other_trouble(run)
     if run.exit_code == 0:
         parts.insert(0, "selection passed" if run.scope else "passed" if parts else "all passed")
-    elif cut_short(run) and not run.cases:
-        pass
-    elif tally[SKIPPED] == len(run.cases):
-        parts.insert(0, "nothing ran")
-    elif not parts and not any(case.board for case in run.cases):
-        parts.append("nothing measured")
+    elif run.cases or not cut_short(run):
+        if tally[SKIPPED] == len(run.cases):
+            parts.insert(0, "nothing ran")
+        elif not parts and not any(case.board for case in run.cases):
+            parts.append("nothing measured")
     benchmarks = [case for case in run.cases if case.backend]
     if total := len(benchmarks) + len(run.unfinished):
         parts.append(f"{sum(map(was_measured, benchmarks))} of {total} measured")
@@ -126,13 +126,12 @@ def _comparison(run: Run) -> list[str]:
 def _bench(run: Run) -> list[str]:
     timed = [case for case in run.cases if case.status == "passed" and main_figure(case)]
     figures = [f"{main_figure(case)} ({placement(case)})" for case in timed]
-    return _trouble(run) + (figures or ["nothing measured"]) + _unchecked(run)
+    return _trouble(run) + (figures or ["no valid timing"]) + _unchecked(run)
 
 
 def _gate(run: Run) -> list[str]:
     tally = Counter(difference.verdict for difference in run.differences)
-    order = ("worse", "undecided", "better", "added", "removed", "same")
-    found = [f"{amount} {word}" for word in order for verdict, amount in tally.items() if verdict == word]
+    found = [f"{tally[verdict]} {verdict}" for verdict in WORST_FIRST if tally[verdict]]
     start = ["nothing is worse"] if run.exit_code == 0 and not tally["worse"] + tally["undecided"] else []
     # A case that is worse or undecided has a status to match, which would count it twice.
     told = {(one.id, _STATUS_OF_VERDICT.get(one.verdict)) for one in run.differences}

@@ -60,7 +60,7 @@ def chart(
     if bad:
         good = [place for x, place in zip(xs, places, strict=True) if x not in bad]
         marked = [place for x, place in zip(xs, places, strict=True) if x in bad]
-    keys = [(is_finite(level), f"╌ {level_name}"), (bad, "■ bad"), (changes, "┊ change")]
+    keys = [(is_finite(level), f"╌ {level_name}"), (bad, "■ bad run"), (changes, "┊ changed files or setup")]
     return Chart(
         title=title,
         y_labels=[number(value, 3) for value in (high, (low + high) / 2, low)],

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from farm.report.views.formatting import is_finite
 from farm.results import CaseResult, Check, Comparison, Run
+from farm.results.differences import WORST_FIRST
 
 Tone = Literal["bad", "lab", "warn", "good", "none"]
 
@@ -41,6 +42,11 @@ SLOWER = DisplayStatus(5, "slower", "warn")
 
 BY_RANK = (FAILED, KNOWN, ERROR, INVALID, NOT_MEASURED, WARNING, PASSED, SKIPPED)
 _BY_STATUS = {"failed": FAILED, "error": ERROR, "invalid": INVALID, "passed": PASSED, "skipped": SKIPPED}
+_DIFFERENCE_TONES: dict[str, Tone] = {"worse": "bad", "undecided": "lab", "removed": "warn", "better": "good"}
+DIFFERENCES = {
+    word: DisplayStatus(rank, word, _DIFFERENCE_TONES.get(word, "none"))
+    for rank, word in enumerate(WORST_FIRST)
+}
 
 
 def case_status(case: CaseResult) -> DisplayStatus:
@@ -66,8 +72,6 @@ def run_tone(run: Run) -> Tone:
         return "none"
     if code := run.exit_code:
         return "bad" if code == 1 else "lab"
-    if run.gaps or (run.kind == "compare" and not any(pair.speedup for pair in run.comparisons)):
-        return "lab"
     if run.kind == "accept":
         return "good"
     cases = {case.id: case for case in run.cases}
