@@ -23,9 +23,8 @@ class Record(BaseModel):
 
     def as_json(self, **selection: Any) -> dict[str, Any]:
         """Fields that any JSON reader accepts: NaN is null, and a file name's stray bytes are escaped."""
-        fields: dict[str, Any]
         try:
-            fields = from_json(self.model_dump_json(by_alias=True, **selection))
+            fields: dict[str, Any] = from_json(self.model_dump_json(by_alias=True, **selection))
         except ValueError:  # pydantic refuses stray bytes
             fields = _json_safe(self.model_dump(by_alias=True, **selection))
         return fields

@@ -13,7 +13,7 @@ def facts(case: CaseResult) -> list[tuple[str, str]]:
         ("Runtime", known.runtime),
         ("Transport", known.transport),
         ("Precision", known.precision),
-        ("Threads", known.threads),
+        ("Threads", None if "threads" in case.parameters else known.threads),
         ("Input shape", None if known.fed_shapes or not known.input_shape else shape(known.input_shape)),
         *((f"Fed {name}".strip(), _fed(name, known)) for name in known.fed_shapes),
         ("Made up", ", ".join(name for name in known.made_up if name not in known.fed_shapes)),
