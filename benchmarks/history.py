@@ -17,12 +17,15 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 from benchmarks.figure import Figure
+from farm.history.entry import Entry, series_of
 from farm.history.index import INDEX_NAME, consult
 from farm.history.objects import CaseFiles
 from farm.history.record import RECORD_NAME, RunWriter
 from farm.history.series import RECENT_RUNS
+from farm.history.sources import Source, counted_source
 from farm.jobs.regression import Judgement, Nightly
 from farm.report.pages import PAGE_NAME, write_index, write_report
 from farm.report.run_list import record_stamp, store_digest
@@ -87,19 +90,35 @@ def usual_ms(number: int) -> float:
     return 2.0 + number % BENCHMARKS
 
 
-def store_runs(reports: Path, nights: range, boards: int) -> None:
-    """Write records of the real size. Each is one set of lines with fresh figures, which is quicker."""
-    cases, lines = _typical_cases(reports.parent / "typical", boards)
-    for night in nights:
-        chance, writer = random.Random(night), RunWriter(reports, make_run(night, boards))
-        with (writer.folder / RECORD_NAME).open("a", encoding="utf-8") as record:
-            for number, line in enumerate(lines):
+class Year:
+    """Stores nights quickly. Each is one set of lines of the real size, with fresh figures."""
+
+    def __init__(self, reports: Path, boards: int) -> None:
+        self._reports, self._boards = reports, boards
+        self._cases, self._lines = _typical_cases(reports.parent / "typical", boards)
+        self._entries = [(series_of(case), Entry.of(case, 0)) for case in self._cases]
+        self._unindexed: dict[str, Source] = {}
+
+    def store(self, night: int) -> None:
+        chance, run, rows = random.Random(night), make_run(night, self._boards), {}
+        writer = RunWriter(self._reports, run)
+        with (writer.folder / RECORD_NAME).open("ab") as record:
+            for number, (line, (key, entry)) in enumerate(zip(self._lines, self._entries, strict=True)):
                 usual = usual_ms(number), *METRICS.values()
-                record.write(line % tuple(round(figure * chance.gauss(1, 0.01), 4) for figure in usual))
+                values = tuple(round(value * chance.gauss(1, 0.01), 4) for value in usual)
+                figures = zip(entry.figures.items(), values, strict=True)
+                fresh = {name: figure._replace(value=value) for (name, figure), value in figures}
+                rows[key] = entry._replace(offset=record.tell(), figures=fresh).packed()
+                record.write((line % values).encode())
         writer.finish()
-        # A run leaves its line of the dashboard's list as it ends.
-        run = writer.run.model_copy(update={"cases": cases})
-        store_digest(run, writer.folder, record_stamp(writer.folder))
+        whole = writer.run.model_copy(update={"cases": self._cases})
+        store_digest(whole, writer.folder, record_stamp(writer.folder))  # as a run does when it ends
+        self._unindexed[run.run] = counted_source(whole, rows)
+
+    def index(self) -> None:
+        """From what was written, in half the time of reading it. The night with no index reads it all."""
+        with patch("farm.history.index.read_source", lambda _, name, __: self._unindexed.pop(name)):
+            consult(self._reports, lambda index: None)
 
 
 def _typical_cases(folder: Path, boards: int) -> tuple[list[CaseResult], list[str]]:
@@ -180,9 +199,11 @@ def measure(boards: int, reports: Path, stored: int, index: Path | None) -> Outc
 def prepare(workspace: Path, stored: int, boards: int) -> tuple[Path, int, Path]:
     """Store runs as nightly use leaves them: the newest is recorded, and not yet in the index."""
     reports = workspace / "reports"
-    store_runs(reports, range(stored - 1), boards)
-    consult(reports, lambda index: None)
-    store_runs(reports, range(stored - 1, stored), boards)
+    year = Year(reports, boards)
+    for night in range(stored - 1):
+        year.store(night)
+    year.index()
+    year.store(stored - 1)
     write_index(reports)
     (workspace / "model.bin").write_bytes(bytes(1 << 20))
     return reports, stored, Path(shutil.copy(reports / INDEX_NAME, workspace))

@@ -1,7 +1,8 @@
 """What history needs to know of one case in one run."""
 
 import hashlib
-from typing import Any, NamedTuple
+import json
+from typing import NamedTuple
 
 from farm.results import BUILT_IN_METRICS, CaseResult, LatencyVerdict, Metric, MetricTrend, Status, Trend
 from farm.stats.alarm import Proof
@@ -150,14 +151,15 @@ class Entry(NamedTuple):
             figures={name: Figure.of(metric, case) for name, metric in judged_metrics(case).items()},
         )
 
-    def packed(self) -> list[Any]:
-        """For JSON. A year has two million figures, so the blanks at the end of each are left off."""
+    def packed(self) -> str:
+        """As JSON. A year has two million figures, so the blanks at the end of each are left off."""
         figures = {name: list(figure) for name, figure in self.figures.items()}
         for fields in figures.values():
             while fields[-1] is None:
                 fields.pop()
-        return [*self[:-1], figures]
+        return json.dumps([*self[:-1], figures], separators=(",", ":"))
 
     @classmethod
-    def unpacked(cls, fields: list[Any]) -> "Entry":
+    def unpacked(cls, packed: str) -> "Entry":
+        fields = json.loads(packed)
         return cls._make([*fields[:-1], {name: Figure(*figure) for name, figure in fields[-1].items()}])

@@ -113,7 +113,7 @@ class Index:
                 yield Row(
                     position,
                     json.loads(name),
-                    None if kind == ACCEPTED else Entry.unpacked(json.loads(data)),
+                    None if kind == ACCEPTED else Entry.unpacked(data),
                 )
             after = position
 

@@ -77,14 +77,13 @@ def read_source(reports: Path, name: str, warnings: list[str]) -> Source:
     run = read_start(record, warnings.append)
     if run is None:
         return Source()
-    position = position_of(run.started, run.run)
     if run.kind != "run" or not run.history or run.void:
-        return Source(run.kind, position)
+        return Source(run.kind, position_of(run.started, run.run))
     run, cases = read_results(record, warnings.append) or (run, [])
-    rows = {
-        series_of(case): json.dumps(Entry.of(case, offset).packed(), separators=(",", ":"))
-        for offset, case in cases
-    }
-    return Source(
-        run.kind, position, json.dumps(scope_of(run) if run.finished and not run.interrupted else None), rows
-    )
+    return counted_source(run, {series_of(case): Entry.of(case, offset).packed() for offset, case in cases})
+
+
+def counted_source(run: Run, rows: Mapping[str, str]) -> Source:
+    """Of a run that feeds the history."""
+    scope = scope_of(run) if run.finished and not run.interrupted else None
+    return Source(run.kind, position_of(run.started, run.run), json.dumps(scope), rows)
