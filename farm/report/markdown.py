@@ -85,16 +85,18 @@ def _status(state: DisplayStatus) -> str:
     return f"{MARKS[state.tone]} {state.word}"
 
 
-def _section(title: str, items: Sequence[str], limit: int = MAX_ROWS, head: Sequence[str] = ()) -> list[str]:
-    if not items:
-        return []
-    more = [f"And {len(items) - limit} more in the HTML report."] if len(items) > limit else []
-    return [f"### {title}", "\n".join([*head, *items[:limit]]), *more]
+def _section(title: str, items: Sequence[str], limit: int = MAX_ROWS) -> list[str]:
+    return [f"### {title}", "\n".join(items[:limit]), *_more(len(items) - limit)] if items else []
 
 
 def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    head, *lines = ("| " + " | ".join(map(_text, row)) + " |" for row in (columns, *rows))
-    return _section(title, lines, head=[head, "|" + "---|" * len(columns)])
+    head, *lines = ("| " + " | ".join(map(_text, row)) + " |" for row in (columns, *rows[:MAX_ROWS]))
+    table = "\n".join([head, "|" + "---|" * len(columns), *lines])
+    return [f"### {title}", table, *_more(len(rows) - MAX_ROWS)] if rows else []
+
+
+def _more(left_out: int) -> list[str]:
+    return [f"And {left_out} more in the HTML report."] if left_out > 0 else []
 
 
 def _failure(case: CaseResult) -> str:
@@ -163,9 +165,8 @@ def _differences(run: Run) -> list[str]:
     """Short enough for a pull request's comment: what is the same is only counted."""
     rows = [gate.cells(one) for one in gate.worst_first(run) if one.verdict != "same"]
     same = len(run.differences) - len(rows)
-    return _table("Old against new", gate.COLUMNS, rows) + [
-        f"The same: {formatting.count(same, 'figure')}."
-    ] * bool(same)
+    counted = [f"The same: {formatting.count(same, 'figure')}."] if same else []
+    return _table("Old against new", gate.COLUMNS, rows) + counted
 
 
 def _limits(run: Run) -> list[str]:

@@ -87,6 +87,11 @@ def table(entries: Iterable[Entry]) -> BoardTable:
     )
 
 
+def adds_to_the_grid(cases: Iterable[CaseResult]) -> bool:
+    """A table of latencies alone would only repeat a run's grid, and is not worth working out."""
+    return any(case.metrics or case.accuracy for case in cases)
+
+
 def of_run(run_id: str, cases: Iterable[CaseResult]) -> BoardTable:
     return table(Entry(Brief.of(case), run_id) for case in cases)
 
