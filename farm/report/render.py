@@ -4,6 +4,7 @@ import base64
 import contextlib
 import hashlib
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import jinja2
@@ -14,42 +15,26 @@ from markupsafe import Markup
 from farm.errors import UsageError
 from farm.host.files import write_whole
 from farm.report import links
-from farm.report.views import (
-    acceptance,
-    answers,
-    boards,
-    conditions,
-    formatting,
-    gate,
-    grid,
-    headline,
-    metrics,
-    nights,
-    plots,
-    speedups,
-    status,
-    sweeps,
-    trends,
-)
 from farm.text import printable, shown
 
 TEMPLATES = Path(__file__).parent / "templates"
+# The files of views/ that a template can use, each under its own name.
 _VIEWS = (
-    acceptance,
-    answers,
-    boards,
-    conditions,
-    formatting,
-    gate,
-    grid,
-    headline,
-    metrics,
-    nights,
-    plots,
-    speedups,
-    status,
-    sweeps,
-    trends,
+    "acceptance",
+    "answers",
+    "boards",
+    "conditions",
+    "formatting",
+    "gate",
+    "grid",
+    "headline",
+    "metrics",
+    "nights",
+    "plots",
+    "speedups",
+    "status",
+    "sweeps",
+    "trends",
 )
 
 
@@ -95,7 +80,7 @@ def _environment() -> jinja2.Environment:
     )
     script = (TEMPLATES / "filter.js").read_text(encoding="utf-8")
     environment.globals.update(
-        {view.__name__.rpartition(".")[2]: view for view in _VIEWS},
+        {name: import_module(f"farm.report.views.{name}") for name in _VIEWS},
         anchor=links.anchor,
         url_of=links.url_of,
         css_text=_css_text,

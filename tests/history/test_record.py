@@ -143,3 +143,14 @@ def test_a_start_time_that_has_no_place_in_utc_is_damage(tmp_path):
     record.write_text(record.read_text().replace("2024-01-01T00:00:00Z", "0001-01-01T00:00:00+09:00"))
     said = []
     assert read_start(record, said.append) is None and ":1: damaged" in said[0]
+
+
+@pytest.mark.parametrize(("name", "stored"), [("猫", "猫"), ("\udcb9", r"\udcb9")])
+def test_a_line_is_plain_json_whatever_a_check_holds(tmp_path, name, stored):
+    check = Check(name=name, value={"deep": [float("nan"), (float("inf"), 1.0)]}, passed=False)
+    unit = Acceptance(board="b", board_type="t", serial="s", operator="o", suite_hash="", checks=[check])
+    writer = RunWriter(tmp_path, START)
+    writer.add(unit)
+    assert (writer.folder / RECORD_NAME).read_bytes().isascii()
+    (read,) = read_run(writer.folder).acceptance.checks
+    assert (read.name, read.value) == (stored, {"deep": [None, [None, 1.0]]})
