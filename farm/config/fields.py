@@ -112,7 +112,7 @@ def _local_path(path: Path, info: ValidationInfo) -> Path:
 def _pattern(text: str) -> str:
     # YAML takes them for text, so the pattern would never match.
     if len(text) > 1 and text[0] in _CURLY_QUOTES and text[-1] in _CURLY_QUOTES:
-        raise ValueError("is in curly quotes; write 'straight' ones")
+        raise ValueError("is in curly quotes; write 'straight' ones, or put it in (?: ) to match them")
     try:
         re.compile(text)
     except re.error as error:

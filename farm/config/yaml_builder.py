@@ -23,6 +23,8 @@ MAX_DEPTH = 32
 MAX_VALUES = 500_000  # after aliases are expanded
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
+# In `{skip: slow, see the wiki}` the comma can only belong to the text.
+_PROSE = ("skip", "title")
 _COLON = re.compile(r"\s*:")
 
 
@@ -111,7 +113,11 @@ class Builder:
                 if not all(isinstance(base, Map) for base in bases):
                     raise self._error(_line(event), "`<<` takes the alias of a map, such as *defaults")
             elif in_braces and value is None and not self._has_colon(event):
-                self.problems.append(Problem(self.name, _line(event), "", _stray_text(key)))
+                last = next(reversed(own), None)
+                if last in _PROSE and isinstance(own[last], str):
+                    own[last] += f", {key}"
+                else:
+                    self.problems.append(Problem(self.name, _line(event), "", _stray_text(key)))
             elif key in own:
                 message = f"appears twice, on line {own.places[key][1]} and line {_line(event)}; keep one"
                 self.problems.append(Problem(self.name, _line(event), key, message))

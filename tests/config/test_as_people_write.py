@@ -119,6 +119,13 @@ def test_a_shape_is_read_as_programs_print_it(ws, shape):
     assert settings.shapes == {"x": (1, 3, 8)}
 
 
+def test_a_reason_to_skip_keeps_its_comma_inside_braces(ws):
+    suite = "benchmarks: {m: {model: m.onnx, targets: [{board: host, skip: slow, see the wiki, repeat: 3}]}}"
+    ws.write("suites/m.onnx", "")
+    _, [(_, _, settings)] = meaning(ws, "boards: {here: {type: host}}", suite)
+    assert (settings.skip, settings.repeat) == ("slow, see the wiki", 3)
+
+
 def test_tabs_that_could_mean_two_things_are_named(ws):
     with pytest.raises(ConfigError, match=r"s\.yaml:4: tabs make the indentation ambiguous"):
         meaning(ws, suite="benchmarks:\n  m:\n    expect:\n\tmax_ms: 4\n")
