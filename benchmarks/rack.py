@@ -1,6 +1,7 @@
 """Many virtual ssh boards beside one of them alone: python -m benchmarks.rack [BOARDS]"""
 
 import contextlib
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -24,6 +25,7 @@ def figures(tmp: Path, count: int) -> list[Figure]:
     with contextlib.ExitStack() as stack:
         boards = [stack.enter_context(OpenSsh(tmp / f"b{number}")) for number in range(count)]
         ws.boards(**{board.tmp.name: {"type": "linux", **board.inventory} for board in boards})
+        os.sync()  # or the disk is still busy with the boards' root folders
         one = cost_of([*FARM, "run", "--board", "b0"], ws.root)
         every = cost_of([*FARM, "run"], ws.root)
     retried = {case.board for case in ws.runs()[-1].cases if case.attempts > 1}

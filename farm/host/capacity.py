@@ -1,6 +1,7 @@
 """What this computer can do at once: connections being opened, open files and threads."""
 
 import errno
+import math
 import os
 import resource
 import threading
@@ -17,25 +18,41 @@ _LONGEST_TURN = 2.0
 _FILES_A_BOARD = 8
 _FILES_BESIDES = 64
 
-_turns = threading.Semaphore(_CONNECTING_AT_ONCE)
+
+class Turns:
+    """The queue to connect. Hundreds of handshakes at once would each take long enough to time out."""
+
+    def __init__(self, at_once: int, longest: float = _LONGEST_TURN) -> None:
+        self._free, self._longest = threading.Semaphore(at_once), longest
+        self._waiting: set[object] = set()
+        self._last_success = -math.inf
+
+    @contextmanager
+    def take(self, raise_if_cancelled: Callable[[], None]) -> Iterator[None]:
+        once = threading.Lock()
+        self._waiting.add(once)
+        self._free.acquire()
+        self._waiting.remove(once)
+
+        def give_back() -> None:
+            if once.acquire(blocking=False):
+                self._free.release()
+
+        try:
+            raise_if_cancelled()
+            with clock.deadline(self._longest, give_back):
+                yield
+            self._last_success = clock.now()
+        finally:
+            give_back()
+
+    @property
+    def are_moving(self) -> bool:
+        """Whether boards queue for the host's time, and not behind boards that are down."""
+        return bool(self._waiting) and clock.now() - self._last_success < self._longest / 2
 
 
-@contextmanager
-def turn_to_connect(raise_if_cancelled: Callable[[], None]) -> Iterator[None]:
-    """Hundreds of handshakes at once would each take long enough to time out."""
-    _turns.acquire()
-    once = threading.Lock()
-
-    def give_back() -> None:
-        if once.acquire(blocking=False):
-            _turns.release()
-
-    try:
-        raise_if_cancelled()
-        with clock.deadline(_LONGEST_TURN, give_back):
-            yield
-    finally:
-        give_back()
+turns_to_connect = Turns(_CONNECTING_AT_ONCE)
 
 
 def make_room_for(boards: int) -> None:

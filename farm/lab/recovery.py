@@ -28,6 +28,7 @@ def make_ready(station: Station) -> None:
     station.raise_if_cancelled()
     station.acquire()
     if station.connected:
+        station.give_way()
         station.check_health()
         return
     try:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from farm.config.board import Board
 from farm.errors import Cancelled, FarmError, LabError, LinkError
-from farm.host.capacity import naming_shortages, turn_to_connect
+from farm.host.capacity import naming_shortages, turns_to_connect
 from farm.lab.conditions import read_snapshot, snapshot_script
 from farm.lab.governor import restore_script
 from farm.lab.identity import Identity, identify
@@ -150,8 +150,14 @@ class Station:
         """Log in, undo whatever a killed job left behind, and learn who the board is."""
         self.status("connecting")
         takes_a_turn = self.board.link in ("ssh", "adb")
-        with naming_shortages(), turn_to_connect(self.raise_if_cancelled) if takes_a_turn else nullcontext():
+        turn = turns_to_connect.take(self.raise_if_cancelled) if takes_a_turn else nullcontext()
+        with naming_shortages(), turn:
             self._connect()
+
+    def give_way(self) -> None:
+        """The board that starts last ends last, so those that have begun let the others connect first."""
+        while turns_to_connect.are_moving:
+            self.pause(0.5)
 
     def _connect(self) -> None:
         if not self.board.shell:

@@ -15,7 +15,7 @@ import pytest
 
 from farm.config.links import SerialLink
 from farm.config.meter import Meter
-from farm.errors import HostShortage, LabError
+from farm.errors import HostShortage, LabError, LinkError
 from farm.host import capacity
 from farm.host.process import run_on_host
 from farm.lab.sampling.meters import HostMeter
@@ -117,13 +117,11 @@ def test_running_out_of_threads_is_named(ws, monkeypatch):
     assert (case.status, case.attempts) == ("error", 1) and "raise `ulimit -u`" in case.reason
 
 
-def test_only_so_many_boards_connect_at_once(monkeypatch):
-    monkeypatch.setattr(capacity, "_turns", threading.Semaphore(3))
-    monkeypatch.setattr(capacity, "_LONGEST_TURN", 600)
-    inside, leave = [], threading.Event()
+def test_only_so_many_boards_connect_at_once():
+    turns, inside, leave = capacity.Turns(3, longest=600), [], threading.Event()
 
     def connect():
-        with capacity.turn_to_connect(lambda: None):
+        with turns.take(lambda: None):
             inside.append(1)
             leave.wait()
 
@@ -134,3 +132,23 @@ def test_only_so_many_boards_connect_at_once(monkeypatch):
     assert len(inside) == 3
     leave.set()
     wait_until(lambda: len(inside) == 8)
+
+
+@pytest.mark.parametrize("connected", [True, False])
+def test_boards_give_way_only_to_a_queue_that_is_getting_through(connected):
+    turns = capacity.Turns(1, longest=600)
+    with contextlib.suppress(LinkError), turns.take(lambda: None):
+        if not connected:
+            raise LinkError("no answer")
+
+    def queue():
+        with turns.take(lambda: None):
+            pass
+
+    with turns.take(lambda: None):
+        assert not turns.are_moving
+        (waiter := threading.Thread(target=queue)).start()
+        wait_until(lambda: turns._waiting)
+        assert turns.are_moving == connected
+    waiter.join()
+    assert not turns.are_moving
