@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import farm
 from farm import runtimes
-from farm.cli import app
+from farm.cli import application
 from tests.support import ROOT, run_farm
 from tests.support.workspace import TINY
 
@@ -39,9 +39,9 @@ def test_the_installed_command_completes():
 def test_shell_completion_knows_every_command_and_option():
     def offered(line):
         asked = {"_FARM_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
-        return set(CliRunner().invoke(app, prog_name="farm", env=asked).stdout.split())
+        return set(CliRunner().invoke(application(), prog_name="farm", env=asked).stdout.split())
 
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(application()).commands
     assert offered("farm ") == set(commands)
     for name, command in commands.items():
         options = {word for parameter in command.params for word in parameter.opts if word.startswith("--")}
@@ -50,9 +50,8 @@ def test_shell_completion_knows_every_command_and_option():
 
 
 def test_the_list_of_commands_cuts_no_summary_short():
-    assert (
-        "...\n" not in CliRunner().invoke(app, ["--help"], terminal_width=78).stdout.partition("Commands:")[2]
-    )
+    shown = CliRunner().invoke(application(), ["--help"], terminal_width=78).stdout
+    assert "...\n" not in shown.partition("Commands:")[2]
 
 
 def test_inspect_takes_json_with_or_without_a_file():

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from farm.cli import app, main
+from farm.cli import application, main
 from farm.config.schema import json_schema
 from tests.support import ROOT, write
 
@@ -103,5 +103,5 @@ def test_every_page_and_command_is_listed():
     assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
     manual = (ROOT / "docs/commands.md").read_text()
     assert [
-        command.name for command in app.registered_commands if f"`farm {command.name}" not in manual
+        command.name for command in application().registered_commands if f"`farm {command.name}" not in manual
     ] == []

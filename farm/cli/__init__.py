@@ -42,16 +42,6 @@ _COMMANDS = (
 )
 _PASS_ON_TO_PYTEST = ("run", "compare", "accept", "gate")
 
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-for _command in _COMMANDS:
-    _parser = inspect.InspectCommand if _command is inspect.inspect else None
-    app.command(_command.__name__.rstrip("_"), cls=_parser)(_command)
-
 
 def _show_version(asked: bool) -> None:
     if asked:
@@ -59,13 +49,27 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
     """Benchmark and regression-test neural networks on a shelf of edge NPU boards."""
+
+
+def application(first_word: str = "") -> typer.Typer:
+    """With every command, or only the one that `first_word` names, since each takes time to set up."""
+    app = typer.Typer(
+        callback=_options,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    commands = {command.__name__.rstrip("_"): command for command in _COMMANDS}
+    for name in [first_word] if first_word in commands else commands:
+        app.command(name, cls=inspect.InspectCommand if name == "inspect" else None)(commands[name])
+    return app
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -81,7 +85,7 @@ def main(arguments: list[str] | None = None) -> None:
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="farm", obj=for_pytest)
+        application(*arguments[:1])(arguments, prog_name="farm", obj=for_pytest)
     except FarmError as error:
         tell(error)
         sys.exit(2 if isinstance(error, UsageError) else 1 if isinstance(error, CaseFailure) else 3)

@@ -147,8 +147,8 @@ class TaskSettings(Section):
     task_options: dict[str, Any] = Field(default_factory=dict)
     inputs: Many[WrittenInput] = ()
     shapes: dict[Text, Shape] = Field(default_factory=dict)
-    preprocess: Preprocess = Preprocess()
-    output: Output = Output()
+    preprocess: Preprocess = Preprocess.default()
+    output: Output = Output.default()
     labels: LocalPath | None = None
     label_offset: int = 0
     softmax: bool = False

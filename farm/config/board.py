@@ -51,7 +51,7 @@ class Memories(Section):
 class Limits(Section):
     cache_size: Size = 2 * 1024**3
     model_size: Size | None = None
-    memories: Memories = Memories()
+    memories: Memories = Memories.default()
     max_temperature: float | None = None
     min_cpu_mhz: float | None = None
 
@@ -67,9 +67,9 @@ class Traits(Section):
     accelerators: Many[Accelerator] = ()  # more providers and delegate files that are NPUs
     delegate: Text | None = None  # the TensorFlow Lite delegate that reaches its NPU
     npu_device: str | None = None
-    sensors: Sensors = Sensors()
-    probes: Probes = Probes()
-    limits: Limits = Limits()
+    sensors: Sensors = Sensors.default()
+    probes: Probes = Probes.default()
+    limits: Limits = Limits.default()
     reboot: str = "reboot"
     reconnect_timeout: Seconds = 30
     boot_timeout: Seconds = 120

@@ -117,7 +117,7 @@ class Settings(TaskSettings):
     profile: bool = False
     sweep: dict[str, Any] = Field(default_factory=dict)  # expanded before a target is validated
     skip: Annotated[Text | None, AfterValidator(_reason_to_skip)] = None
-    expect: Expect = Expect()
+    expect: Expect = Expect.default()
 
 
 class Target(Settings):

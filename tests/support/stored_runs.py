@@ -5,7 +5,7 @@ import random
 from datetime import UTC, datetime, timedelta
 
 from farm import results as r
-from farm.cli import app
+from farm.cli import application
 from farm.history.record import RunWriter, new_run_id
 
 
@@ -67,5 +67,5 @@ def unit(reports, serial, ms, lot="L", board="b", driver="6.4", limit=14, celsiu
 def farm(reports, *words):
     """A command's JSON."""
     target = reports.parent / "result.json"
-    app([*words, "--out", str(reports), "--json", str(target)], standalone_mode=False)
+    application()([*words, "--out", str(reports), "--json", str(target)], standalone_mode=False)
     return json.loads(target.read_text())

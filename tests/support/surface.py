@@ -15,7 +15,7 @@ from pydantic import BaseModel
 import farm
 import farm.runtimes
 import farm.tasks
-from farm.cli import app, main
+from farm.cli import application, main
 from farm.config.schema import KINDS, json_schema
 from farm.plugin.board import BoardHandle
 from farm.results import Run
@@ -36,7 +36,7 @@ def surface():
 
 
 def _commands():
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(application()).commands
     return {
         f"farm {name}": [word for p in command.params for word in p.opts]
         for name, command in commands.items()
