@@ -6,7 +6,7 @@ Every YAML scalar arrives as its source text, so `0123456701` stays an identifie
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar, cast
 
 from pydantic import (
     AfterValidator,
@@ -45,7 +45,7 @@ class Section(BaseModel):
     @classmethod
     def default(cls) -> Self:
         """With no key given. Unlike `cls()`, it builds no validator, which every command would wait for."""
-        return cls.model_construct()
+        return cast(Self, cls.model_construct())
 
 
 class ShortForm(Section):
