@@ -96,9 +96,10 @@ class SerialBoard(VirtualBoard):
         # As init does: a fresh terminal and a new shell whenever the last one ends.
         once = f"{busybox} stty sane; {self._inside(program('setsid'))} -cw {entry}"
         env = {"PATH": PATH, "HOME": "/root", "TERM": "xterm", "PS1": "root@TinaLinux:/# "}
-        ends = dict.fromkeys(("stdin", "stdout", "stderr"), self._console)
+        # Not stderr: `unshare` complains there when the power is cut, and a dead board says nothing.
+        ends = dict.fromkeys(("stdin", "stdout"), self._console)
         self.say("[    0.000000] Booting Linux on physical CPU 0x0\n")
-        self._start(f"{once}; (exit 137)", env=env, **ends)
+        self._start(f"{{ {once}; }} 2>&1; (exit 137)", env=env, **ends)
         self._wait_for(lambda: len(self.processes()) > 1)
 
     def _relay(self, source, sink, alter):
