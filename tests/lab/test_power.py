@@ -27,7 +27,7 @@ def test_a_run_records_power_and_energy_and_a_failed_meter_fails_only_its_limit(
     real = {
         "board": "b",
         "model": TINY["model"],
-        "repeat": 10000,
+        "repeat": 50000,
         "expect": {"metrics": {"power": {"max": 2}}},
     }
     wait = until_logged(f"{ws.root}/board-b", 1500000, times=40)

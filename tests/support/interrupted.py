@@ -56,7 +56,8 @@ def interrupt(tmp, board, work, fault):
 
 
 def _python(ws, pause):
-    return ws.write("suites/python", f'#!/bin/sh\n{pause}\nexec {sys.executable} "$@"\n')
+    # On a fast host the launch alone is over before the meter has three readings of it.
+    return ws.write("suites/python", f'#!/bin/sh\n{pause}\nsleep 1\nexec {sys.executable} "$@"\n')
 
 
 def _profile(ws, pause):
