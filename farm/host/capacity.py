@@ -24,15 +24,13 @@ class Turns:
 
     def __init__(self, at_once: int, longest: float = _LONGEST_TURN) -> None:
         self._free, self._longest = threading.Semaphore(at_once), longest
-        self._waiting: set[object] = set()
-        self._last_success = -math.inf
+        self._last_through = -math.inf  # when a board that had queued last connected
 
     @contextmanager
     def take(self, raise_if_cancelled: Callable[[], None]) -> Iterator[None]:
         once = threading.Lock()
-        self._waiting.add(once)
-        self._free.acquire()
-        self._waiting.remove(once)
+        if has_queued := not self._free.acquire(blocking=False):
+            self._free.acquire()
 
         def give_back() -> None:
             if once.acquire(blocking=False):
@@ -42,14 +40,15 @@ class Turns:
             raise_if_cancelled()
             with clock.deadline(self._longest, give_back):
                 yield
-            self._last_success = clock.now()
+            if has_queued:
+                self._last_through = clock.now()
         finally:
             give_back()
 
     @property
     def are_moving(self) -> bool:
-        """Whether boards queue for the host's time, and not behind boards that are down."""
-        return bool(self._waiting) and clock.now() - self._last_success < self._longest / 2
+        """Whether boards are getting through the queue. The last one has a moment to push its files, too."""
+        return clock.now() - self._last_through < self._longest / 3
 
 
 turns_to_connect = Turns(_CONNECTING_AT_ONCE)

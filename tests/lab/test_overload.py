@@ -20,6 +20,8 @@ from farm.host import capacity
 from farm.host.process import run_on_host
 from farm.lab.sampling.meters import HostMeter
 from farm.transports.serial.port import Console
+from farm.transports.shell import owners
+from farm.transports.shell.base import leisure
 from tests.support import need, wait_until
 from tests.support.boards import Dropbear, OpenSsh
 from tests.support.session import run_job
@@ -135,20 +137,34 @@ def test_only_so_many_boards_connect_at_once():
 
 
 @pytest.mark.parametrize("connected", [True, False])
-def test_boards_give_way_only_to_a_queue_that_is_getting_through(connected):
+def test_boards_give_way_only_to_a_queue_that_is_getting_through(connected, monkeypatch):
     turns = capacity.Turns(1, longest=600)
-    with contextlib.suppress(LinkError), turns.take(lambda: None):
-        if not connected:
-            raise LinkError("no answer")
 
     def queue():
-        with turns.take(lambda: None):
-            pass
+        with contextlib.suppress(LinkError), turns.take(lambda: None):
+            if not connected:
+                raise LinkError("no answer")
 
     with turns.take(lambda: None):
-        assert not turns.are_moving
         (waiter := threading.Thread(target=queue)).start()
-        wait_until(lambda: turns._waiting)
-        assert turns.are_moving == connected
+        wait_until(lambda: turns._free._cond._waiters)
     waiter.join()
+    assert turns.are_moving == connected
+    later = capacity.clock.now() + 600
+    monkeypatch.setattr(capacity.clock, "now", lambda: later)
     assert not turns.are_moving
+
+
+def test_boards_that_never_queued_hold_nobody_up():
+    turns = capacity.Turns(2, longest=600)
+    with turns.take(lambda: None), turns.take(lambda: None):
+        pass
+    assert not turns.are_moving
+
+
+@pytest.mark.parametrize(("shells", "factor"), [(0, 1), (32, 1), (64, 2), (1000, 4)])
+def test_silent_shells_wake_less_often_in_a_crowd_up_to_a_limit(shells, factor, monkeypatch):
+    monkeypatch.setattr(owners, "_open", set())
+    for _ in range(shells):
+        owners.begin()
+    assert leisure() == factor

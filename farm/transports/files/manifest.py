@@ -47,8 +47,9 @@ class Manifest:
 
     def survey(self, verify: bool, also: str = "") -> Survey:
         """One round trip, unless files have to be hashed. `also` is shell text to run in the same trip."""
+        path = shlex.quote(self.path)
         # Each missing file would cost a complaint, and each complaint a packet.
-        script = f"exec 2>/dev/null\n{also}\ncat {shlex.quote(self.path)}\nprintf '\\0'\n{self._signatures()}"
+        script = f"exec 2>/dev/null\n{also}\n[ -f {path} ] && cat {path}\nprintf '\\0'\n{self._signatures()}"
         then, _, now = scripts.decode(self.shell.chore(script).stdout).rpartition("\0")
         recorded = {unquote(name, errors="surrogateescape"): what for what, name in _ENTRY.findall(then)}
         present = {name: signature for signature, name in _SIGNATURE.findall(now)}

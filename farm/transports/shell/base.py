@@ -28,7 +28,9 @@ QUIET = 2.0
 PATIENCE = 8.0
 # How often the host looks at its clock and for an interrupt. The board sees nothing of it.
 TICK = 0.1
-_LONGEST_TICK = 0.5  # so that hundreds of long commands cost little
+_LONGEST_TICK = 0.5
+# Past this many open shells, each wakes less often, or listening to them all would keep the host busy.
+_CROWD, _MOST_LEISURE = 32, 4
 
 _NO_ROOM = ("No space left", "uota exceeded")
 _NOT_WRITABLE = re.compile("Read-only file system|Permission denied")
@@ -61,6 +63,11 @@ class Facts:
         return cls(
             frozenset(tools.split()), posixpath.normpath(workdir), home, login_folder, sh or "sh", complaint
         )
+
+
+def leisure() -> float:
+    """What the waits of a silent shell are multiplied by."""
+    return min(max(owners.count() / _CROWD, 1), _MOST_LEISURE)
 
 
 def _did_not_start(done: Completed) -> bool:
@@ -196,7 +203,7 @@ class Shell(ABC):
             while command.exit_code is None:
                 left = deadline - clock.now()
                 self._collect(command, max(0, min(wait, left)))
-                wait = min(wait * 1.5, _LONGEST_TICK)
+                wait = min(wait * 2, _LONGEST_TICK * leisure())
                 overflowed = command.stdout.overflowed or command.stderr.overflowed
                 if left <= 0 or overflowed or self._interrupted.is_set():
                     break

@@ -23,6 +23,10 @@ def end(name: str) -> None:
     _open.discard(name)
 
 
+def count() -> int:
+    return len(_open)
+
+
 def is_abandoned(name: str) -> bool:
     """Whether this names a session that nobody will close. Ask only while holding the board's lease."""
     if not (match := _NAME.fullmatch(name)):

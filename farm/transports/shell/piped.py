@@ -140,8 +140,8 @@ class PipedShell(Shell):
 
     def _watch(self) -> None:
         with contextlib.suppress(LinkError):
-            while not self._closed.wait(base.QUIET / 2):
-                if self._depth and clock.now() - self._heard > base.QUIET:
+            while not self._closed.wait((quiet := base.QUIET * base.leisure()) / 2):
+                if self._depth and clock.now() - self._heard > quiet:
                     self._ask_guard(":")
 
     def _start(self, command: Command) -> None:
