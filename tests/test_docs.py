@@ -8,7 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from farm.cli import application, main
-from farm.config.schema import json_schema
+from farm.runner.schema import json_schema
 from tests.support import ROOT, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -49,6 +49,6 @@ class FileKind(StrEnum):
 
 def schema(kind: Annotated[FileKind, typer.Argument(metavar="inventory|suite")]) -> None:
     """Print a JSON Schema, for completion in editors."""
-    from farm.config.schema import json_schema
+    from farm.runner.schema import json_schema
 
     write_json("-", json_schema(kind.value))

@@ -33,7 +33,7 @@ def write_starter(folder: Path) -> Iterator[tuple[Path, bool]]:
 
 
 def _files() -> Iterator[tuple[Path, bytes]]:
-    from farm.config.schema import KINDS, json_schema
+    from farm.runner.schema import KINDS, json_schema
 
     for source in sorted([*STARTER.glob("devices/**/*"), *STARTER.glob("suites/**/*")]):
         name = source.relative_to(STARTER)

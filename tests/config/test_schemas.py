@@ -6,9 +6,9 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from farm.config.schema import KINDS, json_schema
 from farm.config.suite import SHARES
 from farm.results import BUILT_IN_METRICS
+from farm.runner.schema import KINDS, json_schema
 from farm.runtimes.registry import BUILT_IN_RUNTIMES
 from tests.support import ROOT
 
@@ -51,6 +51,22 @@ def test_the_schema_reaches_into_each_form_of_an_expectation(expect, key):
         return jsonschema.Draft202012Validator(json_schema("suite")).is_valid(suite)
 
     assert is_valid(expect) and not is_valid(expect.replace(key, "tpyo"))
+
+
+@pytest.mark.parametrize(
+    ("target", "is_valid"),
+    [
+        ("runtime: llama_bench, options: {prompt: 128}", True),
+        ("runtime: llama_bench, options: {core_mask: 1}", False),
+        ("runtime: rknn_benchmark, options: {core_mask: 1}", True),
+        ("runtime: command, options: {prompt: 128}", False),
+        ("runtime: from_a_package, options: {anything: 1}", True),
+        ("options: {anything: 1}", True),
+    ],
+)
+def test_the_schema_knows_the_options_of_the_runtime_that_a_target_names(target, is_valid):
+    suite = YAML(typ="safe").load(f"benchmarks: {{m: {{targets: [{{board: b, {target}}}]}}}}")
+    assert jsonschema.Draft202012Validator(json_schema("suite")).is_valid(suite) == is_valid
 
 
 def test_names_that_later_stages_define_are_kept_in_step():

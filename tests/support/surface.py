@@ -16,9 +16,9 @@ import farm
 import farm.runtimes
 import farm.tasks
 from farm.cli import application, main
-from farm.config.schema import KINDS, json_schema
 from farm.plugin.board import BoardHandle
 from farm.results import Run
+from farm.runner.schema import KINDS, json_schema
 
 ROOT = Path(__file__).parents[2]
 JOB_MEMBERS = (

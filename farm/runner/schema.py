@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from pydantic import Field
+from pydantic import BaseModel, Field
+from pydantic.json_schema import models_json_schema
 
 from farm.config.board import Board, BoardType
 from farm.config.board_types import built_in_types
 from farm.config.fields import Many, Section, Text
 from farm.config.suite import AcceptanceLimits, Settings, Target
+from farm.runtimes.registry import BUILT_IN_RUNTIMES, find_runtime
 
 KINDS = ("inventory", "suite")
 
@@ -33,7 +35,7 @@ class Suite(Section):
 
 
 def json_schema(kind: str) -> dict[str, Any]:
-    schema = (Inventory if kind == "inventory" else Suite).model_json_schema()
+    schema = Inventory.model_json_schema() if kind == "inventory" else _suite_schema()
     for name, definition in schema["$defs"].items():
         # A benchmark and its target each give a part of these maps, so neither need be whole.
         if name not in ("Board", "Benchmark", "Target"):
@@ -46,3 +48,24 @@ def json_schema(kind: str) -> dict[str, Any]:
         **schema,
         "patternProperties": {r"^(x-|\.)": {}},
     }
+
+
+def _suite_schema() -> dict[str, Any]:
+    """With the `options` of each built-in runtime."""
+    options = {name: find_runtime(name).Options for name in BUILT_IN_RUNTIMES}
+    models: list[type[BaseModel]] = [Suite, *dict.fromkeys(options.values())]
+    references, whole = models_json_schema([(model, "validation") for model in models])
+    definitions = whole["$defs"]
+    of_runtime = {name: references[model, "validation"] for name, model in options.items()}
+    definitions["Target"]["allOf"] = [
+        {
+            "if": {"properties": {"runtime": {"const": name}}, "required": ["runtime"]},
+            "then": {"properties": {"options": reference}},
+        }
+        for name, reference in of_runtime.items()
+    ]
+    # Where the runtime comes from the board or another package, every key is offered and none refused.
+    offered = [*(references[model, "validation"] for model in models[1:]), {}]
+    for section in ("Benchmark", "Target"):
+        definitions[section]["properties"]["options"]["anyOf"] = offered
+    return {**definitions.pop("Suite"), "$defs": definitions}
