@@ -18,6 +18,7 @@ from farm.transports.files.cache import DeployCache
 from farm.transports.files.transfer import Transfer, pull, push, read_folder
 from farm.transports.shell import checksums, owners, scripts
 from farm.transports.shell.output import Until
+from farm.transports.shell.sources import Source
 from tests.support import need, wait_until, write
 from tests.support.boards import Dropbear
 from tests.transports.conftest import Local
@@ -113,6 +114,26 @@ def test_a_large_file_is_verified_as_suits_the_cpu_and_hashed_once(local, tmp_pa
         assert filecmp.cmp(source, target, shallow=False)
         assert key(content).hexdigest() in manifest.read_text()
     assert hasher in caplog.text
+
+
+def test_the_host_hashes_a_large_file_once_and_while_it_is_sent(local, tmp_path, monkeypatch):
+    need("openssl" in local.facts.tools, "openssl")
+    (source := tmp_path / "model").write_bytes(bytes(5 << 20))
+    readings, sent_whole, hashed_chunks = [], [], Source.hashed_chunks
+
+    def noted(self, *arguments):
+        readings.append(arguments)
+        wait_until(lambda: sent_whole)
+        return hashed_chunks(self, *arguments)
+
+    def progress(done, total):
+        if done == total:
+            wait_until(lambda: readings)
+            sent_whole.append(True)
+
+    monkeypatch.setattr(Source, "hashed_chunks", noted)
+    assert push(local, source, str(tmp_path / "board/model"), progress=progress).copied == 1
+    assert len(readings) == 1
 
 
 def test_a_file_with_the_md5_of_the_last_one_is_still_pushed(local, tmp_path):

@@ -17,7 +17,7 @@ from farm.errors import Cancelled, LabError, LinkError
 from farm.host import clock
 from farm.host.streams import ready
 from farm.transports.adb.pipes import PacketPipe, TerminalPipe, receive
-from farm.transports.shell import scripts
+from farm.transports.shell import checksums, scripts
 from farm.transports.shell.base import PATIENCE
 from farm.transports.shell.piped import PipedShell
 from farm.transports.shell.pipes import Pipe
@@ -153,6 +153,7 @@ class AdbShell(PipedShell):
 
     def upload(self, folder: str, files: Mapping[str, Source], advance: Callable[[int], None]) -> set[str]:
         """All files go in one stream. Waiting for each answer would cost a round trip a file."""
+        checksums.hash_ahead(files.values(), checksums.quickest(self, files.values()))
         replies = bytearray()
 
         def listen(wait: float) -> None:

@@ -92,8 +92,8 @@ class StagedPush:
         copies = {self._staged[name]: self.files[name] for name in donors}
         algorithm = checksums.quickest(self._shell, copies.values())
         steps += checksums.commands(self._shell, copies, algorithm)
-        with checksums.hashing_meanwhile(copies.values(), algorithm):
-            reply = self._shell.require("\n".join([*steps, ":"]), f"write to {self._manifest.folder}")
+        checksums.hash_ahead(copies.values(), algorithm)
+        reply = self._shell.require("\n".join([*steps, ":"]), f"write to {self._manifest.folder}")
         if not has_room and (free := read_free_space(reply)) is not None and free < self.size:
             raise no_room(self._shell, self._manifest.folder, self.size, free)
         return checksums.agreeing(reply, copies, algorithm)

@@ -4,7 +4,7 @@ import contextlib
 import re
 import shlex
 import threading
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from farm.errors import LabError, UsageError
 from farm.transports.shell import scripts
@@ -69,9 +69,8 @@ def matching(shell: Shell, folder: str, files: Mapping[str, Source], algorithm: 
     if not files:
         return set()
     script = "\n".join([f"cd {shlex.quote(folder)} || exit", *commands(shell, files, algorithm)])
-    with hashing_meanwhile(files.values(), algorithm):
-        output = shell.chore(script).stdout
-    return agreeing(output, files, algorithm)
+    hash_ahead(files.values(), algorithm)
+    return agreeing(shell.chore(script).stdout, files, algorithm)
 
 
 def commands(shell: Shell, names: Iterable[str], algorithm: str) -> list[str]:
@@ -86,12 +85,8 @@ def agreeing(output: bytes, files: Mapping[str, Source], algorithm: str) -> set[
     return {name for name, value in zip(files, found, strict=True) if value == files[name].hash(algorithm)}
 
 
-@contextlib.contextmanager
-def hashing_meanwhile(files: Collection[Source], algorithm: str) -> Iterator[None]:
-    """Hash on the host while the block waits for the board to do the same."""
-    if not _are_large(files):
-        yield
-        return
+def hash_ahead(files: Collection[Source], algorithm: str) -> None:
+    """Start hashing on the host, which is about to wait for the link or the board."""
 
     def hash_all() -> None:
         # `agreeing` then reads the file itself, which raises the error where it can be shown.
@@ -99,7 +94,5 @@ def hashing_meanwhile(files: Collection[Source], algorithm: str) -> Iterator[Non
             for source in files:
                 source.hash(algorithm)
 
-    thread = threading.Thread(target=hash_all, daemon=True)
-    thread.start()
-    yield
-    thread.join()
+    if _are_large(files):
+        threading.Thread(target=hash_all, daemon=True).start()

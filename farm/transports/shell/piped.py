@@ -233,6 +233,7 @@ class PipedShell(Shell):
             source, path = files[name], shlex.quote(name)
             # `tee` moves only 8 KiB at a time. A board with OpenSSL has the memory to read it back sooner.
             if "tee" not in tools or ("openssl" in tools and source.size <= _STAYS_IN_MEMORY):
+                checksums.hash_ahead([source], algorithm)
                 send(f"cat >{path}", counted(source.chunks(_BLOCK)))
             else:
                 # A pipeline reports only its last status, so a failed write spoils the hash as well.

@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 import stat
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,6 +25,7 @@ class Source:
         self._origin = origin
         self._status = status
         self._hashes: dict[str, str] = {}
+        self._hashing = threading.Lock()
         self._is_settled = bool(status and digests.is_settled(status))
         if status and (known := digests.known_digest(status, key)):
             self._hashes[key] = known
@@ -32,9 +34,10 @@ class Source:
 
     def hash(self, algorithm: str | None = None) -> str:
         algorithm = algorithm or self._key
-        if algorithm not in self._hashes:
-            for _ in self.hashed_chunks(algorithm):
-                pass
+        with self._hashing:
+            if algorithm not in self._hashes:
+                for _ in self.hashed_chunks(algorithm):
+                    pass
         return self._hashes[algorithm]
 
     @property
