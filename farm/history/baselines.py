@@ -8,6 +8,7 @@ from pydantic import Field
 
 from farm.errors import UsageError
 from farm.history.record import DAMAGE, Warn, new_run_id
+from farm.host.capacity import raise_if_shortage
 from farm.host.files import write_whole
 from farm.results import Record
 from farm.text import shown
@@ -45,6 +46,7 @@ def write_accepted(reports: Path, event: Accepted) -> None:
 def read_accepted(path: Path, warn: Warn) -> Accepted | None:
     try:
         return Accepted.model_validate(json.loads(path.read_bytes()))
-    except (OSError, *DAMAGE):
+    except (OSError, *DAMAGE) as error:
+        raise_if_shortage(error)
         warn(f"{shown(path)}: damaged, and left out; restore it, or delete it and run `farm baseline` again")
         return None

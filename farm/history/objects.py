@@ -149,7 +149,7 @@ class Objects:
             if _key(text) == key:
                 return [Item(*item) for item in json.loads(text)]
         (self._sets / Path(key).name).unlink()
-        raise OSError("the list of files is damaged")
+        raise _DamagedList("the list of files is damaged")
 
     def is_alone(self) -> bool:
         """Whether no other process uses the store. If so, none can until `close`."""
@@ -169,7 +169,7 @@ class Objects:
         needed: set[str] = set()
         for key in self.keys():
             if key in wanted:
-                with suppress(OSError):
+                with suppress(_DamagedList):
                     needed |= {item.content for item in self._items(key)}
             else:
                 (self._sets / key).unlink()
@@ -179,6 +179,10 @@ class Objects:
 
 
 class _Changed(OSError):
+    pass
+
+
+class _DamagedList(OSError):
     pass
 
 

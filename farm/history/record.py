@@ -20,6 +20,7 @@ from pydantic_core import from_json
 from farm.errors import LabError, UsageError
 from farm.history.charts import drop_charts, pack_charts, unpack_charts
 from farm.history.times import in_utc
+from farm.host.capacity import raise_if_shortage
 from farm.results import SCHEMA, Acceptance, CaseResult, Comparison, Difference, Record, Run, Void
 from farm.text import shown
 
@@ -236,6 +237,7 @@ def _lines(record: Path, warn: Warn) -> Generator[tuple[int, int, bytes], None, 
                     yield number, offset, line
                 offset += len(line)
     except OSError as error:
+        raise_if_shortage(error)
         warn(f"{shown(record)}: cannot be read: {error.strerror}")
 
 
@@ -260,7 +262,8 @@ def _void(record: Path, run: Run) -> Void | None:
         return Void.model_validate_json(record.with_name(VOID_NAME).read_bytes())
     except FileNotFoundError:
         return run.void
-    except (OSError, *DAMAGE):
+    except (OSError, *DAMAGE) as error:
+        raise_if_shortage(error)
         return Void(why=f"{VOID_NAME} cannot be read", by="unknown", at=run.started)
 
 

@@ -71,9 +71,14 @@ def naming_shortages() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if found := shortage(error):
-            raise found from None
+        raise_if_shortage(error)
         raise
+
+
+def raise_if_shortage(error: BaseException) -> None:
+    """Call it before a failure to read something is taken to mean that it is absent or damaged."""
+    if found := shortage(error):
+        raise found from None
 
 
 def shortage(error: BaseException) -> HostShortage | None:

@@ -1,9 +1,10 @@
 """Who runs this program, and which process is which."""
 
-import contextlib
 import getpass
 import os
 from pathlib import Path
+
+from farm.host.capacity import raise_if_shortage
 
 
 def user_name() -> str:
@@ -15,7 +16,9 @@ def user_name() -> str:
 
 def start_time(pid: int) -> int | None:
     """When a process started, in clock ticks: 0 if it has ended but not been reaped, None if it is unseen."""
-    with contextlib.suppress(OSError):
+    try:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-        return 0 if fields[0] == b"Z" else int(fields[19])
-    return None
+    except OSError as error:
+        raise_if_shortage(error)
+        return None
+    return 0 if fields[0] == b"Z" else int(fields[19])

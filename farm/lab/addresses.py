@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from farm.config.board import Board
 from farm.config.links import AdbLink, SshLink
 from farm.errors import LabError
+from farm.host.capacity import raise_if_shortage
 
 
 def addresses_of(board: Board) -> list[str]:
@@ -59,6 +60,7 @@ def _host_and_port(text: str) -> str:
 def _resolved(host: str) -> str:
     try:
         answers = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
+    except (OSError, UnicodeError) as error:
+        raise_if_shortage(error)
         return host.lower()
     return min((family, str(address[0])) for family, _, _, _, address in answers)[1]

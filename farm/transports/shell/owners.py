@@ -29,12 +29,10 @@ def count() -> int:
 
 def is_abandoned(name: str) -> bool:
     """Whether this names a session that nobody will close. Ask only while holding the board's lease."""
-    if not (match := _NAME.fullmatch(name)):
+    if name in _open or not (match := _NAME.fullmatch(name)):
         return False
     pid = int(match["pid"])
-    if match["owner"] != _owner(pid):
-        return True
-    return pid == os.getpid() and name not in _open
+    return pid == os.getpid() or match["owner"] != _owner(pid)
 
 
 def _owner(pid: int) -> str:

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from farm.errors import CommandTimeout, LabError, LinkError
+from farm.errors import CommandTimeout, HostShortage, LabError, LinkError
 from farm.host import clock
 from farm.transports.shell import archive, base, checksums, login, scripts
 from farm.transports.shell.base import TICK, Completed, Facts, Shell
@@ -33,7 +33,11 @@ class PipedShell(Shell):
     is_interactive = False
 
     def __init__(self, name: str, link: Link, workdir: str, timeout: float, *, log_in: bool = True) -> None:
-        super().__init__(name)
+        try:
+            super().__init__(name)
+        except HostShortage:
+            link.close()
+            raise
         self._link = link
         self._pipes: list[Pipe] = []
         self._guard_turn = threading.Lock()
