@@ -56,7 +56,7 @@ def bench(
     """Time one model. Needs no workspace."""
     import tempfile
 
-    from farm.jobs.bench import BenchPlan, BenchRequest, BenchSession
+    from farm.jobs.bench.session import BenchPlan, BenchRequest, BenchSession
     from farm.runner.workspace import SUITES
     from farm.runtimes.registry import find_runtime
 

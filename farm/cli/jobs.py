@@ -70,7 +70,7 @@ def compare(
     verbose: Verbose = False,
 ) -> None:
     """Compare CPU and NPU on the same board."""
-    from farm.jobs.compare import CompareSession
+    from farm.jobs.compare.session import CompareSession
 
     job = partial(CompareSession, rounds=rounds)
     request = request_of(devices, out, wait, boards=board, case_ids=case, verify=verify)

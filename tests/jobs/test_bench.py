@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from farm.errors import UsageError
-from farm.jobs.bench import BenchPlan, BenchRequest
+from farm.jobs.bench.session import BenchPlan, BenchRequest
 from farm.runner.workspace import load_workspace
 from tests.support import farm_json, run_farm, samples, write_yaml
 from tests.support.boards import Dropbear

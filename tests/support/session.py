@@ -1,7 +1,7 @@
 """Runs a job in this process, with no pytest inside and no pages, for tests that need many runs."""
 
 from farm.jobs.accept.session import AcceptRequest, AcceptSession
-from farm.jobs.compare import CompareSession
+from farm.jobs.compare.session import CompareSession
 from farm.jobs.run import RunSession
 from farm.runner.request import Request
 from farm.runner.workspace import load_workspace

@@ -18,7 +18,7 @@ from farm.history.record import read_run
 from farm.jobs.accept import unit_checks
 from farm.jobs.accept.soak import Soak
 from farm.jobs.accept.unit_checks import Unit
-from farm.jobs.compare import compare, demands_speedup, side_by_side
+from farm.jobs.compare.session import compare, demands_speedup, side_by_side
 from farm.lab.doctor import has_npu_device
 from farm.lab.identity import is_placeholder
 from farm.lab.station import Station

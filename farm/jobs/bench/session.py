@@ -11,7 +11,7 @@ from farm.errors import CaseFailure, ConfigError, UsageError
 from farm.formats.info import ModelInfo
 from farm.formats.inspect import inspect_model
 from farm.formats.vet import vet_model
-from farm.jobs.bench_board import BenchBoard, is_for_an_npu, write_yaml
+from farm.jobs.bench.board import BenchBoard, is_for_an_npu, write_yaml
 from farm.runner.request import PythonTest
 from farm.runner.session import Session
 from farm.runner.workspace import load_workspace

@@ -1,0 +1,1 @@
+"""Models timed with no workspace."""

@@ -1,0 +1,1 @@
+"""Each accelerator against the CPU."""

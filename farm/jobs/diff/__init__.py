@@ -1,0 +1,1 @@
+"""One stored run against another."""

@@ -1,0 +1,1 @@
+"""The acceptance tests of one delivery."""
