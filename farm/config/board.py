@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
+from farm.backends import BackendName
 from farm.config.fields import AnyCase, Environment, Many, Seconds, Section, Size, Text, spelt
 from farm.config.links import AdbLink, LabgridLink, Power, SerialLink, SshLink
 from farm.config.meter import Meter
@@ -19,7 +20,7 @@ _RUNTIMES = (
 
 RuntimeName = Annotated[str, AnyCase, Field(examples=_RUNTIMES.split())]
 Accelerator = Annotated[Text, spelt("[^,]+", "is several names in one; write a list, as in [A, B]")]
-Backend = Annotated[Literal["cpu", "npu"], AnyCase]
+Backend = Annotated[BackendName, AnyCase]
 TransportName = Annotated[Literal["local", "ssh", "adb", "serial"], AnyCase]
 
 

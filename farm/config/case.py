@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
+from farm.backends import BACKENDS, Backend, BackendName
 from farm.config.board import Board
 from farm.config.inputs import Sample
 from farm.config.suite import Target
@@ -23,7 +23,7 @@ class Case:
     id: str
     benchmark: str
     board: Board
-    backend: Literal["cpu", "npu"]
+    backend: BackendName
     runtime: str
     settings: Target
     samples: tuple[Sample, ...]
@@ -33,6 +33,11 @@ class Case:
     sweep: str | None = None  # its id without them
     unmeasurable: tuple[Unmeasurable, ...] = ()
     warnings: tuple[str, ...] = ()
+
+    @property
+    def unit(self) -> Backend:
+        """The rules of its backend."""
+        return BACKENDS[self.backend]
 
     @property
     def inputs(self) -> tuple[Path, ...]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from farm.backends import BACKENDS
 from farm.config.board import Board
 from farm.config.case import Case
 from farm.config.document import read_document
@@ -80,8 +81,8 @@ class SuiteReader:
                 for board in self.inventory.boards.values()
                 if word == board.name or word in board.tags or board.type == type_name
             }
-            # A type with no board yet stands for one, which may have either backend.
-            for name, backends in (usual or {type_name or word: ("cpu", "npu")}).items():
+            # A type with no board yet stands for one, which may have any backend.
+            for name, backends in (usual or {type_name or word: tuple(BACKENDS)}).items():
                 sides |= {(name, backend) for backend in target.backend or backends}
         return Reach(target, entry, frozenset(sides))
 

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator
 
+from farm.backends import BACKENDS
 from farm.config.answers import AnswerExpectations, Bounds, TaskSettings
 from farm.config.board import Backend, RuntimeName
 from farm.config.build import Build
@@ -30,8 +31,8 @@ from farm.config.parse import MetricName, Parse
 SHARES = {"cpu_share", "top1", "map", "map50"}  # the built-in metrics that run from 0 to 1
 
 
-def _for_both_backends(value: object) -> object:
-    return value if isinstance(value, dict) else dict.fromkeys(("cpu", "npu"), parse_milliseconds(value))
+def _for_every_backend(value: object) -> object:
+    return value if isinstance(value, dict) else dict.fromkeys(BACKENDS, parse_milliseconds(value))
 
 
 def _reason_to_skip(text: str) -> str | None:
@@ -42,7 +43,7 @@ def _reason_to_skip(text: str) -> str | None:
 
 LimitByBackend = Annotated[
     dict[Backend, Milliseconds],
-    BeforeValidator(_for_both_backends),
+    BeforeValidator(_for_every_backend),
     WithJsonSchema({"type": ["number", "string", "object"]}),
 ]
 

@@ -7,10 +7,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import from_json
 
+from farm.backends import Placement as Placement
+
 SCHEMA = 1
 
 Status = Literal["passed", "failed", "invalid", "error", "skipped"]
-Placement = Literal["npu", "partial", "gpu", "cpu", "unknown"]
 Kind = Literal["run", "compare", "accept", "bench", "gate"]
 Fact = str | int | float | bool
 

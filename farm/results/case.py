@@ -1,10 +1,10 @@
 """One case's part of the record."""
 
 from datetime import datetime
-from typing import Literal
 
 from pydantic import Field
 
+from farm.backends import BACKENDS, Backend, BackendName
 from farm.results.answers import AccuracyResult, DatasetResult, InputResult, Prediction
 from farm.results.base import Fact, Placement, Record, Status
 from farm.results.checks import Answered, Check
@@ -27,9 +27,10 @@ class CaseResult(Record):
     id: str
     benchmark: str
     board: str
-    backend: Literal["cpu", "npu"] | None = None
+    backend: BackendName | None = None
     status: Status
     reason: str | None = None
+    spoiled: str | None = None  # why its times do not count, such as throttling, whatever its status
     task: str = "classify"
     answer: Answered | None = None  # None for a Python test, and in runs of the first release
     placement: Placement | None = None
@@ -62,6 +63,11 @@ class CaseResult(Record):
     evidence: dict[str, str] = {}  # dmesg, console, build: the path of each
 
     @property
+    def unit(self) -> Backend | None:
+        """The rules of its backend."""
+        return BACKENDS[self.backend] if self.backend else None
+
+    @property
     def typical_ms(self) -> float | None:
         return self.latency_ms.typical if self.latency_ms else None
 
@@ -72,10 +78,13 @@ class CaseResult(Record):
 
     @property
     def has_fair_figures(self) -> bool:
-        """It passed, or failed only on what it cost."""
+        """The one rule for whether a result's figures may be judged or compared.
+
+        They may if the right model ran where it should, under valid conditions, and failed at most on cost.
+        """
         broken = [check for check in self.checks if check.passed is False]
         too_costly = self.status == "failed" and bool(broken) and all(check.is_cost for check in broken)
-        return self.status == "passed" or too_costly
+        return (self.status == "passed" or too_costly) and not self.spoiled
 
     @property
     def all_metrics(self) -> dict[str, Metric]:

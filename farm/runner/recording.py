@@ -34,6 +34,7 @@ def build_result(
         sweep=case.sweep,
         status=status,
         reason=reason,
+        spoiled=measured.stop.reason if measured.stop and measured.readings else None,
         task=measured.task_name,
         answer=answer_of(checks),
         placement=measured.placement,
