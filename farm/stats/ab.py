@@ -12,7 +12,7 @@ from farm.stats.paired import Shift
 from farm.stats.quality import tolerance
 from farm.stats.scale import JUMP, Scale, is_figure
 
-Measure = Callable[[], Mapping[str, float] | None]  # one launch's figures; None if it gave none to trust
+Figures = Mapping[str, float]  # of one launch, by the metric's name
 
 FEWEST_PAIRS = 3  # where the deadline comes before the first look
 
@@ -38,40 +38,46 @@ class ABResult(NamedTuple):
     lost: int = 0  # pairs in which a side gave no figure
 
 
-def ab_test(
-    old: Measure,
-    new: Measure,
-    metrics: Mapping[str, Metric],
-    *,
-    deadline: float = math.inf,
-    cases: int = 1,
-    most_pairs: int = _LOOKS[-1],
-) -> dict[str, ABResult]:
-    """Alternate the two sides. Of each metric only the name, direction, kind and resolution are read.
+class PairedTest:
+    """Takes pairs of launches until `pairs_wanted` is 0, or until the job runs out of time.
 
-    No pair starts after `deadline`, a time of `time.monotonic`. `cases` is how many such tests share one
-    verdict. A `quality` metric is decided by its first pair, and so is one that later launches leave out.
+    Of each metric only the name, direction, kind and resolution are read. `cases` is how many such tests
+    share one verdict. A `quality` metric is decided by its first pair, and so is one that later launches
+    leave out.
     """
-    # Latency has half of the allowance for false alarms, and the other metrics share the rest.
-    shares = {name: 1 if name == "latency" else len(metrics.keys() - {"latency"}) for name in metrics}
-    chance = _FALSE_ALARMS / cases / min(2, len(metrics) or 1) / _INDEPENDENT_LOOKS
-    trials = {name: _Trial(metric, chance / shares[name]) for name, metric in metrics.items()}
-    waiting, turn = dict(trials), 0
-    while waiting and time.monotonic() < deadline:
-        # Each side goes first in turn, so that a board that warms up favours neither.
-        if turn % 2:
-            news, olds = new(), old()
-        else:
-            olds, news = old(), new()
-        turn += 1
-        for name, trial in list(waiting.items()):
-            trial.add((olds or {}).get(name), (news or {}).get(name), launched=bool(olds and news))
-            if trial.is_over() or len(trial.olds) >= most_pairs:
-                del waiting[name]
-    return {name: trial.result() for name, trial in trials.items()}
+
+    def __init__(self, metrics: Mapping[str, Metric], *, cases: int = 1, most_pairs: int = _LOOKS[-1]) -> None:
+        # Latency has half of the allowance for false alarms, and the other metrics share the rest.
+        shares = {name: 1 if name == "latency" else len(metrics.keys() - {"latency"}) for name in metrics}
+        chance = _FALSE_ALARMS / cases / min(2, len(metrics) or 1) / _INDEPENDENT_LOOKS
+        self._pairs = {name: _Pairs(metric, chance / shares[name]) for name, metric in metrics.items()}
+        self._open, self._most_pairs, self._turn = dict(self._pairs), most_pairs, 0
+
+    @property
+    def pairs_wanted(self) -> int:
+        """How many more pairs it takes to look again; 0 once every metric is decided."""
+        return min((pairs.until_next_look() for pairs in self._open.values()), default=0)
+
+    @property
+    def old_goes_first(self) -> bool:
+        """In the next pair. The sides take turns, so that a board that warms up favours neither."""
+        return self._turn % 2 == 0
+
+    def add(self, old: Figures | None, new: Figures | None) -> None:
+        """One pair. A side is None if its launch gave no figures to trust."""
+        self._turn += 1
+        for name, pairs in list(self._open.items()):
+            pairs.add((old or {}).get(name), (new or {}).get(name), launched=bool(old and new))
+            if pairs.is_over() or len(pairs.olds) >= self._most_pairs:
+                del self._open[name]
+
+    def results(self) -> dict[str, ABResult]:
+        return {name: pairs.result() for name, pairs in self._pairs.items()}
 
 
-class _Trial:
+class _Pairs:
+    """One metric's figures, old and new."""
+
     def __init__(self, metric: Metric, chance: float) -> None:
         self._metric, self._scale, self._chance = metric, Scale.of(metric), chance
         self.olds: list[float] = []
@@ -87,6 +93,10 @@ class _Trial:
         else:
             self._lost += 1
             self._left_out += launched and old is None and new is None
+
+    def until_next_look(self) -> int:
+        count = len(self.olds)
+        return 1 if self._metric.kind == "quality" else next(look for look in _LOOKS if look > count) - count
 
     def is_over(self) -> bool:
         if self._is_plain() or self._lost > _SPARE_PAIRS + len(self.olds) // 4:
@@ -136,3 +146,21 @@ class _Trial:
         else:
             differs = abs(loss) >= JUMP
         return "same" if not differs else "worse" if loss > 0 else "better"
+
+
+Measure = Callable[[], Figures | None]
+
+
+def ab_test(
+    old: Measure,
+    new: Measure,
+    metrics: Mapping[str, Metric],
+    *,
+    deadline: float = math.inf,
+    cases: int = 1,
+    most_pairs: int = _LOOKS[-1],
+) -> dict[str, ABResult]:
+    test = PairedTest(metrics, cases=cases, most_pairs=most_pairs)
+    while test.pairs_wanted and time.monotonic() < deadline:
+        test.add(*((old(), new()) if test.old_goes_first else (new(), old())[::-1]))
+    return test.results()
