@@ -48,13 +48,13 @@ def chosen_boards(devices: Path, names: list[str] | None) -> list["Board"]:
 
 
 @contextmanager
-def _leased(devices: Path, name: str, terms: "LeaseOptions") -> Iterator["Station"]:
+def _leased(devices: Path, name: str, options: "LeaseOptions") -> Iterator["Station"]:
     from farm.lab.station import Station
 
     (board,) = chosen_boards(devices, [name])
     if not board.shell:
         raise UsageError(f"{name} is a microcontroller, with no shell or files; use it through a suite")
-    with Station(board, terms) as station:
+    with Station(board, options) as station:
         station.acquire()
         yield station
 

@@ -29,8 +29,8 @@ def doctor(
     """Probe boards, and say how to fix what is wrong. Exits 3 if a probe failed."""
     from farm.lab.doctor import examine
 
-    boards, terms = chosen_boards(devices, names), lease_options("doctor", wait, verbose)
-    findings = _for_each(boards, lambda board: examine(board, terms))
+    boards, options = chosen_boards(devices, names), lease_options("doctor", wait, verbose)
+    findings = _for_each(boards, lambda board: examine(board, options))
     listed = [{"board": name, "findings": list(map(asdict, found))} for name, found in findings.items()]
     write_json(json, {"boards": listed})
     for name, found in findings.items() if json != "-" else ():
@@ -44,8 +44,7 @@ def doctor(
 
 def status(names: BoardNames = None, devices: Devices = DEVICES, json: Json = None) -> None:
     """Show who holds each board, and its health. Touches no board."""
-    from farm.lab.health import read_health
-    from farm.lab.lease import describe_holder
+    from farm.lab.lease import describe_holder, read_health
 
     states = _for_each(chosen_boards(devices, names), lambda b: (b.type, describe_holder(b), read_health(b)))
     rows = [

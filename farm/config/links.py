@@ -1,5 +1,6 @@
 """How a board is reached: the `ssh`, `adb`, `serial`, `power` and `labgrid` keys of an inventory."""
 
+import os
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -17,6 +18,7 @@ from farm.config.fields import (
     VariableName,
     spelt,
 )
+from farm.errors import LabError
 
 _SSH_ADDRESS = re.compile(
     r"(?:ssh://)?(?:(?P<user>[^\s:]+)@)?(?:\[(?P<ipv6>[^\]]+)\]|(?P<host>[^\s:@]+))(?::(?P<port>\d+))?"
@@ -142,3 +144,18 @@ class LabgridLink(Section):
         if bool(self.place) == bool(self.tags):
             raise ValueError("give either place or tags")
         return self
+
+
+def password_for(board: str, link: SshLink | SerialLink) -> str | None:
+    if isinstance(link, SshLink) and link.password is not None:
+        return link.password.get_secret_value()
+    if link.password_env is None:
+        return None
+    if link.password_env not in os.environ:
+        # The name is never quoted: people type the password itself there.
+        where = f"for {link.host}" if isinstance(link, SshLink) else "under serial"
+        raise LabError(
+            f"the password of {board} is missing, as its password_env {where} names no variable that is set; "
+            "export the password in a variable, and give that variable's name as password_env"
+        )
+    return os.environ[link.password_env]

@@ -108,6 +108,6 @@ def shortage(error: BaseException) -> HostShortage | None:
 
 
 def _could_not_fork(error: BaseException) -> bool:
-    """A lock that another program holds gives the same error number."""
+    """Whether EAGAIN came from starting a process. A held lock gives the same error."""
     modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
     return isinstance(error, BlockingIOError) and "subprocess" in modules

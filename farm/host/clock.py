@@ -56,7 +56,7 @@ class _Clock:
 
 
 def _aside(action: Callable[[], object]) -> None:
-    """Closing a link can block, and must not hold up other boards' deadlines."""
+    """Run `action` on its own thread, since closing a link can block."""
     try:
         threading.Thread(target=action, daemon=True).start()
     except RuntimeError:

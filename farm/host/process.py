@@ -1,21 +1,21 @@
-"""Runs a program on the host: in a process group of its own, under a deadline, with bounded output.
-
-A lab tool may leave a daemon behind, and must be brief. A compiler may say a lot, and nothing outlives it.
-"""
+"""Runs a program on the host: in a process group of its own, under a deadline, with bounded output."""
 
 import os
+import select
 import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from farm.errors import LabError
-from farm.host.streams import ready
 from farm.text import size_text
+
+if TYPE_CHECKING:
+    from _typeshed import FileDescriptorLike
 
 OUTPUT_LIMIT = 4 * 1024**2
 LOG_LIMIT = 8 * 1024**2
@@ -46,7 +46,7 @@ def run_on_host(
     log: Callable[[str], None] | None = None,
     raise_if_cancelled: Callable[[], None] = lambda: None,
 ) -> subprocess.CompletedProcess[str]:
-    """A lab tool. With `log`, both streams come in order as stdout, and `log` gets them however it ends."""
+    """Run a lab tool, which may leave a daemon. With `log`, both streams go to it and to stdout, in order."""
     # Files, not pipes: a daemon that the command starts would hold a pipe open for ever.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
 
@@ -77,7 +77,7 @@ def run_contained(
     log: IO[bytes],
     raise_if_cancelled: Callable[[], None] = lambda: None,
 ) -> int:
-    """A compiler. Gives its exit status, and writes the start and the end of its output to `log`."""
+    """Run a compiler, and end all that it started. The start and the end of its output go to `log`."""
     with _start(argv, what, cwd, env, subprocess.PIPE, subprocess.STDOUT) as process:
         assert process.stdout
         output = _BoundedLog(process.stdout.fileno(), log)
@@ -192,3 +192,13 @@ class _BoundedLog:
         if self._dropped:
             self._file.write(f"\n[{self._dropped} bytes left out]\n".encode())
         self._file.write(self._tail)
+
+
+def ready(streams: "Iterable[FileDescriptorLike]", timeout: float, *, to_write: bool = False) -> set[int]:
+    """The descriptors that are ready, or EOFError if one is closed. `select` fails past 1024 open files."""
+    poller = select.poll()
+    for stream in streams:
+        if (descriptor := stream if isinstance(stream, int) else stream.fileno()) < 0:
+            raise EOFError
+        poller.register(descriptor, select.POLLOUT if to_write else select.POLLIN)
+    return {descriptor for descriptor, _ in poller.poll(max(timeout, 0) * 1000)}

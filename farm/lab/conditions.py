@@ -31,7 +31,7 @@ _POLICY_FILES = ("scaling_cur_freq", "scaling_max_freq", "scaling_governor", "sc
 
 
 def snapshot_script(sensors: Sensors) -> str:
-    """Shell built-ins only: starting processes would warm the board that is being read."""
+    """Shell text that prints each sensor file. It starts no process, which would warm the board."""
     lines = [
         's() { k=$1; shift; for f; do v=; [ -r "$f" ] && read -r v <"$f"',
         '[ -z "$v" ] || echo "$k|$f|$v"; done; }',
@@ -48,10 +48,6 @@ def snapshot_script(sensors: Sensors) -> str:
 def sensor_files(output: str) -> SensorFiles:
     found = re.findall(r"^(\w+)\|(.*)\|(.+)$", output, re.MULTILINE)
     return {(kind, file): value.strip() for kind, file, value in found}
-
-
-def read_snapshot(output: str) -> Snapshot:
-    return snapshot_of(sensor_files(output))
 
 
 def snapshot_of(files: SensorFiles) -> Snapshot:

@@ -1,5 +1,6 @@
 """Leases a board through labgrid, by driving `labgrid-client` from labgrid's own environment."""
 
+import ast
 import os
 import re
 import secrets
@@ -12,18 +13,22 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from pydantic import SecretStr
+
 from farm.config.board import Board
-from farm.config.links import LabgridLink
+from farm.config.links import LabgridLink, SerialLink, SshLink
 from farm.errors import Cancelled, LabError
 from farm.host.process import last_words, run_on_host
 from farm.host.user import start_time, user_name
-from farm.lab.labgrid_resources import proxy_of, read_resources, serial_link, ssh_link
 
 _CLIENT_TIMEOUT = 60
 # labgrid's locks never expire, so an owner's name says which process to look for.
 _OWNER = re.compile(r"(?P<host>[^/]+)/.*-farm-(?P<namespace>\d+)-(?P<pid>\d+)-(?P<start>\d+)-\w+")
 
 Fields = dict[str, str]
+Resource = dict[str, Any]
+
+_RESOURCE = re.compile(r"^Acquired resource .*:\n((?:  .*\n)+)", re.MULTILINE)
 
 
 class Place:
@@ -75,7 +80,7 @@ class Place:
         }
 
     def still_held(self) -> bool:
-        """A coordinator that restarts forgets every lock, and a person can kick one."""
+        """Whether we still own the place. A coordinator's restart or a kick takes it away."""
         try:
             return self._places().get(self.name or "", {}).get("acquired") == self._owner
         except LabError:
@@ -216,3 +221,52 @@ def _is_dead(owner: str) -> bool:
         pass
     # Process ids are reused. Another user's process may be hidden, and then counts as alive.
     return start_time(pid) not in (None, int(match["start"]))
+
+
+def read_resources(shown: str) -> dict[str, Resource]:
+    """The first of each class in the output of `show`, which unlike `env` says what needs a proxy."""
+    try:
+        found = [ast.literal_eval(text.strip()) for text in _RESOURCE.findall(shown)]
+        return {resource["cls"]: resource["params"] for resource in reversed(found)}
+    except (SyntaxError, ValueError, KeyError, TypeError):
+        raise LabError("the output of `labgrid-client show` cannot be read; use labgrid 26") from None
+
+
+def proxy_of(own: SshLink | None, resource: Resource) -> SshLink | None:
+    """The ssh host through which labgrid would reach it: its exporter if that is isolated, or LG_PROXY."""
+    extra = resource.get("extra") or {}
+    if not (host := extra.get("proxy") if extra.get("proxy_required") else os.environ.get("LG_PROXY")):
+        return None
+    # A jump host in the inventory is the user's own way in, with its own key and user.
+    return own.jump if own and own.jump else _checked(host)
+
+
+def ssh_link(own: SshLink | None, service: Resource) -> SshLink:
+    """The place gives the address; the inventory may still give the key and other settings."""
+    link = own or SshLink(host="labgrid")
+    address = {"host": service["address"], "port": service.get("port", 22), "user": service["username"]}
+    if re.fullmatch(r"[\d.]+%.*", address["host"]):
+        raise LabError(
+            f"labgrid binds {address['host']} to an interface, which ssh can do only for IPv6; "
+            "export the board's link-local address"
+        )
+    checked = _checked(address)
+    password = SecretStr(str(service["password"])) if service.get("password") else None
+    changes = {key: getattr(checked, key) for key in address}
+    return link.model_copy(
+        update=changes | {"password": password, "jump": proxy_of(own, service) or link.jump}
+    )
+
+
+def serial_link(own: SerialLink | None, port: Resource) -> SerialLink:
+    address = f"{port['host']}:{port['port']}"
+    # ser2net does not answer pyserial's requests to set the control lines.
+    url = f"socket://{address}" if port.get("protocol") == "raw" else f"rfc2217://{address}?ign_set_control"
+    return (own or SerialLink(port=url)).model_copy(update={"port": url, "baud": port.get("speed", 115200)})
+
+
+def _checked(address: object) -> SshLink:
+    try:
+        return SshLink.model_validate(address)
+    except ValueError:
+        raise LabError("labgrid gave an ssh address that cannot be used; see `labgrid-client show`") from None

@@ -1,8 +1,9 @@
-"""Leases: kernel file locks, one for each of a board's addresses, which die with their process."""
+"""A board's state, shared by all jobs here: its locks, which die with their process, and its health."""
 
 import fcntl
 import json
 import os
+import socket
 import threading
 import time
 from collections import Counter
@@ -10,12 +11,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from farm.config.board import Board
+from farm.config.links import AdbLink, SshLink
 from farm.errors import Cancelled, LabError
+from farm.host.capacity import raise_if_shortage
 from farm.host.user import user_name
-from farm.lab.addresses import addresses_of
 from farm.text import file_name
 
 _POLL_SECONDS = 0.05
@@ -114,7 +118,7 @@ class Lease:
         return None
 
     def _try(self, job: str) -> Holder | None:
-        own = Holder(user_name(), os.getpid(), job, f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC")
+        own = Holder(user_name(), os.getpid(), job, _now())
         for path in self._paths:
             descriptor = open_shared(path)
             if not _lock(descriptor, fcntl.LOCK_EX):
@@ -146,6 +150,10 @@ def describe_holder(board: Board) -> str | None:
     return str(holder) if holder else None
 
 
+def _now() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
 def _lock(descriptor: int, kind: int) -> bool:
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
@@ -159,3 +167,86 @@ def _read_holder(descriptor: int) -> Holder:
         return Holder(**json.loads(os.pread(descriptor, 4096, 0)))
     except (ValueError, TypeError):
         return Holder()
+
+
+def addresses_of(board: Board) -> list[str]:
+    """Each in one spelling, so that two names for a board meet at one lock. The link in use comes first."""
+    found = {
+        "local": "local" if board.link == "local" else None,
+        "ssh": board.ssh and _ssh(board, board.ssh),
+        "adb": board.adb and _adb(board.adb),
+        "serial": board.serial and _serial(board.serial.port),
+    }
+    return [
+        address for kind in sorted(found, key=lambda kind: kind != board.link) if (address := found[kind])
+    ]
+
+
+def _ssh(board: Board, link: SshLink) -> str:
+    from farm.transports.ssh.route import route
+
+    try:
+        first, *rest = [(hop.host, hop.port) for hop in route(board, link)]
+    except LabError:
+        # The login will say what is wrong with the key or the password.
+        first, rest = (link.host, link.port or 22), []
+    # Only the first hop's name can be looked up from here, and private addresses repeat behind gateways.
+    return " ".join(f"{host}:{port}" for host, port in [(_resolved(first[0]), first[1]), *rest])
+
+
+def _adb(link: AdbLink) -> str:
+    host, _, port = (link.serial or "").rpartition(":")
+    server = _host_and_port(link.server or "127.0.0.1:5037")
+    if host and port.isdecimal() and not _resolved(host).startswith("127."):
+        return f"{_resolved(host)}:{port}"
+    return f"adb {server} " + (f"usb:{link.usb.removeprefix('usb:')}" if link.usb else str(link.serial))
+
+
+def _serial(port: str) -> str:
+    if "://" not in port:
+        return os.path.realpath(port)
+    location = urlsplit(port).netloc
+    return _host_and_port(location) if ":" in location else port
+
+
+def _host_and_port(text: str) -> str:
+    host, _, port = text.rpartition(":")
+    return f"{_resolved(host.strip('[]'))}:{port}"
+
+
+@cache
+def _resolved(host: str) -> str:
+    try:
+        answers = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise_if_shortage(error)
+        return host.lower()
+    return min((family, str(address[0])) for family, _, _, _, address in answers)[1]
+
+
+@dataclass(frozen=True)
+class Health:
+    """The outcome of the last health check."""
+
+    state: str = "unknown"  # or healthy, or quarantined
+    reason: str | None = None
+    checked: str | None = None
+
+
+def read_health(board: Board) -> Health:
+    try:
+        return Health(**json.loads(state_file(board, "health").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return Health()
+
+
+def record_health(board: Board, fault: str | None) -> None:
+    health = Health("quarantined" if fault else "healthy", fault, _now())
+    with suppress(OSError), os.fdopen(open_shared(state_file(board, "health")), "w") as file:
+        file.truncate()
+        json.dump(asdict(health), file)
+
+
+def state_file(board: Board, kind: str) -> Path:
+    name = repr((board.labgrid.coordinator, board.name)) if board.labgrid else addresses_of(board)[0]
+    return state_folder() / f"{file_name(name)}.{kind}"

@@ -1,5 +1,8 @@
-"""Brings a board back in steps (reconnect, reboot, power-cycle), and quarantines one that stays down."""
+"""Gets a board ready: runs its `setup`, and brings it back by reconnect, reboot or power cycle."""
 
+import hashlib
+import os
+import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,10 +13,12 @@ from farm.errors import CaseFailure, LabError, LinkError
 from farm.host.capacity import shortage
 from farm.host.clock import now
 from farm.host.process import last_words, run_on_host
-from farm.lab.health import record_health
 from farm.lab.identity import identify
-from farm.lab.setup import set_up
+from farm.lab.lease import open_shared, record_health, state_file
 from farm.lab.station import Station
+from farm.runtimes.common.blame import with_cause
+from farm.text import exit_text, printable
+from farm.transports.connect import expect_new_host_key
 from farm.transports.serial.boot import AtBootPrompt
 from farm.transports.shell.base import Shell
 
@@ -21,6 +26,7 @@ _POWER_TIMEOUT = 120
 _POWER_OFF_SECONDS = 2
 # With a power switch at hand there is no point in waiting long for a board to return by itself.
 _RECONNECT_BEFORE_POWER = 5
+SETUP_TIMEOUT = 2 * 3600
 
 
 def make_ready(station: Station) -> None:
@@ -81,7 +87,7 @@ def recover(station: Station, cause: str, steps: list[str]) -> None:
 
 
 def _wait_until_healthy(station: Station, patience: float, *, keep_trying: bool) -> None:
-    """After a boot, drivers may come up later than the login does, so the health check is repeated too."""
+    """Connect until it works. `keep_trying` repeats the health check too, as drivers may load late."""
     deadline = now() + patience
     while True:
         station.disconnect()
@@ -192,3 +198,64 @@ def _switch(station: Station, command: str) -> None:
     done = run_on_host(["sh", "-c", command], what=what, timeout=_POWER_TIMEOUT, cwd=station.board.folder)
     if done.returncode:
         raise LabError(f"{what} failed: {last_words(done)}")
+
+
+def set_up(station: Station) -> bool:
+    """Run the command unless this job already has. True if it ran, so that the board may be booting.
+
+    A job gives a board back while it has no work for it. Should another setup run meanwhile, this one is
+    due again: the record would otherwise name an image that is no longer there.
+    """
+    board = station.board
+    if not (station.options.setup and board.setup):
+        return False
+    place = station.place and station.place.name
+    stamp = hashlib.sha256(ascii((station.options.token, board.name, place)).encode()).digest()
+    with os.fdopen(open_shared(state_file(board, "setup")), "r+b", buffering=0) as last_setup:
+        if last_setup.read() == stamp:
+            return False
+        # Emptied first, since a setup that fails may have changed the board too.
+        last_setup.truncate(0)
+        with station.restarting():
+            station.image = _run_setup(station, board.setup)
+        try:
+            os.pwrite(last_setup.fileno(), stamp, 0)
+        except OSError as error:
+            raise LabError(
+                f"cannot note the setup of {board.name}: {error.strerror}; set FARM_LOCK_DIR"
+            ) from None
+    expect_new_host_key(board)
+    return True
+
+
+def _run_setup(station: Station, command: str) -> str | None:
+    """Returns the last line that it printed."""
+    board = station.board
+    # The command is not quoted in messages, since it may hold a password.
+    what = f"the setup command of {board.name}"
+    station.disconnect()
+    station.release_console()
+    station.status("setting up")
+    station.notice("running its setup command")
+    done = run_on_host(
+        ["sh", "-c", command],
+        what=what,
+        timeout=SETUP_TIMEOUT,
+        cwd=board.folder,
+        env={"FARM_BOARD": board.name} | (station.place.environment if station.place else {}),
+        raise_if_cancelled=station.raise_if_cancelled,
+    )
+    if done.returncode:
+        raise _setup_failure(what, done)
+    return next(reversed(_lines(done.stdout)), None)
+
+
+def _setup_failure(what: str, done: subprocess.CompletedProcess[str]) -> LabError:
+    said = "".join(f": {line}" for line in (_lines(done.stderr) or _lines(done.stdout))[-1:])
+    failure = with_cause(f"{what} {exit_text(done.returncode)}{said}", f"{done.stderr}\n{done.stdout}")
+    return LabError(f"{failure}; no case runs on the board until that is mended")
+
+
+def _lines(text: str) -> list[str]:
+    """The lines that are not blank, shortened. A progress bar's carriage return also ends one."""
+    return [line[:200] for part in text.splitlines() if (line := printable(part).strip())]

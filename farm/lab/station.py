@@ -12,22 +12,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from farm.config.board import Board
+from farm.config.links import SerialLink
 from farm.errors import Cancelled, FarmError, LabError, LinkError
 from farm.host.capacity import naming_shortages, turns_to_connect
-from farm.lab.conditions import read_snapshot, snapshot_script
+from farm.lab.conditions import sensor_files, snapshot_of, snapshot_script
 from farm.lab.governor import restore_script
 from farm.lab.identity import Identity, identify
 from farm.lab.lease import Lease
-from farm.lab.recorder import ConsoleRecorder
 from farm.results import Snapshot
 from farm.text import printable, size_text
 from farm.transports.connect import connect
 from farm.transports.files.cache import DeployCache
+from farm.transports.serial.boot import BootWatch
 from farm.transports.serial.port import Console
 from farm.transports.shell.base import Shell
 
 if TYPE_CHECKING:
     from farm.lab.labgrid import Place
+_CONSOLE_BYTES = 256 * 1024
 
 
 def _silent(board: str, text: str) -> None:
@@ -52,9 +54,9 @@ class LeaseOptions:
 class Station:
     """Used by one thread at a time; only `interrupt` may come from another."""
 
-    def __init__(self, board: Board, terms: LeaseOptions) -> None:
+    def __init__(self, board: Board, options: LeaseOptions) -> None:
         self.board = self._written = board
-        self.terms = terms
+        self.options = options
         self.identity = Identity()
         self.learnt: dict[str, Any] = {}
         self.recorder = ConsoleRecorder()
@@ -85,16 +87,16 @@ class Station:
                 from farm.lab.labgrid import Place
 
                 self.place = Place(self._written, self._written.labgrid)
-                self.board = self.place.acquire(self.terms.wait, self.terms.cancel, self.notice)
+                self.board = self.place.acquire(self.options.wait, self.options.cancel, self.notice)
             lease = Lease(self.board)
             with naming_shortages():
-                lease.acquire(self.terms.job, self.terms.wait, self.terms.cancel, self.notice)
+                lease.acquire(self.options.job, self.options.wait, self.options.cancel, self.notice)
         except LabError as error:
             self.fault = str(error)
             self.release()
             raise
         self.lease = lease
-        name, serial = self.terms.unit or (None, None)
+        name, serial = self.options.unit or (None, None)
         if name == self.board.name and self.board.ssh:
             ssh = self.board.ssh.model_copy(update={"unit": serial})
             self.board = self.board.model_copy(update={"ssh": ssh})
@@ -112,7 +114,7 @@ class Station:
                 place.release()
 
     def lease_holds(self) -> bool:
-        """If it does not, the board is left at once: someone else may be using it."""
+        """Whether the labgrid lock is still ours. If not, let go of the board, which may be in use."""
         if self.place is None or self.place.still_held():
             return True
         self._untidy = False
@@ -130,14 +132,14 @@ class Station:
         return self._shell
 
     def open_shell(self, board: Board) -> Shell:
-        """`board` is this one, perhaps with another of its links chosen."""
+        """Log in to this board, or to a copy of its entry that names another transport."""
         if board.link == "serial":
             self.recorder.stop()
         return connect(board, on_console=self.recorder.add, boot=self.recorder.boot)
 
     @contextmanager
     def restarting(self) -> Iterator[None]:
-        """Around what restarts the board, so that no key is pressed on its console until it is up."""
+        """Wrap whatever restarts the board, so that nothing is typed on its console until it is up."""
         began = time.monotonic()
         yield
         self.recorder.boot.expect_boot(began, self.board.boot_timeout)
@@ -155,7 +157,7 @@ class Station:
             self._connect()
 
     def give_way(self) -> None:
-        """The board that starts last ends last, so those that have begun let the others connect first."""
+        """Wait while other boards queue to connect, since the last to start sets the run's length."""
         while turns_to_connect.are_moving:
             self.pause(0.5)
 
@@ -196,7 +198,7 @@ class Station:
     def snapshot(self) -> Snapshot | None:
         if not self.board.shell:
             return None
-        return read_snapshot(self.ask(snapshot_script(self.board.sensors)))
+        return snapshot_of(sensor_files(self.ask(snapshot_script(self.board.sensors))))
 
     def ask(self, script: str, *, env: Mapping[str, str] | None = None, then_tidy: bool = False) -> str:
         """Run a script for its output. Tidying rides along, to save a round trip."""
@@ -234,7 +236,7 @@ class Station:
     def deploy(self, slot: str, files: Mapping[str, Path | bytes]) -> str:
         assert self._cache
         self.raise_if_cancelled()
-        folder = self._cache.deploy(slot, files, verify=self.terms.verify, progress=self._show_push)
+        folder = self._cache.deploy(slot, files, verify=self.options.verify, progress=self._show_push)
         self.status("measuring")
         return folder
 
@@ -271,15 +273,59 @@ class Station:
             shell.interrupt()
 
     def raise_if_cancelled(self) -> None:
-        if self.terms.cancel.is_set():
+        if self.options.cancel.is_set():
             raise Cancelled("stopped")
 
     def pause(self, seconds: float) -> None:
-        self.terms.cancel.wait(seconds)
+        self.options.cancel.wait(seconds)
         self.raise_if_cancelled()
 
     def status(self, text: str) -> None:
-        self.terms.status(self.board.name, text)
+        self.options.status(self.board.name, text)
 
     def notice(self, text: str) -> None:
-        self.terms.notice(self.board.name, text)
+        self.options.notice(self.board.name, text)
+
+
+class ConsoleRecorder:
+    """Keeps the end of what a serial console printed, to be saved with a failure."""
+
+    def __init__(self) -> None:
+        self.boot = BootWatch()
+        self._text = bytearray()
+        self._lock = threading.Lock()
+        self._stop = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def add(self, data: bytes) -> None:
+        with self._lock:
+            self._text += data
+            del self._text[:-_CONSOLE_BYTES]
+
+    def text(self) -> bytes:
+        with self._lock:
+            return bytes(self._text)
+
+    def listen(self, link: SerialLink) -> None:
+        """Read a port that no transport is using."""
+        if self._thread and self._thread.is_alive():
+            return
+        console = Console(link)
+        self._stop.clear()
+        self._thread = threading.Thread(target=self._read, args=(console,), daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stop.set()
+        if self._thread:
+            self._thread.join()
+
+    def _read(self, console: Console) -> None:
+        try:
+            # A USB adapter vanishes when its board loses power; `listen` opens it again after recovery.
+            with suppress(LabError):
+                while not self._stop.is_set():
+                    self.add(data := console.read(0.1))
+                    self.boot.feed(data)
+        finally:
+            console.close()

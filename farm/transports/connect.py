@@ -39,7 +39,7 @@ def connect(
         link.connect(hops)
         return PipedShell(board.name, link, workdir, board.ssh.connect_timeout)
     if board.link == "adb" and board.adb:
-        from farm.transports.adb.shell import AdbShell
+        from farm.transports.adb import AdbShell
 
         return AdbShell(board.name, board.adb, workdir)
     if board.link == "serial" and board.serial:

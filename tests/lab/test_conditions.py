@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from farm.config.board import Limits, Sensors
-from farm.lab.conditions import read_snapshot, snapshot_script, throttling
+from farm.lab.conditions import sensor_files, snapshot_of, snapshot_script, throttling
 from tests.support import write
 from tests.support.workspace import scripted
 
@@ -101,7 +101,10 @@ def state_of(tmp_path, files):
     sensors = Sensors(
         temperature=f"{tmp_path}/zone*/temp", cpufreq=f"{tmp_path}/policy*", cooling=f"{tmp_path}/cooler*"
     )
-    return read_snapshot(subprocess.check_output(["sh", "-c", snapshot_script(sensors)], text=True))
+    said = subprocess.check_output(["sh", "-c", snapshot_script(sensors)], text=True)
+    return snapshot_of(sensor_files(said))
+        sensor_files(subprocess.check_output(["sh", "-c", snapshot_script(sensors)], text=True))
+    )
 
 
 def cooler(kind):

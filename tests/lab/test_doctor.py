@@ -53,7 +53,7 @@ def test_each_way_of_not_starting_has_its_fix(tmp_path):
 
 
 def test_a_flashing_tool_is_started_on_the_host(tmp_path, linked):
-    from farm.lab.doctor_tools import host_tools
+    from farm.lab.doctor import host_tools
 
     board = Board(type="csk6", shell=False, tools={"flasher": str(linked / "tool")})
     (finding,) = host_tools(board)

@@ -20,8 +20,8 @@ from farm.host import capacity
 from farm.host.process import run_on_host
 from farm.lab.sampling.meters import HostMeter
 from farm.transports.serial.port import Console
-from farm.transports.shell import owners
-from farm.transports.shell.base import leisure
+from farm.transports.shell import base
+from farm.transports.shell.base import polling_factor
 from tests.support import need, wait_until
 from tests.support.boards import Dropbear, OpenSsh
 from tests.support.session import run_job
@@ -164,7 +164,7 @@ def test_boards_that_never_queued_hold_nobody_up():
 
 @pytest.mark.parametrize(("shells", "factor"), [(0, 1), (32, 1), (64, 2), (1000, 4)])
 def test_silent_shells_wake_less_often_in_a_crowd_up_to_a_limit(shells, factor, monkeypatch):
-    monkeypatch.setattr(owners, "_open", set())
+    monkeypatch.setattr(base, "_open_sessions", set())
     for _ in range(shells):
-        owners.begin()
-    assert leisure() == factor
+        base._begin_session()
+    assert polling_factor() == factor

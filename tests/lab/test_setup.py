@@ -7,7 +7,7 @@ import pytest
 
 from farm.config.board import Board
 from farm.errors import Cancelled, LabError
-from farm.lab import setup
+from farm.lab import recovery
 from farm.lab.lease import describe_holder
 from farm.lab.recovery import make_ready, recover
 from farm.lab.station import LeaseOptions, Station
@@ -70,7 +70,7 @@ def test_it_holds_the_lease_can_be_stopped_and_has_a_deadline(tmp_path, monkeypa
     with Station(board, terms) as station, pytest.raises(Cancelled):
         make_ready(station)
     assert "a job" in holders[0]
-    monkeypatch.setattr(setup, "TIMEOUT", 0.1)
+    monkeypatch.setattr(recovery, "SETUP_TIMEOUT", 0.1)
     with Station(board, job()) as station, pytest.raises(LabError, match="did not finish"):
         make_ready(station)
 

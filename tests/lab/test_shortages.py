@@ -15,8 +15,8 @@ from farm.config.board import Board
 from farm.errors import HostShortage
 from farm.history.index import consult
 from farm.history.objects import CaseFiles, Listing, Objects
-from farm.lab.addresses import addresses_of
-from farm.transports.shell import owners
+from farm.lab.lease import addresses_of
+from farm.transports.shell import base
 from farm.transports.shell.piped import PipedShell
 from tests.support import ROOT, write
 
@@ -35,15 +35,15 @@ def no_descriptor_for(pattern):
 
 
 def test_a_live_session_is_not_taken_for_abandoned(monkeypatch):
-    monkeypatch.setattr(owners, "_open", set())
-    own, another_jobs = owners.begin(), f"{owners._owner(os.getppid())}-abcdef"
-    assert not owners.is_abandoned(another_jobs)
+    monkeypatch.setattr(base, "_open_sessions", set())
+    own, another_jobs = base._begin_session(), f"{base._owner(os.getppid())}-abcdef"
+    assert not base.is_abandoned(another_jobs)
     with no_descriptor_for("/proc/*"):
-        assert not owners.is_abandoned(own)
+        assert not base.is_abandoned(own)
         with pytest.raises(HostShortage):
-            owners.is_abandoned(another_jobs)
+            base.is_abandoned(another_jobs)
     monkeypatch.setattr(socket, "gethostname", lambda: "renamed")
-    assert not owners.is_abandoned(own)
+    assert not base.is_abandoned(own)
 
 
 def test_a_session_that_cannot_be_named_gives_its_link_back():

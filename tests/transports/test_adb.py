@@ -7,7 +7,7 @@ import pytest
 from farm.config.board import Board
 from farm.config.links import AdbLink
 from farm.errors import LabError, LinkError
-from farm.transports.adb.shell import choose, parse_devices
+from farm.transports.adb import choose, parse_devices
 from farm.transports.connect import connect
 from tests.support import free_port
 from tests.support.boards import Adb

@@ -16,9 +16,9 @@ from farm.transports.connect import connect
 from farm.transports.files import transfer
 from farm.transports.files.cache import DeployCache
 from farm.transports.files.transfer import Transfer, pull, push, read_folder
-from farm.transports.shell import checksums, owners, scripts
+from farm.transports.shell import base, checksums, scripts
 from farm.transports.shell.output import Until
-from farm.transports.shell.sources import Source
+from farm.transports.shell.sources import Payload
 from tests.support import need, wait_until, write
 from tests.support.boards import Dropbear
 from tests.transports.conftest import Local
@@ -119,7 +119,7 @@ def test_a_large_file_is_verified_as_suits_the_cpu_and_hashed_once(local, tmp_pa
 def test_the_host_hashes_a_large_file_once_and_while_it_is_sent(local, tmp_path, monkeypatch):
     need("openssl" in local.facts.tools, "openssl")
     (source := tmp_path / "model").write_bytes(bytes(5 << 20))
-    readings, sent_whole, hashed_chunks = [], [], Source.hashed_chunks
+    readings, sent_whole, hashed_chunks = [], [], Payload.hashed_chunks
 
     def noted(self, *arguments):
         readings.append(arguments)
@@ -131,7 +131,7 @@ def test_the_host_hashes_a_large_file_once_and_while_it_is_sent(local, tmp_path,
             wait_until(lambda: readings)
             sent_whole.append(True)
 
-    monkeypatch.setattr(Source, "hashed_chunks", noted)
+    monkeypatch.setattr(Payload, "hashed_chunks", noted)
     assert push(local, source, str(tmp_path / "board/model"), progress=progress).copied == 1
     assert len(readings) == 1
 
@@ -212,7 +212,7 @@ def test_reaping_takes_only_what_was_abandoned(tmp_path, nap):
         try:
             wait_until(lambda: len(here.running(nap)) == 3)
             for shell in (dead, other):
-                owners.end(Path(shell.tempdir).name)
+                base._open_sessions.discard(Path(shell.tempdir).name)
             live.reap_leftovers()
             wait_until(lambda: {process.pid for process in here.running(nap)} == set(pids[1:]))
             assert [Path(shell.tempdir).exists() for shell in (dead, live, other)] == [False, True, True]

@@ -11,7 +11,7 @@ from farm.lab.identity import identify
 from farm.transports.connect import connect
 from farm.transports.files.transfer import push, read_folder
 from farm.transports.shell.base import Completed
-from farm.transports.ssh.user_config import HostSettings, look_up
+from farm.transports.ssh.route import HostSettings, look_up
 from tests.support import write
 from tests.support.boards import Adb, Dropbear, OpenSsh, SerialBoard
 from tests.transports.conftest import FAST
@@ -109,8 +109,7 @@ def test_nothing_is_typed_as_a_new_password_on_a_console(tmp_path):
     assert not virtual.host_path("/changed").exists()
 
 
-@pytest.mark.parametrize("has_ssh", [True, False])
-def test_the_ssh_config_is_read_as_openssh_reads_it(tmp_path, monkeypatch, has_ssh):
+def test_the_ssh_config_is_read_as_openssh_reads_it(tmp_path, monkeypatch):
     write(
         tmp_path / ".ssh/config",
         """
@@ -124,8 +123,6 @@ def test_the_ssh_config_is_read_as_openssh_reads_it(tmp_path, monkeypatch, has_s
           User tester
         """,
     )
-    if not has_ssh:
-        monkeypatch.setattr(shutil, "which", lambda _: None)
     assert look_up(SshLink(host="board")) == HostSettings(
         "127.0.0.1",
         2201,
@@ -136,3 +133,6 @@ def test_the_ssh_config_is_read_as_openssh_reads_it(tmp_path, monkeypatch, has_s
         None,
     )
     assert look_up(SshLink(host="other", user="me")) == HostSettings("other", 22, "me", (), None, None, None)
+    monkeypatch.setattr(shutil, "which", lambda _: None)
+    with pytest.raises(ValueError, match="install openssh-client"):
+        look_up(SshLink(host="board"))

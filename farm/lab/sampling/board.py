@@ -91,7 +91,7 @@ def start_script(board: Board, folder: str, lifetime: float) -> str:
 
 
 def stop_script(folder: str, pid: int) -> str:
-    """A sampler that has outlived its time may have left its number to another process."""
+    """Stop the sampler and print its log. The pid is checked first, in case it has been reused."""
     return (
         f"v=; read -r v </proc/{pid}/cmdline; case $v in *sampler.log*) kill {pid};; esac\n"
         f'f={shlex.quote(folder)}/sampler.log; cat "$f"; rm -f "$f"'

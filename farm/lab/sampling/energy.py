@@ -95,14 +95,14 @@ def timed_window(launch: MeteredLaunch, clock: Clock | None, *, on_board: bool) 
     if (span := launch.reading.timed_span) and clock:
         margin = 0 if on_board else error
         return span[0] + clock.offset + margin, span[1] + clock.offset - margin
-    if window := _worked_out(launch):
+    if window := _estimated_window(launch):
         margin = error if on_board else 0
         return window[0] + margin, window[1] - margin
     return None
 
 
-def _worked_out(launch: MeteredLaunch) -> Span | None:
-    """Time that the tool does not account for may lie before the timed part or after it, so both ends go."""
+def _estimated_window(launch: MeteredLaunch) -> Span | None:
+    """Trim the untimed duration from both ends of the launch, since we cannot tell where it fell."""
     reading, summary = launch.reading, launch.reading.summary
     if not (launch.spans and summary and (ms := summary.mean or summary.median)):
         return None

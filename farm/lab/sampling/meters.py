@@ -12,7 +12,7 @@ from pathlib import Path
 
 from farm.config.meter import Meter
 from farm.errors import LabError
-from farm.host.streams import ready
+from farm.host.process import ready
 from farm.text import exit_text, printable, strip_ansi
 
 _NUMBER = re.compile(r"(?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
@@ -27,7 +27,7 @@ while :; do sh -c "$1" 3<&- || exit; echo; sleep "$2"; done"""
 
 
 def watts(meter: Meter, line: str) -> float | None:
-    """None unless the line holds exactly one reading: of several numbers, none is guessed at."""
+    """The reading in a line, or None unless it holds exactly one."""
     text = strip_ansi(line)
     found = re.findall(meter.pattern, text) if meter.pattern else _NUMBER.findall(text)
     with suppress(ValueError):

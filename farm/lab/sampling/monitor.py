@@ -44,7 +44,7 @@ class Sampled:
 
 
 class Monitor:
-    """Starting and finishing cost one command each. Leaving the block ends whatever still samples."""
+    """Samples a board between `start` and `finish`, one command each. Leaving the block stops it."""
 
     def __init__(self, station: Station) -> None:
         self._station = station

@@ -99,7 +99,7 @@ class DeployCache:
         self._evict([other.name for other in evicted])
 
     def _take_stock(self, slot: str, landing: StagedPush, note_use: str) -> _Stock:
-        """One round trip. It notes the slot's use, so that one that is cut short is still evicted in turn."""
+        """Read free space, other slots and copies of the wanted files, and mark this slot as used."""
         wanted = {name: source.hash() for name, source in landing.files.items() if source.size}
         records = shlex.quote(self._records)
         script = [

@@ -175,7 +175,7 @@ class _Writer:
             self._file.close()
 
     def make_links(self) -> None:
-        """Last, so that nothing is ever written through one."""
+        """Create the symlinks. This comes last, so that nothing is written through one."""
         made = []
         for path, text in self._links.items():
             self.path = path

@@ -27,10 +27,10 @@ _ANY_PROMPT = re.compile(r"[^@~/]*[\w)] ?[>#] ?")
 
 
 class AtBootPrompt(LinkError):
-    """Waiting cannot help, but a power cycle may."""
+    """The board stands at its boot loader's prompt. Waiting cannot help, but a power cycle may."""
 
 
-class Stage(enum.Enum):
+class BootStage(enum.Enum):
     UP = enum.auto()  # or nothing is known
     DOWN = enum.auto()
     LOADER = enum.auto()
@@ -41,7 +41,7 @@ class BootWatch:
     """Fed all that a console prints. It outlives connections, so that one made in mid-boot knows of it."""
 
     def __init__(self) -> None:
-        self.stage = Stage.UP
+        self.stage = BootStage.UP
         self._line = self._last_line = ""
         self._heard = self._entered = self._booted = 0.0
         self._silence = LONGEST_SILENCE
@@ -51,13 +51,13 @@ class BootWatch:
         self._silence = min(LONGEST_SILENCE, timeout / 2)
         if self._booted < since:
             self._line = ""
-            self._enter(Stage.DOWN, "")
+            self._enter(BootStage.DOWN, "")
 
     def feed(self, data: bytes) -> None:
         if not data:
             return
         if not self.is_booting:
-            self.stage = Stage.UP
+            self.stage = BootStage.UP
         for line in (self._line + data.decode(errors="replace")).split("\n"):
             self._line = line[-500:]
             self._follow(strip_ansi(self._line).strip("\r\0").rpartition("\r")[2])
@@ -67,27 +67,27 @@ class BootWatch:
         if own.strip():
             self._heard, self._last_line = time.monotonic(), own
         if _GOING_DOWN.search(line):
-            self._enter(Stage.DOWN, line)
+            self._enter(BootStage.DOWN, line)
         elif _KERNEL.search(line):
-            self._enter(Stage.KERNEL, line)
+            self._enter(BootStage.KERNEL, line)
         elif _LOADER.search(own) or own.endswith("<INTERRUPT>"):
-            self._enter(Stage.LOADER, own)
+            self._enter(BootStage.LOADER, own)
         # On its way down, a board shows its shell's prompt once more.
-        elif _LOGIN.search(own) or (self.stage is not Stage.DOWN and _SHELL_PROMPT.match(own)):
-            self.stage = Stage.UP
+        elif _LOGIN.search(own) or (self.stage is not BootStage.DOWN and _SHELL_PROMPT.match(own)):
+            self.stage = BootStage.UP
 
-    def _enter(self, stage: Stage, line: str) -> None:
+    def _enter(self, stage: BootStage, line: str) -> None:
         self.stage, self._last_line = stage, line
         self._heard = self._entered = time.monotonic()
-        if stage is not Stage.DOWN:
+        if stage is not BootStage.DOWN:
             self._booted = self._entered
 
     @property
     def is_booting(self) -> bool:
         now = time.monotonic()
         # A program that never stops printing can bury the prompt.
-        is_overdue = self.stage is not Stage.LOADER and now - self._entered > 3 * self._silence
-        return self.stage is not Stage.UP and now - self._heard < self._silence and not is_overdue
+        is_overdue = self.stage is not BootStage.LOADER and now - self._entered > 3 * self._silence
+        return self.stage is not BootStage.UP and now - self._heard < self._silence and not is_overdue
 
     @property
     def last_words(self) -> str:
@@ -97,7 +97,7 @@ class BootWatch:
     def boot_prompt(self) -> str | None:
         """The boot loader's prompt, if that is the last thing printed."""
         line = strip_ansi(self._line).rpartition("\r")[2]
-        if _BOOT_PROMPT.fullmatch(line) or (self.stage is Stage.LOADER and _ANY_PROMPT.fullmatch(line)):
+        if _BOOT_PROMPT.fullmatch(line) or (self.stage is BootStage.LOADER and _ANY_PROMPT.fullmatch(line)):
             return printable(line).strip()
         return None
 

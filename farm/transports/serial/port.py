@@ -15,7 +15,7 @@ import serial
 from farm.config.links import SerialLink
 from farm.errors import LabError, LinkError
 from farm.host.capacity import shortage
-from farm.host.streams import ready
+from farm.host.process import ready
 
 # Changing a timeout renegotiates an RFC 2217 port, so it is set once and longer waits are loops.
 _READ_SLICE = 0.02

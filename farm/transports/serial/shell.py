@@ -5,22 +5,24 @@ limited size, outside the workdir so that a full one does no harm, and fetched i
 """
 
 import contextlib
+import re
+import secrets
+import time
 from collections.abc import Callable, Iterator, Mapping
 
-from farm.config.links import SerialLink
+from farm.config.links import SerialLink, password_for
 from farm.errors import CaseFailure, DiskFull, LabError, LinkError
 from farm.host import clock
 from farm.text import size_text
-from farm.transports.credentials import password_for
+from farm.transports.serial import boot
 from farm.transports.serial.boot import BootWatch
 from farm.transports.serial.files import SerialFiles, assign
 from farm.transports.serial.framing import Wire
-from farm.transports.serial.login import log_in
 from farm.transports.serial.port import Console
 from farm.transports.shell import base, checksums, scripts
 from farm.transports.shell.base import Facts, Shell
-from farm.transports.shell.output import Command, Until, new_marker
-from farm.transports.shell.sources import Source
+from farm.transports.shell.output import RunningCommand, Until, new_marker
+from farm.transports.shell.sources import Payload
 
 _OUTPUT_LIMIT = 16 * 1024**2
 # How much more of a killed command's output is worth the wait.
@@ -45,6 +47,12 @@ Y=$(stty -g) && stty -echo
 Q() {{ [ -z "$K" ] || echo $K >$k; stty $Y; farm_forget "$Z"; rm -rf "$D"; }}
 trap 'unset {tag}; farm_kill {session}.; Q; exit' INT HUP
 """
+_PROMPT = r"[#$>%] *$"
+_LOGIN = re.compile(r"(?<!Last )login: *$", re.IGNORECASE)
+_PASSWORD = re.compile(r"password: *$", re.IGNORECASE)
+_NEW_PASSWORD = re.compile(r"(current|new|old)\b.*password: *$", re.IGNORECASE)
+# Seconds to wait for the loop to start, at each try. A slow board gets these whatever the timeout.
+_LOOP_WAITS = (2, 4, 8, 16)
 
 
 class SerialShell(Shell):
@@ -95,7 +103,7 @@ class SerialShell(Shell):
         except LinkError as error:
             raise self._lost(str(error).replace("the serial port", "was lost: its serial port")) from None
 
-    def _start(self, command: Command) -> None:
+    def _start(self, command: RunningCommand) -> None:
         marker = new_marker()
         self._ends = Until(marker, command.stdout.add), Until(marker, command.stderr.add)
         self._positions = (0, 0)
@@ -114,7 +122,7 @@ class SerialShell(Shell):
             self._wire.request(f"S {self._limit // 512 + 1}")
         self._asked = clock.now()
 
-    def _collect(self, command: Command, wait: float) -> None:
+    def _collect(self, command: RunningCommand, wait: float) -> None:
         with self._on_wire():
             if not self._wire.command_ended:
                 self._wire.listen(wait)
@@ -149,7 +157,7 @@ class SerialShell(Shell):
         self._ends[1].feed(stderr)
         return bool(stdout or stderr)
 
-    def _kill(self, command: Command) -> None:
+    def _kill(self, command: RunningCommand) -> None:
         with self._on_wire():
             give_up = clock.now() + 2 * self._wire.patience
             kill = f'[ -f "$D/x" ]&&r=ended;(farm_kill {command.tag} $([ $r ]||cat "$D/p"))'
@@ -160,7 +168,7 @@ class SerialShell(Shell):
             while not self._has_all() and clock.now() < enough and self._fetch():
                 pass
 
-    def upload(self, folder: str, files: Mapping[str, Source], advance: Callable[[int], None]) -> set[str]:
+    def upload(self, folder: str, files: Mapping[str, Payload], advance: Callable[[int], None]) -> set[str]:
         def advance_or_stop(count: int) -> None:
             advance(count)
             self.raise_if_interrupted()
@@ -180,3 +188,79 @@ class SerialShell(Shell):
                 self._wire.request("Q;trap - INT")
                 self._wire.console.write(b"\x03")
         self._wire.console.close()
+
+
+def log_in(wire: Wire, user: str | None, password: str | None, timeout: float) -> None:
+    """Go from whatever state the console is in to the request loop, as a person at a terminal would."""
+    deadline, patience, refusals = clock.now() + timeout, 0.5, 0
+    loop_waits = list(_LOOP_WAITS)
+    wire.converse(b"", None, boot.COUNTDOWN_TICK)
+    while True:
+        _wait_for_boot(wire, deadline)
+        if (seen := _fresh_prompt(wire, patience)) is None:
+            continue
+        if _LOGIN.search(seen):
+            refusals += not _answer_login(wire, user, password, timeout)
+            if refusals > 1:
+                raise LabError(f"{wire.name} refused the login; check user and password_env under serial")
+        has_shell = not _PASSWORD.search(seen) and _shell_answers(wire, patience + 0.5)
+        if has_shell and wire.start_loop(loop_waits.pop(0) if loop_waits else _LOOP_WAITS[0]):
+            return
+        patience = min(2 * patience, 8)
+        if clock.now() > deadline and not (has_shell and loop_waits):
+            break
+    if readers := wire.console.other_readers():
+        raise LabError(f"the console of {wire.name} is also open in {readers}; close that first")
+    hint = "its shell needs md5sum and printf" if has_shell else "check its power, the cable and baud"
+    raise LinkError(f"no shell answered on the console of {wire.name} in {timeout:g} s; {hint}")
+
+
+def _wait_for_boot(wire: Wire, deadline: float) -> None:
+    """Wait for a boot to end, typing nothing: Ctrl-C could end a start-up script."""
+    while wire.boot.is_booting or (wire.boot.boot_prompt and not wire.boot.is_quiet):
+        if wire.boot.is_quiet:
+            wire.boot.raise_if_at_boot_prompt(wire.name)
+        if clock.now() > deadline and not wire.boot.boot_prompt:
+            said = f'last said "{wire.boot.last_words}"' if wire.boot.last_words else "is silent"
+            raise LinkError(f"{wire.name} has not come up: its console {said}; check its power and image")
+        wire.converse(b"", None, 0.1)
+
+
+def _fresh_prompt(wire: Wire, patience: float) -> str | None:
+    """What the console shows after Ctrl-C and Enter; None if the board turns out to be booting."""
+    # Ctrl-C ends a half-typed line, a running program, or the loop of a harness that died.
+    seen = wire.converse(b"\x03", None, 1, quiet=0.1)
+    # Enter would make U-Boot repeat its last command.
+    wire.boot.raise_if_at_boot_prompt(wire.name)
+    if not wire.boot.is_booting:
+        seen += wire.converse(b"\n", f": *$|{_PROMPT}", patience)
+        wire.boot.raise_if_at_boot_prompt(wire.name)
+    return None if wire.boot.is_booting else seen
+
+
+def _answer_login(wire: Wire, user: str | None, password: str | None, timeout: float) -> bool:
+    seen = wire.converse(f"{user or 'root'}\n".encode(), f"assword: *$|incorrect|{_PROMPT}", timeout)
+    if _PASSWORD.search(seen) and not _NEW_PASSWORD.search(seen):
+        if password is None:
+            raise LabError(f"{wire.name} asks for a password; set user and password_env under its serial key")
+        # Never shown: a console may echo it.
+        time.sleep(0.1)
+        seen = wire.converse(
+            f"{password}\n".encode(), f"assword: *$|incorrect|{_PROMPT}", timeout, show=False
+        )
+    if _NEW_PASSWORD.search(seen):
+        # Whatever was typed next would become the password.
+        wire.console.write(b"\x03")
+        raise LabError(
+            f"{wire.name} wants a new password, as the old one has expired; log in by hand and set one"
+        )
+    return "incorrect" not in seen
+
+
+def _shell_answers(wire: Wire, wait: float) -> bool:
+    # No quotes, so a lost character cannot leave the shell waiting for one. Its echo cannot match.
+    word = secrets.token_hex(3)
+    line = f"echo {word}$((6*7))\n".encode()
+    return not wire.boot.is_booting and f"{word}42" in wire.converse(
+        line, f"{word}42|assword: *$", wait, show=False
+    )

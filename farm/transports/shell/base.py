@@ -1,12 +1,16 @@
 """A shell on a board. Deadlines, limits and cancelling are here; a subclass carries the bytes."""
 
 import contextlib
+import hashlib
 import itertools
 import logging
 import math
+import os
 import posixpath
 import re
+import secrets
 import shlex
+import socket
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -15,10 +19,11 @@ from typing import Self
 
 from farm.errors import Cancelled, CaseFailure, CommandTimeout, DiskFull, LabError, LinkError
 from farm.host import clock
+from farm.host.user import start_time
 from farm.text import printable, size_text
-from farm.transports.shell import owners, scripts
-from farm.transports.shell.output import Command, OnBytes, Output
-from farm.transports.shell.sources import Source
+from farm.transports.shell import scripts
+from farm.transports.shell.output import OnBytes, OutputStream, RunningCommand
+from farm.transports.shell.sources import Payload
 
 log = logging.getLogger("farm.remote")
 
@@ -30,13 +35,16 @@ PATIENCE = 8.0
 TICK = 0.1
 _LONGEST_TICK = 0.5
 # Past this many open shells, each wakes less often, or listening to them all would keep the host busy.
-_CROWD, _MOST_LEISURE = 32, 4
+_CROWD, _MOST_POLLING_FACTOR = 32, 4
 
 _NO_ROOM = ("No space left", "uota exceeded")
 _NOT_WRITABLE = re.compile("Read-only file system|Permission denied")
 _CANNOT_RUN = 126
 # How glibc and musl fail to load a library from a noexec folder.
 _CANNOT_LOAD = re.compile(rb"failed to map segment|Error loading shared library .*not permitted")
+_SESSION_NAME = re.compile(r"(?P<owner>(?P<machine>[0-9a-f]{6})-(?P<pid>\d+)-\d+)-[0-9a-f]{6}")
+
+_open_sessions: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -65,9 +73,9 @@ class Facts:
         )
 
 
-def leisure() -> float:
-    """What the waits of a silent shell are multiplied by."""
-    return min(max(owners.count() / _CROWD, 1), _MOST_LEISURE)
+def polling_factor() -> float:
+    """A factor on a silent shell's polling intervals, which grows with the number of open shells."""
+    return min(max(len(_open_sessions) / _CROWD, 1), _MOST_POLLING_FACTOR)
 
 
 def _did_not_start(done: Completed) -> bool:
@@ -87,7 +95,7 @@ class Shell(ABC):
         self.name = name
         self.output_limit = OUTPUT_LIMIT
         self.warning: str | None = None  # of something amiss with the login that did not stop it
-        self._session = owners.begin()
+        self._session = _begin_session()
         self._numbers = itertools.count(1)
         self._turn = threading.RLock()
         self._depth = 0
@@ -160,9 +168,9 @@ class Shell(ABC):
                 log.debug("%s$ %s", self.name, command)
             tag = f"{self._session}.{next(self._numbers)}."
             script = scripts.launch(command, sh, tag, cwd and self.absolute(cwd), env or {})
-            stdout, stderr = (Output(listener, self.output_limit) for listener in listeners)
-            running = Command(command, script, tag, stdout, stderr)
-            self._see_through(running, math.inf if timeout is None else timeout)
+            stdout, stderr = (OutputStream(listener, self.output_limit) for listener in listeners)
+            running = RunningCommand(command, script, tag, stdout, stderr)
+            self._run_to_end(running, math.inf if timeout is None else timeout)
             if stdout.overflowed or stderr.overflowed:
                 raise CaseFailure(
                     f"the command printed more than {size_text(self.output_limit)} on {self.name} "
@@ -195,7 +203,7 @@ class Shell(ABC):
             "set workdir to a folder that allows it, or mount it rw,exec"
         )
 
-    def _see_through(self, command: Command, timeout: float) -> None:
+    def _run_to_end(self, command: RunningCommand, timeout: float) -> None:
         """Return once the command has ended or, with no exit code, has been killed."""
         self._start(command)
         deadline, wait = clock.now() + timeout, TICK
@@ -203,7 +211,7 @@ class Shell(ABC):
             while command.exit_code is None:
                 left = deadline - clock.now()
                 self._collect(command, max(0, min(wait, left)))
-                wait = min(wait * 2, _LONGEST_TICK * leisure())
+                wait = min(wait * 2, _LONGEST_TICK * polling_factor())
                 overflowed = command.stdout.overflowed or command.stderr.overflowed
                 if left <= 0 or overflowed or self._interrupted.is_set():
                     break
@@ -262,7 +270,7 @@ class Shell(ABC):
         """Kill what dead harnesses left running from this workdir, and remove their temporary files."""
         folder = shlex.quote(f"{self.workdir}/{scripts.SESSIONS}")
         listed = self.chore(f'cd {folder} && for s in *; do echo "$s"; done', timeout=60).stdout
-        if dead := [name for name in scripts.decode(listed).split("\n") if owners.is_abandoned(name)]:
+        if dead := [name for name in scripts.decode(listed).split("\n") if is_abandoned(name)]:
             steps = "".join(f"farm_kill {name}.; farm_forget {folder}/{name}\n" for name in dead)
             self.run(scripts.FUNCTIONS + steps, timeout=None)
 
@@ -273,28 +281,48 @@ class Shell(ABC):
                 self._disconnect()
             finally:
                 self._death = self._death or f"the connection to {self.name} is closed"
-                owners.end(self._session)
+                _open_sessions.discard(self._session)
 
     def _lost(self, why: str) -> LinkError:
         """Mark the shell dead. The first reason given is the true one."""
         self._death = self._death or f"{self.name} {why}"
-        owners.end(self._session)
+        _open_sessions.discard(self._session)
         return LinkError(self._death)
 
     @abstractmethod
-    def upload(self, folder: str, files: Mapping[str, Source], advance: Callable[[int], None]) -> set[str]:
+    def upload(self, folder: str, files: Mapping[str, Payload], advance: Callable[[int], None]) -> set[str]:
         """Write files under `folder`, whose subfolders exist. Returns those it also verified and stamped."""
 
     @abstractmethod
-    def _start(self, command: Command) -> None: ...
+    def _start(self, command: RunningCommand) -> None: ...
 
     @abstractmethod
-    def _collect(self, command: Command, wait: float) -> None:
+    def _collect(self, command: RunningCommand, wait: float) -> None:
         """Take in output for up to `wait` seconds, and set the exit code once all of it is in."""
 
     @abstractmethod
-    def _kill(self, command: Command) -> None:
+    def _kill(self, command: RunningCommand) -> None:
         """Kill the command's processes, and take in what they had printed."""
 
     @abstractmethod
     def _disconnect(self) -> None: ...
+
+
+def _begin_session() -> str:
+    """A name for a connection, from which a later run can tell whether its owner still lives."""
+    name = f"{_owner(os.getpid())}-{secrets.token_hex(3)}"
+    _open_sessions.add(name)
+    return name
+
+
+def is_abandoned(name: str) -> bool:
+    """Whether this names a session that nobody will close. Ask only while holding the board's lease."""
+    if name in _open_sessions or not (match := _SESSION_NAME.fullmatch(name)):
+        return False
+    pid = int(match["pid"])
+    return pid == os.getpid() or match["owner"] != _owner(pid)
+
+
+def _owner(pid: int) -> str:
+    """Machine, process and its start time, since process ids are reused."""
+    return f"{hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]}-{pid}-{start_time(pid) or 0}"

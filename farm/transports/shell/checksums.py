@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from farm.errors import LabError, UsageError
 from farm.transports.shell import scripts
 from farm.transports.shell.base import Shell
-from farm.transports.shell.sources import Source
+from farm.transports.shell.sources import Payload
 
 _LINE = re.compile(rb"^\\?([0-9a-f]{32,64}) [ *]", re.MULTILINE)
 # From this size, hashing takes longer than starting OpenSSL on the board, or a thread on the host.
@@ -17,8 +17,8 @@ _LARGE = 4 << 20
 _OPENSSL = "openssl dgst -sha256 -r"
 
 
-def quickest(shell: Shell, files: Iterable[Source] = ()) -> str:
-    """For finding damage in transit.
+def quickest(shell: Shell, files: Iterable[Payload] = ()) -> str:
+    """The fastest hash on the board, for finding damage in transit.
 
     `md5sum` is several times faster than `sha256sum`. OpenSSL is slow to start, but beats both on a CPU with
     SHA-256 instructions, and the host needs that hash anyway.
@@ -37,7 +37,7 @@ def _has_fast_sha256(shell: Shell) -> bool:
     return {scripts.SHA_INSTRUCTIONS, "sha256sum"} <= shell.facts.tools
 
 
-def _are_large(files: Iterable[Source]) -> bool:
+def _are_large(files: Iterable[Payload]) -> bool:
     return sum(source.size for source in files) >= _LARGE
 
 
@@ -49,7 +49,7 @@ def program(shell: Shell, algorithm: str) -> str:
 
 
 def strongest(shell: Shell) -> str:
-    """For deciding that a file already on the board is the wanted one."""
+    """The strongest hash on the board, for deciding that a file there is the wanted one."""
     return _first(shell, "sha256", "sha1", "md5")
 
 
@@ -64,7 +64,7 @@ def parse(output: bytes) -> list[str]:
     return [found.decode() for found in _LINE.findall(output)]
 
 
-def matching(shell: Shell, folder: str, files: Mapping[str, Source], algorithm: str) -> set[str]:
+def matching(shell: Shell, folder: str, files: Mapping[str, Payload], algorithm: str) -> set[str]:
     """The names under `folder` whose content on the board is that of their source."""
     if not files:
         return set()
@@ -78,14 +78,14 @@ def commands(shell: Shell, names: Iterable[str], algorithm: str) -> list[str]:
     return [f"{program(shell, algorithm)} {batch}" for batch in scripts.batches(f"./{n}" for n in names)]
 
 
-def agreeing(output: bytes, files: Mapping[str, Source], algorithm: str) -> set[str]:
+def agreeing(output: bytes, files: Mapping[str, Payload], algorithm: str) -> set[str]:
     found = parse(output)
     if len(found) != len(files):
         return set()
     return {name for name, value in zip(files, found, strict=True) if value == files[name].hash(algorithm)}
 
 
-def hash_ahead(files: Collection[Source], algorithm: str) -> None:
+def hash_ahead(files: Collection[Payload], algorithm: str) -> None:
     """Start hashing on the host, which is about to wait for the link or the board."""
 
     def hash_all() -> None:

@@ -38,7 +38,7 @@ class Until:
             self._deliver(data[:end])
 
 
-class Output:
+class OutputStream:
     """One stream of a command: handed to `listener` if there is one, or else kept up to a limit."""
 
     def __init__(self, listener: OnBytes | None, limit: int) -> None:
@@ -57,12 +57,12 @@ class Output:
 
 
 @dataclass
-class Command:
+class RunningCommand:
     """A command in flight. It has ended when it has an `exit_code`."""
 
     text: str
     script: str
     tag: str
-    stdout: Output
-    stderr: Output
+    stdout: OutputStream
+    stderr: OutputStream
     exit_code: int | None = None

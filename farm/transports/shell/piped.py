@@ -7,17 +7,18 @@ its input: it answers for the board, kills on request, and kills the whole sessi
 import contextlib
 import re
 import shlex
+import tarfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from farm.errors import CommandTimeout, HostShortage, LabError, LinkError
 from farm.host import clock
-from farm.transports.shell import archive, base, checksums, login, scripts
+from farm.transports.shell import base, checksums, login, scripts
 from farm.transports.shell.base import TICK, Completed, Facts, Shell
-from farm.transports.shell.output import Command, Until, new_marker
+from farm.transports.shell.output import RunningCommand, Until, new_marker
 from farm.transports.shell.pipes import Link, Pipe
-from farm.transports.shell.sources import Source
+from farm.transports.shell.sources import Payload
 
 _LEAVES_CHILDREN = re.compile(r"(?<![&<>|])&(?![&>])|\b(?:nohup|setsid)\b")
 # The link's errors. Using a file that another thread has closed is a ValueError.
@@ -27,6 +28,12 @@ _LARGE = 4 << 20
 _STAYS_IN_MEMORY = 128 << 20
 # A whole number of ssh packets as paramiko fills them.
 _BLOCK = 16 * (32768 - 64)
+# On a board whose clock is slow, GNU tar's warnings of dates would bury a real complaint.
+_UNPACK = "umask 0 && TAR_OPTIONS=--warning=no-timestamp tar xf -"
+# dropbear drops the connection on a command of about 9,000 bytes.
+_LONGEST_NAMES = 5000
+# Small, so that the board unpacks while the host still packs.
+_TAR_BLOCK = 28 << 10
 
 
 class PipedShell(Shell):
@@ -76,7 +83,7 @@ class PipedShell(Shell):
         )
 
     def _skip_greeting(self, pipe: Pipe) -> None:
-        """A server may print before it starts the shell, or instead, as when a password has expired."""
+        """Drop what the server prints before the shell starts, or raise with it if no shell starts."""
         marker, said = new_marker(), bytearray()
         ends = Until(marker, said.extend), Until(marker, said.extend)
         with contextlib.suppress(*_BROKEN):
@@ -94,7 +101,7 @@ class PipedShell(Shell):
             raise LabError(f"{self.name} {login.refusal(words)}") from None
 
     def _take_login_variables(self, timeout: float) -> None:
-        """Once, into the worker, so that a command still costs one round trip."""
+        """Export the login profile's variables in the worker, once for all commands."""
         for style in login.STYLES:
             try:
                 output = self.chore(login.script(style, self.facts.sh), timeout=timeout).stdout
@@ -124,7 +131,7 @@ class PipedShell(Shell):
         return error
 
     def _within(self, seconds: float) -> contextlib.AbstractContextManager[None]:
-        """Only closing the link frees a call that is blocked on a frozen board."""
+        """Close the link if the block takes longer, which frees a call that waits on a frozen board."""
         why = f"gave no answer for {seconds:g} s: frozen or cut off"
         return clock.deadline(seconds, lambda: self._drop(why))
 
@@ -144,11 +151,11 @@ class PipedShell(Shell):
 
     def _watch(self) -> None:
         with contextlib.suppress(LinkError):
-            while not self._closed.wait((quiet := base.QUIET * base.leisure()) / 2):
+            while not self._closed.wait((quiet := base.QUIET * base.polling_factor()) / 2):
                 if self._depth and clock.now() - self._heard > quiet:
                     self._ask_guard(":")
 
-    def _start(self, command: Command) -> None:
+    def _start(self, command: RunningCommand) -> None:
         marker = new_marker()
         self._ends = Until(marker, command.stdout.add), Until(marker, command.stderr.add)
         line = f'(exec </dev/null 2>&4 4>&-; {command.script}); echo "{marker}$?"; echo {marker} >&4'
@@ -179,7 +186,7 @@ class PipedShell(Shell):
                 end.feed(data)
         return all(end.trailer is not None for end in ends)
 
-    def _collect(self, command: Command, wait: float) -> None:
+    def _collect(self, command: RunningCommand, wait: float) -> None:
         if not self._receive(self._ends, wait):
             return
         exit_code = int(self._ends[0].trailer or b"")
@@ -190,7 +197,7 @@ class PipedShell(Shell):
             self._ask_guard(":")
         command.exit_code = exit_code
 
-    def _kill(self, command: Command) -> None:
+    def _kill(self, command: RunningCommand) -> None:
         marker = new_marker()
         idle = Until(marker, self._ends[0].feed), Until(marker, self._ends[1].feed)
         self._send(f"echo {marker}; echo {marker} >&4")
@@ -206,8 +213,8 @@ class PipedShell(Shell):
                     return
         raise self._drop("cannot kill the command, which is probably stuck in a driver")
 
-    def upload(self, folder: str, files: Mapping[str, Source], advance: Callable[[int], None]) -> set[str]:
-        """Through a command's input, which works where the board has no sftp or scp."""
+    def upload(self, folder: str, files: Mapping[str, Payload], advance: Callable[[int], None]) -> set[str]:
+        """Send the files as a command's input, which needs no sftp or scp."""
         algorithm, tools = checksums.quickest(self, files.values()), self.facts.tools
         hasher = checksums.program(self, algorithm)
 
@@ -216,20 +223,20 @@ class PipedShell(Shell):
                 yield chunk
                 advance(len(chunk))
 
-        def hashed(source: Source) -> Iterator[bytes]:
+        def hashed(source: Payload) -> Iterator[bytes]:
             return counted(source.hashed_chunks(algorithm, _BLOCK))
 
-        def send(script: str, chunks: Iterable[bytes], sources: Iterable[Source] = ()) -> None:
+        def send(script: str, chunks: Iterable[bytes], sources: Iterable[Payload] = ()) -> None:
             """`script` stores its input and prints the hash of each of `sources`."""
             done = self._feed(f"cd {shlex.quote(folder)} && {script}", chunks)
             if done.exit_code or checksums.parse(done.stdout) != [one.hash(algorithm) for one in sources]:
                 raise self.failure("write the pushed files", done.stderr or b"they arrived damaged")
 
         small = {name: source for name, source in files.items() if source.size < _LARGE and "tar" in tools}
-        for group in archive.groups(small):
+        for group in _archive_groups(small):
             send(
-                f"{archive.UNPACK} && {hasher} {shlex.join(group)}",
-                archive.pack(group, hashed),
+                f"{_UNPACK} && {hasher} {shlex.join(group)}",
+                _in_blocks(_tar_entries(group, hashed)),
                 group.values(),
             )
         finished = set(small)
@@ -294,3 +301,40 @@ class PipedShell(Shell):
         with self._guard_turn:
             for pipe in self._pipes:
                 pipe.close()
+
+
+def _archive_groups(files: Mapping[str, Payload]) -> Iterator[dict[str, Payload]]:
+    """Small files share one tar archive and so one pipe: as many as one command can name."""
+    group: dict[str, Payload] = {}
+    length = 0
+    for name, source in files.items():
+        group[name] = source
+        # It is quoted twice on its way.
+        length += len(scripts.encode(shlex.quote(shlex.quote(name)))) + 1
+        if length > _LONGEST_NAMES:
+            yield group
+            group, length = {}, 0
+    if group:
+        yield group
+
+
+def _tar_entries(
+    files: Mapping[str, Payload], content: Callable[[Payload], Iterator[bytes]]
+) -> Iterator[bytes]:
+    for name, source in files.items():
+        header = tarfile.TarInfo(name)
+        header.size, header.mode, header.mtime = source.size, source.mode, scripts.landing_time()
+        yield header.tobuf(tarfile.GNU_FORMAT)
+        yield from content(source)
+        yield bytes(-source.size % tarfile.BLOCKSIZE)
+    yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+def _in_blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    block = bytearray()
+    for piece in pieces:
+        block += piece
+        if len(block) >= _TAR_BLOCK:
+            yield bytes(block)
+            block.clear()
+    yield bytes(block)

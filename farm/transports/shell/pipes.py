@@ -7,7 +7,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import IO, Protocol, cast
 
-from farm.host.streams import ready
+from farm.host.process import ready
 
 READ_SIZE = 1 << 18
 

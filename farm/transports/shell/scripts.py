@@ -89,7 +89,7 @@ def launch(command: str, sh: str | None, tag: str, cwd: str | None, env: Mapping
 
 
 def landing_time() -> int:
-    """`ls` shows only minutes. A file dated this far back shows a new time as soon as it is overwritten."""
+    """The date for pushed files: far enough back that an overwrite shows in `ls`, which gives minutes."""
     return int(time.time()) - 180
 
 

@@ -15,7 +15,7 @@ from farm.text import shown
 _CHUNK = 1 << 20
 
 
-class Source:
+class Payload:
     """The content of one regular file. `key` names the hash by which a manifest knows it."""
 
     def __init__(
@@ -42,7 +42,7 @@ class Source:
 
     @property
     def witness(self) -> str:
-        """Two files can share an MD5 or a SHA-1, so those speak only for the very file that was hashed."""
+        """The host file's inode and times, kept beside an MD5 or SHA-1 since those can collide."""
         if self._key == "sha256" or not self._status:
             return ""
         return "-".join(map(str, digests.identity(self._status)))
@@ -83,7 +83,7 @@ class Tree:
 
     def __init__(self, key: str = "sha256") -> None:
         self._key = key
-        self.files: dict[str, Source] = {}
+        self.files: dict[str, Payload] = {}
         self.links: dict[str, str] = {}
         self.folders: set[str] = set()
 
@@ -100,7 +100,7 @@ class Tree:
         self.folders |= {"/".join(parts[:length]) for length in range(1, len(parts))}
         try:
             if isinstance(origin, bytes):
-                self.files["/".join(parts)] = Source(origin, key=self._key)
+                self.files["/".join(parts)] = Payload(origin, key=self._key)
             else:
                 self._add_path("/".join(parts), origin, ())
         except OSError as error:
@@ -109,7 +109,7 @@ class Tree:
     def _add_path(self, name: str, path: Path, above: tuple[Path, ...]) -> None:
         status = path.stat()
         if stat.S_ISREG(status.st_mode):
-            self.files[name] = Source(path, status, self._key)
+            self.files[name] = Payload(path, status, self._key)
         elif stat.S_ISDIR(status.st_mode):
             self._add_folder(name, path.resolve(), above)
         else:

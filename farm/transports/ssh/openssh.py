@@ -13,9 +13,8 @@ from farm.host import clock
 from farm.text import printable
 from farm.transports.shell import login
 from farm.transports.shell.pipes import Pipe, ProcessPipe
-from farm.transports.ssh import user_config
 from farm.transports.ssh.hostkeys import HostKey, read_keys
-from farm.transports.ssh.route import Hop
+from farm.transports.ssh.route import Hop, config_path
 
 _LEGACY = {
     "HostKeyAlgorithms": "+ssh-rsa",
@@ -119,7 +118,7 @@ class OpenSshLink:
             "BatchMode": "yes" if hop.password is None else "no",
             "ProxyCommand": proxy,
         }
-        config = user_config.path()
+        config = config_path()
         argv = ["ssh", "-T", "-F", str(config) if config.is_file() else "/dev/null"]
         argv += ["-p", str(hop.port), "-l", hop.user, *(f"-o{name}={text}" for name, text in options.items())]
         for key in hop.keys if hop.keys_are_chosen else ():

@@ -1,18 +1,27 @@
 """From an inventory's `ssh` key and `~/.ssh/config` to the hosts that a connection passes through."""
 
+import getpass
+import os
+import re
+import shutil
+import socket
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from farm.config.board import Board
-from farm.config.links import SshLink
+from farm.config.links import SshLink, password_for
 from farm.errors import LabError
+from farm.host.process import last_words, run_on_host
 from farm.text import shown
-from farm.transports.credentials import password_for
-from farm.transports.ssh import user_config
 from farm.transports.ssh.hostkeys import KnownHost
 
 _DEEPEST = 8
 _DEFAULT_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
+_TIMEOUT = 30
+# Naming a key keeps ssh from listing its default ones as if they had been chosen.
+_NO_KEY = "/dev/null"
+
+Options = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -46,18 +55,29 @@ class Hop:
         )
 
 
+@dataclass(frozen=True)
+class HostSettings:
+    host: str
+    port: int
+    user: str
+    keys: tuple[Path, ...]
+    key_alias: str | None
+    proxy_command: str | None
+    proxy_jump: str | None
+
+
 def route(board: Board, link: SshLink) -> list[Hop]:
     """The jump hosts in order, then the board."""
     try:
         return _route(board, link, 0)
     except (OSError, ValueError) as error:
-        raise LabError(f"{shown(user_config.path())} cannot be used for {board.name}: {error}") from None
+        raise LabError(f"{shown(config_path())} cannot be used for {board.name}: {error}") from None
 
 
 def _route(board: Board, link: SshLink, depth: int) -> list[Hop]:
     if depth > _DEEPEST:
         raise ValueError("its jump hosts form a loop")
-    settings = user_config.look_up(link)
+    settings = look_up(link)
     jump = link.jump or _configured_jump(link, settings.proxy_jump)
     before = _route(board, jump, depth + 1) if jump else []
     return [*before, _hop(board, link, settings)]
@@ -71,7 +91,7 @@ def _configured_jump(link: SshLink, addresses: str | None) -> SshLink | None:
     return jump
 
 
-def _hop(board: Board, link: SshLink, settings: user_config.HostSettings) -> Hop:
+def _hop(board: Board, link: SshLink, settings: HostSettings) -> Hop:
     host, port = settings.host, settings.port
     if link.key and not link.key.is_file():
         raise LabError(f"the ssh key of {board.name}, {shown(link.key)}, does not exist")
@@ -90,3 +110,58 @@ def _hop(board: Board, link: SshLink, settings: user_config.HostSettings) -> Hop
         known=KnownHost(board, name.lower(), link.host_key, link.unit),
         password=password_for(board.name, link),
     )
+
+
+def config_path() -> Path:
+    return Path.home() / ".ssh" / "config"
+
+
+def look_up(link: SshLink) -> HostSettings:
+    """The inventory's user and port come first. A file that cannot be used is a ValueError or an OSError."""
+    options = _ask_ssh(link) if config_path().is_file() else {}
+    first = {name: values[0] for name, values in options.items() if values and values[0].lower() != "none"}
+    host, port = first.get("hostname", link.host), link.port or int(first.get("port", 22))
+    user = link.user or first.get("user") or getpass.getuser()
+    here = socket.gethostname()
+    tokens = {
+        "%": "%",
+        "h": host,
+        "p": port,
+        "r": user,
+        "n": link.host,
+        "k": first.get("hostkeyalias", link.host),
+    }
+    tokens |= {"d": Path.home(), "i": os.getuid(), "l": here, "L": here.partition(".")[0]}
+
+    def expand(text: str) -> str:
+        return re.sub(
+            "%(.)", lambda at: getpass.getuser() if at[1] == "u" else str(tokens.get(at[1], at[0])), text
+        )
+
+    keys = (key for key in options.get("identityfile", ()) if key != _NO_KEY)
+    return HostSettings(
+        host=host,
+        port=port,
+        user=user,
+        keys=tuple(Path(os.path.expandvars(expand(key))).expanduser() for key in keys),
+        key_alias=first.get("hostkeyalias"),
+        proxy_command=expand(first.get("proxycommand", "")) or None,
+        proxy_jump=expand(first.get("proxyjump", "")) or None,
+    )
+
+
+def _ask_ssh(link: SshLink) -> Options:
+    """OpenSSH reads its own config file, since no other reader agrees with it."""
+    if not shutil.which("ssh"):
+        raise ValueError("it is read by the system's ssh client; install openssh-client")
+    argv = ["ssh", "-G", "-T", "-F", str(config_path()), "-oIgnoreUnknown=*", f"-oIdentityFile={_NO_KEY}"]
+    argv += ["-l", link.user] if link.user else []
+    argv += ["-p", str(link.port)] if link.port else []
+    done = run_on_host([*argv, link.host], what="ssh -G", timeout=_TIMEOUT)
+    if done.returncode:
+        raise ValueError(done.stderr.strip().partition("\n")[0].strip() or last_words(done))
+    options: Options = {}
+    for line in done.stdout.splitlines():
+        name, _, value = line.partition(" ")
+        options.setdefault(name, []).append(value)
+    return options

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 import paramiko
 
 from farm.errors import LabError
-from farm.host.streams import ready
+from farm.host.process import ready
 from farm.transports.shell.pipes import READ_SIZE
 from farm.transports.ssh.paramiko_link import ParamikoLink
 from farm.transports.ssh.route import Hop

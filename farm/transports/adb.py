@@ -1,8 +1,9 @@
-"""adb: choosing the device, and pushing over one pipelined sync session."""
+"""A shell over adb: choosing the device, pipes over its two shell services, and pushing over sync."""
 
 import contextlib
 import os
 import re
+import shlex
 import socket
 import struct
 import time
@@ -15,41 +16,44 @@ import adbutils
 from farm.config.links import AdbLink
 from farm.errors import Cancelled, LabError, LinkError
 from farm.host import clock
-from farm.host.streams import ready
-from farm.transports.adb.pipes import PacketPipe, TerminalPipe, receive
+from farm.host.process import ready
 from farm.transports.shell import checksums, scripts
 from farm.transports.shell.base import PATIENCE
 from farm.transports.shell.piped import PipedShell
-from farm.transports.shell.pipes import Pipe
-from farm.transports.shell.sources import Source
+from farm.transports.shell.pipes import READ_SIZE, Pipe
+from farm.transports.shell.sources import Payload
 
 _SYNC = struct.Struct("<4sI")
 _SYNC_DATA = 64 * 1024
 _SYNC_BLOCK = 1 << 19
 _DEVICE = re.compile(r"(?P<serial>\S.*?)\s+(?P<state>no permissions|[a-z]+)(?P<details>(?: .*)?)")
+_HEADER = struct.Struct("<BI")
+_STDIN, _STDOUT, _STDERR, _CLOSE_STDIN = 0, 1, 2, 4
+# Early daemons take no larger packet.
+_PACKET = 4096 - _HEADER.size
 
 
 @dataclass(frozen=True)
-class Device:
+class AdbDevice:
     serial: str
     state: str
     usb: str | None
     transport_id: str | None
 
 
-def parse_devices(listing: str) -> list[Device]:
+def parse_devices(listing: str) -> list[AdbDevice]:
     """Read the output of `adb devices -l`."""
     devices = []
     for line in listing.splitlines():
         if found := _DEVICE.fullmatch(line.replace("(no serial number)", "?")):
             details = dict(re.findall(r" (usb|transport_id):(\S+)", found["details"]))
             devices.append(
-                Device(found["serial"], found["state"], *map(details.get, ("usb", "transport_id")))
+                AdbDevice(found["serial"], found["state"], *map(details.get, ("usb", "transport_id")))
             )
     return devices
 
 
-def choose(board: str, link: AdbLink, devices: list[Device]) -> Device:
+def choose(board: str, link: AdbLink, devices: list[AdbDevice]) -> AdbDevice:
     usb = link.usb and link.usb.removeprefix("usb:")
     fits = [one for one in devices if link.serial in (None, one.serial) and usb in (None, one.usb)]
     if len(fits) > 1:
@@ -102,8 +106,8 @@ class ServerLink:
             connection.check_okay()
             return str(connection.read_string_block())
 
-    def _find(self, board: str, link: AdbLink) -> Device:
-        def look() -> Device:
+    def _find(self, board: str, link: AdbLink) -> AdbDevice:
+        def look() -> AdbDevice:
             return choose(board, link, parse_devices(self._query("host:devices-l")))
 
         with contextlib.suppress(LinkError):
@@ -151,7 +155,7 @@ class AdbShell(PipedShell):
         self._server = ServerLink(name, link)
         super().__init__(name, self._server, workdir, link.connect_timeout)
 
-    def upload(self, folder: str, files: Mapping[str, Source], advance: Callable[[int], None]) -> set[str]:
+    def upload(self, folder: str, files: Mapping[str, Payload], advance: Callable[[int], None]) -> set[str]:
         """All files go in one stream. Waiting for each answer would cost a round trip a file."""
         checksums.hash_ahead(files.values(), checksums.quickest(self, files.values()))
         replies = bytearray()
@@ -178,7 +182,7 @@ class AdbShell(PipedShell):
 
     @contextlib.contextmanager
     def _settled_if_stopped(self, sync: socket.socket) -> Iterator[None]:
-        """The daemon makes folders as it writes, so it must finish what is in flight before any clean-up."""
+        """When cancelled, let the daemon finish its writes, or it would undo our clean-up."""
         try:
             yield
         except Cancelled:
@@ -190,7 +194,7 @@ class AdbShell(PipedShell):
             raise
 
     def _requests(
-        self, folder: str, files: Mapping[str, Source], advance: Callable[[int], None]
+        self, folder: str, files: Mapping[str, Payload], advance: Callable[[int], None]
     ) -> Iterator[bytearray]:
         block = bytearray()
         for name, source in files.items():
@@ -205,3 +209,96 @@ class AdbShell(PipedShell):
                     block = bytearray()
             block += _SYNC.pack(b"DONE", int(time.time()))
         yield block
+
+
+def receive(connection: socket.socket) -> bytes:
+    if not (data := connection.recv(READ_SIZE)):
+        raise EOFError
+    # The server holds a small packet back until the last is acknowledged, which would add 40 ms a command.
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+    return data
+
+
+class PacketPipe:
+    """`shell,v2`, which frames each stream."""
+
+    def __init__(self, service: Callable[[str], socket.socket], command: str) -> None:
+        self._socket = service(f"shell,v2,raw:{command}")
+        self._buffer = bytearray()
+
+    def write(self, data: bytes) -> None:
+        pieces = (data[start : start + _PACKET] for start in range(0, len(data), _PACKET))
+        self._socket.sendall(b"".join(_HEADER.pack(_STDIN, len(piece)) + piece for piece in pieces))
+
+    def end_input(self) -> None:
+        self._socket.sendall(_HEADER.pack(_CLOSE_STDIN, 0))
+
+    def read(self, timeout: float) -> tuple[bytes, bytes]:
+        if ready([self._socket], timeout):
+            self._buffer += receive(self._socket)
+        streams = {_STDOUT: bytearray(), _STDERR: bytearray()}
+        while len(self._buffer) >= _HEADER.size:
+            kind, size = _HEADER.unpack_from(self._buffer)
+            if len(self._buffer) < (end := _HEADER.size + size):
+                break
+            if kind in streams:
+                streams[kind] += self._buffer[_HEADER.size : end]
+            del self._buffer[:end]
+        return bytes(streams[_STDOUT]), bytes(streams[_STDERR])
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class _Terminal:
+    """A `shell:` service that only holds its terminal open for another process to write to."""
+
+    def __init__(self, service: Callable[[str], socket.socket]) -> None:
+        self.socket = service("shell:echo pid=$$; read x")
+        greeting = b""
+        while not (found := re.search(rb"pid=(\d+)(\r*\n)", greeting)):
+            greeting += receive(self.socket)
+        self.path = f"/proc/{int(found[1])}/fd/1"
+        self._line_end = found[2]
+        self._held = b""
+
+    def read(self) -> bytes:
+        """Read, and remove the CR that the terminal puts before every LF."""
+        data = self._held + receive(self.socket)
+        returns = len(data) - len(data.rstrip(b"\r"))
+        end = len(data) - min(returns, len(self._line_end) - 1)
+        self._held = data[end:]
+        return data[:end].replace(self._line_end, b"\n")
+
+
+class TerminalPipe:
+    """Clean streams from an old daemon, which has only terminals that echo, merge and cut long lines.
+
+    Each stream gets a terminal of its own, and input travels as short lines of `printf` escapes.
+    """
+
+    def __init__(self, service: Callable[[str], socket.socket], command: str) -> None:
+        self._outputs = stdout, stderr = _Terminal(service), _Terminal(service)
+        decoder = 'while IFS= read -r line; do printf "$line"; done'
+        inner = f"{decoder} | sh -c {shlex.quote(command)} | cat >{stdout.path}"
+        self._input = service(f"shell:{{ {inner}; }} 2>&1 | cat >{stderr.path}")
+
+    def write(self, data: bytes) -> None:
+        for line in scripts.printf_lines(data, 400):
+            self._input.sendall(line + b"\n")
+            while ready([self._input], 0):
+                receive(self._input)
+
+    def end_input(self) -> None:
+        self._input.sendall(b"\x04")
+
+    def read(self, timeout: float) -> tuple[bytes, bytes]:
+        readable = ready([self._input, *(output.socket for output in self._outputs)], timeout)
+        if self._input.fileno() in readable:
+            receive(self._input)
+        stdout, stderr = (out.read() if out.socket.fileno() in readable else b"" for out in self._outputs)
+        return stdout, stderr
+
+    def close(self) -> None:
+        for connection in (self._input, *(output.socket for output in self._outputs)):
+            connection.close()

@@ -1,1 +1,0 @@
-"""A shell over adb."""
