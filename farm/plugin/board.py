@@ -53,7 +53,7 @@ class BoardHandle:
         """Copy a file to the path `destination`, or a folder's contents into that folder."""
         with self._link():
             transfer.push(
-                self._station.shell, Path(source), str(destination), verify=self._station.terms.verify
+                self._station.shell, Path(source), str(destination), verify=self._station.options.verify
             )
 
     def pull(self, source: str, destination: str | PathLike[str]) -> None:
