@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
+from farm.errors import FarmError
 from farm.results.base import Record, Status
 from farm.results.metrics import MetricKind
 
@@ -16,6 +17,21 @@ _REASONS_SHOWN = 3
 _TIMING_CHECKS = ("max_ms", "min_speedup", "regression")
 
 
+class Reason(Record):
+    """One cause of a failure. Each part is a phrase with no full stop, and none repeats another."""
+
+    what: str  # what happened
+    evidence: list[str] = []  # one fact each
+    advice: str | None = None  # what to do
+
+    def __str__(self) -> str:
+        return "; ".join(filter(None, [self.what, *self.evidence, self.advice]))
+
+    @classmethod
+    def of(cls, error: FarmError) -> Self:
+        return cls(what=error.what, evidence=list(error.evidence), advice=error.advice)
+
+
 class Check(Record):
     """A value beside its limit. `passed` is None when the value could not be measured."""
 
@@ -25,10 +41,26 @@ class Check(Record):
     passed: bool | None
     bound: Bound | None = None  # set for numeric limits, so that a margin can be shown
     unit: str | None = None
-    detail: str | None = None
+    detail: str | None = None  # what happened, if it did not pass
     kind: CheckKind | None = None
     metric: str | None = None
     input: str | None = None
+    evidence: list[str] = []
+    advice: str | None = None
+
+    @property
+    def reason(self) -> Reason:
+        """Why it did not pass. A check with no detail, as a plug-in may give, is told by its figures."""
+        return Reason(what=self.detail or self._figures, evidence=self.evidence, advice=self.advice)
+
+    @property
+    def _figures(self) -> str:
+        unit = f" {self.unit}" if self.unit else ""
+        outcome = "was not measured" if self.passed is None else "held" if self.passed else "failed"
+        wanted = {"max": "at most ", "min": "at least ", None: ""}[self.bound]
+        got = [] if self.value is None else [f"got {_short(self.value)}{unit}"]
+        asked = [] if self.limit is None else [f"expected {wanted}{_short(self.limit)}{unit}"]
+        return ": ".join(filter(None, [f"{self.name} {outcome}", ", ".join(got + asked)]))
 
     @property
     def is_timing(self) -> bool:
@@ -41,16 +73,22 @@ class Check(Record):
         return self.is_timing or self.kind == "resource"
 
 
+def _short(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)[:200]
+
+
 def limit_check(
     name: str, value: float | None, bound: Bound, limit: float, what: str, unit: str = "", **more: Any
 ) -> Check:
-    """NaN fails. So does a value that was not measured: the limit was asked for."""
+    """A check of a numeric limit. NaN fails, and so does a value that was not measured."""
     passed = value is not None and (value <= limit if bound == "max" else value >= limit)
     suffix = f" {unit}" if unit else ""
     detail = f"{what} was not measured, so {name} cannot hold"
     if value is not None:
         side = "over" if bound == "max" else "under"
         detail = f"{what} is {value:.4g}{suffix}, {side} the {name} limit of {limit:.4g}{suffix}"
+    if passed:
+        more |= {"evidence": [], "advice": None}
     return Check(
         name=name,
         value=value if value is None or math.isfinite(value) else str(value),
@@ -67,18 +105,33 @@ class Stop(NamedTuple):
     """Why a case gave no valid result, where the model is not to blame. It can never be a pass."""
 
     status: Literal["invalid", "error", "skipped"]
-    reason: str
+    reason: str | Reason
 
 
 def status_of(checks: Sequence[Check], stop: Stop | None) -> tuple[Status, str | None]:
-    """A case's status and reason. It passes only if it ran to its end and every check held."""
-    if broken := [check for check in checks if check.passed is False]:
-        return "failed", _reasons(broken)
+    """A case's status and its reasons on one line. It passes only if it finished and every check held."""
+    line = "; ".join(map(str, reasons_of(checks, stop))) or None
+    if any(check.passed is False for check in checks):
+        return "failed", line
     if stop:
-        return stop
-    if unmeasured := [check for check in checks if not check.passed]:
-        return "invalid", _reasons(unmeasured)
-    return "passed", None
+        return stop.status, line
+    return "passed" if all(check.passed for check in checks) else "invalid", line
+
+
+def reasons_of(checks: Sequence[Check], stop: Stop | None = None) -> list[Reason]:
+    """The first few causes of the status. Advice that several share is given with the first of them."""
+    broken = [check for check in checks if check.passed is False]
+    if stop and not broken:
+        return [Reason(what=stop.reason) if isinstance(stop.reason, str) else stop.reason]
+    at_fault = broken or [check for check in checks if not check.passed]
+    distinct = list({str(reason): reason for reason in (check.reason for check in at_fault)}.values())
+    reasons: list[Reason] = []
+    for reason in distinct[:_REASONS_SHOWN]:
+        is_said = any(reason.advice == earlier.advice for earlier in reasons)
+        reasons.append(reason.model_copy(update={"advice": None}) if is_said else reason)
+    if rest := distinct[_REASONS_SHOWN:]:
+        reasons.append(Reason(what=f"and {len(rest)} more"))
+    return reasons
 
 
 def answer_of(checks: Sequence[Check]) -> Answered:
@@ -89,11 +142,6 @@ def answer_of(checks: Sequence[Check]) -> Answered:
     return "wrong" if False in outcomes else "right" if outcomes == {True} else "unchecked"
 
 
-def _reasons(checks: Sequence[Check]) -> str:
-    reasons = list(dict.fromkeys(check.detail or check.name for check in checks))
-    return "; ".join(first_few(reasons, _REASONS_SHOWN))
-
-
 def first_few(texts: list[str], most: int) -> list[str]:
-    """The rest are only counted, in one more text."""
+    """The first `most` texts, followed by "and N more" if there are others."""
     return [*texts[:most], f"and {len(texts) - most} more"] if texts[most:] else texts
