@@ -7,6 +7,10 @@ from dataclasses import dataclass
 class FarmError(Exception):
     """An expected failure: shown as one message, never as a traceback."""
 
+    def __init__(self, what: object = "", *, evidence: Iterable[str] = (), advice: str | None = None) -> None:
+        self.what, self.evidence, self.advice = str(what), tuple(evidence), advice
+        super().__init__("; ".join(filter(None, [self.what, *self.evidence, advice])))
+
 
 class UsageError(FarmError):
     """The command line or a file is wrong. The user must act; no board was touched."""

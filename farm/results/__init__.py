@@ -16,7 +16,7 @@ from farm.results.answers import (
 )
 from farm.results.base import PLACEMENT_ORDER, SCHEMA, Fact, Kind, Placement, Record, Status
 from farm.results.case import Attempt, CaseResult
-from farm.results.checks import Check
+from farm.results.checks import Check, Reason
 from farm.results.conditions import Conditions, Counts, Snapshot, Trace
 from farm.results.differences import Difference
 from farm.results.metrics import BUILT_IN_METRICS, Latency, Layer, Metric
@@ -54,6 +54,7 @@ __all__ = [
     "OutputSummary",
     "Placement",
     "Prediction",
+    "Reason",
     "Record",
     "Run",
     "Snapshot",

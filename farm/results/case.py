@@ -7,7 +7,7 @@ from pydantic import Field
 from farm.backends import BACKENDS, Backend, BackendName
 from farm.results.answers import AccuracyResult, DatasetResult, InputResult, Prediction
 from farm.results.base import Fact, Placement, Record, Status
-from farm.results.checks import Answered, Check
+from farm.results.checks import Answered, Check, Reason
 from farm.results.conditions import Conditions, Trace
 from farm.results.metrics import Latency, Metric
 from farm.results.trend import Trend
@@ -29,7 +29,8 @@ class CaseResult(Record):
     board: str
     backend: BackendName | None = None
     status: Status
-    reason: str | None = None
+    reason: str | None = None  # `reasons` on one line
+    reasons: list[Reason] = []
     spoiled: str | None = None  # why its times do not count, such as throttling, whatever its status
     task: str = "classify"
     answer: Answered | None = None  # None for a Python test, and in runs of the first release
@@ -66,6 +67,11 @@ class CaseResult(Record):
     def unit(self) -> Backend | None:
         """The rules of its backend."""
         return BACKENDS[self.backend] if self.backend else None
+
+    @property
+    def why(self) -> list[Reason]:
+        """`reasons`, or the whole `reason` as one where its parts were not recorded."""
+        return self.reasons or ([Reason(what=self.reason)] if self.reason else [])
 
     @property
     def typical_ms(self) -> float | None:

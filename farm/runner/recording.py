@@ -9,7 +9,7 @@ from typing import Any
 from farm.config.case import Case
 from farm.lab.station import Station
 from farm.results import CaseResult, Conditions, Counts, Fact, MetricTrend, Snapshot, Trend
-from farm.results.checks import answer_of
+from farm.results.checks import answer_of, reasons_of
 from farm.runner.launcher import Launcher
 from farm.runner.measurement import Measurement
 from farm.runner.options import named_option_paths
@@ -34,6 +34,7 @@ def build_result(
         sweep=case.sweep,
         status=status,
         reason=reason,
+        reasons=reasons_of(checks, measured.stop),
         spoiled=measured.stop.reason if measured.stop and measured.readings else None,
         task=measured.task_name,
         answer=answer_of(checks),
