@@ -16,11 +16,11 @@ def held_together(
     pairs = _pairs(own, other)
     if not (pairs and own.task and other.task):
         return Agreement(), [], []
-    if own.task_name != other.task_name:
+    if own.result.task != other.result.task:
         return (
             Agreement(),
             [],
-            [f"the answers of a {own.task_name} and a {other.task_name} task cannot be compared"],
+            [f"the answers of a {own.result.task} and a {other.result.task} task cannot be compared"],
         )
     whole = own.task.concord(other.task, pairs)
     if whole.differs and (unproven := [pair for pair in pairs if not _is_judged(own, pair[0].sample.name)]):

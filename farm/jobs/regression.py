@@ -18,7 +18,7 @@ from farm.history.past import Past
 from farm.history.series import Series
 from farm.history.trends import Finding, judge_metrics, latency_trend, metric_trends
 from farm.results import CaseResult, Change, Check, Layer, Metric, MetricTrend, Run, Trend
-from farm.runner.figures import cpu_share
+from farm.runner.metrics import cpu_share
 from farm.stats.alarm import Point
 from farm.stats.confirm import RERUNS
 from farm.tasks.base import Task

@@ -33,8 +33,8 @@ def run_pytest(session: Session, options: Sequence[str], passed_on: Sequence[str
         raise UsageError(NO_XDIST)
     workspace = session.workspace
     arguments = [*(str(path.absolute()) for path in workspace.paths), "-p", "no:farm", *options, *passed_on]
-    if session.kind in ("bench", "gate"):
-        arguments.append("-pno:cacheprovider")  # these write nothing but their report
+    if not session.leaves_pytest_cache:
+        arguments.append("-pno:cacheprovider")
     plain = not (passed_on or workspace.python_files or Path("conftest.py").exists())
     if plain:
         arguments += ["--assert=plain", "--noconftest", "-c", os.devnull, "--rootdir", str(Path.cwd())]

@@ -32,6 +32,7 @@ class CaseResult(Record):
     reason: str | None = None  # `reasons` on one line
     reasons: list[Reason] = []
     spoiled: str | None = None  # why its times do not count, such as throttling, whatever its status
+    throttled: str | None = None  # set even under `throttling: warn`
     task: str = "classify"
     answer: Answered | None = None  # None for a Python test, and in runs of the first release
     placement: Placement | None = None

@@ -3,57 +3,43 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from farm.backends import NPU, unit_of
 from farm.config.case import Case
 from farm.config.inputs import NO_INPUT
-from farm.results import PLACEMENT_ORDER, Check, Kind, Metric, Placement
+from farm.results import Check, Metric, Placement
 from farm.results.checks import limit_check
 from farm.runner.expectations import Checklist, Key, by_key, key_of
 from farm.tasks.base import Outcome, Task
 
-CPU_CASE_ELSEWHERE = "this cpu case ran on the {}; set `backend: npu`, or make the tool follow the backend"
-
-_FALLBACKS = {
-    "cpu": "CPU fallback: the model ran on the CPU, not the NPU",
-    "gpu": "the model ran on the GPU, not the NPU",
-}
-
 
 def ran_elsewhere(placement: Placement) -> str:
-    return CPU_CASE_ELSEWHERE.format("GPU" if placement == "gpu" else "NPU")
+    """For a cpu case."""
+    unit = unit_of(placement) or NPU
+    advice = f"set `backend: {unit.name}`, or make the tool follow the backend"
+    return f"this cpu case ran on the {unit.title}; {advice}"
 
 
-def worst_placement(case: Case, placements: Sequence[Placement]) -> Placement | None:
-    """The one furthest from the case's backend."""
-    furthest = max if case.backend == "cpu" else min
-    return furthest(placements, key=PLACEMENT_ORDER.index) if placements else None
-
-
-def placement_checks(case: Case, placement: Placement, kind: Kind) -> Iterator[Check]:
-    if case.backend == "cpu":
-        if placement != "cpu" and kind == "compare":
-            detail = ran_elsewhere(placement)
-            yield Check(
-                name="placement", value=placement, limit="cpu", passed=False, detail=detail, kind="placement"
-            )
+def placement_checks(case: Case, placement: Placement) -> Iterator[Check]:
+    """A case that asked for an accelerator fails if another unit ran it."""
+    asked, least = case.unit, case.settings.expect.placement
+    if not asked.is_accelerator:
         return
-    least = case.settings.expect.placement
-    passed: bool | None = False
-    if placement in _FALLBACKS:
-        why: str | None = _FALLBACKS[placement]
-    elif placement == "unknown" and kind == "accept":
-        passed, why = None, "the tool gave no proof that the NPU ran"
-    elif least and PLACEMENT_ORDER.index(placement) < PLACEMENT_ORDER.index(least):
+    why = advice = None
+    if asked.fell_back(placement) and (unit := unit_of(placement)):
+        fallback = "" if unit.is_accelerator else f"{unit.title} fallback: "
+        why = f"{fallback}the model ran on the {unit.title}, not the {asked.title}"
+    elif least and asked.is_worse(placement, than=least):
         why = f"placement is {placement}, and expect.placement asks for {least}"
         if placement == "unknown":
-            why += "; if that provider or delegate is an NPU, list it under the board's `accelerators`"
-    else:
-        passed, why = True, None
+            advice = "if that provider or delegate is an NPU, list it under the board's `accelerators`"
+    limit = least or "not cpu"
     yield Check(
         name="placement",
         value=placement,
-        limit=least or "not cpu",
-        passed=passed,
+        limit=limit,
+        passed=not why,
         detail=why,
+        advice=advice,
         kind="placement",
     )
 
@@ -86,8 +72,9 @@ def answer_checks(
 
 
 def _of_input(check: Check, name: str, case: Case) -> Check:
-    about = [name] if len(case.samples) > 1 else []
-    detail = ": ".join([*about, *filter(None, [check.detail])]) or None
+    detail = check.detail
+    if len(case.samples) > 1 and not check.passed:
+        detail = f"{name}: {check.reason.what}"
     return check.model_copy(update={"input": name, "kind": "answer", "detail": detail})
 
 

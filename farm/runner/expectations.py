@@ -6,7 +6,7 @@ from typing import Self
 
 from farm.config.case import Case
 from farm.config.inputs import NO_INPUT
-from farm.results import BUILT_IN_METRICS, Check, Kind
+from farm.results import BUILT_IN_METRICS, Check
 from farm.results.checks import Bound
 
 Key = tuple[str, str | None, Bound | None]
@@ -35,8 +35,8 @@ class Checklist:
     found: Findings = field(default_factory=dict)
 
     @classmethod
-    def of(cls, case: Case, kind: Kind) -> Self:
-        planned = cls({key_of(check): check for check in _planned(case, kind)})
+    def of(cls, case: Case) -> Self:
+        planned = cls({key_of(check): check for check in _planned(case)})
         return planned.entered(by_key(_beyond_reach(case) if case.settings.skip is None else ()))
 
     def entered(self, findings: Findings) -> Self:
@@ -71,9 +71,9 @@ def _badness(checks: Sequence[Check]) -> tuple[bool, bool, float]:
     return False in outcomes, None in outcomes, excess
 
 
-def _planned(case: Case, kind: Kind) -> Iterator[Check]:
+def _planned(case: Case) -> Iterator[Check]:
     expect = case.settings.expect
-    if case.backend == "npu":
+    if case.unit.is_accelerator:
         yield Check(name="placement", limit=expect.placement or "not cpu", passed=None, kind="placement")
     for sample in case.samples or [NO_INPUT]:
         for name in expect.BY_INPUT:
@@ -93,10 +93,6 @@ def _planned(case: Case, kind: Kind) -> Iterator[Check]:
     for name, limit in expect.accuracy.limits.items() if expect.accuracy else ():
         bound = "min" if name.startswith("min") else "max"
         yield Check(name=name, limit=limit, passed=None, bound=bound, kind="quality")
-    if expect.min_speedup and case.backend == "npu" and kind in ("compare", "accept"):
-        yield Check(
-            name="min_speedup", limit=expect.min_speedup, passed=None, bound="min", unit="x", kind="timing"
-        )
 
 
 def _plain(wanted: object) -> object:

@@ -2,30 +2,25 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from farm.config.case import Case
 from farm.config.inputs import NO_INPUT, Sample
 from farm.errors import CaseFailure, LabError
-from farm.formats.info import ModelInfo
-from farm.formats.vet import vet_model
 from farm.results import Attempt, Layer, Placement
-from farm.runner.figures import possible
-from farm.runner.options import runtime_options
-from farm.runner.used_files import UsedFiles
+from farm.runner.files import Files, runtime_options
+from farm.runner.metrics import possible
 from farm.runtimes import Job, Reading
 from farm.runtimes.base import run_job
 from farm.runtimes.job import Bench
 from farm.runtimes.registry import find_runtime
 from farm.tasks.base import Answer, Outcome, Task
-from farm.tasks.registry import find_task, task_name
+from farm.tasks.registry import find_task
+from farm.tasks.registry import task_name as name_of_task
 from farm.tensors.raw import Tensor
 from farm.text import file_name
-
-if TYPE_CHECKING:
-    from farm.toolchains.build import Built
 
 
 @dataclass(frozen=True)
@@ -36,34 +31,29 @@ class Launch:
     spans: Sequence[tuple[float, float]] = ()
 
 
-@dataclass
 class Launcher:
-    case: Case
-    model: Path | None
-    log: Callable[[str], None]
-    built: "Built | None" = None
-    retries: list[Attempt] = field(default_factory=list)
-    info: ModelInfo | None = field(init=False, default=None)
-    files: UsedFiles | None = field(init=False, default=None)  # as the first launch found them
-    fed: list[Tensor] = field(init=False, default_factory=list)  # the timed input's, without their data
-    placements: set[Placement] = field(init=False, default_factory=set)  # of the untimed launches
-    _answered: bool = field(init=False, default=False)
+    """Serves one attempt. Where the suite names no task, the tool's first answer settles it."""
 
-    def __post_init__(self) -> None:
-        self.renew()
+    def __init__(
+        self,
+        case: Case,
+        files: Files,
+        log: Callable[[str], None],
+        retries: list[Attempt] | None = None,
+        task_name: str | None = None,
+    ) -> None:
+        self.case, self.files, self.log = case, files, log
+        self.model, self.info, self.built = files.model, files.info, files.built
+        self.retries = [] if retries is None else retries
+        self.fed: list[Tensor] = []  # the timed input's, without their data
+        self.placements: set[Placement] = set()  # of the untimed launches
+        self._is_settled = task_name is not None
+        self._take_task(task_name or name_of_task(case.settings, self.info))
 
-    def renew(self) -> None:
-        """Start from the files as they are now. Refuses a model that cannot work, and touches no board."""
-        if self.model:
-            self.info = vet_model(self.model, self.case.board, find_runtime(self.case.runtime).formats)
-        self.files, self.fed, self.placements = None, [], set()
-        self._choose_task(None)
-
-    def _choose_task(self, answer: Answer | None) -> None:
-        self.task_name = task_name(self.case.settings, self.info, answer)
+    def _take_task(self, name: str) -> None:
+        self.task_name = name
         scale = self.built.output_scale if self.built else None
-        self.task: Task[Any] = find_task(self.task_name)(self.case, self.info, scale)
-        self._answered = answer is not None
+        self.task: Task[Any] = find_task(name)(self.case, self.info, scale)
 
     def job(
         self, bench: Bench, samples: Sequence[Sample], *, timed: bool = True, profile: bool = False
@@ -76,7 +66,7 @@ class Launcher:
             info=self.info,
             samples=samples,
             feed=self._feed,
-            options=runtime_options(case.runtime, settings.options, case.suite),
+            options=runtime_options(case),
             warmup=settings.warmup if timed else 0,
             repeat=settings.repeat if timed else 1,
             slot=file_name(f"{case.benchmark} {case.backend} {settings.name or ''}"),
@@ -92,14 +82,9 @@ class Launcher:
             self.fed = [replace(tensor, data=b"") for tensor in tensors]
         return tensors
 
-    def changed_files(self) -> list[str]:
-        now = UsedFiles.of(self.case, self.model, self.info)
-        self.files = self.files or now
-        return self.files.changed_in(now)
-
     def _check_files(self) -> None:
         """Before and after each push, so that the record names the bytes that ran."""
-        if changed := self.changed_files():
+        if changed := self.files.changed(self.case):
             raise LabError(f"{', '.join(changed)} changed on this computer while the case ran; run it again")
 
     def _run(self, job: Job) -> Reading:
@@ -121,8 +106,9 @@ class Launcher:
 
     def outcomes(self, answers: Sequence[Answer], samples: Sequence[Sample]) -> list[Outcome[Any]]:
         given = [pair for pair in zip(samples or [NO_INPUT], answers, strict=False) if not pair[1].is_empty]
-        if given and not self._answered:
-            self._choose_task(given[0][1])
+        if given and not self._is_settled:
+            self._take_task(name_of_task(self.case.settings, self.info, given[0][1]))
+            self._is_settled = True
         return [self.task.outcome(sample, answer) for sample, answer in given]
 
     def answers_for(self, bench: Bench, samples: Sequence[Sample]) -> list[Outcome[Any]]:

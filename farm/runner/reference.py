@@ -19,6 +19,7 @@ from farm.errors import CaseFailure, LabError, LinkError
 from farm.formats.inspect import inspect_model
 from farm.lab.station import LeaseOptions, Station
 from farm.results import Check
+from farm.runner.files import Files
 from farm.runner.golden import golden_answers
 from farm.runner.launcher import Launcher
 from farm.runtimes.registry import find_runtime
@@ -116,7 +117,7 @@ def reference_launcher(own: Launcher, reference: Reference) -> Launcher:
         suite=own.case.suite,
         line=own.case.line,
     )
-    return Launcher(case, model, own.log, own.built if model == own.model else None)
+    return Launcher(case, Files.of(case, model, own.built if model == own.model else None), own.log)
 
 
 def _detect(own: Detect | None, written: Detect | None, *, same_model: bool) -> Detect:

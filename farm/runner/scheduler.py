@@ -14,14 +14,14 @@ from farm.host.capacity import make_room_for, shortage
 from farm.lab.station import LeaseOptions, Station
 
 T = TypeVar("T")
-Task = tuple[Callable[[Station], Any], Future[Any]]
+Work = tuple[Callable[[Station], Any], Future[Any]]
 
 _IDLE_POLL_SECONDS = 0.05
 
 
 class Scheduler:
-    def __init__(self, terms: LeaseOptions) -> None:
-        self._terms = terms
+    def __init__(self, options: LeaseOptions) -> None:
+        self._options = options
         self._lanes: dict[str, _Lane] = {}
 
     def submit(self, board: Board, task: Callable[[Station], T]) -> Future[T]:
@@ -47,7 +47,7 @@ class Scheduler:
             lane.closing.set()
             lane.tasks.put(None)
         if interrupt:
-            self._terms.cancel.set()
+            self._options.cancel.set()
         while busy := [lane for lane in self._lanes.values() if lane.thread.is_alive()]:
             if interrupt:
                 interrupt()
@@ -57,14 +57,14 @@ class Scheduler:
 
     def _lane(self, board: Board) -> "_Lane":
         if board.name not in self._lanes:
-            self._lanes[board.name] = _Lane(Station(board, self._terms))
+            self._lanes[board.name] = _Lane(Station(board, self._options))
         return self._lanes[board.name]
 
 
 class _Lane:
     def __init__(self, station: Station) -> None:
         self.station = station
-        self.tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
+        self.tasks: queue.SimpleQueue[Work | None] = queue.SimpleQueue()
         self.expected = 0
         self.closing = threading.Event()
         self.thread = threading.Thread(target=self._work, name=f"board {station.board.name}", daemon=True)
@@ -89,14 +89,14 @@ class _Lane:
             while item := self._next():
                 self._do(item)
 
-    def _do(self, item: Task) -> None:
+    def _do(self, item: Work) -> None:
         task, future = item
         if self.closing.is_set():
             future.cancel()
         if future.set_running_or_notify_cancel():
             _fulfil(future, partial(task, self.station))
 
-    def _next(self) -> Task | None:
+    def _next(self) -> Work | None:
         while lease := self.station.lease:
             with suppress(queue.Empty):
                 return self.tasks.get(timeout=_IDLE_POLL_SECONDS)

@@ -1,7 +1,6 @@
 """One run: queues cases by board, records each as it ends, and draws the report."""
 
 import shlex
-import traceback
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -18,26 +17,27 @@ from farm.config.case import Case
 from farm.digests import hash_afresh
 from farm.errors import Cancelled, FarmError, UsageError
 from farm.history.record import RunWriter, new_run_id
-from farm.host.capacity import shortage
 from farm.host.git import commit_and_branch
 from farm.lab.station import LeaseOptions, Station
 from farm.results import CaseResult, Kind, Run
-from farm.runner.attempts import measure, ready
-from farm.runner.context import RunContext
-from farm.runner.recording import build_result
+from farm.runner.measure import in_turn, measure
+from farm.runner.measurement import Gathered, Measurement
+from farm.runner.plan import Fault, Plan, RunContext
 from farm.runner.request import PythonTest, Request
+from farm.runner.rig import Rig
 from farm.runner.scheduler import Scheduler
-from farm.runner.trial import Trial
 from farm.runner.workspace import Workspace
 from farm.text import did_you_mean, shown
 
 
 class Session:
-    """The parts that the jobs share. Each says which cases it runs, and how they are grouped."""
+    """What the jobs share. Each job says which cases run together, in what order, and what it concludes."""
 
     kind: ClassVar[Kind]
     command: tuple[str, ...] = ("run",)  # how one of its cases is run again
     unit: tuple[str, str] | None = None  # the board under acceptance, and its serial number
+    has_scope: ClassVar[bool] = True  # its suites are the user's own
+    leaves_pytest_cache: ClassVar[bool] = True  # for `--lf`
 
     def __init__(self, workspace: Workspace, request: Request) -> None:
         self.workspace = workspace
@@ -55,7 +55,7 @@ class Session:
             ]
         watcher = request.watcher
         job = f"farm {self.kind}"
-        self.terms = LeaseOptions(
+        self.lease_options = LeaseOptions(
             job,
             request.wait,
             request.verify,
@@ -65,7 +65,7 @@ class Session:
             setup=True,
             unit=self.unit,
         )
-        self.scheduler = Scheduler(self.terms)
+        self.scheduler = Scheduler(self.lease_options)
         self.writer: RunWriter | None = None
         self.context: RunContext | None = None
         self.report: Path | None = None
@@ -91,9 +91,13 @@ class Session:
         """The cases that are measured together."""
         return [[case] for case in cases]
 
-    def run_group(self, station: Station, trials: list[Trial]) -> list[CaseResult]:
-        (trial,) = trials
-        return list(map(build_result, measure(station, trials, partial(trial.launch_all, station))))
+    def schedule(self, plans: Sequence[Plan]) -> Iterator[Plan]:
+        """The order in which one group's plans are launched."""
+        return in_turn(plans)
+
+    def conclude(self, rig: Rig, measured: list[Measurement]) -> list[Measurement]:
+        """Add the job's own findings to one group. It may measure further."""
+        return measured
 
     def on_start(self, run: Run) -> None:
         """Called before the first case is queued."""
@@ -132,33 +136,41 @@ class Session:
             git_branch=branch,
             label=self.request.label,
             history=self.request.history,
-            scope="" if self.kind == "bench" else self.request.scope(self.workspace.paths, selection),
+            scope=self.request.scope(self.workspace.paths, selection) if self.has_scope else "",
             warnings=[warning for suite in self.workspace.suites for warning in suite.warnings],
             planned=[item_id for ids in planned.values() for item_id in ids],
         )
         self.writer = RunWriter(self.request.out, run)
-        self.context = context = RunContext(self.kind, self.writer.folder, self.terms, self.reproduce)
+        self.context = context = RunContext(self.writer.folder, self.lease_options, self.reproduce)
         self.request.watcher.planned(planned)
         self.draw()  # it says "Unfinished", which is the truth if this process is killed
         self.on_start(run)
-        self._queue([[Trial(case, context) for case in group] for group in groups])
+        self._queue(groups, context)
         for test in tests:
             if test.board:
                 self.scheduler.keep(test.board)
         self.scheduler.start()
 
-    def _queue(self, groups: list[list[Trial]]) -> None:
-        for trials in groups:
-            self.scheduler.submit(trials[0].case.board, partial(_prepare, trials))
-        for trials in groups:
-            future = self.scheduler.submit(trials[0].case.board, partial(self._run_and_record, trials))
-            self._futures |= {trial.case.id: future for trial in trials}
+    def _queue(self, groups: list[list[Case]], context: RunContext) -> None:
+        """Every plan of a board comes before its first lease, so that no build keeps others off the board."""
+        plans = [self.scheduler.submit(group[0].board, partial(_plan, group, context)) for group in groups]
+        for group, planned in zip(groups, plans, strict=True):
+            future = self.scheduler.submit(group[0].board, partial(self._run_group, planned))
+            self._futures |= {case.id: future for case in group}
 
-    def _run_and_record(self, trials: list[Trial], station: Station) -> dict[str, CaseResult]:
-        with _bugs_as_errors(trials):
-            return {result.id: self.record(result) for result in self.run_group(station, trials)}
-        station.disconnect()
-        return {trial.case.id: self.record(build_result(trial.measurement())) for trial in trials}
+    def _run_group(self, planned: Future[list[Plan]], station: Station) -> dict[str, CaseResult]:
+        rig, plans = Rig(station), planned.result()
+        measured: list[Measurement] = []
+        try:
+            measured = measure(rig, plans, self.schedule)
+            measured = self.conclude(rig, measured)
+        except Cancelled:
+            raise
+        except Exception as bug:  # it costs these cases, and not the night
+            station.disconnect()
+            known = measured or [Measurement.of(Gathered(plan)) for plan in plans]
+            measured = [one.stopped(Fault.of(bug, one.plan.log)) for one in known]
+        return {one.case.id: self.record(one.finished()) for one in measured}
 
     def record(self, result: CaseResult) -> CaseResult:
         assert self.writer
@@ -178,7 +190,7 @@ class Session:
 
         def lend(station: Station) -> None:
             try:
-                ready(station)
+                Rig(station).ready()
             except BaseException as error:
                 lent.set_exception(error)
             else:
@@ -228,22 +240,5 @@ class Session:
         """Called once the record is complete."""
 
 
-def _prepare(trials: list[Trial], _: Station) -> None:
-    for trial in trials:
-        with _bugs_as_errors([trial]):
-            trial.prepare()
-
-
-@contextmanager
-def _bugs_as_errors(trials: list[Trial]) -> Iterator[None]:
-    """A fault in this program, or in another package's runtime, costs its own cases and not the night."""
-    try:
-        yield
-    except Cancelled:
-        raise
-    except Exception as error:
-        for trial in trials:
-            trial.log.write(traceback.format_exc())
-            trial.stop(
-                "error", str(shortage(error) or f"internal error, with details in the raw log: {error!r}")
-            )
+def _plan(cases: list[Case], context: RunContext, _: Station) -> list[Plan]:
+    return [Plan.of(case, context) for case in cases]

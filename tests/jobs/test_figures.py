@@ -8,7 +8,7 @@ from farm.errors import CaseFailure
 from farm.jobs.accept.unit_checks import Unit, likeness_checks
 from farm.lab.identity import Identity
 from farm.results import CaseResult, Latency, Layer, Metric
-from farm.runner import figures
+from farm.runner import metrics as figures
 from farm.runtimes import Reading
 
 

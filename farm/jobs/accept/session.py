@@ -1,7 +1,7 @@
 """`farm accept`: the acceptance test of one unit."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,17 +18,17 @@ from farm.history.record import read_run
 from farm.jobs.accept import unit_checks
 from farm.jobs.accept.soak import Soak
 from farm.jobs.accept.unit_checks import Unit
-from farm.jobs.compare.session import compare, demands_speedup, side_by_side
+from farm.jobs.compare.session import ROUNDS, compare, demands_speedup, side_by_side
 from farm.lab.doctor import has_npu_device
 from farm.lab.identity import is_placeholder
 from farm.lab.station import Station
-from farm.results import Acceptance, CaseResult, Check, Run
-from farm.runner.attempts import measure, ready
+from farm.results import Acceptance, Check, Run
+from farm.runner.measure import alternating, in_turn, measure
 from farm.runner.measurement import Measurement
-from farm.runner.recording import build_result
+from farm.runner.plan import Plan
 from farm.runner.request import PythonTest, Request
+from farm.runner.rig import Rig
 from farm.runner.session import Session
-from farm.runner.trial import Trial
 from farm.runner.workspace import Workspace
 from farm.text import shown
 
@@ -59,7 +59,7 @@ class AcceptSession(Session):
         self._required = [case.id for case in self.cases]
         self._unit = Unit(order.board)
         self._good_units: list[Future[Unit]] = []
-        self._passed: list[tuple[Trial, Measurement]] = []
+        self._passed: list[Measurement] = []
         self._soak: Soak | None = None
 
     def wants_test(self, test: PythonTest) -> bool:
@@ -83,20 +83,21 @@ class AcceptSession(Session):
         self.scheduler.submit(self._board, partial(_inspect, self._unit))
         self._good_units = [self.scheduler.submit(board, self._run_good_unit) for board in self._good_boards]
 
-    def run_group(self, station: Station, trials: list[Trial]) -> list[CaseResult]:
+    def schedule(self, plans: Sequence[Plan]) -> Iterator[Plan]:
+        return (
+            alternating(plans, ROUNDS) if demands_speedup([plan.case for plan in plans]) else in_turn(plans)
+        )
+
+    def conclude(self, rig: Rig, measured: list[Measurement]) -> list[Measurement]:
         assert self.writer
-        if demands_speedup([trial.case for trial in trials]):
-            measured, comparisons = compare(station, trials)
+        measured = list(map(_with_proof_demanded, measured))
+        if demands_speedup([one.case for one in measured]):
+            measured, comparisons = compare(measured)
             for comparison in comparisons:
                 self.writer.add(comparison)
-        else:
-            measured = measure(station, trials, partial(trials[0].launch_all, station))
-        results = list(map(build_result, measured))
-        self._unit.results |= {result.id: result for result in results}
-        self._passed += [
-            pair for pair in zip(trials, measured, strict=True) if pair[1].verdict[0] == "passed"
-        ]
-        return results
+        self._unit.results |= {one.case.id: one.result for one in measured}
+        self._passed += [one for one in measured if one.result.status == "passed"]
+        return measured
 
     def _run_good_unit(self, station: Station) -> Unit:
         """The same cases on a known-good board. Their results set limits, and are not cases of this run."""
@@ -104,13 +105,9 @@ class AcceptSession(Session):
         unit = Unit(station.board.name)
         _inspect(unit, station)
         for case in self.cases:
-            # The unit under test is the one whose speed-up is wanted.
-            expect = case.settings.expect.model_copy(update={"min_speedup": None})
-            settings = case.settings.model_copy(update={"expect": expect})
-            theirs = replace(case, id=f"{case.id} on {unit.name}", board=station.board, settings=settings)
-            trial = Trial(theirs, self.context)
-            trial.prepare()
-            (unit.results[case.id],) = super().run_group(station, [trial])
+            theirs = replace(case, id=f"{case.id} on {unit.name}", board=station.board)
+            (measured,) = measure(Rig(station), [Plan.of(theirs, self.context)])
+            unit.results[case.id] = _with_proof_demanded(measured).result
         return unit
 
     def on_finish(self, *, complete: bool) -> None:
@@ -157,7 +154,7 @@ class AcceptSession(Session):
 
     def _run_soak(self, station: Station) -> None:
         if self._order.soak:
-            self._soak = Soak(station, self._passed, self._order.soak)
+            self._soak = Soak(Rig(station), self._passed, self._order.soak)
             self._soak.run()
 
     def _filed(self) -> list[Run]:
@@ -200,9 +197,21 @@ class AcceptSession(Session):
         return hashlib.sha256(" ".join(sorted(digests)).encode()).hexdigest()
 
 
+def _with_proof_demanded(measured: Measurement) -> Measurement:
+    """A unit is not accepted on a tool's silence about where the model ran."""
+    unit = measured.case.unit
+    if not (unit.is_accelerator and measured.result.placement == "unknown"):
+        return measured
+    why = f"the tool gave no proof that the {unit.title} ran"
+    unproven = Check(
+        name="placement", value="unknown", limit="not cpu", passed=None, detail=why, kind="placement"
+    )
+    return measured.plus([unproven])
+
+
 def _inspect(unit: Unit, station: Station) -> None:
     try:
-        ready(station)
+        Rig(station).ready()
         unit.identity = station.identity
         if station.board.npu_device and station.board.shell:
             unit.has_npu_device = has_npu_device(station)

@@ -21,6 +21,7 @@ from farm.text import shown
 
 class BenchSession(Session):
     kind = "bench"
+    has_scope = leaves_pytest_cache = False
 
     def wants_test(self, test: PythonTest) -> bool:
         return False

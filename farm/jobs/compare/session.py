@@ -1,18 +1,18 @@
 """`farm compare`: CPU and NPU on the same board, interleaved, so that drift falls on both alike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from farm.config.case import Case
 from farm.jobs.agreement import held_together
-from farm.lab.station import Station
-from farm.results import CaseResult, Check, Comparison
+from farm.results import Check, Comparison
 from farm.results.checks import limit_check
-from farm.runner.attempts import measure
+from farm.runner.checks import ran_elsewhere
+from farm.runner.measure import alternating
 from farm.runner.measurement import Measurement
-from farm.runner.recording import build_result
+from farm.runner.plan import Plan
 from farm.runner.request import PythonTest, Request
+from farm.runner.rig import Rig
 from farm.runner.session import Session
-from farm.runner.trial import Trial
 from farm.runner.workspace import Workspace
 from farm.stats.paired import speedup_interval
 
@@ -52,12 +52,25 @@ class CompareSession(Session):
         chosen = {case.id for case in cases}
         return [group for group in self._groups if any(case.id in chosen for case in group)]
 
-    def run_group(self, station: Station, trials: list[Trial]) -> list[CaseResult]:
+    def schedule(self, plans: Sequence[Plan]) -> Iterator[Plan]:
+        return alternating(plans, self._rounds)
+
+    def conclude(self, rig: Rig, measured: list[Measurement]) -> list[Measurement]:
         assert self.writer
-        measurements, comparisons = compare(station, trials, self._rounds)
+        judged, comparisons = compare([side.plus(_cpu_checks(side)) for side in measured])
         for comparison in comparisons:
             self.writer.add(comparison)
-        return list(map(build_result, measurements))
+        return judged
+
+
+def _cpu_checks(side: Measurement) -> Iterator[Check]:
+    """Elsewhere a cpu case that ran on an accelerator only warns."""
+    unit, placement = side.case.unit, side.result.placement
+    if placement and not unit.is_accelerator and unit.ran_elsewhere(placement):
+        why = ran_elsewhere(placement)
+        yield Check(
+            name="placement", value=placement, limit="cpu", passed=False, detail=why, kind="placement"
+        )
 
 
 def side_by_side(cases: Sequence[Case]) -> list[list[Case]]:
@@ -76,15 +89,7 @@ def _has_two_sides(group: Sequence[Case]) -> bool:
     return {case.backend for case in group} == {"cpu", "npu"}
 
 
-def compare(
-    station: Station, trials: list[Trial], rounds: int = ROUNDS
-) -> tuple[list[Measurement], list[Comparison]]:
-    def interleave() -> None:
-        for number in range(max(rounds, *(trial.case.settings.runs for trial in trials))):
-            for trial in reversed(trials) if number % 2 else trials:
-                trial.launch(station)
-
-    measured = measure(station, trials, interleave)
+def compare(measured: Sequence[Measurement]) -> tuple[list[Measurement], list[Comparison]]:
     on_cpu = [side for side in measured if side.case.backend == "cpu"]
     judged, comparisons = [], []
     for side in measured:
@@ -99,7 +104,7 @@ def compare(
 def _against(npu: Measurement, on_cpu: Sequence[Measurement]) -> tuple[Measurement, list[Comparison]]:
     comparisons, judged = [], npu
     for cpu in on_cpu:
-        if cpu.verdict[0] == npu.verdict[0] == "skipped":
+        if cpu.result.status == npu.result.status == "skipped":
             continue
         agreement, checks, warnings = held_together(npu, cpu, "the NPU and the CPU disagree")
         judged = judged.plus(checks, warnings)
@@ -113,10 +118,10 @@ def _against(npu: Measurement, on_cpu: Sequence[Measurement]) -> tuple[Measureme
                 npu_case=npu.case.id,
                 speedup=speedup,
                 interval=interval,
-                cpu_ms=cpu.latency and cpu.latency.typical,
-                npu_ms=npu.latency and npu.latency.typical,
-                cpu_rounds_ms=cpu.runs_ms,
-                npu_rounds_ms=npu.runs_ms,
+                cpu_ms=cpu.result.typical_ms,
+                npu_ms=npu.result.typical_ms,
+                cpu_rounds_ms=cpu.result.runs_ms,
+                npu_rounds_ms=npu.result.runs_ms,
                 agreement=agreement,
                 reason=reason,
             )
@@ -126,10 +131,10 @@ def _against(npu: Measurement, on_cpu: Sequence[Measurement]) -> tuple[Measureme
 
 def _speedup(cpu: Measurement, npu: Measurement) -> tuple[float, tuple[float, float] | None]:
     return speedup_interval(
-        cpu.runs_ms,
-        npu.runs_ms,
-        cpu_resolution_ms=cpu.conditions.resolution_ms,
-        npu_resolution_ms=npu.conditions.resolution_ms,
+        cpu.result.runs_ms,
+        npu.result.runs_ms,
+        cpu_resolution_ms=cpu.result.conditions.resolution_ms,
+        npu_resolution_ms=npu.result.conditions.resolution_ms,
     )
 
 
@@ -137,14 +142,15 @@ def _no_speedup(side: Measurement) -> str | None:
     """Why this side's figure cannot stand in a speed-up, if it cannot."""
     name = side.case.backend.upper()
     if side.stop or not side.readings:
-        return f"the {name} case has no valid timing: {side.verdict[1]}"
-    if name == "NPU" and side.placement in ("cpu", "gpu"):
-        return f"{side.placement.upper()} fallback: the NPU case ran on the {side.placement.upper()}"
-    if name == "CPU" and side.placement != "cpu":
-        return f"the CPU case ran on the {'GPU' if side.placement == 'gpu' else 'NPU'}"
+        return f"the {name} case has no valid timing: {side.result.reason}"
+    if side.case.unit.fell_back(side.result.placement):
+        ran = str(side.result.placement).upper()
+        return f"{ran} fallback: the {name} case ran on the {ran}"
+    if name == "CPU" and side.result.placement != "cpu":
+        return f"the CPU case ran on the {'GPU' if side.result.placement == 'gpu' else 'NPU'}"
     if any(check.passed is False and check.kind in ("answer", "quality") for check in side.checklist.checks):
         return f"the {name} case gave a wrong answer"
-    if len(side.runs_ms) != len(side.readings):
+    if len(side.result.runs_ms) != len(side.readings):
         return f"the {name} case gave no timing above zero"
     return None
 
@@ -153,8 +159,10 @@ def _speedup_checks(
     npu: Measurement, comparisons: list[Comparison], on_cpu: Sequence[Measurement]
 ) -> list[Check]:
     limit = npu.case.settings.expect.min_speedup
-    if limit is None or npu.figures is None:
+    if limit is None:
         return []
+    if npu.figures is None:
+        return [Check(name="min_speedup", limit=limit, passed=None, bound="min", unit="x", kind="timing")]
     if comparisons and all(comparison.speedup for comparison in comparisons):
         worst = min(comparison.speedup or 0 for comparison in comparisons)
         return [limit_check("min_speedup", worst, "min", limit, "the speed-up", "x", kind="timing")]
@@ -162,7 +170,7 @@ def _speedup_checks(
         filter(None, (comparison.reason for comparison in comparisons)), "add a cpu case on this board"
     )
     # The lab's faults are on record as that, and do not count against the model.
-    passed = None if any(cpu.verdict[0] in ("error", "invalid") for cpu in on_cpu) else False
+    passed = None if any(cpu.result.status in ("error", "invalid") for cpu in on_cpu) else False
     detail = f"the speed-up was not measured, so min_speedup cannot hold: {why}"
     return [
         Check(

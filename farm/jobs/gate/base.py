@@ -13,7 +13,7 @@ from farm.config.expand import SuiteReader, named_paths
 from farm.errors import CaseFailure, Problem, UsageError
 from farm.formats.inspect import inspect_model
 from farm.jobs.gate.checkout import Checkout, lfs_pointers
-from farm.runner.options import named_option_paths
+from farm.runner.files import named_option_paths
 from farm.runner.workspace import Workspace, suite_files
 from farm.text import shown
 

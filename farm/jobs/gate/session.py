@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from farm.config.case import Case
@@ -13,17 +12,15 @@ from farm.history.changes import dropped
 from farm.history.layers import layer_changes
 from farm.jobs.agreement import held_together
 from farm.jobs.gate.base import Base
-from farm.lab.station import Station
-from farm.results import CaseResult, Check, Difference, Run
+from farm.results import Check, Difference, Run
 from farm.results.differences import DifferenceVerdict
-from farm.runner.attempts import measure, measure_further, profile_further
+from farm.runner.files import named_option_paths
+from farm.runner.measure import layers_of, measure
 from farm.runner.measurement import Measurement
-from farm.runner.options import named_option_paths
-from farm.runner.profile import with_layers
-from farm.runner.recording import build_result
+from farm.runner.plan import Plan
 from farm.runner.request import PythonTest, Request
+from farm.runner.rig import Rig
 from farm.runner.session import Session
-from farm.runner.trial import Trial
 from farm.runner.workspace import Workspace
 from farm.stats.ab import ab_test
 
@@ -34,6 +31,7 @@ Judged = tuple[Measurement, list[Difference]]
 
 class GateSession(Session):
     kind = "gate"
+    leaves_pytest_cache = False
 
     def __init__(self, workspace: Workspace, request: Request, base: str, scratch: Path) -> None:
         self._base = Base(base, workspace, request.out, scratch)
@@ -53,17 +51,16 @@ class GateSession(Session):
                     _difference(old, "latency", "removed", detail="the change drops or skips this case")
                 )
 
-    def run_group(self, station: Station, trials: list[Trial]) -> list[CaseResult]:
+    def conclude(self, rig: Rig, measured: list[Measurement]) -> list[Measurement]:
         assert self.writer
-        (trial,) = trials
-        measured, differences = self._judge(station, _Side(station, trial))
+        judged, differences = self._judge(rig, _Side(rig, measured[0]))
         for difference in differences:
             self.writer.add(difference)
-        return [build_result(measured)]
+        return [judged]
 
-    def _judge(self, station: Station, new: "_Side") -> Judged:
+    def _judge(self, rig: Rig, new: "_Side") -> Judged:
         assert self.context
-        case = new.trial.case
+        case = new.measured.case
         if new.measured.figures is None:
             return new.measured, []  # its own status says why
         if obstacle := self._base.obstacle(case):
@@ -71,23 +68,22 @@ class GateSession(Session):
         counterpart = self._base.counterpart(case)
         if counterpart is None:
             return new.measured, [_difference(case, name, "added", new) for name in new.figures]
-        trial = Trial(counterpart, self.context)
-        trial.prepare()
-        if _are_identical(trial, new.trial):
+        plan = Plan.of(counterpart, self.context)
+        if _are_identical(plan, new.measured.plan):
             detail = "its files and settings are unchanged, so one measurement serves both"
             return new.measured, [_difference(case, name, "same", new, new, detail) for name in new.figures]
-        old = _Side(station, trial, is_base=True)
+        old = _Side(rig, measure(rig, [plan])[0], is_base=True)
         if not old.measured.readings or old.measured.stop:
-            return _undecided(new, f"the base could not be measured: {old.measured.verdict[1]}")
+            return _undecided(new, f"the base could not be measured: {old.measured.result.reason}")
         return self._against(old, new)
 
     def _against(self, old: "_Side", new: "_Side") -> Judged:
-        case = new.trial.case
+        case = new.measured.case
         _, checks, warnings = held_together(
             _on_shared_inputs(new.measured, old.measured), old.measured, "the answer changed"
         )
         new.measured = new.measured.plus([*checks, *_placement_checks(old.measured, new.measured)], warnings)
-        metrics = build_result(new.measured).all_metrics
+        metrics = new.measured.result.all_metrics
         shared = {name: metrics[name] for name in new.figures if old.units.get(name) == metrics[name].unit}
         deadline = time.monotonic() + case.settings.ab_timeout
         results = (
@@ -110,9 +106,9 @@ class GateSession(Session):
         ]
         layers = None
         if any(one.verdict == "worse" and shared[one.metric].kind == "timing" for one in differences):
-            profile = profile_further(new.station, new.trial)
-            layers = layer_changes(profile_further(old.station, old.trial), profile) if profile else None
-            new.measured = with_layers(new.measured, profile, new.trial.context.folder)
+            profile = layers_of(new.rig, new.measured.again())
+            layers = layer_changes(layers_of(old.rig, old.measured.again()), profile) if profile else None
+            new.measured = new.measured.with_layers(profile)
         return new.measured.plus(
             _check(one, layers) for one in differences if one.metric in results
         ), differences
@@ -121,29 +117,24 @@ class GateSession(Session):
 class _Side:
     """Old or new: measured in full once, and then launch by launch on the timed input."""
 
-    def __init__(self, station: Station, trial: Trial, *, is_base: bool = False) -> None:
-        self.station, self.trial, self._is_base = station, trial, is_base
-        (self.measured,) = measure(station, [trial], partial(trial.launch_all, station))
-        metrics = {name: m for name, m in build_result(self.measured).all_metrics.items() if name != "load"}
-        self.figures = {name: metric.value for name, metric in metrics.items() if metric.value is not None}
-        self.units = {name: metric.unit for name, metric in metrics.items()}
+    def __init__(self, rig: Rig, measured: Measurement, *, is_base: bool = False) -> None:
+        self.rig, self.measured, self._is_base = rig, measured, is_base
+        self.figures = measured.values
+        self.units = {name: metric.unit for name, metric in measured.result.all_metrics.items()}
         self._fresh = True
 
     def next(self) -> Mapping[str, float] | None:
         if self._fresh:
             self._fresh = False
             return self.figures
-        case = self.trial.case
-        further = measure_further(
-            self.station, self.trial.again(replace(case, samples=case.samples[:1])), once=True
-        )
+        (further,) = measure(self.rig, [self.measured.again(once=True)])
         self.measured = self.measured.with_further(further, "in a later pair")
         # A change that mends a fallback or a wrong answer can still be timed against its base.
         return further.values if self._is_base and not further.stop else further.figures
 
 
-def _are_identical(old: Trial, new: Trial) -> bool:
-    if not (old.launcher and new.launcher and old.launcher.files == new.launcher.files):
+def _are_identical(old: Plan, new: Plan) -> bool:
+    if not (old.files and new.files and old.files.hashes == new.files.hashes):
         return False
     return old.case.runtime == new.case.runtime and _recipe(old.case) == _recipe(new.case)
 
@@ -160,14 +151,14 @@ def _recipe(case: Case) -> object:
 
 def _on_shared_inputs(new: Measurement, old: Measurement) -> Measurement:
     """The new side with only the answers to inputs that the base was given too."""
-    hashes = new.conditions.input_hashes.items() & old.conditions.input_hashes.items()
+    hashes = new.result.conditions.input_hashes.items() & old.result.conditions.input_hashes.items()
     names = {name for name, _ in hashes}
     outcomes, strays = ([o for o in given if o.sample.name in names] for given in (new.outcomes, new.strays))
     return replace(new, outcomes=outcomes, strays=strays)
 
 
 def _placement_checks(old: Measurement, new: Measurement) -> list[Check]:
-    was, now = old.placement, new.placement
+    was, now = old.result.placement, new.result.placement
     if not (detail := dropped(new.case.backend, was, now)):
         return []
     return [
@@ -202,7 +193,7 @@ def _undecided(new: _Side, why: str) -> Judged:
     check = Check(name="base", passed=None, detail=f"undecided: {why}", kind="launch")
     names = new.figures or ["latency"]
     return new.measured.plus([check]), [
-        _difference(new.trial.case, name, "undecided", new, detail=why) for name in names
+        _difference(new.measured.case, name, "undecided", new, detail=why) for name in names
     ]
 
 
