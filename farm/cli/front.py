@@ -1,4 +1,4 @@
-"""What the commands that run cases share: their options, and the way from a workspace to a finished run."""
+"""What the commands that run cases share: their options, and running a job to its end."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ JUnit = Annotated[Path | None, typer.Option("--junitxml", metavar="FILE", help="
 
 
 @dataclass(frozen=True)
-class Front:
+class JobOptions:
     """The options that concern pytest and the terminal, not the run itself."""
 
     json: str | None

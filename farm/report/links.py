@@ -1,4 +1,4 @@
-"""Where a run's page is, and a case on it."""
+"""Where each page is, and a case on it."""
 
 import hashlib
 import os
@@ -6,7 +6,10 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
+from farm.text import file_name
+
 PAGE_NAME = "index.html"
+DIFFS = "diffs"
 
 
 @cache
@@ -21,6 +24,11 @@ def exists(path: Path) -> bool:
         return path.exists()
     except OSError:
         return False
+
+
+def lot_link(name: str) -> str:
+    """From the folder of all runs."""
+    return f"lots/{file_name(name)}.html"
 
 
 def url_of(path: Path | str) -> str:

@@ -4,8 +4,8 @@ import html
 import re
 from collections.abc import Sequence
 
-from farm.report.views import acceptance, answers, formatting, gate, speedups, trends
-from farm.report.views.headline import headline
+from farm.report.job_page import JobPage, Table
+from farm.report.views import answers, formatting, trends
 from farm.report.views.lab import Problem
 from farm.report.views.metrics import main_figure
 from farm.report.views.status import (
@@ -13,15 +13,12 @@ from farm.report.views.status import (
     WARNING,
     DisplayStatus,
     case_status,
-    check_status,
     failures_first,
     is_unchecked,
     lab_faults,
     placement,
-    run_tone,
-    selection,
 )
-from farm.results import CaseResult, Run
+from farm.results import CaseResult
 from farm.text import printable
 
 # CI services cap the size of a summary, and the HTML report has everything.
@@ -32,14 +29,15 @@ MAX_TEXT = 300
 _SPECIAL = re.compile(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
 
-def markdown_summary(run: Run, standing: Sequence[Problem] = ()) -> str:
+def markdown_summary(page: JobPage, standing: Sequence[Problem] = ()) -> str:
     """`standing` holds the failures of earlier runs that a selection left untouched."""
+    run = page.run
     about = [f"Run {run.run}", formatting.moment(run.started), run.title, run.label]
     about.append(run.git_commit and f"commit {formatting.short_hash(run.git_commit)}")
-    blocks = [f"## {MARKS[run_tone(run)]} {_text(headline(run))}", _text(" · ".join(filter(None, about)))]
+    blocks = [f"## {MARKS[page.tone]} {_text(page.headline)}", _text(" · ".join(filter(None, about)))]
     if run.void:
         blocks.append(_text(f"Set aside by {run.void.by}: {run.void.why}"))
-    if selection(run):
+    if page.selection:
         blocks.append(f"This run is a selection: {_code(run.scope[:MAX_TEXT])}")
     earlier = [
         f"- {_code(old.brief.id)} {old.brief.status.word} since {_text(old.first_bad_run)}"
@@ -56,14 +54,8 @@ def markdown_summary(run: Run, standing: Sequence[Problem] = ()) -> str:
     blocks += _section("Warnings", warnings)
     blocks += _section("Gaps: asked for, and not measured", [f"- {_text(gap)}" for gap in run.gaps])
     blocks += _section("Cases with no result", [f"- {_code(case_id)}" for case_id in run.unfinished])
-    if run.kind == "compare":
-        blocks += _speedups(run) + _cases(speedups.unpaired(run), "With no other side on their board")
-    elif run.kind == "accept":
-        blocks += _limits(run)
-    elif run.kind == "gate":
-        blocks += _differences(run)
-    else:
-        blocks += _cases(cases)
+    for table in [*page.summary_tables(), _cases(page.summary_cases())]:
+        blocks += _table(table)
     return "\n\n".join(blocks) + "\n"
 
 
@@ -81,18 +73,20 @@ def _code(text: str) -> str:
     return f"{fence} {_one_line(text)} {fence}"
 
 
-def _status(state: DisplayStatus) -> str:
-    return f"{MARKS[state.tone]} {state.word}"
+def _cell(cell: str | DisplayStatus) -> str:
+    return _text(cell if isinstance(cell, str) else f"{MARKS[cell.tone]} {cell.word}")
 
 
 def _section(title: str, items: Sequence[str], limit: int = MAX_ROWS) -> list[str]:
     return [f"### {title}", "\n".join(items[:limit]), *_more(len(items) - limit)] if items else []
 
 
-def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    head, *lines = ("| " + " | ".join(map(_text, row)) + " |" for row in (columns, *rows[:MAX_ROWS]))
-    table = "\n".join([head, "|" + "---|" * len(columns), *lines])
-    return [f"### {title}", table, *_more(len(rows) - MAX_ROWS)] if rows else []
+def _table(table: Table) -> list[str]:
+    title, columns, rows, note = table
+    head, *lines = ("| " + " | ".join(map(_cell, row)) + " |" for row in (columns, *rows[:MAX_ROWS]))
+    text = "\n".join([head, "|" + "---|" * len(columns), *lines])
+    blocks = [f"### {_text(title)}", text, *_more(len(rows) - MAX_ROWS)] if rows else []
+    return blocks + [_text(note)] * bool(note)
 
 
 def _more(left_out: int) -> list[str]:
@@ -121,10 +115,10 @@ def _fault(group: Sequence[CaseResult]) -> str:
     return f"- {_code(subject)} {first.status}: {_text(first.reason or 'no reason recorded')}"
 
 
-def _cases(cases: Sequence[CaseResult], title: str = "Cases") -> list[str]:
+def _cases(cases: Sequence[CaseResult]) -> Table:
     rows = [
         (
-            _status(case_status(case)),
+            case_status(case),
             case.id,
             placement(case),
             main_figure(case) or formatting.MISSING,
@@ -133,7 +127,7 @@ def _cases(cases: Sequence[CaseResult], title: str = "Cases") -> list[str]:
         )
         for case in cases
     ]
-    return _table(title, ("Status", "Case", "Placement", "Latency", "Against baseline", "Answer"), rows)
+    return Table("Cases", ("Status", "Case", "Placement", "Latency", "Against baseline", "Answer"), rows)
 
 
 def _answer(case: CaseResult) -> str:
@@ -141,45 +135,3 @@ def _answer(case: CaseResult) -> str:
     if case.task == "detect" and case.inputs:
         found = [answers.found(case.inputs[0])]
     return ", ".join(found + ["unchecked"] * is_unchecked(case))
-
-
-def _speedups(run: Run) -> list[str]:
-    rows = [
-        (
-            _status(pair.status),
-            pair.result.npu_case,
-            placement(pair.npu) if pair.npu else formatting.MISSING,
-            formatting.number(pair.result.cpu_ms),
-            formatting.number(pair.npu_ms),
-            formatting.times(pair.speedup),
-            formatting.times_range(pair.interval) if pair.interval else formatting.MISSING,
-        )
-        for pair in speedups.pairs(run)
-    ]
-    return _table(
-        "Speed-up", ("Status", "Case", "Placement", "CPU ms", "NPU ms", "Speed-up", "95% interval"), rows
-    )
-
-
-def _differences(run: Run) -> list[str]:
-    """Short enough for a pull request's comment: what is the same is only counted."""
-    rows = [gate.cells(one) for one in gate.worst_first(run) if one.verdict != "same"]
-    same = len(run.differences) - len(rows)
-    counted = [f"The same: {formatting.count(same, 'figure')}."] if same else []
-    return _table("Old against new", gate.COLUMNS, rows) + counted
-
-
-def _limits(run: Run) -> list[str]:
-    rows = [
-        (
-            _status(check_status(check)),
-            block.case.id if block.case else "Unit",
-            formatting.check_name(check),
-            formatting.check_value(check),
-            formatting.check_limit(check),
-            formatting.margin(check),
-        )
-        for block in acceptance.blocks(run)
-        for check in block.checks
-    ]
-    return _table("Limits", ("Result", "Unit or case", "Check", "Value", "Limit", "Margin"), rows)

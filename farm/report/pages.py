@@ -10,7 +10,8 @@ from farm.errors import UsageError
 from farm.history.record import RECORD_NAME, read_run
 from farm.history.times import in_utc
 from farm.report.attachments import Attachments
-from farm.report.dashboard import dashboard, lot_link
+from farm.report.dashboard import dashboard
+from farm.report.job_page import page_of
 from farm.report.links import PAGE_NAME, RunLinks, anchor
 from farm.report.markdown import markdown_summary
 from farm.report.recent import lab_of, store_briefs
@@ -19,6 +20,7 @@ from farm.report.run_list import listed_runs, record_stamp, store_digest
 from farm.report.views.lab import Problem
 from farm.report.views.status import failures_first
 from farm.results import Run
+from farm.results.run import job_folder
 
 __all__ = ["PAGE_NAME", "write_index", "write_report"]
 
@@ -35,7 +37,7 @@ def write_report(run: Run, folder: Path) -> Path:
     # The record of an unfinished run may already hold more than `run` does.
     if run.finished and (stamp := record_stamp(folder)):
         store_digest(run, folder, stamp)
-        if run.kind in ("run", "compare", "bench"):
+        if run.rules.feeds_history or run.rules.ranks_boards:
             store_briefs(run, folder, stamp)
     return folder / PAGE_NAME
 
@@ -43,24 +45,24 @@ def write_report(run: Run, folder: Path) -> Path:
 def _draw(run: Run, folder: Path) -> None:
     cases = failures_first(run.cases)
     troubled = sum(case.status != "passed" for case in cases)
-    lot = run.acceptance and run.acceptance.lot
+    page = page_of(run, folder)
     standing = _still_standing(run, folder)
-    page = render(
-        f"{run.kind}.html",
+    html = render(
+        [f"jobs/{job_folder(run.kind)}/page.html", "report.html"],
+        page=page,
         run=run,
         took=(in_utc(run.finished) - in_utc(run.started)).total_seconds() if run.finished else None,
         cases=cases,
         few=len(cases) <= FEW_CASES,
         anchors={case.id: anchor(case.id) for case in run.cases},
         links=RunLinks(folder.parent, "../"),
-        lot_url=f"../{lot_link(folder.parent, lot)}" if lot else None,
         standing=standing,
         attachments=Attachments(folder),
         passed_log_bytes=_log_bytes(len(cases), PASSED_LOG_BYTES),
         troubled_log_bytes=_log_bytes(troubled, TROUBLED_LOG_BYTES),
     )
-    replace_file(folder / PAGE_NAME, page)
-    replace_file(folder / "summary.md", markdown_summary(run, standing))
+    replace_file(folder / PAGE_NAME, html)
+    replace_file(folder / "summary.md", markdown_summary(page, standing))
 
 
 def _log_bytes(sharers: int, most: int) -> int:
@@ -69,7 +71,7 @@ def _log_bytes(sharers: int, most: int) -> int:
 
 def _still_standing(run: Run, folder: Path) -> list[Problem]:
     """The trouble of earlier runs that a selection did not look at again."""
-    if run.kind != "run" or not run.scope or not run.cases:
+    if not run.rules.feeds_history or not run.scope or not run.cases:
         return []
     earlier = [old for old in listed_runs(folder.parent) if old.started and old.started < in_utc(run.started)]
     seen = {case.id for case in run.cases if case.status in ("passed", "failed")}

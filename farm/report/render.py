@@ -15,23 +15,19 @@ from markupsafe import Markup
 from farm.errors import UsageError
 from farm.host.files import write_whole
 from farm.report import links
+from farm.report.job_page import headline
 from farm.text import printable, shown
 
 TEMPLATES = Path(__file__).parent / "templates"
 # The files of views/ that a template can use, each under its own name.
 _VIEWS = (
-    "acceptance",
     "answers",
     "boards",
     "conditions",
     "formatting",
-    "gate",
-    "grid",
-    "headline",
     "metrics",
     "nights",
     "plots",
-    "speedups",
     "status",
     "sweeps",
     "trends",
@@ -69,7 +65,7 @@ def _environment() -> jinja2.Environment:
     options = _sha256(Path(__file__).read_bytes() + jinja2.__version__.encode()).hex()[:12]
     folder = platformdirs.user_cache_path("npu-farm") / "templates"
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES),
+        loader=jinja2.FileSystemLoader([TEMPLATES, TEMPLATES.parent.parent]),
         bytecode_cache=_OptionalCache(str(folder), f"{options}-%s.cache"),
         autoescape=True,
         auto_reload=False,
@@ -82,6 +78,8 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         {name: import_module(f"farm.report.views.{name}") for name in _VIEWS},
         anchor=links.anchor,
+        headline=headline,
+        lot_link=links.lot_link,
         url_of=links.url_of,
         css_text=_css_text,
         style=Markup(
@@ -97,8 +95,9 @@ def _sha256(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()
 
 
-def render(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(values)
+def render(template: str | list[str], **values: object) -> str:
+    """A name is of a file in `templates/`, or a path under `farm/`. Of a list, the first that exists is used."""
+    return _environment().get_or_select_template(template).render(values)
 
 
 def replace_file(path: Path, text: str) -> None:

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.report.views.headline import headline
-from farm.report.views.status import placement, run_tone
+from farm.report.job_page import headline, run_tone
+from farm.report.views.status import placement
 from farm.results import Difference, Trend
 from tests.report.runs import (
     acceptance,
@@ -63,7 +63,7 @@ def test_a_bad_night():
         ),
         (
             comparison(compared("n", "b", 2.0, 1.0, "unknown")),
-            "Ratio 2x (95% interval 1.92x to 2.08x), NPU placement not proven",
+            "Ratio 2x (95% interval 1.92x to 2.08x), 1 unproven on the NPU",
         ),
         (run_of(), "Nothing ran"),
         (run_of(bare(status="skipped")), "Nothing ran, 1 skipped, 0 of 1 measured"),
@@ -77,7 +77,7 @@ def test_a_bad_night():
         ),
         (run_of(measured(), planned=["x"], interrupted=True), "Interrupted: 1 of 2 measured"),
         (run_of(measured(), finished=None), "Unfinished: 1 of 1 measured"),
-        (comparison(), "1 failure, NPU speed-up 4.36x to 17.8x, 3 of 4 compared"),
+        (comparison(), "1 failure, NPU speed-up 4.36x to 17.8x, 1 partly on the CPU, 3 of 4 compared"),
         (run_of(kind="compare"), "No speed-up measured"),
         (acceptance(), "ACCEPT: unit SN-0042, 20 of 20 checks passed"),
         (acceptance(at_most("t", 2, 1)), "REJECT: unit SN-0042, 1 of 21 checks failed"),
@@ -126,14 +126,17 @@ def test_a_single_comparison_gives_its_interval():
     st.booleans(),
 )
 def test_it_reads_as_a_pass_exactly_when_the_exit_code_is_0(outcomes, interrupted):
-    cases = [bare(f"n{n}", board, status, backend) for n, ((board, backend), status) in enumerate(outcomes)]
+    cases = [
+        bare(f"n{n}", board, status, backend, placement=backend)
+        for n, ((board, backend), status) in enumerate(outcomes)
+    ]
     run = run_of(*cases, interrupted=interrupted)
     assert ("passed" in headline(run).lower()) == (run_tone(run) == "good") == (run.exit_code == 0)
 
 
 def test_imports_stay_light():
     code = """if True:
-        import sys, farm.report.views.headline
+        import sys, farm.report.job_page
         assert "jinja2" not in sys.modules
         import farm.report.pages
         assert not {"numpy", "pandas", "PIL", "rich"} & set(sys.modules)

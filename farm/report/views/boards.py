@@ -1,9 +1,9 @@
-"""Board against board: each model's figures wherever it ran."""
+"""Benchmarks by boards: a grid, and a ranking of the boards for each model."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Generic, NamedTuple, TypeVar
 
 from farm.report.views import formatting, plots
 from farm.report.views.brief import Brief
@@ -18,6 +18,26 @@ _COLUMNS = {
 }
 _NOTES = {"npu_memory": " on the NPU", "power": " of power"}
 _HIGHER_IS_BETTER = {name for name, kind in BUILT_IN_METRICS.items() if kind.better == "higher"}
+
+Item = TypeVar("Item")
+
+
+class Grid(NamedTuple, Generic[Item]):
+    row_title: str
+    columns: list[str]
+    rows: list[tuple[str, list[list[Item]]]]
+
+
+def grid_of(items: Iterable[Item], place: Callable[[Item], tuple[str, str]]) -> Grid[Item]:
+    """Benchmarks by boards, in the order of `items`. Whichever there are more of run down the page."""
+    cells: defaultdict[tuple[str, str], list[Item]] = defaultdict(list)
+    for item in items:
+        cells[place(item)].append(item)
+    benchmarks = list(dict.fromkeys(benchmark for benchmark, _ in cells))
+    boards = list(dict.fromkeys(board for _, board in cells))
+    if len(boards) > max(len(benchmarks), 6):
+        return Grid("Board", benchmarks, [(row, [cells[key, row] for key in benchmarks]) for row in boards])
+    return Grid("Benchmark", boards, [(row, [cells[row, key] for key in boards]) for row in benchmarks])
 
 
 class Entry(NamedTuple):

@@ -1,6 +1,6 @@
 """How a case ran and the state of its board, as named rows."""
 
-from farm.report.views.formatting import duration, moment, ms, quantity, shape, short_hash
+from farm.report.views.formatting import count, duration, moment, ms, quantity, shape, short_hash
 from farm.results import CaseResult, Conditions, Counts, Snapshot
 
 
@@ -68,3 +68,8 @@ def _readings(state: Snapshot | None) -> dict[str, object]:
         **{f"Cooling, {device}": value for device, value in state.cooling.items()},
         "Load": state.load,
     }
+
+
+def settings(case: CaseResult) -> str:
+    precision, threads = case.conditions.precision, case.conditions.threads
+    return f"{precision or 'precision unknown'}, {count(threads, 'thread') if threads else 'threads unknown'}"

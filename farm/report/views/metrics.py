@@ -1,14 +1,18 @@
-"""A case's metrics, each beside its limits and its past."""
+"""What a case cost: each metric beside its limits and its past, and the layers that took the time."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from farm.report.views import formatting
+from farm.report.views.formatting import is_finite
 from farm.report.views.status import DisplayStatus, check_status
 from farm.report.views.trends import Past, pasts
-from farm.results import CaseResult, Check, Metric
+from farm.results import CaseResult, Check, Layer, Metric
 
 _LIMITED_BY = {"max_ms": "latency", "min_top1": "top1", "min_map": "map"}  # the first release named no metric
 _MAIN = ("latency", "decode_tokens_per_s", "throughput")
+_SLOWEST_LAYERS = 10
 
 
 class MetricRow(NamedTuple):
@@ -37,7 +41,7 @@ class MetricRow(NamedTuple):
         return formatting.metric(value, self.metric.unit, self.metric.name)
 
     def _limit(self, check: Check) -> str:
-        if check.unit or not check.bound or not formatting.is_finite(check.limit):
+        if check.unit or not check.bound or not is_finite(check.limit):
             return formatting.check_limit(check)
         return f"{'≤' if check.bound == 'max' else '≥'} {self.text(check.limit)}"
 
@@ -74,3 +78,47 @@ def figure(name: str, value: float | None, unit: str) -> str:
     """A value that is understood without a heading."""
     text = formatting.metric(value, unit, name)
     return text if unit else f"{formatting.metric_title(name)} {text}"
+
+
+class LeftOnCpu(NamedTuple):
+    """The layers of one operator."""
+
+    op: str
+    layers: int
+    share: float | None
+    reasons: list[str]
+
+
+class Profile:
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self.layers = layers
+        self.timed = sorted(
+            (layer for layer in layers if is_finite(layer.ms)), key=lambda one: -(one.ms or 0)
+        )
+        self.total_ms = sum(layer.ms or 0 for layer in self.timed)
+        self.slowest = self.timed[:_SLOWEST_LAYERS]
+        self.rest = self.timed[_SLOWEST_LAYERS:]
+        self.is_estimate = any(layer.estimate for layer in self.timed)
+
+    def share(self, layers: Sequence[Layer]) -> float | None:
+        """Of the time of all layers. None where these were not timed."""
+        times = [layer.ms for layer in layers if is_finite(layer.ms)]
+        return sum(times) / self.total_ms if times and self.total_ms > 0 else None
+
+    @property
+    def on_cpu(self) -> list[Layer]:
+        return [layer for layer in self.layers if layer.on == "cpu"]
+
+    @property
+    def left_on_cpu(self) -> list[LeftOnCpu]:
+        """By operator, the costliest first."""
+        by_op: defaultdict[str, list[Layer]] = defaultdict(list)
+        for layer in self.on_cpu:
+            by_op[layer.op or layer.name].append(layer)
+        found = [
+            LeftOnCpu(
+                op, len(own), self.share(own), list(dict.fromkeys(one.reason for one in own if one.reason))
+            )
+            for op, own in by_op.items()
+        ]
+        return sorted(found, key=lambda left: -(left.share or 0))

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from farm.report.views.formatting import LARGEST, count, duration, is_finite, number, quantity
-from farm.results import CaseResult, Latency, Prediction, SoakPoint, Trace
+from farm.results import CaseResult, Latency, Prediction, Trace
 
 WIDTH, HEIGHT = 600, 100
 MAX_POINTS = 240
@@ -129,21 +129,6 @@ def trace_charts(traces: Sequence[Trace]) -> list[Chart]:
             most_dots=1,
         )
         for trace, points in zip(traces, series, strict=True)
-    )
-    return list(filter(None, charts))
-
-
-def soak_charts(soak: Sequence[SoakPoint]) -> list[Chart]:
-    """The temperature, then each case's latency on a scale of its own."""
-    series: dict[str, list[Point]] = {"Temperature, °C": []}
-    for point in sorted((point for point in soak if is_finite(point.elapsed_s)), key=lambda p: p.elapsed_s):
-        for title, value in ("Temperature, °C", point.temperature_c), (f"{point.case}, ms", point.latency_ms):
-            if is_finite(value):
-                series.setdefault(title, []).append((point.elapsed_s, value))
-    charts = (
-        chart(title, points, (duration(points[0][0]), duration(points[-1][0])))
-        for title, points in series.items()
-        if points
     )
     return list(filter(None, charts))
 

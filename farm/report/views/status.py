@@ -2,12 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from farm.report.views.formatting import is_finite
-from farm.results import CaseResult, Check, Comparison, Run
+from farm.results import CaseResult, Check, Run
 from farm.results.differences import WORST_FIRST
 
 Tone = Literal["bad", "lab", "warn", "good", "none"]
@@ -37,8 +36,6 @@ NOT_MEASURED = DisplayStatus(4, "not measured", "lab")
 WARNING = DisplayStatus(5, "warning", "warn")
 PASSED = DisplayStatus(6, "passed", "good")
 SKIPPED = DisplayStatus(7, "skipped", "none")
-UNPROVEN = DisplayStatus(5, "not proven", "warn")
-SLOWER = DisplayStatus(5, "slower", "warn")
 
 BY_RANK = (FAILED, KNOWN, ERROR, INVALID, NOT_MEASURED, WARNING, PASSED, SKIPPED)
 _BY_STATUS = {"failed": FAILED, "error": ERROR, "invalid": INVALID, "passed": PASSED, "skipped": SKIPPED}
@@ -64,28 +61,6 @@ def check_status(check: Check) -> DisplayStatus:
 def urgency(state: DisplayStatus) -> int:
     """A sort key that lifts what went wrong, and leaves the rest in its order."""
     return min(state.rank, WARNING.rank)
-
-
-def run_tone(run: Run) -> Tone:
-    """Follows the exit code, so a page is never green when the command was not."""
-    if run.void:
-        return "none"
-    if code := run.exit_code:
-        return "bad" if code == 1 else "lab"
-    if run.kind == "accept":
-        return "good"
-    cases = {case.id: case for case in run.cases}
-    doubted = any(speedup_doubt(pair, cases.get(pair.npu_case)) for pair in run.comparisons)
-    return "warn" if doubted or run.warnings or any(case.warnings for case in run.cases) else "good"
-
-
-def speedup_doubt(pair: Comparison, npu: CaseResult | None) -> DisplayStatus | None:
-    """Why a measured ratio is not a speed-up of the NPU's."""
-    if not is_finite(pair.speedup):
-        return None
-    if npu and npu.placement not in ("npu", "partial"):
-        return UNPROVEN
-    return SLOWER if pair.speedup < 1 else None
 
 
 def checks_worst_first(checks: Iterable[Check]) -> list[Check]:
@@ -115,14 +90,22 @@ def untold_failures(case: CaseResult) -> list[Check]:
     return [check for check in broken if not (check.detail and check.detail in (case.reason or ""))]
 
 
-def boards_down(run: Run) -> set[str]:
+def boards_down(cases: Sequence[CaseResult]) -> set[str]:
     """Boards on which every case that was tried ended in an error."""
-    answered = {case.board for case in run.cases if case.status not in ("error", "skipped")}
-    return {case.board for case in run.cases if case.status == "error"} - answered - {""}
+    answered = {case.board for case in cases if case.status not in ("error", "skipped")}
+    return {case.board for case in cases if case.status == "error"} - answered - {""}
 
 
 def fell_back(case: CaseResult) -> bool:
-    return case.backend == "npu" and case.placement in ("cpu", "gpu")
+    return case.unit is not None and case.unit.fell_back(case.placement)
+
+
+def is_unproven(case: CaseResult) -> bool:
+    """It passed on an accelerator's backend, though nothing shows that the accelerator ran."""
+    unit = case.unit
+    return bool(
+        case.status == "passed" and unit and unit.is_accelerator and not unit.is_proven(case.placement)
+    )
 
 
 def is_unchecked(case: CaseResult) -> bool:
@@ -144,13 +127,8 @@ def lab_faults(run: Run) -> list[list[CaseResult]]:
     groups: defaultdict[tuple[str, str, str | None], list[CaseResult]] = defaultdict(list)
     for case in failures_first(case for case in run.cases if case.status in ("error", "invalid")):
         groups[case.board, case.status, case.reason].append(case)
-    down = boards_down(run)
+    down = boards_down(run.cases)
     return sorted(groups.values(), key=lambda group: group[0].board not in down)
-
-
-def selection(run: Run) -> str:
-    """What narrowed a run. An acceptance test is always of one board, and has a check for cases left out."""
-    return "" if run.kind == "accept" else run.scope
 
 
 def search_text(case: CaseResult) -> str:
@@ -158,4 +136,5 @@ def search_text(case: CaseResult) -> str:
     names = [case.id, case.board, case.board_type, case.backend, case.target]
     words = [case_status(case).word, placement(case), case.status]
     marks = ["fallback"] * fell_back(case) + ["unchecked"] * is_unchecked(case)
+    marks += ["unproven"] * is_unproven(case)
     return " ".join(dict.fromkeys(filter(None, names + words + marks)))

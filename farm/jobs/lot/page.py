@@ -10,12 +10,11 @@ from filelock import FileLock
 
 from farm.history.lots import FEWEST_FOR_OUTLIERS, Figure, Lot, Spread, read_lot, reasons_of
 from farm.history.table import csv_cell
-from farm.report.links import RunLinks
+from farm.report.links import RunLinks, lot_link
 from farm.report.render import render, replace_file
 from farm.report.views.formatting import change, count, percent, quantity
 from farm.report.views.status import DisplayStatus, Tone
 from farm.results import Run
-from farm.text import file_name
 
 _STATES = {
     "REJECT": DisplayStatus(0, "REJECT", "bad"),
@@ -24,10 +23,6 @@ _STATES = {
 }
 _COLUMNS = 60  # of dots, across a chart
 _STACK_HEIGHT, _DOT_PITCH = 56, 8
-
-
-def lot_path(reports: Path, name: str) -> Path:
-    return reports / "lots" / f"{file_name(name)}.html"
 
 
 def redraw_lot_of(reports: Path, run: Run) -> Path | None:
@@ -41,11 +36,11 @@ def redraw_lot_of(reports: Path, run: Run) -> Path | None:
 
 def write_lot_page(reports: Path, lot: Lot) -> Path:
     """The CSV file lies beside the page, under the same name."""
-    path = lot_path(reports, lot.name)
+    path = reports / lot_link(lot.name)
     replace_file(path.with_suffix(".csv"), _csv(lot))
     versions = Counter(item for unit in lot.units for item in unit.sheet.versions.items())
     page = render(
-        "lot.html",
+        "jobs/lot/page.html",
         lot=lot,
         title=lot_headline(lot),
         tone=_tone(lot),

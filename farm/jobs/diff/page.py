@@ -4,15 +4,13 @@ from collections import Counter
 from pathlib import Path
 
 from farm.history.diff import RunDiff
-from farm.report.links import RunLinks
+from farm.report.links import DIFFS, RunLinks
 from farm.report.render import render, replace_file
 from farm.report.views.formatting import MISSING, count, signed_percent
 from farm.report.views.status import DIFFERENCES
 from farm.results import Difference
 from farm.results.differences import WORST_FIRST
 from farm.text import file_name
-
-FOLDER = "diffs"
 
 
 def diff_headline(diff: RunDiff) -> str:
@@ -26,10 +24,10 @@ def change_text(difference: Difference) -> str:
 
 
 def write_diff_page(reports: Path, diff: RunDiff) -> Path:
-    path = reports / FOLDER / f"{'--'.join(file_name(folder.name) for folder in diff.folders)}.html"
+    path = reports / DIFFS / f"{'--'.join(file_name(folder.name) for folder in diff.folders)}.html"
     sides = zip(("Old", "New"), (diff.old, diff.new), (folder.name for folder in diff.folders), strict=True)
     page = render(
-        "diff.html",
+        "jobs/diff/page.html",
         diff=diff,
         title=diff_headline(diff),
         tone=DIFFERENCES[diff.cases[0].verdict].tone if diff.cases else "lab",

@@ -1,0 +1,181 @@
+"""What a job says of its run: on its page, in summary.md, in the terminal, and in JSON and JUnit.
+
+A job subclasses `JobPage` as `Page` in `farm/jobs/NAME/page.py`, with `page.html` beside it.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from farm.report.views.formatting import count
+from farm.report.views.status import (
+    INVALID,
+    SKIPPED,
+    WARNING,
+    DisplayStatus,
+    Tone,
+    boards_down,
+    case_status,
+    failures_first,
+    is_unchecked,
+    is_unproven,
+)
+from farm.results import CaseResult, Reason, Run
+from farm.results.run import job_module
+from farm.text import printable
+
+
+class Table(NamedTuple):
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str | DisplayStatus]]
+    note: str = ""
+
+
+class Finding(NamedTuple):
+    """Something beyond any one case that keeps a run from passing."""
+
+    subject: str
+    reason: Reason
+    failed: bool  # False if it could not be measured or decided
+
+
+class JobPage:
+    """The defaults, which also draw a run whose job this release does not have."""
+
+    title = "Run"
+    nothing_to_run = "No case matched. `farm check` lists the cases; a disabled board has none."
+    opens_cases = False  # whether a page of few cases shows them unfolded
+    shows_costs = False  # whether page.html shows each case's metrics and layers itself
+
+    def __init__(self, run: Run, folder: Path | None = None) -> None:
+        self.run, self.folder = run, folder
+
+    def phrases(self) -> list[str]:
+        """The headline, the most urgent part first."""
+        return (trouble(self.run.cases, self.run) or [count(len(self.run.cases), "case")]) + self.doubts()
+
+    def findings(self) -> list[Finding]:
+        return []
+
+    def notes(self) -> list[str]:
+        """Lines for the terminal that are neither failures nor warnings."""
+        return []
+
+    def tables(self) -> list[Table]:
+        """For the terminal, below the cases."""
+        return []
+
+    def summary_tables(self) -> list[Table]:
+        return self.tables()
+
+    def summary_cases(self) -> list[CaseResult]:
+        """The cases that summary.md lists below those tables."""
+        return failures_first(self.run.cases)
+
+    def json(self) -> dict[str, Any]:
+        """Keys that `--json` has beside those of the record."""
+        return {}
+
+    @property
+    def selection(self) -> str:
+        """What narrowed the run."""
+        return self.run.scope
+
+    @property
+    def has_warnings(self) -> bool:
+        return bool(self.run.warnings) or any(case.warnings or is_unproven(case) for case in self.run.cases)
+
+    @property
+    def lead(self) -> str | None:
+        """The word before the headline's colon."""
+        return cut_short(self.run)
+
+    @cached_property
+    def headline(self) -> str:
+        line = ": ".join(filter(None, [self.lead, ", ".join(self.phrases())]))
+        line = " ".join(printable(line).split())
+        return f"Void: {line}" if self.run.void else line[:1].upper() + line[1:]
+
+    @cached_property
+    def tone(self) -> Tone:
+        """Follows the exit code, so a page is never green when the command was not."""
+        if self.run.void:
+            return "none"
+        if code := self.run.exit_code:
+            return "bad" if code == 1 else "lab"
+        return "warn" if self.has_warnings else "good"
+
+    def doubts(self) -> list[str]:
+        """The end of a headline: what passed without evidence."""
+        unproven = Counter(case.unit.title for case in self.run.cases if case.unit and is_unproven(case))
+        unchecked = sum(map(is_unchecked, self.run.cases))
+        return [
+            *(f"{cases} unproven on the {unit}" for unit, cases in unproven.items()),
+            *[count(unchecked, "unchecked answer")] * bool(unchecked),
+        ]
+
+
+def page_of(run: Run, folder: Path | None = None) -> JobPage:
+    page: JobPage = getattr(job_module(run.kind), "Page", JobPage)(run, folder)
+    return page
+
+
+def headline(run: Run) -> str:
+    """Such as "1 new failure, 2 known, 1 board down, 46 of 50 measured"."""
+    return page_of(run).headline
+
+
+def run_tone(run: Run) -> Tone:
+    return page_of(run).tone
+
+
+def cut_short(run: Run) -> str | None:
+    if run.interrupted:
+        return "interrupted"
+    return "unfinished" if run.finished is None or run.unfinished else None
+
+
+def trouble(cases: Iterable[CaseResult], run: Run) -> list[str]:
+    """A headline's phrases for what went wrong with these cases, and with the run as a whole."""
+    cases = list(cases)
+    tally, down = Counter(map(case_status, cases)), boards_down(run.cases)
+    failures = sum(case.status == "failed" for case in cases)
+    errors = sum(case.status == "error" and case.board not in down for case in cases)
+    warnings = tally[WARNING] + len(run.warnings)
+    return applying(
+        (failures, count(failures, "failure")),
+        (down, f"{count(len(down), 'board')} down"),
+        (errors, count(errors, "error")),
+        (tally[INVALID], f"{tally[INVALID]} invalid"),
+        (run.gaps, count(len(run.gaps), "gap")),
+        (warnings, count(warnings, "warning")),
+        (tally[SKIPPED], f"{tally[SKIPPED]} skipped"),
+    )
+
+
+def applying(*phrases: tuple[object, str]) -> list[str]:
+    """The phrases whose condition holds."""
+    return [text for applies, text in phrases if applies]
+
+
+def remarks(run: Run) -> list[str]:
+    """What a terminal says below its tables: each reason and warning, once."""
+    page = page_of(run)
+    reasons = [(case.id, case.reason) for case in run.cases if case.reason and case.status != "passed"]
+    warnings = [(case.id, f"warning: {warning}") for case in run.cases for warning in case.warnings]
+    by_text: dict[str, list[str]] = {}
+    for case_id, text in reasons + warnings:
+        by_text.setdefault(text, []).append(case_id)
+    return [
+        *(
+            f"{ids[0]}{f' and {len(ids) - 1} more' if ids[1:] else ''}: {text}"
+            for text, ids in by_text.items()
+        ),
+        *(f"warning: {warning}" for warning in run.warnings),
+        *run.gaps,
+        *(f"{finding.subject}: {finding.reason}" for finding in page.findings()),
+        *page.notes(),
+    ]
