@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from farm.cli.front import Front, JUnit, request_of
+from farm.cli.front import JobOptions, JUnit, request_of
 from farm.cli.options import DEVICES, REPORTS, WAIT, Devices, Json, Out, Verbose, Wait
 from farm.cli.terminal import tell
 from farm.text import shown
@@ -76,4 +76,4 @@ def bench(
         plan.keep_host_keys(out)
         request = request_of(plan.devices, out, wait, rerun=rerun, title=model.name, history=False)
         request["profile"] = find_runtime(plan.runtime).profiles
-        Front(json, verbose, junitxml).run(BenchSession, [plan.suite], request)
+        JobOptions(json, verbose, junitxml).run(BenchSession, [plan.suite], request)

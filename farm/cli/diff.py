@@ -21,7 +21,7 @@ def diff(
     """Put two stored runs side by side. Exits 0 whatever differs."""
     from farm.history.diff import diff_runs
     from farm.history.runs import find_run
-    from farm.report.diff_page import diff_headline, write_diff_page
+    from farm.jobs.diff.page import diff_headline, write_diff_page
 
     require_writable("--json", json)
     found = diff_runs(out, find_run(out, old), find_run(out, new))
@@ -57,7 +57,7 @@ def _diff_json(found: "RunDiff") -> dict[str, Any]:
 
 
 def _print_diff(found: "RunDiff") -> None:
-    from farm.report.diff_page import change_text
+    from farm.jobs.diff.page import change_text
     from farm.report.views.formatting import quantity
 
     if found.changes:

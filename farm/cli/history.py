@@ -112,7 +112,7 @@ def void(
     from farm.history.prune import is_pruned
     from farm.history.record import read_run
     from farm.history.runs import find_run, void_run
-    from farm.report.lot_page import redraw_lot_of
+    from farm.jobs.lot.page import redraw_lot_of
     from farm.report.pages import write_index, write_report
 
     if not why.strip():

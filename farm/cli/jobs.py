@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from farm.cli.front import Boards, Cases, Front, JUnit, Keywords, given_name, request_of
+from farm.cli.front import Boards, Cases, JobOptions, JUnit, Keywords, given_name, request_of
 from farm.cli.options import (
     DEVICES,
     REPORTS,
@@ -51,7 +51,7 @@ def run(
 
     request = request_of(devices, out, wait, boards=board, case_ids=case, verify=verify)
     request |= {"label": given_name("--label", label), "history": not no_history, "profile": profile}
-    Front(json, verbose, junitxml, keywords, context.obj).run(RunSession, suites, request)
+    JobOptions(json, verbose, junitxml, keywords, context.obj).run(RunSession, suites, request)
 
 
 def compare(
@@ -74,7 +74,7 @@ def compare(
 
     job = partial(CompareSession, rounds=rounds)
     request = request_of(devices, out, wait, boards=board, case_ids=case, verify=verify)
-    Front(json, verbose, junitxml, keywords, context.obj).run(job, suites, request)
+    JobOptions(json, verbose, junitxml, keywords, context.obj).run(job, suites, request)
 
 
 def accept(
@@ -114,7 +114,7 @@ def accept(
         seconds("--soak", soak or "0"),
         given_name("--lot", lot),
     )
-    Front(json, verbose, junitxml, passed_on=context.obj).run(
+    JobOptions(json, verbose, junitxml, passed_on=context.obj).run(
         partial(AcceptSession, order=order), suites, request_of(devices, out, wait)
     )
 
@@ -144,7 +144,7 @@ def gate(
     request = request_of(devices, out, wait, boards=board, case_ids=case, verify=verify)
     with tempfile.TemporaryDirectory(prefix="farm-gate-") as scratch:
         job = partial(GateSession, base=base, scratch=Path(scratch).resolve())
-        Front(json, verbose, junitxml, keywords, context.obj).run(job, suites, request)
+        JobOptions(json, verbose, junitxml, keywords, context.obj).run(job, suites, request)
 
 
 def demo(out: Out = REPORTS, json: Json = None, junitxml: JUnit = None, verbose: Verbose = False) -> None:
@@ -154,4 +154,4 @@ def demo(out: Out = REPORTS, json: Json = None, junitxml: JUnit = None, verbose:
 
     folder, title = prepare_demo(tell)
     request = request_of(folder / "devices", out, WAIT, title=title, rerun="farm demo")
-    Front(json, verbose, junitxml).run(RunSession, [folder / "suites"], request)
+    JobOptions(json, verbose, junitxml).run(RunSession, [folder / "suites"], request)

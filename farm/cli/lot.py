@@ -19,7 +19,7 @@ def lot(
 ) -> None:
     """Sum up the acceptance tests of a lot. Writes a page and a CSV file."""
     from farm.history.lots import read_lot
-    from farm.report.lot_page import lot_headline, write_lot_page
+    from farm.jobs.lot.page import lot_headline, write_lot_page
     from farm.report.pages import write_index
 
     require_writable("--json", json)
@@ -42,7 +42,7 @@ def lot(
 
 def _lot_json(found: "Lot") -> dict[str, Any]:
     from farm.history.lots import reasons_of
-    from farm.report.lot_page import apart_text
+    from farm.jobs.lot.page import apart_text
 
     return {
         "lot": found.name,

@@ -16,8 +16,7 @@ from farm.jobs.run import RunSession
 from farm.plugin.board import BoardHandle
 from farm.plugin.items import SESSION, CaseItem, SuiteFile
 from farm.plugin.python_tests import TestRecord, boards_for, skipped_file, test_id
-from farm.report.views.headline import headline
-from farm.report.views.remarks import remarks
+from farm.report.job_page import headline, remarks
 from farm.runner.logs import CaseLog
 from farm.runner.request import PythonTest, Request
 from farm.runner.session import Session

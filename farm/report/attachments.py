@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from farm.history.profiles import read_layers
-from farm.report.views.layers import Profile
+from farm.report.views.metrics import Profile
 from farm.results import CaseResult
 from farm.text import size_text
 

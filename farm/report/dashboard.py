@@ -8,7 +8,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from farm.history.entry import short_key
-from farm.report.links import PAGE_NAME, RunLinks
+from farm.report.links import PAGE_NAME, RunLinks, lot_link
 from farm.report.recent import boards_of, lab_of
 from farm.report.render import TEMPLATES, render
 from farm.report.run_list import ListedRun, record_stamp
@@ -100,11 +100,5 @@ def _worst(tones: Sequence[Tone]) -> Tone:
 def _lots(reports: Path, runs: Sequence[ListedRun]) -> dict[str, str | None]:
     """Each delivery's name, and the link to its page if that was drawn."""
     names = dict.fromkeys(run.digest.lot for run in runs if run.digest.lot)
-    links = {name: lot_link(reports, name) for name in names}
+    links = {name: lot_link(name) for name in names}
     return {name: link if (reports / link).exists() else None for name, link in links.items()}
-
-
-def lot_link(reports: Path, name: str) -> str:
-    from farm.report.lot_page import lot_path  # slow to import, and most labs have no lot
-
-    return lot_path(reports, name).relative_to(reports).as_posix()

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from farm.history import prune as old
-from farm.report.diff_page import FOLDER as DIFFS
-from farm.report.links import PAGE_NAME
+from farm.report.links import DIFFS, PAGE_NAME
 from farm.report.pages import write_index, write_report
 from farm.report.render import render, replace_file
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from farm.errors import UsageError
 from farm.history.record import RECORD_NAME, VOID_NAME, read_run, run_folders
 from farm.history.times import in_utc, is_ahead, run_order
+from farm.report.job_page import cut_short, page_of
 from farm.report.render import replace_file
 from farm.report.views.formatting import moment, run_time
-from farm.report.views.headline import cut_short, headline
-from farm.report.views.status import MARKS, Tone, run_tone, selection
+from farm.report.views.status import MARKS, Tone
 from farm.results import Run
 
 DIGEST_NAME = "digest.json"
@@ -127,9 +127,10 @@ def record_stamp(folder: Path) -> str:
 
 
 def store_digest(run: Run, folder: Path, stamp: str) -> Digest:
+    page = page_of(run)
     digest = Digest(
-        tone=run_tone(run),
-        headline=headline(run),
+        tone=page.tone,
+        headline=page.headline,
         kind=run.kind,
         started=_sortable(run.started),
         date=moment(run.started),
@@ -138,7 +139,7 @@ def store_digest(run: Run, folder: Path, stamp: str) -> Digest:
         board=run.acceptance.board if run.acceptance else "",
         label=run.label or "",
         lot=(run.acceptance and run.acceptance.lot) or "",
-        scope=selection(run),
+        scope=page.selection,
         branch=run.git_branch or "",
         void=run.void.why if run.void else None,
         history=run.history,

@@ -12,7 +12,7 @@ from farm.backends import Placement as Placement
 SCHEMA = 1
 
 Status = Literal["passed", "failed", "invalid", "error", "skipped"]
-Kind = Literal["run", "compare", "accept", "bench", "gate"]
+Kind = str  # the job that made a run, such as "run" or "gate"
 Fact = str | int | float | bool
 
 PLACEMENT_ORDER: tuple[Placement, ...] = ("cpu", "gpu", "unknown", "partial", "npu")  # worst first

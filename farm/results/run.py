@@ -1,6 +1,13 @@
 """A whole run, and its exit code."""
 
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
 from typing import Literal
 
 from pydantic import Field
@@ -92,30 +99,60 @@ class Run(Record):
         return [case_id for case_id in self.planned if case_id not in recorded]
 
     @property
-    def exit_code(self) -> int:
-        """Derived from what is stored, so that a redrawn report and the live run agree."""
-        statuses = {case.status for case in self.cases}
-        outcomes = {check.passed for check in self.acceptance.checks} if self.acceptance else set()
-        if self.kind == "accept":
-            outcomes |= {check.passed for case in self.cases for check in case.checks}
-            if "skipped" in statuses or not self.acceptance:
-                outcomes.add(None)
-        changes = {difference.verdict for difference in self.differences}
-        if "failed" in statuses or False in outcomes or "worse" in changes:
-            return 1
-        cut_short = self.interrupted or self.finished is None or self.unfinished
-        in_doubt = statuses & {"error", "invalid"} or None in outcomes or "undecided" in changes
-        return 3 if cut_short or in_doubt or self.gaps or not self._has_measured else 0
+    def rules(self) -> "JobRules":
+        return rules_of(self.kind)
 
     @property
-    def _has_measured(self) -> bool:
-        """Python tests do not stand in for benchmarks, and one that used no board is no measurement."""
-        if self.kind == "compare" and not (self.comparisons and all(c.speedup for c in self.comparisons)):
-            return False
-        benchmarks = [case for case in self.cases if case.backend]
-        return any(case.status == "passed" and case.board for case in benchmarks or self.cases)
+    def exit_code(self) -> int:
+        """Derived from what is stored, so that a redrawn report and the live run agree."""
+        return self.rules.exit_code(self)
 
     @property
     def verdict(self) -> Verdict:
         verdicts: dict[int, Verdict] = {0: "ACCEPT", 1: "REJECT", 3: "INCOMPLETE"}
         return verdicts[self.exit_code]
+
+
+def exit_code_of(run: Run, findings: Iterable[bool | None] = ()) -> int:
+    """1 if a case or one of the job's own findings failed, else 3 if anything is in doubt or missing."""
+    statuses, outcomes = {case.status for case in run.cases}, set(findings)
+    if "failed" in statuses or False in outcomes:
+        return 1
+    # Python tests do not stand in for benchmarks, and one that used no board is no measurement.
+    benchmarks = [case for case in run.cases if case.backend]
+    has_measured = any(case.status == "passed" and case.board for case in benchmarks or run.cases)
+    cut_short = run.interrupted or run.finished is None or run.unfinished
+    in_doubt = statuses & {"error", "invalid"} or None in outcomes
+    return 3 if cut_short or in_doubt or run.gaps or not has_measured else 0
+
+
+@dataclass(frozen=True)
+class JobRules:
+    """What a job's stored runs mean. A job declares them as `RULES` in `farm/jobs/NAME/page.py`."""
+
+    exit_code: Callable[[Run], int] = exit_code_of
+    feeds_history: bool = False  # its results make the baselines and the dashboard's nights
+    ranks_boards: bool = False  # its figures join the dashboard's ranking of boards
+    is_certificate: bool = False  # it gives a verdict on one unit, and pruning keeps its sheet
+
+
+def job_folder(kind: Kind) -> str:
+    return "nightly" if kind == "run" else kind
+
+
+@cache
+def job_module(kind: Kind) -> ModuleType | None:
+    """Jobs are found by name, as plug-ins are. None for a kind that this release does not have."""
+    folder = job_folder(kind)
+    page = Path(__file__).parent.with_name("jobs") / folder / "page.py"
+    return (
+        import_module(f"farm.jobs.{folder}.page")
+        if folder.isidentifier() and os.access(page, os.R_OK)
+        else None
+    )
+
+
+def rules_of(kind: Kind) -> JobRules:
+    """A run of an unknown job is never green, since its own findings cannot be read."""
+    module = job_module(kind)
+    return getattr(module, "RULES", JobRules()) if module else JobRules(lambda run: exit_code_of(run, [None]))

@@ -141,7 +141,7 @@ class AcceptSession(Session):
         self.writer.add(self._acceptance(checks))
 
     def draw(self) -> str | None:
-        from farm.report.lot_page import redraw_lot_of
+        from farm.jobs.lot.page import redraw_lot_of
 
         assert self.writer
         fault = super().draw()
