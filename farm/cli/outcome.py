@@ -47,12 +47,16 @@ def _print_summary(run: Run, folder: Path, report: Path | None, stream: TextIO) 
         print(page.nothing_to_run, file=stream)
     for table in page.tables():
         if table.rows:
-            print(f"\n{one_line(table.title)}", file=stream)
+            print(f"\n{one_line(_uncapitalised(table.title))}:", file=stream)
             rows = [[cell if isinstance(cell, str) else cell.word for cell in row] for row in table.rows]
-            print_table([table.columns, *rows], stream)
+            print_table([list(map(_uncapitalised, table.columns)), *rows], stream)
     said = remarks(run)
     print("".join(f"\n{one_line(remark)}" for remark in said) + ("\n" if said else ""), file=stream)
     print(one_line(page.headline) + (f"\nReport: {shown(report)}" if report else ""), file=stream)
+
+
+def _uncapitalised(title: str) -> str:
+    return title if title[:2].isupper() else title[:1].lower() + title[1:]
 
 
 def _row(case: CaseResult) -> tuple[object, ...]:

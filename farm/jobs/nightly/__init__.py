@@ -1,0 +1,1 @@
+"""`farm run`, the nightly job."""
