@@ -48,7 +48,8 @@ def _draw(run: Run, folder: Path) -> None:
     page = page_of(run, folder)
     standing = _still_standing(run, folder)
     html = render(
-        [f"jobs/{job_folder(run.kind)}/page.html", "report.html"],
+        f"jobs/{job_folder(run.kind)}/page.html",
+        "report.html",
         page=page,
         run=run,
         took=(in_utc(run.finished) - in_utc(run.started)).total_seconds() if run.finished else None,

@@ -95,9 +95,9 @@ def _sha256(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()
 
 
-def render(template: str | list[str], **values: object) -> str:
-    """A name is of a file in `templates/`, or a path under `farm/`. Of a list, the first that exists is used."""
-    return _environment().get_or_select_template(template).render(values)
+def render(*templates: str, **values: object) -> str:
+    """Draw the first template that exists. Each is a file in `templates/`, or a path under `farm/`."""
+    return _environment().select_template(templates).render(values)
 
 
 def replace_file(path: Path, text: str) -> None:
