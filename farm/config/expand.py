@@ -15,9 +15,9 @@ from farm.config.inputs import EVERY_INPUT, Sample, check_names, read_samples
 from farm.config.inventory import Inventory
 from farm.config.nodes import List, Map
 from farm.config.preprocess import Preprocess
-from farm.config.reach import Reach, blank_expectations, blank_keys, unmeasurable
 from farm.config.suite import AcceptanceLimits, Settings, Target
 from farm.config.sweep import Parameters, swept
+from farm.config.unmeasurable import Reach, blank_expectations, blank_keys, unmeasurable
 from farm.config.validate import Entry, Keys
 from farm.errors import Problem, UsageError
 from farm.text import did_you_mean, shown

@@ -46,13 +46,20 @@ def suite_paths(given: Sequence[Path] | None) -> list[Path]:
         raise UsageError("there is no suites/ folder here; run `farm init`, or name a suite file")
     paths = []
     for path in given or [SUITES]:
-        spellings = [path, *(SUITES / f"{path}{suffix}" for suffix in ("", ".yaml", ".yml"))]
-        found = next((spelling for spelling in spellings if spelling.exists()), None)
-        if found is None:
+        spellings = [path, *(SUITES / f"{path}{suffix}" for suffix in (".yaml", ".yml", ""))]
+        found = list(dict.fromkeys(spelling for spelling in spellings if spelling.exists()))
+        if not found:
             known = map(str, yaml_files(SUITES)) if SUITES.is_dir() else ()
             raise UsageError(f"{path}: no such suite; {did_you_mean(str(path), known)}")
-        paths.append(found)
+        # A folder of that name may hold only the suite's models and photos.
+        meant = (list(filter(_holds_cases, found)) if found[1:] else []) or found
+        paths += [path] if path in meant else meant
     return paths
+
+
+def _holds_cases(path: Path) -> bool:
+    tests = (file for file in files_under(path, (".py",)) if re.fullmatch(r"test_.*|.*_test", file.stem))
+    return path.is_file() or bool(suite_files([path])) or any(tests)
 
 
 def is_suite(path: Path) -> bool:

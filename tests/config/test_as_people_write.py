@@ -97,7 +97,7 @@ def test_text_is_read_as_it_was_saved(text, encoding):
         ("120", "2m"),
         ("120", "1m 60s"),
         ("max_ms: 4", "max_ms: 4 ms"),
-        ("max_ms: 4", "max_ms: {NPU: 4000us, cpu: 4.0}"),
+        ("max_ms: 4", "max_ms: {NPU: 4000us, cpu: 4.0, Gpu: 4ms}"),
         ("enabled: false", "enabled: No"),
         ("root@imx.example:2222", "{host: imx.example, user: root, port: '2222'}"),
         ("      - board", "        board"),

@@ -58,7 +58,7 @@ def test_all_mistakes_come_at_once_and_no_board_is_touched(ws):
     ("line", "expected"),
     [
         ("preprocess: {layuot: nchw}", "preprocess.layuot: unknown key; did you mean 'layout'?"),
-        ("backend: gpu", "'gpu' is not allowed"),
+        ("backend: dsp", "'dsp' is not allowed"),
         ("repeat: 0", "repeat: must be greater than or equal to 1"),
         ("timeout: soon", "'soon' is not a time"),
         ("expect: {max_ms: .nan}", "is not a latency"),

@@ -4,7 +4,6 @@ import subprocess
 
 import pytest
 
-from farm.config.board import Board
 from farm.config.inventory import load_inventory
 from farm.errors import CaseFailure, ConfigError
 from farm.formats.vet import vet_model
@@ -100,31 +99,26 @@ def spelt(name):
     return [name, name.upper(), f"{name[:2]}-{name[2:]}", f"{name[0]}.{name[1:]}"]
 
 
-@pytest.mark.parametrize("name", LATER_TYPES)
-def test_a_users_type_or_alias_takes_nothing_from_a_later_type_of_its_name(board, name):
-    own = {"runtime": "command", "chip": name}
+@pytest.mark.parametrize("name", [*LATER_TYPES, "imx8mp", "ax650"])
+def test_a_users_type_extends_the_built_in_one_of_its_name(board, name):
     for written in spelt(name):
-        for kind, types in ((written, {written: own}), ("mine", {"mine": own | {"aliases": written}})):
-            found = board(name, types)
-            expected = Board(type=kind, serial="/dev/unused", **own)
-            assert found == expected.model_copy(update={"name": "b", "folder": found.folder})
+        assert board(name, {written: {"runtime": "command"}}) == board(name, runtime="command")
 
 
-def test_a_users_type_and_a_later_one_keep_their_own_aliases(board):
-    with pytest.raises(ConfigError, match="unknown board type 'rk3588s'"):
-        board("rk3588s", {"rk3588": {"runtime": "command"}})
-    for types in (
-        {"rk3588s": {"runtime": "command"}},
-        {"mine": {"runtime": "command", "aliases": "rk3588s"}},
+def test_a_users_alias_or_parent_wins_over_a_built_in_name(board):
+    for kind, types in (
+        ("mine", {"mine": {"runtime": "command", "aliases": "RK-3588"}}),
+        ("rk3588", {"rk3588": {"extends": "linux", "runtime": "command"}}),
     ):
-        assert (board("rk3588s", types).type, board("rk3588s", types).npu_device) == (*types, None)
-        assert board("rk3588", types).runtime == "rknn_benchmark"
+        found = board("rk3588", types)
+        assert (found.type, found.runtime, found.chip, found.npu_device) == (kind, "command", None, None)
 
 
-def test_what_extends_a_users_type_takes_no_later_chips_rules(board, takes):
-    types = {"rk3568": {"runtime": "command", "chip": "rk3566"}, "box": {"extends": "rk3568"}}
-    assert takes(board("box", types), samples.rknn("rk3588"))
-    assert not takes(board("rk3566", types), samples.rknn("rk3588"))
+def test_two_names_of_one_built_in_type_are_not_merged_in_silence(board):
+    with pytest.raises(ConfigError, match="rk3588s: is another name of rk3588"):
+        board("rk3588", {"rk3588": {"workdir": "/a"}, "rk3588s": {"workdir": "/b"}})
+    types = {"rk3588": {"workdir": "/a"}, "rk3588s": {"extends": "rk3588", "workdir": "/b"}}
+    assert [board(kind, types).workdir for kind in types] == ["/a", "/b"]
 
 
 def test_the_example_of_the_first_manual(board, takes):
@@ -140,20 +134,14 @@ def test_the_example_of_the_first_manual(board, takes):
         "imx95": {"extends": "imx8mp", "npu_device": "/dev/neutron0"},
     }
     rock = board("rk3588s", types)
-    assert (rock.type, rock.runtime, rock.chip, rock.npu_device, rock.tools) == (
-        "rk3588",
-        "command",
-        None,
-        None,
-        {},
-    )
-    assert takes(rock, samples.rknn("rk3566"))
+    assert (rock.type, rock.runtime, rock.workdir) == ("rk3588", "command", "/userdata/npu-farm")
+    assert takes(rock, samples.rknn("rk3588")) and not takes(rock, samples.rknn("rk3566"))
     assert board("imx95", types) == board("imx8mp", npu_device="/dev/neutron0").model_copy(
         update={"type": "imx95"}
     )
 
 
-def test_a_users_type_changes_a_first_type_and_a_later_one_that_it_extends(board):
+def test_a_users_type_may_name_the_built_in_one_by_an_alias_or_as_its_parent(board):
     changed = board("imx8mp", {"i.MX8M-Plus": {"workdir": "/data"}})
     assert (changed.type, changed.workdir, changed.npu_device) == ("imx8mp", "/data", "/dev/galcore")
     moved = board("rk3588", {"rk3588": {"extends": "rk3588", "workdir": "/data"}})

@@ -8,7 +8,7 @@ from farm.errors import CaseFailure
 from farm.jobs.accept.unit_checks import Unit, likeness_checks
 from farm.lab.identity import Identity
 from farm.results import CaseResult, Latency, Layer, Metric
-from farm.runner import metrics as figures
+from farm.runner import metrics as launch_figures
 from farm.runtimes import Reading
 
 
@@ -16,7 +16,7 @@ def test_each_launch_answers_for_its_own_power_and_for_what_it_did_not_print():
     power = Metric.built_in("power", 2).model_copy(update={"runs": [1, 2, 9]})
     memory = Metric.built_in("peak_memory", 50)
     readings = [Reading(samples_ms=[1], metrics=[memory]), Reading(samples_ms=[2]), Reading(samples_ms=[3])]
-    launches = list(figures.metrics_by_launch(readings, {"power": power, "peak_memory": memory}))
+    launches = list(launch_figures.metrics_by_launch(readings, {"power": power, "peak_memory": memory}))
     assert [(own["latency"].value, own["power"].value) for own in launches] == [(1, 1), (2, 2), (3, 9)]
     assert ["peak_memory" in own for own in launches] == [True, False, False]
 
@@ -35,18 +35,18 @@ def test_each_launch_answers_for_its_own_power_and_for_what_it_did_not_print():
 )
 def test_a_figure_that_cannot_be_true_is_no_result(reading):
     with pytest.raises(CaseFailure):
-        figures.possible(reading)
+        launch_figures.possible(reading)
 
 
 def test_a_metric_alone_is_a_result_and_may_be_negative():
-    assert figures.possible(Reading(metrics=[Metric(name="gain", value=-3)])).metrics[0].value == -3
+    assert launch_figures.possible(Reading(metrics=[Metric(name="gain", value=-3)])).metrics[0].value == -3
 
 
 def test_the_cpus_share_needs_every_layer_measured_and_placed():
     cpu, npu = Layer(name="a", ms=1, on="cpu"), Layer(name="b", ms=3, on="npu")
-    assert figures.cpu_share([cpu, npu])[0].value == 0.25
-    assert figures.cpu_share([cpu, npu.model_copy(update={"estimate": True})]) == []
-    assert figures.cpu_share([cpu, npu.model_copy(update={"on": "unknown"})]) == []
+    assert launch_figures.cpu_share([cpu, npu])[0].value == 0.25
+    assert launch_figures.cpu_share([cpu, npu.model_copy(update={"estimate": True})]) == []
+    assert launch_figures.cpu_share([cpu, npu.model_copy(update={"on": "unknown"})]) == []
 
 
 def test_a_figure_that_a_good_unit_lacks_sets_no_limit():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from farm.backends import BACKENDS, CPU, NPU
 from farm.config.case import Unmeasurable
 from farm.config.nodes import List, Map
 from farm.config.suite import Target
@@ -65,12 +66,16 @@ def unmeasurable(own: Reach, benchmark: Sequence[Reach]) -> Iterator[Unmeasurabl
         for backend, limit in (expect.max_ms or {}).items():
             if why := lacks(backend, "max_ms", backend):
                 yield lost(["max_ms", backend], limit, why)
-    if expect.placement and (why := lacks("npu", "placement")):
+    if expect.placement and (why := lacks(NPU.name, "placement")):
         yield lost(["placement"], expect.placement, why)
     if expect.min_speedup:
-        on_cpu, on_npu = ({b for other in benchmark for b in other.boards(side)} for side in ("cpu", "npu"))
+        boards = {name: {b for other in benchmark for b in other.boards(name)} for name in BACKENDS}
+        paired = [
+            name for name, unit in BACKENDS.items() if unit.is_accelerator and boards[name] & boards[CPU.name]
+        ]
         unpaired = "no board has both a cpu and an npu case; write `backend: [cpu, npu]`, or delete this"
-        if why := lacks("npu", "min_speedup") if on_cpu & on_npu else unpaired:
+        whys = [lacks(name, "min_speedup") for name in paired] or [unpaired]
+        if all(whys) and (why := whys[0]):
             yield lost(["min_speedup"], expect.min_speedup, why)
 
 
