@@ -133,7 +133,8 @@ def test_pairs_alternate_and_share_a_retry(tmp_path):
 def test_a_plan_that_cannot_run_touches_no_board(tmp_path):
     (tmp_path / "empty.onnx").touch()
     plans = [plan(tmp_path, "a", skip="later"), plan(tmp_path, "b", model="empty.onnx")]
-    assert [one.result.status for one in measure(rig := FakeRig(), plans)] == ["skipped", "failed"]
+    rig = FakeRig()
+    assert [one.result.status for one in measure(rig, plans)] == ["skipped", "failed"]
     assert rig.steps == []
 
 
