@@ -37,12 +37,14 @@ def diff(
 def _diff_json(found: "RunDiff") -> dict[str, Any]:
     about = {"run", "kind", "label", "started", "git_commit"}
     return {
+        "verdict": found.verdict,
         "old": found.old.as_json(include=about),
         "new": found.new.as_json(include=about),
         "changes": [change.as_json() | {"cases": cases} for change, cases in found.changes],
         "cases": [
             {
                 "id": case.id,
+                "old_id": case.old_id,
                 "verdict": case.verdict,
                 "old_status": case.old and case.old.status,
                 "new_status": case.new and case.new.status,
@@ -81,8 +83,8 @@ def _print_diff(found: "RunDiff") -> None:
         print_table([("case", "metric", "old", "new", "change", "verdict", ""), *rows])
         print()
     for case in found.cases:
-        if case.old and case.new and case.old.status != case.new.status:
-            reason = f": {case.new.reason}" if case.new.reason else ""
-            print(one_line(f"{case.id}: went from {case.old.status} to {case.new.status}{reason}"))
-        for warning in case.warnings:
-            print(one_line(f"{case.id}: {warning}"))
+        if case.old_id:
+            print(one_line(f"{case.id}: was {case.old_id}"))
+        for finding in case.findings:
+            if finding.detail:
+                print(one_line(f"{case.id}: {finding.detail}"))

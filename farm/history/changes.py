@@ -23,15 +23,28 @@ def changes_between(
         *_files("input", before.input_hashes, after.input_hashes, whole=False),
         *((name, before.versions.get(name), version) for name, version in after.versions.items()),
         *((name, _clocks(before).get(name), clock) for name, clock in _clocks(after).items()),
+        ("board", old.board, new.board),
         ("threads", _text(before.threads), _text(after.threads)),
         ("input shape", _text(before.input_shape), _text(after.input_shape)),
         ("shape fed", shapes_of(old) if before.input_shape == after.input_shape else None, shapes_of(new)),
         ("precision", before.precision, after.precision),
-        ("settings", before.settings_key, after.settings_key),
+        *_settings(before, after),
         ("unit", before.unit_id, after.unit_id),
         ("git commit", old_commit, new_commit),
     ]
     return [Change(what=what, old=was, new=now) for what, was, now in pairs if was and now and was != now]
+
+
+def _settings(old: Conditions, new: Conditions) -> Iterator[tuple[str, str | None, str | None]]:
+    """Each key that differs. Older records kept only a hash of a few keys, and the counts."""
+    yield "settings", old.settings_key, new.settings_key
+    if old.settings is None or new.settings is None:
+        for name in ("warmup", "repeat"):
+            was, now = (counts and str(counts.asked) for counts in (getattr(old, name), getattr(new, name)))
+            yield name, was, now
+        return
+    for key in sorted((old.settings.keys() | new.settings.keys()) - {"threads", "runtime", "precision"}):
+        yield key, old.settings.get(key, "not set"), new.settings.get(key, "not set")
 
 
 def _text(value: object) -> str | None:
@@ -65,11 +78,6 @@ def _clocks(conditions: Conditions) -> dict[str, str]:
         if state.governor.get(policy) in (None, "userspace") or policy in state.working_mhz:
             clocks[f"CPU clock {policy}"] = f"{mhz:g} MHz"
     return clocks
-
-
-def answer_warnings(old: CaseResult, new: CaseResult, old_run: str) -> list[str]:
-    """Changed answers and a drop in placement, which no limit may have been set on."""
-    return answer_changes(old, new, old_run) + placement_drop(old, new, old_run)
 
 
 def answer_changes(old: CaseResult, new: CaseResult, old_run: str) -> list[str]:

@@ -2,9 +2,10 @@
 
 import json
 import math
+import re
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +15,7 @@ from typing import NamedTuple
 from farm.errors import UsageError
 from farm.history.record import RECORD_NAME, Warn, read_results
 from farm.history.runs import run_starts
+from farm.history.times import run_order
 from farm.results import Acceptance, CaseResult, Check, Run, Verdict
 from farm.stats.baseline import MAD_TO_DEVIATION
 from farm.text import did_you_mean, shown
@@ -25,6 +27,7 @@ _ALIKE_SHARE = 0.05
 _ALIKE_CELSIUS = 10
 # These tell of the test or of a file cache, not of the unit.
 _NOT_OF_THE_UNIT = ("soak duration", "load")
+_FILED_UNDER = re.compile(rb'"(?:lot|serial)": ?("(?:[^"\\]|\\.)*")')
 
 
 class UnitTest(NamedTuple):
@@ -90,7 +93,8 @@ class Reason(NamedTuple):
 class Lot:
     name: str
     units: list[UnitTest]  # by serial number
-    superseded: list[UnitTest]  # void, or followed by a newer test
+    superseded: list[UnitTest]  # void, or outweighed by another test
+    clashes: list[UnitTest]  # of another unit, under a serial number that was taken
 
     def count(self, verdict: Verdict) -> int:
         return sum(unit.verdict == verdict for unit in self.units)
@@ -134,6 +138,18 @@ class Lot:
         found = []
         if len({unit.sheet.suite_hash for unit in self.units if unit.verdict == "ACCEPT"}) > 1:
             found.append("the accepted units were not all tested with the same suite and files")
+        owners = {unit.serial: unit.sheet.unit_id for unit in self.units}
+        found += [
+            f"unit {test.sheet.unit_id} was tested as {test.serial} ({test.verdict}), which is the number of "
+            f"{f'unit {owners[test.serial]}' if owners.get(test.serial) else 'another unit'}, so it is not counted; "
+            f"test it under its own number, and run: farm void {test.run.run} --why TEXT"
+            for test in self.clashes
+        ]
+        found += [
+            f"{unit.serial} counts as {unit.verdict} by run {unit.run.run}, which was not filed under this lot"
+            for unit in self.units
+            if unit.sheet.lot != self.name
+        ]
         serials = defaultdict(list)
         for unit in self.units:
             serials[unit.sheet.unit_id].append(unit.serial)
@@ -145,24 +161,71 @@ class Lot:
 
 
 def read_lot(reports: Path, name: str, warn: Warn) -> Lot:
-    tests = [test for test in acceptance_tests(reports, warn, holding=name) if test.sheet.lot == name]
-    if not tests:
+    filed = [test for test in acceptance_tests(reports, warn, [name]) if test.sheet.lot == name]
+    if not filed:
         names = {test.sheet.lot for test in acceptance_tests(reports, warn) if test.sheet.lot}
         fix = did_you_mean(name, names) if names else "`farm accept --lot NAME` files a unit under one"
         raise UsageError(f"there is no lot '{name}' in {shown(reports)}; {fix}")
-    newest = {test.serial: test for test in tests if not test.run.void}
-    superseded = [test for test in tests if newest.get(test.serial) is not test]
-    return Lot(name, [newest[serial] for serial in sorted(newest)], superseded)
+    serials = {test.serial for test in filed if not test.run.void}
+    others = acceptance_tests(reports, warn, serials, but={test.folder for test in filed})
+    by_serial = defaultdict(list)
+    for test in sorted([*filed, *others], key=lambda test: run_order(test.run.started)):
+        if test.serial in serials and not test.run.void:
+            by_serial[test.serial].append(test)
+    units, clashes = [], []
+    for serial in sorted(serials, key=_in_number_order):
+        own = [test for test in by_serial[serial] if test.sheet.lot == name]
+        unit_id = next(filter(None, (test.sheet.unit_id for test in sorted(own, key=_is_in_doubt))), None)
+        clashes += [test for test in own if test.sheet.unit_id not in (None, unit_id)]
+        units.append(_deciding([t for t in by_serial[serial] if _is_of_unit(t, own[0].sheet, unit_id)], name))
+    counted = {test.folder for test in (*units, *clashes)}
+    return Lot(name, units, [test for test in filed if test.folder not in counted], clashes)
 
 
-def acceptance_tests(reports: Path, warn: Warn, holding: str = "") -> Iterator[UnitTest]:
-    """Oldest first. Looking for some text spares the parsing of other deliveries' records."""
+def _in_number_order(serial: str) -> str:
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(24), serial)
+
+
+def _is_in_doubt(test: UnitTest) -> bool:
+    return any(check.name == "identity" and not check.passed for check in test.sheet.checks)
+
+
+def _is_of_unit(test: UnitTest, filed: Acceptance, unit_id: str | None) -> bool:
+    """A serial number belongs to the first unit that was tested under it. Another lot may use it again."""
+    if unit_id and test.sheet.unit_id:
+        return test.sheet.unit_id == unit_id
+    return test.sheet.lot == filed.lot or (not test.sheet.lot and test.sheet.board_type == filed.board_type)
+
+
+def _deciding(tests: list[UnitTest], lot: str) -> UnitTest:
+    """A unit's newest test in the lot. But a reject, filed there or not, stands until a test accepts it."""
+    standing = None
+    for test in tests:
+        if standing and standing.verdict == "REJECT":
+            standing = standing if test.verdict == "INCOMPLETE" else test
+        elif test.sheet.lot == lot or test.verdict == "REJECT":
+            standing = test
+    assert standing
+    return standing
+
+
+def lots_of(reports: Path, sheet: Acceptance) -> set[str]:
+    """The lots that a test may bear on: those that hold its serial number."""
+    tests = acceptance_tests(reports, lambda _: None, [sheet.serial])
+    return {test.sheet.lot for test in tests if test.sheet.lot and test.serial == sheet.serial}
+
+
+def acceptance_tests(
+    reports: Path, warn: Warn, holding: Collection[str] | None = None, but: Collection[Path] = ()
+) -> Iterator[UnitTest]:
+    """Oldest first. `holding` has lots or serial numbers, and spares the parsing of other units' records."""
+    wanted = {json.dumps(text).encode() for text in holding or ()}
     for folder, start in run_starts(reports):
         record = folder / RECORD_NAME
-        if start.kind != "accept":
+        if start.kind != "accept" or folder in but:
             continue
         with suppress(OSError):
-            if holding and json.dumps(holding).encode() not in record.read_bytes():
+            if holding is not None and wanted.isdisjoint(_FILED_UNDER.findall(record.read_bytes())):
                 continue
         if (found := read_results(record, warn)) and (sheet := found[0].acceptance):
             yield UnitTest(folder, found[0], sheet, found[0].verdict)

@@ -5,6 +5,21 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+# A git hook is given these. They would make git take the folder that it is run in for the repository's top.
+_OF_ONE_REPOSITORY = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+)
+
+
+def git_environment() -> dict[str, str]:
+    """This process's, except that git finds the repository from the folder that it is run in."""
+    return {name: value for name, value in os.environ.items() if name not in _OF_ONE_REPOSITORY}
+
 
 def git(
     folder: Path, *arguments: str, timeout: float = 10, env: Mapping[str, str] | None = None
@@ -15,11 +30,11 @@ def git(
         done = subprocess.run(
             command,
             cwd=folder,
-            env={**os.environ, **(env or {})},
+            env={**git_environment(), **(env or {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            errors="replace",
+            errors="surrogateescape",
             timeout=timeout,
         )
     except (OSError, subprocess.TimeoutExpired):

@@ -1,10 +1,12 @@
-"""Old against new, for `farm gate` and `farm diff`."""
+"""Old against new: what a comparison found of one metric, and the verdict that findings add up to."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from farm.results.base import Record
 
-DifferenceVerdict = Literal["same", "better", "worse", "undecided", "added", "removed"]
+ChangeVerdict = Literal["worse", "undecided", "better", "same"]
+DifferenceVerdict = Literal[ChangeVerdict, "added", "removed"]
 WORST_FIRST: tuple[DifferenceVerdict, ...] = ("worse", "undecided", "removed", "better", "added", "same")
 
 
@@ -20,3 +22,21 @@ class Difference(Record):
     unit: str = ""
     interval: tuple[float, float] | None = None  # of `change`
     detail: str | None = None
+    old_id: str | None = None  # of a case that was renamed
+
+
+def verdict_of(found: Iterable[DifferenceVerdict]) -> ChangeVerdict:
+    """The first that applies. What only one side has was not compared, and nor was nothing at all."""
+    verdicts = set(found)
+    if "worse" in verdicts:
+        return "worse"
+    if not verdicts or verdicts - {"better", "same"}:
+        return "undecided"
+    return "better" if "better" in verdicts else "same"
+
+
+def gate_verdict(exit_code: int, differences: Iterable[Difference]) -> ChangeVerdict:
+    """Follows the exit code. A change may add and drop cases, and is judged on those that it keeps."""
+    if exit_code:
+        return "worse" if exit_code == 1 else "undecided"
+    return "better" if any(one.verdict == "better" for one in differences) else "same"

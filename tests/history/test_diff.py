@@ -9,7 +9,7 @@ from farm.errors import UsageError
 from farm.history.diff import diff_case
 from farm.history.noise import distance
 from farm.history.record import run_folders
-from farm.results import Check, Latency
+from farm.results import Check, InputResult, Latency, Prediction
 from tests.support import ROOT, run_farm
 from tests.support.stored_runs import case, farm, store
 
@@ -19,7 +19,7 @@ QUIET, LOUD = [0.004, -0.004] * 6, [0.2, -0.2] * 6
 
 
 def verdicts(old, new, steps=()):
-    found = diff_case(old.id, old, new, {(old.id, "latency"): steps}, "old")
+    found = diff_case(old, new, {"latency": steps})
     return {difference.metric: difference.verdict for difference in found.differences}
 
 
@@ -51,7 +51,7 @@ def test_each_metric_is_judged_in_its_own_direction():
     old = case(10, metrics={"throughput": 100, "peak_memory": 50, "map": 0.4, "cpu_share": 0, "power": 2})
     new = case(10, metrics={"throughput": 150, "peak_memory": 90, "map": 0.37, "cpu_share": 0.3, "energy": 9})
     worse = dict.fromkeys(("peak_memory", "map", "cpu_share"), "worse")
-    others = {"latency": "same", "throughput": "better", "power": "removed", "energy": "added"}
+    others = {"latency": "same", "throughput": "better", "power": "undecided", "energy": "added"}
     assert verdicts(old, new) == worse | others
 
 
@@ -88,6 +88,65 @@ def test_two_labelled_runs_are_judged_by_the_stored_nights(tmp_path, capsys):
     assert "<b>2" not in page.read_text() and "&lt;b&gt;2" in page.read_text()
     with pytest.raises(UsageError, match="did you mean 'bsp 1'"):
         farm(reports, "diff", "bsp1", "latest")
+
+
+def answering(ms, index):
+    return case(ms, inputs=[InputResult(name="cat.jpg", topk=[Prediction(index=index, score=0.9)])])
+
+
+def diffed(reports, old, new):
+    store(reports, *old, label="old", days_ago=1)
+    store(reports, *new, label="new")
+    return farm(reports, "diff", "old", "new")
+
+
+def test_a_faster_run_with_another_answer_is_worse(tmp_path):
+    found = diffed(tmp_path / "reports", [answering(10, 285)], [answering(5, 7)])
+    assert (found["verdict"], found["cases"][0]["verdict"]) == ("worse", "worse")
+    assert "from 285 to 7" in found["cases"][0]["warnings"][0]
+
+
+def test_a_new_case_that_crashes_is_worse(tmp_path):
+    found = diffed(tmp_path / "reports", [case(10)], [case(10), case(None, "fresh", status="failed")])
+    assert found["verdict"] == "worse" and [c["verdict"] for c in found["cases"]] == ["worse", "same"]
+
+
+def test_a_run_in_which_no_case_started_says_so(tmp_path, capsys):
+    found = diffed(tmp_path / "reports", [case(10)], [case(None, status="error")])
+    assert found["verdict"] == "undecided" and "nothing ran" in capsys.readouterr().out.lower()
+
+
+@pytest.mark.parametrize(
+    ("nights", "old", "new"),
+    [
+        ([10, 14, 14], 0, 1),
+        ([10, 14, 14], 0, 2),
+        ([10, 10.1, 10, 14, 14.1, 14], 2, 3),
+        ([10, 10.1, 10, 14, 14.1, 14], 0, 5),
+        ([5, 5.02, 10, 10.1, 10, 10.05, 14], 5, 6),
+    ],
+)
+def test_a_step_is_not_taken_for_noise(tmp_path, nights, old, new):
+    reports = tmp_path / "reports"
+    runs = [store(reports, case(ms), days_ago=9 - night).name for night, ms in enumerate(nights)]
+    assert farm(reports, "diff", runs[old], runs[new])["verdict"] == "worse"
+
+
+def test_trials_of_two_images_in_turn_are_not_taken_for_noise(tmp_path):
+    reports = tmp_path / "reports"
+    runs = [
+        store(reports, case(10 + turn % 2 * 4), days_ago=9 - turn, history=False, label="ab"[turn % 2]).name
+        for turn in range(8)
+    ]
+    assert farm(reports, "diff", *runs[-2:])["verdict"] == "worse"
+
+
+def test_a_case_on_another_board_is_compared_and_the_board_is_listed(tmp_path):
+    found = diffed(tmp_path / "reports", [case(10)], [case(14, board="c")])
+    assert [(c["id"], c["old_id"], c["verdict"]) for c in found["cases"]] == [
+        ("net[c-npu]", "net[b-npu]", "worse")
+    ]
+    assert [change["what"] for change in found["changes"]] == ["board"]
 
 
 def test_runs_of_the_first_release_can_be_compared(tmp_path):

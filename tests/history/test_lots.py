@@ -10,6 +10,7 @@ from farm.errors import UsageError
 from farm.history.lots import read_lot
 from farm.history.runs import void_run
 from tests.support.stored_runs import farm, unit
+from tests.support.workspace import scripted
 
 
 @pytest.fixture
@@ -31,6 +32,39 @@ def test_each_units_newest_test_that_is_not_void_counts(reports):
     assert lot["tests"][1]["reasons"] == ["driver version: it is 6.2, not 6.4"] and lot["tests"][2]["reasons"]
     spreads = {spread.title: len(spread.figures) for spread in read_lot(reports, "L", print).spreads}
     assert spreads == {"net[npu] latency": 3, "temperature": 3, "net[npu] peak_memory": 3}
+
+
+def standing(reports):
+    return {test["serial"]: test["verdict"] for test in farm(reports, "lot", "L")["tests"]}
+
+
+@pytest.mark.parametrize(("first", "second", "verdict"), [(10, 20, "ACCEPT"), (20, 10, "REJECT")])
+def test_a_second_unit_under_a_taken_number_is_shown_and_replaces_nothing(reports, first, second, verdict):
+    unit(reports, "A", first, days_ago=1)
+    record = unit(reports, "B", second) / "record.jsonl"
+    record.write_text(record.read_text().replace('"serial":"B"', '"serial":"A"'))
+    assert standing(reports) == {"A": verdict}
+    lot = farm(reports, "lot", "L")
+    (clash,) = lot["warnings"]
+    assert "was tested as A" in clash and f"farm void {record.parent.name}" in clash
+    assert "was tested as A" in Path(lot["report"]).read_text()
+
+
+def test_a_reject_stands_until_a_later_test_accepts_the_unit(reports):
+    unit(reports, "A", 10, days_ago=5)
+    unit(reports, "A", 20, lot=None, days_ago=4)
+    assert standing(reports) == {"A": "REJECT"}
+    unit(reports, "A", 10, finish=False, days_ago=3)
+    assert standing(reports) == {"A": "REJECT"}
+    unit(reports, "A", 10, lot=None, days_ago=2)
+    assert standing(reports) == {"A": "ACCEPT"}
+
+
+def test_a_reject_with_no_lot_redraws_the_page_of_the_units_lot(ws):
+    for ms, lot in ((2, "L"), (9, None)):
+        ws.suite(m=scripted(f"echo took {ms} ms", expect={"max_ms": 5}))
+        ws.job("accept", "b", "--serial", "A", *(["--lot", lot] if lot else []))
+    assert "1 rejected" in next(ws.reports.glob("lots/*.html")).read_text()
 
 
 def test_outliers_take_five_accepted_units_and_a_gap_that_matters(reports):

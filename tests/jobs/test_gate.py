@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.support.browser import open_page
-from tests.support.workspace import CLASSES, PATTERNS, scripted
+from tests.support.workspace import CLASSES, PATTERNS, Workspace, scripted
 
 PARSE = PATTERNS | {"topk": CLASSES, "metrics": {"peak_memory": r"used (\d+)"}}
 
@@ -132,6 +132,34 @@ def test_models_that_are_built_in_lfs_or_ignored(repo):
     better, undecided = ("built", "kept", "renamed"), ("lost", "ignored", "absolute")
     assert verdicts(outcome) == dict.fromkeys(better, "better") | dict.fromkeys(undecided, "undecided")
     assert outcome.code == 3 and "the base has no same.ignored" in outcome.named("ignored")["reason"]
+
+
+def test_a_hook_in_a_linked_worktree_still_finds_the_base(repo, tmp_path):
+    commit(repo)
+    git(repo, "worktree", "add", "-q", tmp_path / "linked")
+    linked = Workspace(tmp_path / "linked")
+    linked.write("suites/x.bin", "x")
+    linked.write("suites/net.txt", model(200))
+    hook = {"GIT_DIR": str(repo.root / ".git/worktrees/linked"), "GIT_INDEX_FILE": "index"}
+    outcome = linked.job("gate", "main", "suite", env=hook)
+    assert (outcome.code, verdicts(outcome)) == (1, {"net": "worse"})
+
+
+def test_the_base_gets_its_own_revision_of_a_submodule(repo, tmp_path):
+    zoo = Workspace(tmp_path / "zoo")
+    git(zoo, "init", "-qb", "main")
+    zoo.write("net.txt", model())
+    commit(zoo)
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", zoo.root, "vendor/zoo")
+    repo.suite(net=benchmark("../vendor/zoo/net.txt"))
+    commit(repo)
+    repo.write("vendor/zoo/net.txt", model(20))
+    git(repo, "-C", "vendor/zoo", "commit", "-qam", "slower")
+    outcome = repo.job("gate", "main")
+    assert (outcome.code, verdicts(outcome)) == (1, {"net": "worse"})
+    (repo.root / "vendor/zoo/.git").unlink()
+    outcome = repo.job("gate", "main")
+    assert outcome.code == 3 and "submodule zoo" in outcome.only["reason"]
 
 
 def test_a_folder_is_a_base_too_and_each_side_keeps_its_own_settings(ws, tmp_path):

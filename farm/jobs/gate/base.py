@@ -84,6 +84,9 @@ class Base:
         for key, path in _files(old) if old and old.settings.skip is None else ():
             if key not in _UNDER_TEST:
                 continue
+            missing = self._checkout.missing_submodules if self._checkout else ()
+            if not path.exists() and (submodule := next(filter(path.resolve().is_relative_to, missing), None)):
+                return f"the base's commit of the submodule {submodule.name} is not here; run `git fetch` in it"
             if not path.exists():
                 return f"the base has no {path.name}; {_FIX}"
             if lfs_pointers(path):

@@ -4,13 +4,13 @@ import re
 import shutil
 import subprocess
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from farm.digests import file_digest
 from farm.errors import LabError, UsageError
-from farm.host.git import git
+from farm.host.git import git, git_environment
 from farm.text import did_you_mean, printable, shown
 
 _SECONDS = 1800
@@ -35,6 +35,7 @@ class Checkout:
     repository: Path
     mirror: Path
     commit: str
+    missing_submodules: list[Path] = field(default_factory=list)  # their places in the mirror
 
     @classmethod
     def of(cls, revision: str, workspace: Path, scratch: Path) -> Self:
@@ -54,15 +55,24 @@ class Checkout:
                 f"may have to fetch it); {did_you_mean(revision, ['HEAD', *names.split()])}"
             )
         checkout = cls(Path(top), scratch / "tree", commit)
-        (target := checkout.place_of(checkout.repository)).mkdir(parents=True)
-        options = [word for setting in _PLAIN for word in ("-c", setting)]
-        own_index = {"GIT_INDEX_FILE": str(scratch / "index")}
-        for step in (("read-tree", commit), ("checkout-index", "--all", f"--prefix={target}/")):
-            if git(checkout.repository, *options, *step, timeout=_SECONDS, env=own_index) is None:
-                raise LabError(
-                    f"git could not lay out {printable(revision)} in {scratch}; is that disk full?"
-                )
+        checkout.place_of(checkout.repository).mkdir(parents=True)
+        if not checkout._lay_out(checkout.repository, commit):
+            raise LabError(f"git could not lay out {printable(revision)} in {scratch}; is that disk full?")
         return checkout
+
+    def _lay_out(self, repository: Path, commit: str) -> bool:
+        """Write a commit's files to the mirror, with those of each submodule whose commit is at hand."""
+        options = [word for setting in _PLAIN for word in ("-c", setting)]
+        index = self.mirror.with_name("index")
+        index.unlink(missing_ok=True)
+        for step in (("read-tree", commit), ("checkout-index", "--all", f"--prefix={self.place_of(repository)}/")):
+            if git(repository, *options, *step, timeout=_SECONDS, env={"GIT_INDEX_FILE": str(index)}) is None:
+                return False
+        listing = git(repository, "ls-tree", "-r", "-d", "-z", commit, timeout=_SECONDS) or ""
+        for pinned, name in re.findall(r"(?:^|\0)160000 commit (\w+)\t([^\0]+)", listing):
+            if not ((repository / name / ".git").exists() and self._lay_out(repository / name, pinned)):
+                self.missing_submodules.append(self.place_of(repository / name))
+        return True
 
     def place_of(self, working: Path) -> Path:
         return self.mirror / working.resolve().relative_to("/")
@@ -75,10 +85,12 @@ class Checkout:
         """Put their content in the place of Git LFS pointers at or under `path`, where it can be had."""
         for file, digest in lfs_pointers(path):
             if working := self.working_path(file.resolve()):
-                self._fetch(file.resolve(), digest, [working, *(store / digest for store in stores)])
+                self._fetch(file.resolve(), digest, working, stores)
 
-    def _fetch(self, pointer: Path, digest: str, copies: list[Path]) -> None:
-        if own := git(self.repository, "rev-parse", "--path-format=absolute", "--git-common-dir"):
+    def _fetch(self, pointer: Path, digest: str, working: Path, stores: list[Path]) -> None:
+        copies = [working, *(store / digest for store in stores)]
+        repository = next((up for up in working.parents if (up / ".git").exists()), self.repository)
+        if own := git(repository, "rev-parse", "--path-format=absolute", "--git-common-dir"):
             copies.append(Path(own, "lfs/objects", digest[:2], digest[2:4], digest))
         text = pointer.read_bytes()
         if found := next((copy for copy in copies if copy.is_file() and file_digest(copy) == digest), None):
@@ -87,7 +99,8 @@ class Checkout:
             with pointer.open("wb") as file, suppress(subprocess.TimeoutExpired):
                 subprocess.run(
                     ["git-lfs", "smudge"],
-                    cwd=self.repository,
+                    cwd=repository,
+                    env=git_environment(),
                     input=text,
                     stdout=file,
                     stderr=subprocess.DEVNULL,

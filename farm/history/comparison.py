@@ -1,0 +1,301 @@
+"""The one comparison of two results: status, answer, placement and each metric.
+
+A job supplies only its `Noise`, which says whether a figure moved by more than chance would move it.
+The verdict derives from the findings, as a case's status derives from its checks.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, NamedTuple
+
+from farm.errors import UsageError
+from farm.results import CaseResult, Check, Difference, Metric
+from farm.results.checks import first_few
+from farm.results.differences import ChangeVerdict, DifferenceVerdict, verdict_of
+from farm.tasks.registry import find_task
+
+Subject = Literal["status", "answer", "placement"]
+
+# The lab or a flag gives these, so a case that lacks one may be as good as before.
+_FROM_OUTSIDE = ("power", "energy", "cpu_share", "load")
+# For these, 0 is a figure like any other.
+_MAY_BE_ZERO = ("cpu_share", "late_frames")
+_MOST_NAMED = 3
+
+
+class Movement(NamedTuple):
+    """What a source of noise makes of one metric. `old` and `new` are its own figures, if it has better."""
+
+    verdict: ChangeVerdict
+    detail: str | None = None
+    interval: tuple[float, float] | None = None  # of new / old - 1
+    old: float | None = None
+    new: float | None = None
+
+
+class AnswerChange(NamedTuple):
+    """How two sides' answers differ, in words. All three are None if they agree."""
+
+    differs: str | None = None
+    uncompared: str | None = None
+    doubt: str | None = None  # a difference that rounding explains, such as a near tie
+
+
+class CaseFinding(NamedTuple):
+    about: Subject
+    verdict: DifferenceVerdict
+    detail: str
+
+
+Noise = Callable[[Metric, Metric], Movement]
+Answers = Callable[[Collection[str]], AnswerChange]  # for the inputs of these names
+
+
+@dataclass(frozen=True)
+class CaseComparison:
+    old: CaseResult | None
+    new: CaseResult | None
+    findings: Sequence[CaseFinding]
+    differences: Sequence[Difference]
+
+    @property
+    def id(self) -> str:
+        case = self.new or self.old
+        assert case
+        return case.id
+
+    @property
+    def old_id(self) -> str | None:
+        """Its earlier name, if it was renamed."""
+        return self.old.id if self.old and self.old.id != self.id else None
+
+    def about(self, subject: Subject) -> list[CaseFinding]:
+        return [finding for finding in self.findings if finding.about == subject]
+
+    @property
+    def warnings(self) -> list[str]:
+        """What changed in its answers and its placement."""
+        return [finding.detail for finding in self.findings if finding.about != "status"]
+
+    @property
+    def verdict(self) -> DifferenceVerdict:
+        (status,) = self.about("status")
+        if not (self.old and self.new):
+            return status.verdict
+        found = [finding.verdict for finding in self.findings]
+        # A load time is one reading of a file cache, and would leave most cases undecided.
+        found += [d.verdict for d in self.differences if d.metric != "load" or d.verdict == "worse"]
+        if status.verdict == "better" and not self.old.has_fair_figures:
+            # A broken case left nothing to hold the mended one against.
+            found = [verdict for verdict in found if verdict not in ("undecided", "added")]
+        return verdict_of(found)
+
+
+def compare_results(
+    old: CaseResult | None,
+    new: CaseResult | None,
+    noise: Noise,
+    *,
+    answers: Answers | None = None,
+    exact: bool = False,
+    ignore: Collection[str] = (),
+) -> CaseComparison:
+    """`answers` compares whole outputs, for a job that still holds them; by default the records are read.
+
+    With `exact`, outputs must be the same bytes. `ignore` names metrics that the job leaves out.
+    """
+    findings = [_status(old, new)]
+    if old and new:
+        findings += _answers(old, new, answers or partial(_recorded_answers, old, new, exact), exact)
+        findings += _placement(old, new)
+    before, after = measured_metrics(old), measured_metrics(new)
+    differences = [
+        _difference(old, new, before.get(name), after.get(name), noise)
+        for name in before | after
+        if name not in ignore
+    ]
+    return CaseComparison(old, new, findings, differences)
+
+
+def measured_metrics(case: CaseResult | None) -> dict[str, Metric]:
+    metrics = case.all_metrics.items() if case else ()
+    return {name: m for name, m in metrics if m.value is not None and math.isfinite(m.value)}
+
+
+def _status(old: CaseResult | None, new: CaseResult | None) -> CaseFinding:
+    found = partial(CaseFinding, "status")
+    if new is None:
+        return found("removed", "")
+    reason = f": {new.reason}" if new.reason else ""
+    if old is None:
+        if new.status in ("passed", "skipped"):
+            return found("added", "")
+        return found("worse" if new.status == "failed" else "undecided", f"new, and {new.status}{reason}")
+    if old.status != new.status:
+        went = f"went from {old.status} to {new.status}{reason}"
+        if (old.status, new.status) == ("failed", "passed"):
+            return found("better", went)
+        return found("worse" if new.status == "failed" else "undecided", went)
+    if new.status == "passed":
+        return found("same", "")
+    if new.status == "failed" and _broken(new) - _broken(old):
+        return found("worse", f"failed before, and now in a new way{reason}")
+    return found("same" if new.status == "failed" else "undecided", f"{new.status} on both sides{reason}")
+
+
+def _broken(case: CaseResult) -> set[tuple[str, str | None, str | None]]:
+    return {(check.name, check.metric, check.input) for check in case.checks if check.passed is False}
+
+
+def _answers(old: CaseResult, new: CaseResult, compare: Answers, exact: bool) -> Iterator[CaseFinding]:
+    found = partial(CaseFinding, "answer")
+    before, after = ({answer.name for answer in case.inputs} for case in (old, new))
+    was_fed, is_fed = old.conditions.input_hashes, new.conditions.input_hashes
+    alike = {name for name in before | after if was_fed.get(name) == is_fed.get(name)}
+    expected = set() if exact else {name for name in after if _meets_expectation(new.checks, name)}
+    if (lost := alike - after) and new.has_fair_figures:
+        yield found("worse", f"it no longer gives an answer to {_listed(lost)}")
+    shared = alike & before & after
+    for names, is_expected in ((shared - expected, False), (shared & expected, True)):
+        change = compare(names) if names else AnswerChange()
+        if change.differs:
+            yield found("same" if is_expected else "worse", change.differs)
+        elif change.uncompared:
+            yield found("same" if is_expected else "undecided", change.uncompared)
+        elif change.doubt:
+            yield found("same", change.doubt)
+    if unmatched := after - shared - expected:
+        verdict: DifferenceVerdict = "undecided" if before and not shared else "added"
+        yield found(verdict, f"the old side has no answer to this very input: {_listed(unmatched)}")
+    elif before and not after and not lost:
+        yield found("undecided", "the inputs changed, and the new side gives no answer")
+
+
+def _meets_expectation(checks: Iterable[Check], name: str) -> bool:
+    outcomes = {c.passed for c in checks if c.kind in ("answer", "quality") and c.input in (None, name)}
+    return outcomes == {True}
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(first_few(sorted(names), _MOST_NAMED))
+
+
+def _recorded_answers(old: CaseResult, new: CaseResult, exact: bool, names: Collection[str]) -> AnswerChange:
+    earlier = {answer.name: answer for answer in old.inputs}
+    pairs = [(earlier[answer.name], answer) for answer in new.inputs if answer.name in names]
+    pairs = [(was, now) for was, now in pairs if was != now]
+    if exact:
+        other = [now.name for was, now in pairs if was.output_hash != now.output_hash]
+        return AnswerChange(f"the output for {_listed(other)} is not identical" if other else None)
+    if not pairs:
+        return AnswerChange()
+    if old.task != new.task:
+        return AnswerChange(uncompared=f"the answers of a {old.task} and a {new.task} task cannot be compared")
+    try:
+        changed = find_task(new.task).changed
+    except UsageError:
+        return AnswerChange(uncompared=f"the {new.task} task is not installed, so its answers were not compared")
+    said = [f"{now.name}: {change}" for was, now in pairs if (change := changed(was, now))]
+    return AnswerChange("; ".join(first_few(said, _MOST_NAMED)) or None)
+
+
+def _placement(old: CaseResult, new: CaseResult) -> Iterator[CaseFinding]:
+    was, now = old.placement, new.placement
+    if was == now or old.backend != new.backend:
+        return
+    if not (was and now and new.unit and new.unit.is_accelerator):
+        yield CaseFinding("placement", "undecided", f"placement went from {was or 'none'} to {now or 'none'}")
+    elif new.unit.is_worse(now, than=was):
+        yield CaseFinding("placement", "worse", f"placement dropped from {was} to {now}")
+    else:
+        yield CaseFinding("placement", "better", f"placement rose from {was} to {now}")
+
+
+def _difference(
+    old: CaseResult | None, new: CaseResult | None, was: Metric | None, now: Metric | None, noise: Noise
+) -> Difference:
+    case, metric = new or old, now or was
+    assert case and metric
+    row = Difference(
+        id=case.id,
+        old_id=old.id if old and old.id != case.id else None,
+        metric=metric.name,
+        unit=metric.unit,
+        old=was.value if was else None,
+        new=now.value if now else None,
+        change=None,
+        verdict="added" if now else "removed",
+    )
+    if not (old and new):
+        return row
+    if not was:
+        return row.model_copy(update={"detail": "the old side has no such figure"})
+    moved = _movement(old, new, was, now, noise)
+    row = row.model_copy(update={key: value for key, value in moved._asdict().items() if value is not None})
+    if row.old is None or row.new is None or was.unit != metric.unit:
+        return row
+    change = round(row.new / row.old - 1, 9) if row.old else None if row.new else 0.0
+    return row.model_copy(update={"change": change})
+
+
+def _movement(old: CaseResult, new: CaseResult, was: Metric, now: Metric | None, noise: Noise) -> Movement:
+    """Asks the noise only about two figures that may be compared."""
+    if old == new and new.status in ("passed", "failed"):
+        return Movement("same")
+    for side, case in (("new", new), ("old", old)):
+        if not case.has_fair_figures and (was.kind != "quality" or now is None):
+            status = "failed" if case.status == "failed" else f"is {case.status}"
+            return Movement("undecided", f"the {side} case {status}")
+    if now is None:
+        is_the_models = was.kind != "quality" and was.name not in _FROM_OUTSIDE
+        return Movement("worse" if is_the_models else "undecided", "the new side has no such figure, or gave 0")
+    if (was.unit, was.better) != (now.unit, now.better):
+        return Movement("undecided", f"the new figure is in {now.unit or 'no unit'}, and {now.better} is better")
+    if now.kind == "quality" and old.set_size != new.set_size:
+        return Movement("undecided", "the labelled sets differ")
+    if was.value and not now.value and now.better == "higher":
+        return Movement("worse", "it fell to 0")
+    if was.value and not now.value and now.kind != "quality" and now.name not in _MAY_BE_ZERO:
+        return Movement("undecided", "it fell to 0, as it would if it were no longer measured")
+    return noise(was, now)
+
+
+class CaseTraits(NamedTuple):
+    """What shows a case to be the same one under a new name."""
+
+    id: str
+    benchmark: str
+    target: str | None
+    board: str
+    backend: str | None
+    parameters: str
+    model_hash: str | None
+    model_name: str | None
+    command: str | None
+
+
+_SAME_CASE: tuple[Callable[[CaseTraits], tuple[Hashable, ...]], ...] = (
+    lambda case: (case.board, case.model_hash, case.target or ""),
+    lambda case: (case.board, case.model_hash),
+    lambda case: (case.board, case.model_name),
+    lambda case: (case.board, case.benchmark),
+    lambda case: (case.benchmark, case.target or ""),
+    lambda case: (case.board, None if case.model_name else case.command),
+)
+
+
+def match_cases(olds: Iterable[CaseTraits], news: Iterable[CaseTraits]) -> dict[str, str]:
+    """The old id of each new case: its own, or that of the only removed case which it plainly is."""
+    removed, added = {case.id: case for case in olds}, {case.id: case for case in news}
+    matched = {case_id: case_id for case_id in added if case_id in removed}
+    for traits in _SAME_CASE:
+        groups: dict[Hashable, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for side, (cases, taken) in enumerate(((removed, set(matched.values())), (added, set(matched)))):
+            for case in cases.values():
+                if case.id not in taken and case.backend and None not in traits(case):
+                    groups[case.backend, case.parameters, traits(case)][side].append(case.id)
+        matched |= {new[0]: old[0] for old, new in groups.values() if len(old) == len(new) == 1}
+    return matched

@@ -1,0 +1,186 @@
+"""The one comparison, under each job's kind of noise."""
+
+from functools import partial
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from farm.history.comparison import CaseTraits, Movement, compare_results, match_cases
+from farm.history.noise import stored_noise
+from farm.results import Box, CaseResult, Check, Conditions, InputResult, Latency, Metric, Prediction
+from farm.results.differences import verdict_of
+
+FIGURES = st.floats(0.05, 0.3)
+HELD = Check(name="top1", passed=True, kind="answer", input="a")
+
+
+def answer(task, what):
+    if task == "classify":
+        found = {"topk": [Prediction(index=what, score=0.9)]}
+    else:
+        found = {"boxes": [Box(index=what, score=0.9, box=(0, 0, 9, 9))], "threshold": 0.25}
+    return InputResult(name="a", output_hash=str(what), **found)
+
+
+def result(task="classify", ms=10, metrics=(), **fields):
+    usual = {
+        "id": "net",
+        "benchmark": "net",
+        "board": "b",
+        "backend": "npu",
+        "status": "passed",
+        "placement": "npu",
+        "task": task,
+        "latency_ms": Latency(mean=ms),
+        "inputs": [answer(task, 285)],
+        "metrics": {name: Metric.built_in(name, value) for name, value in dict(metrics).items()},
+        "conditions": Conditions(input_hashes={"a": "1"}),
+    }
+    return CaseResult(**usual | fields)
+
+
+RESULTS = st.builds(
+    result,
+    task=st.sampled_from(["classify", "detect"]),
+    ms=FIGURES,
+    metrics=st.fixed_dictionaries(
+        {"throughput": FIGURES}, optional=dict.fromkeys(["peak_memory", "map", "power", "cpu_share"], FIGURES)
+    ),
+    placement=st.sampled_from(["npu", "partial"]),
+)
+
+
+def changed(case, **fields):
+    return case.model_copy(update=fields)
+
+
+def with_metric(case, name, **fields):
+    return changed(case, metrics=case.metrics | {name: changed(case.metrics[name], **fields)})
+
+
+def failing(case, kind):
+    return changed(case, status="failed", checks=[Check(name="limit", passed=False, kind=kind)])
+
+
+# Each takes a result and the name of one of its metrics.
+MISSING = {
+    "result": lambda case, _: None,
+    "answer": lambda case, _: changed(case, inputs=[]),
+    "latency": lambda case, _: changed(case, latency_ms=None),
+    "metric": lambda case, name: changed(case, metrics={k: m for k, m in case.metrics.items() if k != name}),
+    "value": lambda case, name: with_metric(case, name, value=None),
+    "number": lambda case, name: with_metric(case, name, value=float("nan")),
+    "placement": lambda case, _: changed(case, placement=None),
+    "board": lambda case, _: changed(case, status="error"),
+    "conditions": lambda case, _: changed(case, status="invalid"),
+    "run": lambda case, _: changed(case, status="skipped"),
+    "same answer": lambda case, _: changed(case, inputs=[answer(case.task, 7)]),
+    "same input": lambda case, _: changed(case, conditions=Conditions(input_hashes={"a": "2"})),
+    "same task": lambda case, _: changed(case, task="tensor", inputs=[InputResult(name="a")]),
+    "same unit": lambda case, name: with_metric(case, name, unit="furlongs"),
+}
+HARMED = {
+    "wrong": lambda case, _: failing(case, "answer"),
+    "over a limit": lambda case, _: failing(case, "timing"),
+    "throttled": lambda case, _: changed(case, spoiled="throttled"),
+    "fallback": lambda case, _: changed(case, placement="cpu"),
+    "unproven": lambda case, _: changed(case, placement="unknown"),
+    "no rate": lambda case, _: with_metric(case, "throughput", value=0),
+    "no time": lambda case, _: changed(case, latency_ms=Latency(mean=0)),
+}
+
+
+def verdict(old, new, noise="same", **options):
+    return verdict_of([compare_results(old, new, lambda *_: Movement(noise), **options).verdict])
+
+
+@pytest.mark.parametrize("damage", MISSING | HARMED)
+@given(RESULTS, st.data(), st.sampled_from(["same", "better"]), st.booleans())
+def test_what_is_missing_or_wrong_is_never_the_same_or_better(damage, case, data, noise, exact):
+    """Even under a source of noise that likes every figure."""
+    damaged = (MISSING | HARMED)[damage](case, data.draw(st.sampled_from(sorted(case.metrics))))
+    assert verdict(case, damaged, noise, exact=exact) in ("worse", "undecided")
+    if damage in MISSING:
+        assert verdict(damaged, case, noise, exact=exact) in ("worse", "undecided")
+
+
+@given(RESULTS, st.data(), st.floats(1.5, 3), st.lists(st.floats(-0.5, 0.5), max_size=12))
+def test_a_figure_that_moved_the_wrong_way_outweighs_one_that_improved(case, data, factor, steps):
+    metric = case.metrics[data.draw(st.sampled_from(sorted(case.metrics)))]
+    moved = with_metric(case, metric.name, value=metric.value * factor ** (1 if metric.better == "lower" else -1))
+    moved = changed(moved, latency_ms=Latency(mean=case.typical_ms / 2))
+    found = compare_results(case, moved, partial(stored_noise, case, moved, {metric.name: steps}))
+    assert found.verdict in ("worse", "undecided")
+
+
+@given(RESULTS, st.sampled_from([None, "answer", "timing"]), st.booleans())
+def test_a_result_against_itself_is_the_same(case, failure, exact):
+    case = failing(case, failure) if failure else case
+    assert verdict(case, case, "undecided", exact=exact) == "same"
+    again = changed(case, duration_s=1)
+    found = compare_results(case, again, partial(stored_noise, case, again, {}), exact=exact)
+    assert found.verdict == ("undecided" if failure == "answer" else "same")
+
+
+OTHER = [answer("classify", 7)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "right"),
+    [
+        (result(), result(inputs=OTHER), "worse"),
+        (result(), result(inputs=[]), "worse"),
+        (result(), result(inputs=OTHER, checks=[HELD]), "same"),
+        (result(), result(inputs=OTHER, checks=[changed(HELD, input="b")]), "worse"),
+        (result(), result(inputs=OTHER, checks=[changed(HELD, kind="timing")]), "worse"),
+        (result(), result(inputs=OTHER, checks=[HELD, changed(HELD, passed=None)]), "worse"),
+        (result(), result(placement="partial"), "worse"),
+        (result(placement="partial"), result(), "better"),
+        (result(backend="cpu"), result(backend="cpu", placement="cpu"), "undecided"),
+        (result(metrics={"throughput": 20}), result(), "worse"),
+        (result(metrics={"throughput": 20}), result(metrics={"throughput": 0}), "worse"),
+        (result(metrics={"cpu_share": 0.2}), result(metrics={"cpu_share": 0}), "same"),
+        (result(metrics={"power": 2}), result(), "undecided"),
+        (result(metrics={"load": 2}), result(), "same"),
+        (None, failing(result(), "launch"), "worse"),
+        (result(status="error"), failing(result(), "launch"), "worse"),
+        (result(status="error"), result(status="error"), "undecided"),
+        (failing(result(), "answer"), result(), "better"),
+        (failing(result(), "answer"), result(placement="partial"), "worse"),
+        (failing(result(metrics={"power": 2}), "timing"), result(), "undecided"),
+        (failing(result(), "timing"), result(status="failed", checks=[changed(HELD, passed=False)]), "worse"),
+        (result(task="classify"), result(task="gone", inputs=OTHER), "undecided"),
+        (result(task="gone"), result(task="gone", inputs=OTHER), "undecided"),
+    ],
+)
+def test_each_finding_gives_its_verdict(old, new, right):
+    assert verdict(old, new) == right
+
+
+def test_identical_outputs_are_asked_even_of_an_answer_that_meets_an_expectation():
+    new = result(inputs=[changed(answer("classify", 285), output_hash="other")], checks=[HELD])
+    assert (verdict(result(), new), verdict(result(), new, exact=True)) == ("same", "worse")
+
+
+def traits(benchmark, model="m", digest=None, board="b", backend="npu", target=None, command=None):
+    name = f"{benchmark} {board} {backend} {target}"
+    return CaseTraits(name, benchmark, target, board, backend, "{}", model and (digest or model), model, command)
+
+
+@pytest.mark.parametrize(
+    ("olds", "new", "is_renamed"),
+    [
+        ([traits("a"), traits("b", "other")], traits("c"), True),
+        ([traits("a")], traits("c", digest="retrained"), True),
+        ([traits("a")], traits("c", "moved", digest="m"), True),
+        ([traits("a")], traits("a", "v2", target="v2"), True),
+        ([traits("a", None, command="x")], traits("c", None, command="x"), True),
+        ([traits("a", None, command="x")], traits("c", None, command="y"), False),
+        ([traits("a")], traits("c", "other"), False),
+        ([traits("a")], traits("c", backend="cpu"), False),
+        ([traits("a"), traits("b")], traits("c"), False),
+    ],
+)
+def test_a_renamed_case_is_matched_only_where_that_is_plain(olds, new, is_renamed):
+    assert match_cases(olds, [new]) == ({new.id: olds[0].id} if is_renamed else {})
