@@ -193,11 +193,11 @@ def _recorded_answers(old: CaseResult, new: CaseResult, exact: bool, names: Coll
     if not pairs:
         return AnswerChange()
     if old.task != new.task:
-        return AnswerChange(uncompared=f"the answers of a {old.task} and a {new.task} task cannot be compared")
+        return AnswerChange(uncompared=f"a {old.task} and a {new.task} answer cannot be compared")
     try:
         changed = find_task(new.task).changed
     except UsageError:
-        return AnswerChange(uncompared=f"the {new.task} task is not installed, so its answers were not compared")
+        return AnswerChange(uncompared=f"the {new.task} task is not installed, to compare its answers")
     said = [f"{now.name}: {change}" for was, now in pairs if (change := changed(was, now))]
     return AnswerChange("; ".join(first_few(said, _MOST_NAMED)) or None)
 
@@ -251,9 +251,9 @@ def _movement(old: CaseResult, new: CaseResult, was: Metric, now: Metric | None,
             return Movement("undecided", f"the {side} case {status}")
     if now is None:
         is_the_models = was.kind != "quality" and was.name not in _FROM_OUTSIDE
-        return Movement("worse" if is_the_models else "undecided", "the new side has no such figure, or gave 0")
+        return Movement("worse" if is_the_models else "undecided", "the new side gave no such figure, or 0")
     if (was.unit, was.better) != (now.unit, now.better):
-        return Movement("undecided", f"the new figure is in {now.unit or 'no unit'}, and {now.better} is better")
+        return Movement("undecided", f"it is now in {now.unit or 'no unit'}, and {now.better} is better")
     if now.kind == "quality" and old.set_size != new.set_size:
         return Movement("undecided", "the labelled sets differ")
     if was.value and not now.value and now.better == "higher":

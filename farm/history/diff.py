@@ -72,7 +72,9 @@ def diff_runs(reports: Path, old_folder: Path, new_folder: Path) -> RunDiff:
     cases += [diff_case(case, None, {}) for case in olds.values()]
     shared: dict[tuple[str, str | None, str | None], SharedChange] = {}
     for one in cases:
-        changes = changes_between(one.old, one.new, old.git_commit, new.git_commit) if one.old and one.new else []
+        changes = (
+            changes_between(one.old, one.new, old.git_commit, new.git_commit) if one.old and one.new else []
+        )
         for change in changes:
             key = (change.what, change.old, change.new)
             shared.setdefault(key, SharedChange(change, [])).cases.append(one.id)

@@ -141,12 +141,12 @@ class Lot:
         owners = {unit.serial: unit.sheet.unit_id for unit in self.units}
         found += [
             f"unit {test.sheet.unit_id} was tested as {test.serial} ({test.verdict}), which is the number of "
-            f"{f'unit {owners[test.serial]}' if owners.get(test.serial) else 'another unit'}, so it is not counted; "
-            f"test it under its own number, and run: farm void {test.run.run} --why TEXT"
+            f"unit {owners[test.serial] or 'unknown'}; test it under its own number, and run: "
+            f"farm void {test.run.run} --why TEXT"
             for test in self.clashes
         ]
         found += [
-            f"{unit.serial} counts as {unit.verdict} by run {unit.run.run}, which was not filed under this lot"
+            f"{unit.serial} counts as {unit.verdict} by run {unit.run.run}, which is not in this lot"
             for unit in self.units
             if unit.sheet.lot != self.name
         ]

@@ -101,7 +101,9 @@ def stored_noise(old: CaseResult, new: CaseResult, steps: Steps, was: Metric, no
 
 def _is_gross(old: CaseResult, new: CaseResult, was: Metric, now: Metric) -> bool:
     low, high = sorted((abs(was.value or 0), abs(now.value or 0)))
-    if now.name == "load" or high - low <= _GROSS_CHANGE * low + max(was.resolution or 0, now.resolution or 0):
+    if now.name == "load" or high - low <= _GROSS_CHANGE * low + max(
+        was.resolution or 0, now.resolution or 0
+    ):
         return False
     # If the slower launch had iterations as quick as the other's usual one, something disturbed it.
     slower = (new if now.value == high else old).latency_ms

@@ -108,7 +108,9 @@ def test_what_is_missing_or_wrong_is_never_the_same_or_better(damage, case, data
 @given(RESULTS, st.data(), st.floats(1.5, 3), st.lists(st.floats(-0.5, 0.5), max_size=12))
 def test_a_figure_that_moved_the_wrong_way_outweighs_one_that_improved(case, data, factor, steps):
     metric = case.metrics[data.draw(st.sampled_from(sorted(case.metrics)))]
-    moved = with_metric(case, metric.name, value=metric.value * factor ** (1 if metric.better == "lower" else -1))
+    moved = with_metric(
+        case, metric.name, value=metric.value * factor ** (1 if metric.better == "lower" else -1)
+    )
     moved = changed(moved, latency_ms=Latency(mean=case.typical_ms / 2))
     found = compare_results(case, moved, partial(stored_noise, case, moved, {metric.name: steps}))
     assert found.verdict in ("worse", "undecided")
@@ -165,7 +167,9 @@ def test_identical_outputs_are_asked_even_of_an_answer_that_meets_an_expectation
 
 def traits(benchmark, model="m", digest=None, board="b", backend="npu", target=None, command=None):
     name = f"{benchmark} {board} {backend} {target}"
-    return CaseTraits(name, benchmark, target, board, backend, "{}", model and (digest or model), model, command)
+    return CaseTraits(
+        name, benchmark, target, board, backend, "{}", model and (digest or model), model, command
+    )
 
 
 @pytest.mark.parametrize(

@@ -85,8 +85,10 @@ class Base:
             if key not in _UNDER_TEST:
                 continue
             missing = self._checkout.missing_submodules if self._checkout else ()
-            if not path.exists() and (submodule := next(filter(path.resolve().is_relative_to, missing), None)):
-                return f"the base's commit of the submodule {submodule.name} is not here; run `git fetch` in it"
+            if not path.exists() and (
+                submodule := next(filter(path.resolve().is_relative_to, missing), None)
+            ):
+                return f"the submodule {submodule.name} lacks the base's commit; run `git fetch` in it"
             if not path.exists():
                 return f"the base has no {path.name}; {_FIX}"
             if lfs_pointers(path):

@@ -65,7 +65,10 @@ class Checkout:
         options = [word for setting in _PLAIN for word in ("-c", setting)]
         index = self.mirror.with_name("index")
         index.unlink(missing_ok=True)
-        for step in (("read-tree", commit), ("checkout-index", "--all", f"--prefix={self.place_of(repository)}/")):
+        for step in (
+            ("read-tree", commit),
+            ("checkout-index", "--all", f"--prefix={self.place_of(repository)}/"),
+        ):
             if git(repository, *options, *step, timeout=_SECONDS, env={"GIT_INDEX_FILE": str(index)}) is None:
                 return False
         listing = git(repository, "ls-tree", "-r", "-d", "-z", commit, timeout=_SECONDS) or ""
