@@ -9,7 +9,7 @@ from farm.cli.terminal import one_line, print_table, warn
 from farm.text import shown
 
 if TYPE_CHECKING:
-    from farm.history.diff import RunDiff
+    from farm.jobs.diff import RunDiff
 
 
 def diff(
@@ -19,7 +19,7 @@ def diff(
     json: Json = None,
 ) -> None:
     """Put two stored runs side by side. Exits 0 whatever differs."""
-    from farm.history.diff import diff_runs
+    from farm.jobs.diff import diff_runs
     from farm.history.runs import find_run
     from farm.jobs.diff.page import diff_headline, write_diff_page
 

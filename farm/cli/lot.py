@@ -9,7 +9,7 @@ from farm.cli.terminal import one_line, print_table, warn
 from farm.text import shown
 
 if TYPE_CHECKING:
-    from farm.history.lots import Lot
+    from farm.jobs.lot import Lot
 
 
 def lot(
@@ -18,7 +18,7 @@ def lot(
     json: Json = None,
 ) -> None:
     """Sum up the acceptance tests of a lot. Writes a page and a CSV file."""
-    from farm.history.lots import read_lot
+    from farm.jobs.lot import read_lot
     from farm.jobs.lot.page import lot_headline, write_lot_page
     from farm.report.pages import write_index
 
@@ -41,7 +41,7 @@ def lot(
 
 
 def _lot_json(found: "Lot") -> dict[str, Any]:
-    from farm.history.lots import reasons_of
+    from farm.jobs.lot import reasons_of
     from farm.jobs.lot.page import apart_text
 
     return {

@@ -1,7 +1,13 @@
 """What differs between two runs of a case."""
 
+import hashlib
+import json
+import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
+from farm.config.case import Case
+from farm.digests import file_digest
 from farm.errors import UsageError
 from farm.history.entry import shapes_of
 from farm.results import PLACEMENT_ORDER, CaseResult, Change, Conditions, Placement
@@ -9,6 +15,38 @@ from farm.results.checks import first_few
 from farm.tasks.registry import find_task
 
 _MOST_NAMED = 3
+# These name the case, or have fields of their own in its record.
+_RECORDED_APART = {"board", "backend", "name", "sweep", "skip", "model", "inputs", "files"}
+_LONGEST_SETTING = 300
+
+
+def setting_texts(case: Case) -> dict[str, str]:
+    """The keys that a case sets, such as `preprocess.std`, as its record keeps them."""
+    texts = {}
+    for key, value in case.settings.model_dump(exclude_defaults=True, exclude=_RECORDED_APART).items():
+        parts = {f"{key}.{name}": part for name, part in value.items()} if isinstance(value, dict) else {key: value}
+        for name, part in parts.items():
+            text = part if isinstance(part, str) else json.dumps(part, default=_described).strip('"')
+            if key == "env" and not re.fullmatch(r"\d{,3}", text):  # it may be a secret
+                text = f"a value ({_fingerprint(text)[:4]})"
+            elif len(text) > _LONGEST_SETTING:
+                text = f"{text[:_LONGEST_SETTING]}… ({_fingerprint(text)})"
+            texts[name] = text
+    return texts
+
+
+def _fingerprint(text: str) -> str:
+    return hashlib.sha256(ascii(text).encode()).hexdigest()[:12]
+
+
+def _described(value: object) -> str:
+    """A file goes by its name and content, so that a workspace may move."""
+    if not isinstance(value, Path):
+        return str(value.pattern if isinstance(value, re.Pattern) else value)
+    try:
+        return f"{value.name} ({file_digest(value)[:12]})"
+    except OSError:
+        return value.name
 
 
 def changes_between(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.history.comparison import CaseTraits, Movement, compare_results, match_cases
-from farm.history.noise import stored_noise
+from farm.jobs.diff.noise import stored_noise
 from farm.results import Box, CaseResult, Check, Conditions, InputResult, Latency, Metric, Prediction
 from farm.results.differences import verdict_of
 

@@ -6,12 +6,15 @@ import shutil
 import pytest
 
 from farm.errors import UsageError
-from farm.history.diff import diff_case
-from farm.history.noise import distance
+from farm.jobs.diff import diff_case
+from farm.jobs.diff.noise import distance
 from farm.history.record import run_folders
+from farm.history.runs import run_starts
 from farm.results import Check, InputResult, Latency, Prediction
 from tests.support import ROOT, run_farm
+from tests.support.session import run_job
 from tests.support.stored_runs import case, farm, store
+from tests.support.workspace import scripted
 
 WRONG = {"status": "failed", "checks": [Check(name="top1", passed=False)], "reason": "top-1 is 7"}
 OVER = {"status": "failed", "checks": [Check(name="max_ms", passed=False)]}
@@ -147,6 +150,20 @@ def test_a_case_on_another_board_is_compared_and_the_board_is_listed(tmp_path):
         ("net[c-npu]", "net[b-npu]", "worse")
     ]
     assert [change["what"] for change in found["changes"]] == ["board"]
+
+
+def test_each_setting_that_differs_is_listed(ws):
+    for keys in (
+        {"command": "echo took 2 ms", "env": {"KEY": "hunter2"}},
+        {"command": "echo  took 2 ms", "env": {"KEY": "hunter3"}, "repeat": 20, "labels": "l.txt"},
+    ):
+        ws.write("suites/l.txt", "cat\ndog\n")
+        ws.suite(net=scripted(**keys))
+        run_job(ws, "run")
+    old, new = (folder.name for folder, _ in run_starts(ws.reports))
+    changes = {change["what"]: change["new"] for change in farm(ws.reports, "diff", old, new)["changes"]}
+    assert list(changes) == ["command", "env.KEY", "labels", "repeat"]
+    assert (changes["command"], changes["repeat"]) == ("echo  took 2 ms", "20") and "hunter" not in str(changes)
 
 
 def test_runs_of_the_first_release_can_be_compared(tmp_path):
