@@ -137,12 +137,12 @@ def void(
 def _release_serial_number(run: "Run", out: Path, devices: Path) -> None:
     """Once every test of a serial number is void, the unit that really has it may bring a new host key."""
     from farm.config.inventory import load_inventory
-    from farm.history.lots import acceptance_tests
+    from farm.jobs.lot import acceptance_tests
     from farm.transports.ssh.hostkeys import forget_unit
 
     if (sheet := run.acceptance) is None:
         return
-    tests = acceptance_tests(out, lambda _: None, holding=sheet.serial)
+    tests = acceptance_tests(out, lambda _: None, holding=[sheet.serial])
     if all(test.run.void for test in tests if test.serial == sheet.serial):
         # Without the inventory, that unit is refused once, and told to use `farm trust`.
         with suppress(UsageError):

@@ -50,6 +50,7 @@ class Conditions(Record):
     fed_shapes: dict[str, list[int]] = {}  # of the timed input, by the model's input names
     made_up: list[str] = []  # the model's inputs that no file gave
     settings_key: str = ""  # runs are compared only when this agrees
+    settings: dict[str, str] | None = None  # the keys that the suite set, as text; None in older records
     warmup: Counts | None = None
     repeat: Counts | None = None
     runs: int = 1

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from farm.config.case import Case
+from farm.history.changes import setting_texts
 from farm.history.profiles import write_layers
 from farm.lab.sampling.energy import Consumption, MeteredLaunch
 from farm.results import (
@@ -356,6 +357,7 @@ def _conditions(got: Gathered) -> Conditions:
         fed_shapes={tensor.name: tensor.shape for tensor in fed if tensor.shape is not None},
         made_up=[tensor.name for tensor in fed if tensor.made_up],
         settings_key=_settings_key(case, input_shape),
+        settings=setting_texts(case),
         warmup=Counts(asked=settings.warmup, done=first.warmup_done),
         repeat=Counts(asked=settings.repeat, done=first.summary.n if first.summary else None),
         runs=len(got.readings) or settings.runs,

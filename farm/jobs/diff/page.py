@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from farm.history.diff import RunDiff
+from farm.jobs.diff import RunDiff
 from farm.report.links import DIFFS, RunLinks
 from farm.report.render import render, replace_file
 from farm.report.views.formatting import MISSING, count, signed_percent
@@ -16,7 +16,9 @@ from farm.text import file_name
 def diff_headline(diff: RunDiff) -> str:
     tally = Counter(case.verdict for case in diff.cases)
     counts = ", ".join(f"{tally[verdict]} {verdict}" for verdict in WORST_FIRST if tally[verdict])
-    return f"{count(len(diff.cases), 'case')}: {counts}" if diff.cases else "Neither run has a case"
+    if not diff.cases:
+        return "Neither run has a case"
+    return "Nothing ran in the new run, " * diff.nothing_ran + f"{count(len(diff.cases), 'case')}: {counts}"
 
 
 def change_text(difference: Difference) -> str:
@@ -30,7 +32,7 @@ def write_diff_page(reports: Path, diff: RunDiff) -> Path:
         "jobs/diff/page.html",
         diff=diff,
         title=diff_headline(diff),
-        tone=DIFFERENCES[diff.cases[0].verdict].tone if diff.cases else "lab",
+        tone=DIFFERENCES[diff.verdict].tone,
         sides=list(sides),
         links=RunLinks(reports, "../"),
         shared=sum(bool(case.old and case.new) for case in diff.cases),

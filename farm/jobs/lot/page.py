@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from farm.history.lots import FEWEST_FOR_OUTLIERS, Figure, Lot, Spread, read_lot, reasons_of
 from farm.history.table import csv_cell
+from farm.jobs.lot import FEWEST_FOR_OUTLIERS, Figure, Lot, Spread, lots_of, read_lot, reasons_of
 from farm.report.links import RunLinks, lot_link
 from farm.report.render import render, replace_file
 from farm.report.views.formatting import change, count, percent, quantity
@@ -25,13 +25,12 @@ _COLUMNS = 60  # of dots, across a chart
 _STACK_HEIGHT, _DOT_PITCH = 56, 8
 
 
-def redraw_lot_of(reports: Path, run: Run) -> Path | None:
-    """Bring a delivery's page up to date after one of its tests ended or was voided."""
-    if not (run.acceptance and run.acceptance.lot):
-        return None
-    # Several benches may finish at once, and the slowest must not put an older page in place.
-    with FileLock(reports / ".lots.lock"):
-        return write_lot_page(reports, read_lot(reports, run.acceptance.lot, lambda _: None))
+def redraw_lot_of(reports: Path, run: Run) -> None:
+    """Bring the pages of a unit's lots up to date after one of its tests ended or was voided."""
+    for name in lots_of(reports, run.acceptance) if run.acceptance else ():
+        # Several benches may finish at once, and the slowest must not put an older page in place.
+        with FileLock(reports / ".lots.lock"):
+            write_lot_page(reports, read_lot(reports, name, lambda _: None))
 
 
 def write_lot_page(reports: Path, lot: Lot) -> Path:
