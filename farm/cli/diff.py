@@ -19,8 +19,8 @@ def diff(
     json: Json = None,
 ) -> None:
     """Put two stored runs side by side. Exits 0 whatever differs."""
-    from farm.jobs.diff import diff_runs
     from farm.history.runs import find_run
+    from farm.jobs.diff import diff_runs
     from farm.jobs.diff.page import diff_headline, write_diff_page
 
     require_writable("--json", json)

@@ -24,7 +24,11 @@ def setting_texts(case: Case) -> dict[str, str]:
     """The keys that a case sets, such as `preprocess.std`, as its record keeps them."""
     texts = {}
     for key, value in case.settings.model_dump(exclude_defaults=True, exclude=_RECORDED_APART).items():
-        parts = {f"{key}.{name}": part for name, part in value.items()} if isinstance(value, dict) else {key: value}
+        parts = (
+            {f"{key}.{name}": part for name, part in value.items()}
+            if isinstance(value, dict)
+            else {key: value}
+        )
         for name, part in parts.items():
             text = part if isinstance(part, str) else json.dumps(part, default=_described).strip('"')
             if key == "env" and not re.fullmatch(r"\d{,3}", text):  # it may be a secret

@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from farm.errors import UsageError
-from farm.jobs.diff import diff_case
-from farm.jobs.diff.noise import distance
 from farm.history.record import run_folders
 from farm.history.runs import run_starts
+from farm.jobs.diff import diff_case
+from farm.jobs.diff.noise import distance
 from farm.results import Check, InputResult, Latency, Prediction
 from tests.support import ROOT, run_farm
 from tests.support.session import run_job
@@ -163,7 +163,9 @@ def test_each_setting_that_differs_is_listed(ws):
     old, new = (folder.name for folder, _ in run_starts(ws.reports))
     changes = {change["what"]: change["new"] for change in farm(ws.reports, "diff", old, new)["changes"]}
     assert list(changes) == ["command", "env.KEY", "labels", "repeat"]
-    assert (changes["command"], changes["repeat"]) == ("echo  took 2 ms", "20") and "hunter" not in str(changes)
+    assert (changes["command"], changes["repeat"]) == ("echo  took 2 ms", "20") and "hunter" not in str(
+        changes
+    )
 
 
 def test_runs_of_the_first_release_can_be_compared(tmp_path):

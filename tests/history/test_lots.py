@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from farm.errors import UsageError
-from farm.jobs.lot import read_lot
 from farm.history.runs import void_run
+from farm.jobs.lot import read_lot
 from tests.support.stored_runs import farm, unit
 from tests.support.workspace import scripted
 

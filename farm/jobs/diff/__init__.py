@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from farm.history.changes import changes_between
 from farm.history.comparison import CaseComparison, CaseTraits, Movement, compare_results, match_cases
-from farm.jobs.diff.noise import Steps, stored_noise, stored_steps
 from farm.history.record import RECORD_NAME, read_results, read_run
 from farm.history.runs import run_starts
+from farm.jobs.diff.noise import Steps, stored_noise, stored_steps
 from farm.results import CaseResult, Change, Run
 from farm.results.differences import WORST_FIRST, ChangeVerdict, verdict_of
 
