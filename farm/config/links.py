@@ -19,6 +19,7 @@ from farm.config.fields import (
     spelt,
 )
 from farm.errors import LabError
+from farm.host.secrets import protect
 
 _SSH_ADDRESS = re.compile(
     r"(?:ssh://)?(?:(?P<user>[^\s:]+)@)?(?:\[(?P<ipv6>[^\]]+)\]|(?P<host>[^\s:@]+))(?::(?P<port>\d+))?"
@@ -40,6 +41,14 @@ _NAME_ALONE = spelt(
 )
 
 
+def _protected(name: str) -> str:
+    protect(os.environ.get(name, ""))
+    return name
+
+
+PasswordVariable = Annotated[VariableName, AfterValidator(_protected)]
+
+
 class SshLink(ShortForm):
     """`user` and `port` stay None when not written, so that `~/.ssh/config` can supply them."""
 
@@ -47,7 +56,7 @@ class SshLink(ShortForm):
     port: Port | None = None
     user: Annotated[Word, _NAME_ALONE] | None = None
     key: LocalPath | None = None
-    password_env: VariableName | None = Field(default=None, repr=False)
+    password_env: PasswordVariable | None = Field(default=None, repr=False)
     legacy: bool = False
     host_key: Annotated[Literal["accept-new", "strict", "ignore"], AnyCase] = "accept-new"
     jump: "SshLink | None" = None
@@ -99,7 +108,7 @@ class SerialLink(ShortForm):
     port: Annotated[str, AfterValidator(_without_login)]
     baud: Annotated[int, Field(gt=0)] = 115200
     user: Annotated[Text, _NAME_ALONE] | None = None
-    password_env: VariableName | None = Field(default=None, repr=False)
+    password_env: PasswordVariable | None = Field(default=None, repr=False)
     dtr: bool | None = None
     rts: bool | None = None
     connect_timeout: Seconds = 15

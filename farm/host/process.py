@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from farm.errors import LabError
+from farm.host.secrets import masked, masked_bytes, protect_variables
 from farm.text import size_text
 
 if TYPE_CHECKING:
@@ -100,7 +101,7 @@ def run_contained(
 
 
 def last_words(done: subprocess.CompletedProcess[str]) -> str:
-    lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
+    lines = masked(done.stderr.strip() or done.stdout.strip()).splitlines()
     return lines[-1][:300] if lines else f"exit status {done.returncode}"
 
 
@@ -112,6 +113,7 @@ def _start(
     stdout: IO[bytes] | int,
     stderr: IO[bytes] | int,
 ) -> Process:
+    protect_variables(env or {})
     try:
         return subprocess.Popen(
             argv,
@@ -172,12 +174,21 @@ class _BoundedLog:
         self._room = LOG_LIMIT // 2
         self._tail = bytearray()
         self._dropped = 0
+        self._line = b""
 
     def copy_some(self) -> bool:
         """False once every writer has closed the pipe."""
         if not ready([self._pipe], _POLL_SECONDS):
             return True
         data = os.read(self._pipe, 1 << 16)
+        # Whole lines only, or a secret could be split between two reads.
+        lines, end, self._line = (self._line + data).rpartition(b"\n")
+        if not data or len(self._line) > 1 << 16:
+            end, self._line = end + self._line, b""
+        self._keep(masked_bytes(lines + end))
+        return bool(data)
+
+    def _keep(self, data: bytes) -> None:
         head = data[: self._room]
         self._file.write(head)
         self._file.flush()
@@ -186,9 +197,9 @@ class _BoundedLog:
         excess = max(len(self._tail) - LOG_LIMIT // 2, 0)
         del self._tail[:excess]
         self._dropped += excess
-        return bool(data)
 
     def finish(self) -> None:
+        self._keep(masked_bytes(self._line))
         if self._dropped:
             self._file.write(f"\n[{self._dropped} bytes left out]\n".encode())
         self._file.write(self._tail)

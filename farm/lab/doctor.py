@@ -6,7 +6,7 @@ import shutil
 import statistics
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from subprocess import CompletedProcess
 from tempfile import TemporaryDirectory
@@ -15,6 +15,7 @@ from typing import Literal
 from farm.config.board import Board
 from farm.errors import CaseFailure, CommandTimeout, LabError, LinkError
 from farm.host.process import HostTimeout, run_on_host
+from farm.host.secrets import masked
 from farm.lab.conditions import throttling
 from farm.lab.lease import record_health
 from farm.lab.recovery import can_power_cycle, console_verdict
@@ -68,7 +69,7 @@ def examine(board: Board, options: LeaseOptions) -> list[Diagnosis]:
             findings.append(_failed(stage, error))
         if board.link != "local":
             findings.append(_power(station))
-    return findings
+    return [replace(one, found=masked(one.found), fix=one.fix and masked(one.fix)) for one in findings]
 
 
 def _failed(name: str, error: Exception) -> Diagnosis:

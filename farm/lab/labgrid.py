@@ -19,6 +19,7 @@ from farm.config.board import Board
 from farm.config.links import LabgridLink, SerialLink, SshLink
 from farm.errors import Cancelled, LabError
 from farm.host.process import last_words, run_on_host
+from farm.host.secrets import protect
 from farm.host.user import start_time, user_name
 
 _CLIENT_TIMEOUT = 60
@@ -252,6 +253,7 @@ def ssh_link(own: SshLink | None, service: Resource) -> SshLink:
         )
     checked = _checked(address)
     password = SecretStr(str(service["password"])) if service.get("password") else None
+    protect(str(service.get("password") or ""))
     changes = {key: getattr(checked, key) for key in address}
     return link.model_copy(
         update=changes | {"password": password, "jump": proxy_of(own, service) or link.jump}

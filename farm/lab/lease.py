@@ -19,6 +19,7 @@ from farm.config.board import Board
 from farm.config.links import AdbLink, SshLink
 from farm.errors import Cancelled, LabError
 from farm.host.capacity import raise_if_shortage
+from farm.host.secrets import masked
 from farm.host.user import user_name
 from farm.text import file_name
 
@@ -241,7 +242,7 @@ def read_health(board: Board) -> Health:
 
 
 def record_health(board: Board, fault: str | None) -> None:
-    health = Health("quarantined" if fault else "healthy", fault, _now())
+    health = Health("quarantined" if fault else "healthy", fault and masked(fault), _now())
     with suppress(OSError), os.fdopen(open_shared(state_file(board, "health")), "w") as file:
         file.truncate()
         json.dump(asdict(health), file)

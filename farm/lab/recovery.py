@@ -13,6 +13,7 @@ from farm.errors import CaseFailure, LabError, LinkError
 from farm.host.capacity import shortage
 from farm.host.clock import now
 from farm.host.process import last_words, run_on_host
+from farm.host.secrets import masked
 from farm.lab.identity import identify
 from farm.lab.lease import open_shared, record_health, state_file
 from farm.lab.station import Station
@@ -258,4 +259,4 @@ def _setup_failure(what: str, done: subprocess.CompletedProcess[str]) -> LabErro
 
 def _lines(text: str) -> list[str]:
     """The lines that are not blank, shortened. A progress bar's carriage return also ends one."""
-    return [line[:200] for part in text.splitlines() if (line := printable(part).strip())]
+    return [line[:200] for part in masked(text).splitlines() if (line := printable(part).strip())]

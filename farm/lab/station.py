@@ -15,6 +15,7 @@ from farm.config.board import Board
 from farm.config.links import SerialLink
 from farm.errors import Cancelled, FarmError, LabError, LinkError
 from farm.host.capacity import naming_shortages, turns_to_connect
+from farm.host.secrets import masked
 from farm.lab.conditions import sensor_files, snapshot_of, snapshot_script
 from farm.lab.governor import restore_script
 from farm.lab.identity import Identity, identify
@@ -23,9 +24,11 @@ from farm.results import Snapshot
 from farm.text import printable, size_text
 from farm.transports.connect import connect
 from farm.transports.files.cache import DeployCache
+from farm.transports.files.transfer import read_folder
 from farm.transports.serial.boot import BootWatch
 from farm.transports.serial.port import Console
-from farm.transports.shell.base import Shell
+from farm.transports.serial.shell import SerialShell
+from farm.transports.shell.base import Completed, Shell
 
 if TYPE_CHECKING:
     from farm.lab.labgrid import Place
@@ -70,6 +73,9 @@ class Station:
         self._console: Console | None = None
         self._scratch_names = (f"{secrets.token_hex(4)}-{number}" for number in itertools.count())
         self._untidy = self._tidying = False
+        self._workloads: list[Station] = [self]  # shared with its neighbours
+        self._deploying = threading.Lock()
+        self._slot = ""  # of the deploy cache, as last used
 
     def __enter__(self) -> Self:
         return self
@@ -171,7 +177,7 @@ class Station:
             self.shell.chore(self._tidy_script(), timeout=60)
             self.identity = identify(self.shell, self.board)
             self.learnt = {"LD_LIBRARY_PATH": self.identity.library_path}
-            self._cache = DeployCache(self.shell, self.board.limits.cache_size)
+            self._cache = DeployCache(self.shell, self.board.limits.cache_size, self._slots_of_others)
         if self.image:
             self.identity = replace(self.identity, versions=self.identity.versions | {"image": self.image})
         self.was_connected = True
@@ -192,7 +198,7 @@ class Station:
             except FarmError as error:
                 raise LinkError(f"its health check hung: {error}") from None
             if done.exit_code:
-                said = printable((done.stderr or done.stdout).decode(errors="replace")).strip()[-200:]
+                said = masked(printable((done.stderr or done.stdout).decode(errors="replace"))).strip()[-200:]
                 raise LinkError(f"its health check exited with status {done.exit_code} {said}".strip())
 
     def snapshot(self) -> Snapshot | None:
@@ -236,9 +242,45 @@ class Station:
     def deploy(self, slot: str, files: Mapping[str, Path | bytes]) -> str:
         assert self._cache
         self.raise_if_cancelled()
-        folder = self._cache.deploy(slot, files, verify=self.options.verify, progress=self._show_push)
+        with self._deploying:
+            # A model may run beside itself, and each launch empties its folder.
+            while slot in self._slots_of_others():
+                slot += "-beside"
+            self._slot = slot
+            folder = self._cache.deploy(slot, files, verify=self.options.verify, progress=self._show_push)
         self.status("measuring")
         return folder
+
+    def _slots_of_others(self) -> list[str]:
+        return [other._slot for other in self._workloads if other is not self]
+
+    def run(
+        self,
+        command: str,
+        *,
+        timeout: float | None = 60,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        on_stdout: Callable[[bytes], None] | None = None,
+    ) -> Completed:
+        return self.shell.run(command, timeout=timeout, cwd=cwd, env=env, on_stdout=on_stdout)
+
+    def fetch(self, folder: str) -> dict[str, bytes]:
+        return read_folder(self.shell, folder)
+
+    @contextmanager
+    def neighbour(self) -> Iterator["Neighbour"]:
+        """The same board for a second workload. Leaving the block ends all that it started."""
+        shell = self.shell.sibling() if isinstance(self.shell, SerialShell) else connect(self.board)
+        neighbour = Neighbour(self, shell)
+        self._workloads.append(neighbour)
+        try:
+            yield neighbour
+        finally:
+            neighbour.stop()
+            self._workloads.remove(neighbour)
+            with shell, suppress(LinkError):  # with the link gone, the board ends them itself
+                shell.kill_all()
 
     def _show_push(self, done: int, total: int) -> None:
         self.status(f"pushing {size_text(done)} of {size_text(total)}")
@@ -269,8 +311,9 @@ class Station:
                 self.recorder.add(f"[the console could not be recorded: {error}]\n".encode())
 
     def interrupt(self) -> None:
-        if (shell := self._shell) and not self._tidying:
-            shell.interrupt()
+        for workload in list(self._workloads):
+            if (shell := workload._shell) and not workload._tidying:
+                shell.interrupt()
 
     def raise_if_cancelled(self) -> None:
         if self.options.cancel.is_set():
@@ -284,7 +327,48 @@ class Station:
         self.options.status(self.board.name, text)
 
     def notice(self, text: str) -> None:
-        self.options.notice(self.board.name, text)
+        self.options.notice(self.board.name, masked(text))
+
+
+class Neighbour(Station):
+    """A station's board as a second workload sees it. Used from one thread; `stop` may come from another."""
+
+    def __init__(self, station: Station, shell: Shell) -> None:
+        super().__init__(station.board, replace(station.options, status=_silent))
+        self.identity, self.learnt = station.identity, dict(station.learnt)
+        self._workloads, self._deploying = station._workloads, station._deploying
+        self._shell = shell
+        self._cache = DeployCache(shell, self.board.limits.cache_size, self._slots_of_others)
+        self._stopped = threading.Event()
+        self.is_running = threading.Event()  # set while one of its commands is on the board
+
+    def run(self, command: str, **options: Any) -> Completed:
+        self.raise_if_cancelled()
+        self.is_running.set()
+        try:
+            return super().run(command, **options)
+        finally:
+            self.is_running.clear()
+
+    @property
+    def _scratch_root(self) -> str:
+        """Apart from the station's, which is tidied while this still runs."""
+        return f"{self.shell.tempdir}/outputs"
+
+    def tidy(self) -> None:
+        """Remove its outputs so far. The governor is the station's to restore."""
+        with suppress(FarmError):
+            self.shell.chore(f"rm -rf {shlex.quote(self._scratch_root)}", timeout=20)
+
+    def stop(self) -> None:
+        """Kill its command, whose caller gets Cancelled, as does every later one."""
+        self._stopped.set()
+        self.shell.refuse_commands()
+
+    def raise_if_cancelled(self) -> None:
+        if self._stopped.is_set():
+            raise Cancelled("stopped")
+        super().raise_if_cancelled()
 
 
 class ConsoleRecorder:

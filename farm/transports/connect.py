@@ -45,7 +45,7 @@ def connect(
     if board.link == "serial" and board.serial:
         from farm.transports.serial.shell import SerialShell
 
-        return SerialShell(board.name, board.serial, workdir, on_console, boot or BootWatch())
+        return SerialShell.open(board.name, board.serial, workdir, on_console, boot or BootWatch())
     raise LabError(f"{board.name} has no {board.link or 'ssh, adb or serial'} address; add one")
 
 

@@ -103,8 +103,6 @@ def state_of(tmp_path, files):
     )
     said = subprocess.check_output(["sh", "-c", snapshot_script(sensors)], text=True)
     return snapshot_of(sensor_files(said))
-        sensor_files(subprocess.check_output(["sh", "-c", snapshot_script(sensors)], text=True))
-    )
 
 
 def cooler(kind):

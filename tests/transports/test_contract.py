@@ -136,3 +136,17 @@ def test_a_warm_deploy_is_one_command(shell, caplog):
         cache.deploy("slot", files)
     assert len([record for record in caplog.records if record.name == "farm.remote"]) == 1
     assert read_folder(shell, folder) == files
+
+
+def test_a_deploy_removes_what_a_launch_wrote_and_follows_no_link(shell, folder):
+    cache, files = DeployCache(shell, 1 << 20), {"in/deep/put": b"12", "lib/x": b"3", "model": b"45"}
+    slot = cache.deploy("written", files)
+    litter = "for f in result.bin .hidden ..x 'a\nb' '*' in/deep/-r .kept/engine; do echo old >\"$f\"; done"
+    shell.run(f"mkdir -p .kept out/deep; echo old >out/deep/f; ln -s gone link; {litter}", cwd=slot)
+    kept = files | {".kept/engine": b"old\n"}
+    assert read_folder(shell, cache.deploy("written", files)) == kept
+    assert shell.run("ls -A", cwd=slot).stdout.split() == [b".kept", b"in", b"lib", b"model"]
+    swap = f"mv in {folder}; echo mine >{folder}/deep/notes; ln -s {folder} in; rm -r lib; echo >lib"
+    shell.run(f"{swap}; echo 123 >model; echo old >result.bin", cwd=slot)
+    assert read_folder(shell, cache.deploy("written", files)) == kept
+    assert read_folder(shell, folder) == {"deep/put": b"12", "deep/notes": b"mine\n"}

@@ -34,12 +34,12 @@ def slots(shell):
     return shell.run(f"ls {shell.workdir}/cache").stdout.decode().split()
 
 
-def test_a_slot_follows_its_list_and_spares_what_a_tool_wrote(local):
+def test_a_slot_follows_its_list(local):
     cache = DeployCache(local, 1000)
     folder = Path(cache.deploy("s", {"a/b/c": b"1", "d": b"2", "kept/old": b"3"}))
     write(folder / "kept/log", "tool")
     cache.deploy("s", {"a": b"4", "d/e": b"5"})
-    assert read_folder(local, str(folder)) == {"a": b"4", "d/e": b"5", "kept/log": b"tool"}
+    assert read_folder(local, str(folder)) == {"a": b"4", "d/e": b"5"}
     assert Path(cache.deploy("empty", {})).is_dir()
 
 

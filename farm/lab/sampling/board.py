@@ -1,7 +1,7 @@
 """The sampler on the board: one background shell that appends a line of readings to a log, and sleeps.
 
 It carries its session's tag, so it dies with the session. It also ends when its log is removed, and after a
-set time: on a serial console nothing tells a board that the host has gone.
+set time.
 """
 
 import re

@@ -3,7 +3,7 @@
 import re
 import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +22,8 @@ from farm.transports.shell import scripts
 from farm.transports.shell.base import Shell
 from farm.transports.shell.sources import Tree
 
+# The one folder of a slot that outlives a launch, for what is slow to make, such as a compiled graph.
+KEPT = ".kept"
 _MANIFEST = "slot-"
 # Beside each manifest: when the slot was last used, by the host's clock since boards lack one, and its size.
 _USE = "used-"
@@ -45,7 +47,10 @@ class _Stock:
 
 
 class DeployCache:
-    def __init__(self, shell: Shell, size_limit: int) -> None:
+    """`in_use` names the slots that another workload is running from, which are never evicted."""
+
+    def __init__(self, shell: Shell, size_limit: int, in_use: Callable[[], Collection[str]] = tuple) -> None:
+        self._in_use = in_use
         self._shell = shell
         self._size_limit = size_limit
         self._root = f"{shell.workdir}/cache"
@@ -59,7 +64,7 @@ class DeployCache:
         verify: bool = False,
         progress: Progress | None = None,
     ) -> str:
-        """Make the slot hold these files and none from an earlier deploy. Returns its folder."""
+        """Make the slot hold these files and nothing else, bar `KEPT`. Returns its folder."""
         tree = Tree()
         for name, origin in files.items():
             tree.add(name, origin)
@@ -71,7 +76,12 @@ class DeployCache:
         manifest = Manifest(self._shell, f"{self._root}/{slot}", tree, _MANIFEST + slot)
         note_use = f"echo {time.time_ns()} {tree.size} >{shlex.quote(f'{self._records}/{_USE}{slot}')}"
         with self._shell.operation():
-            survey = manifest.survey(verify, also=note_use)
+            survey = manifest.survey(verify, also=note_use, find_strays=True)
+            while strays := [name for name in survey.strays if name != KEPT]:
+                self._shell.require(_removing(manifest.folder, strays), "remove an earlier launch's files")
+                if tree.folders.isdisjoint(strays):
+                    break
+                survey = manifest.survey(verify, find_strays=True)
             if not survey.is_current:
                 self._update(slot, manifest, survey, note_use, progress)
         return manifest.folder
@@ -88,12 +98,12 @@ class DeployCache:
             survey = manifest.survey(verify=False)
             landing = StagedPush(manifest, survey.changed)
             stock = self._take_stock(slot, landing, note_use)
-        landing.run(progress, stock.donors, _clearing(manifest.folder, survey), has_room=has_room)
+        landing.run(progress, stock.donors, _removing(manifest.folder, survey.blocked), has_room=has_room)
 
         others = stock.others
         excess = manifest.tree.size + sum(other.size for other in others) - self._size_limit
         evicted = []
-        while excess > 0:
+        while excess > 0 and others:
             evicted.append(oldest := others.pop(0))
             excess -= oldest.size
         self._evict([other.name for other in evicted])
@@ -114,7 +124,7 @@ class DeployCache:
         slots = (_Slot(int(used or 0), int(size or 0), name) for name, used, size in rows)
         return _Stock(
             read_free_space(space),
-            sorted(other for other in slots if other.name not in (".", "..", slot)),
+            sorted(other for other in slots if other.name not in (".", "..", slot, *self._in_use())),
             {name: "/".join([self._root, *found[key]]) for name, key in wanted.items() if key in found},
         )
 
@@ -139,14 +149,6 @@ class DeployCache:
             self._shell.require(f"rm -rf {batch}", "evict from the deploy cache")
 
 
-def _clearing(folder: str, survey: Survey) -> str:
-    """Shell text that removes what an earlier deploy put there, and leaves what a tool wrote."""
-    steps = [f"cd {shlex.quote(folder)} || exit"]
-    for remove, names in (
-        ("rm -f", survey.stale_files),
-        ("rmdir", survey.stale_folders),
-        ("rm -rf", survey.blocked),
-    ):
-        inside = (f"./{name}" for name in names if ".." not in name.split("/"))
-        steps += [f"{remove} {batch} 2>/dev/null" for batch in scripts.batches(inside)]
-    return "\n".join(steps)
+def _removing(folder: str, names: Iterable[str]) -> str:
+    batches = scripts.batches(f"./{name}" for name in names)
+    return "\n".join([f"cd {shlex.quote(folder)} || exit", *(f"rm -rf {batch} || exit" for batch in batches)])

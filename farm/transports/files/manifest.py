@@ -19,6 +19,7 @@ _ENTRY = re.compile(r"^= (\S+) (\S+)$", re.MULTILINE)
 _SIGNATURE = re.compile(r"^([-a-z][-a-zA-Z]{9}\S* \d+[^|\n]*)\|\./(.*)$", re.MULTILINE)
 _BOOT = re.compile(r"^boot .*$", re.MULTILINE)
 _FOLDER = "folder"
+_LISTING = "\n--farm-listing--\n"
 
 
 @dataclass
@@ -26,8 +27,8 @@ class Survey:
     """How a folder on the board differs from a tree."""
 
     changed: list[str]
-    stale_files: list[str]
-    stale_folders: list[str]
+    # What the folder holds beyond the tree, if the survey was asked to look.
+    strays: list[str]
     # Names that hold a folder or a device where a file has to go.
     blocked: list[str]
     folder_exists: bool
@@ -45,12 +46,14 @@ class Manifest:
         self.tree = tree
         self.path = f"{manifest_folder(shell)}/{key}"
 
-    def survey(self, verify: bool, also: str = "") -> Survey:
+    def survey(self, verify: bool, also: str = "", *, find_strays: bool = False) -> Survey:
         """One round trip, unless files have to be hashed. `also` is shell text to run in the same trip."""
         path = shlex.quote(self.path)
         # Each missing file would cost a complaint, and each complaint a packet.
         script = f"exec 2>/dev/null\n{also}\n[ -f {path} ] && cat {path}\nprintf '\\0'\n{self._signatures()}"
-        then, _, now = scripts.decode(self.shell.chore(script).stdout).rpartition("\0")
+        script += f"\n{self._listing()}" if find_strays else ""
+        before, _, listed = scripts.decode(self.shell.chore(script).stdout).rpartition(_LISTING)
+        then, _, now = (before or listed).rpartition("\0")
         recorded = {unquote(name, errors="surrogateescape"): what for what, name in _ENTRY.findall(then)}
         present = {name: signature for signature, name in _SIGNATURE.findall(now)}
         untouched = set()
@@ -77,16 +80,15 @@ class Manifest:
         )
 
         leaves = [*tree.files, *tree.links]
-        were_folders = {name for name, what in recorded.items() if what == _FOLDER}
-        stale_files = sorted(recorded.keys() - were_folders - set(leaves))
-        stale_folders = sorted(were_folders - tree.folders, reverse=True)
+        found = {path[2:] for path in listed.split("\0") if before and path.startswith("./")}
+        # A link in a folder's place is itself the stray: what lies behind it is not ours.
+        displaced = [name for name in found & tree.folders if present.get(name, "d")[0] != "d"]
         return Survey(
             changed=[name for name in (*sorted(tree.folders), *leaves) if name not in same],
-            stale_files=stale_files,
-            stale_folders=stale_folders,
+            strays=[min(displaced)] if displaced else sorted(found - tree.folders - set(leaves)),
             blocked=[name for name in leaves if present.get(name, "-")[0] not in "-l"],
             folder_exists="\nhere\n" in now,
-            is_recorded=bool(then) and not (doubtful or stale_files or stale_folders),
+            is_recorded=bool(then) and not doubtful and recorded.keys() <= {*tree.folders, *leaves},
         )
 
     def record(self) -> str:
@@ -109,6 +111,15 @@ class Manifest:
         if name in self.tree.links:
             return f"link:{quote(scripts.encode(self.tree.links[name]))}"
         return _FOLDER
+
+    def _listing(self) -> str:
+        """Shell text that prints what the tree's folders hold."""
+        folders = shlex.join([".", *(f"./{name}" for name in sorted(self.tree.folders))])
+        return (
+            f"set +f; printf {shlex.quote(_LISTING)}; for d in {folders}; do\n"
+            'for g in "*" ".[!.]*" "..?*"; do set -- "$d"/$g\n'
+            '{ [ -e "$1" ] || [ -L "$1" ]; } && printf \'%s\\0\' "$@"; done; done'
+        )
 
     def _signatures(self) -> str:
         steps = [

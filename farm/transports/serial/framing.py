@@ -8,8 +8,10 @@ import hashlib
 import math
 import re
 import secrets
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from farm.errors import LinkError
 from farm.host import clock
@@ -23,13 +25,16 @@ LONGEST_REQUEST = 470
 
 _LOOP = (
     'm(){ s=$(printf %s "$1"|md5sum);s=${s%????????????????????????  -};};l=;'
-    'while read -r h n c d;do case $h$n in "#fp")echo "{fp$c}";[ -f "$D/x" ]&&echo {fx};;'
+    'H=/dev/null;while read -r h n c d;do true >"$H";'
+    'case $h$n in "#fp")echo "{fp$c}";[ -f "$D/x" ]&&echo "{fx$N}";;'
     '"#f"?*)m "$n $d";if [ "$s" = "$c" ];then [ $n = "$l" ]||{ l=$n;r=;eval "$d";};'
     'm "$n $r";echo "{f$n:$r:$s}";else echo {fn};fi;;esac;done'
 )
 _KERNEL_LINE = re.compile(rb"\[ *\d+\.\d{3,}\].*\n")
 _FRAME = re.compile(rb"\{f([^{}]*)\}")
-_DAMAGED_PROTOCOL = re.compile(rb"^#?f? ?(?:p|\d+) [0-9a-f]{6,8}|#f |\{f|:[0-9a-f]{7,8}\}|^\{?f?[gnx]\}?$")
+_DAMAGED_PROTOCOL = re.compile(
+    rb"^#?f? ?(?:p|\d+) [0-9a-f]{6,8}|#f |\{f|:[0-9a-f]{7,8}\}|^\{?f?(?:[gn]|x\d*)\}?$"
+)
 _MOST_DAMAGED = 30
 # A request that fetches output starts about this many times as many processes as the simplest.
 _SLOWEST_REQUEST = 8
@@ -45,19 +50,38 @@ class Wire:
         name: str,
         console: Console,
         baud: int,
-        on_console: Callable[[bytes], None] | None,
+        on_console: Callable[[bytes], object] | None,
         boot: BootWatch,
     ):
         self.boot = boot
         self.name = name
         self.console = console
         self.bytes_a_second = baud / 10
-        self.command_ended = False
+        self.ended: set[int] = set()  # the channels whose command has ended
+        self.channel = 0  # the one that the loop's $D and $N stand for
+        self.death: str | None = None
+        self.last_sent = clock.now()
+        self._queue, self._turn = threading.Lock(), threading.Lock()
         self._on_console = on_console or (lambda _: None)
         self._pending = b""
         self._frames: deque[bytes] = deque()
         self._number = 0
         self._pace = 0.0  # seconds that a request has lately taken, beyond its time on the wire
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Hold the wire. Through the queue, a thread that waits goes before one that comes back at once."""
+        with self._queue:
+            self._turn.acquire()
+        try:
+            if self.death:
+                raise LinkError(self.death)
+            yield
+        except LinkError as error:
+            self.death = str(error)
+            raise
+        finally:
+            self._turn.release()
 
     @property
     def patience(self) -> float:
@@ -101,7 +125,7 @@ class Wire:
                 self._show(kernel[0])
                 self._pending = line[: kernel.start()] + self._pending
             elif frames := _FRAME.findall(line):
-                self.command_ended |= b"x" in frames
+                self.ended |= {int(frame[1:]) for frame in frames if re.fullmatch(rb"x\d+", frame)}
                 self._frames.extend(frames)
             elif _DAMAGED_PROTOCOL.search(line.strip()):
                 if b"#f" not in line and len(line) > 12 and (b"{f" in line or b"}" in line):
@@ -132,6 +156,7 @@ class Wire:
 
     def _send_ping(self, word: str) -> bytes:
         """Returns the frame that will answer it. It costs the board no process."""
+        self.last_sent = clock.now()
         self.console.write(f"#f p {word}\n".encode())
         return f"p{word}".encode()
 
@@ -141,6 +166,14 @@ class Wire:
             if clock.now() > deadline:
                 return False
         return True
+
+    def keep_alive(self) -> None:
+        """Tell the board that the host is still here, without waiting for its answer."""
+        for _ in range(64):  # what it printed meanwhile may show a boot, which a key would stop
+            if not self.listen(0):
+                break
+        self._frames.clear()
+        self._send_ping("0" * 8)
 
     def ping(self) -> None:
         if not self._answers_ping(self.patience):
@@ -172,6 +205,7 @@ class Wire:
         loop answers in order, so a ping that is answered first shows that the reply is not coming.
         """
         self.console.write(line)
+        self.last_sent = clock.now()
         sent, word, pong = clock.now(), secrets.token_hex(4), None
         due = sent + (len(line) + len(block)) / self.bytes_a_second
         while True:

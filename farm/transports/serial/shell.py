@@ -5,10 +5,14 @@ limited size, outside the workdir so that a full one does no harm, and fetched i
 """
 
 import contextlib
+import itertools
+import math
 import re
 import secrets
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from typing import Self
 
 from farm.config.links import SerialLink, password_for
 from farm.errors import CaseFailure, DiskFull, LabError, LinkError
@@ -21,16 +25,23 @@ from farm.transports.serial.framing import Wire
 from farm.transports.serial.port import Console
 from farm.transports.shell import base, checksums, scripts
 from farm.transports.shell.base import Facts, Shell
-from farm.transports.shell.output import RunningCommand, Until, new_marker
+from farm.transports.shell.output import OnBytes, RunningCommand, Until, new_marker
 from farm.transports.shell.sources import Payload
 
 _OUTPUT_LIMIT = 16 * 1024**2
 # How much more of a killed command's output is worth the wait.
 _PARTIAL_SECONDS = 3
 _STREAM_INTERVAL = 0.5
+# How long one channel listens before another may have the wire.
+_LISTEN_SECONDS = 0.1
+# A board ends what we started once it has not heard from us for between this and twice this.
+WATCHDOG_SECONDS = 10
 
 # The spool $D holds the command j, its shell's pid p, its outputs o and e, x once it has ended, and v if an
 # output passed $L blocks. On a real console, kernel messages below errors are held back for the session.
+# $N numbers the channel, and $E is the spool of the first, which holds the others'.
+# Nothing tells a board that the host has gone. So a watchdog fills $H, which each line from the host
+# empties, and ends the session when it finds it still full.
 _SETUP = """\
 exec 2>/dev/null; export {tag}={session}.0.; unset CDPATH GREP_OPTIONS TMOUT
 for D in /dev/shm /tmp /run /data/local/tmp "$HOME" ""; do
@@ -40,12 +51,15 @@ done
 C() {{ exec 6<&0
 {{ (ulimit -c 0; ulimit -f $L; exec cat) >>"$D/$1" || {{ : >"$D/v"; : >"$D/x"; }}; }} <&6 & }}
 S() {{ L=$1; rm -f "$D"/[oevxp]; : >"$D/o"; : >"$D/e"
-({{ {{ sh "$D/j" 4>&1 >&5 5>&- | C e 5>&-; }} 5>&1 | C o; : >"$D/x"; echo {{fx}}; }} </dev/null &); }}
+({{ {{ sh "$D/j" 4>&1 >&5 5>&- | C e 5>&-; }} 5>&1 | C o; : >"$D/x"; echo "{{fx$N}}"; }} </dev/null &); }}
 K=; k=/proc/sys/kernel/printk
 case $(readlink /proc/$$/fd/0) in /dev/tty*|/dev/console) read K y <$k; [ $K -gt 4 ] && echo 4 >$k;; esac
 Y=$(stty -g) && stty -echo
-Q() {{ [ -z "$K" ] || echo $K >$k; stty $Y; farm_forget "$Z"; rm -rf "$D"; }}
+Q() {{ [ -z "$K" ] || echo $K >$k; stty $Y; farm_kill {session}.w.; farm_forget "$Z"; rm -rf "$E"; }}
 trap 'unset {tag}; farm_kill {session}.; Q; exit' INT HUP
+N=0; E=$D; [ -z "$E" ] || {{ H=$E/h; ({tag}={session}.w. sh -c '
+while echo >"$1"; sleep {seconds}; do [ -s "$1" ] && kill -HUP $2 && exit; done
+' watchdog "$H" $$ </dev/null >/dev/null &); }}
 """
 _PROMPT = r"[#$>%] *$"
 _LOGIN = re.compile(r"(?<!Last )login: *$", re.IGNORECASE)
@@ -56,50 +70,84 @@ _LOOP_WAITS = (2, 4, 8, 16)
 
 
 class SerialShell(Shell):
-    def __init__(
-        self,
-        name: str,
-        link: SerialLink,
-        workdir: str,
-        on_console: Callable[[bytes], None] | None,
-        boot: BootWatch,
-    ) -> None:
-        password = password_for(name, link)
-        self._wire = Wire(name, Console(link), link.baud, on_console, boot)
-        super().__init__(name)
+    """One channel of a console. Each has a spool of its own, so that their commands can run at once."""
+
+    _files: SerialFiles
+    _spool_limit: int
+
+    def __init__(self, wire: Wire, session: str | None = None, channel: int = 0) -> None:
+        super().__init__(wire.name, session)
+        self._wire, self._channel = wire, channel
+        self._channels = itertools.count(1)
         self.output_limit = _OUTPUT_LIMIT
         self._left_a_script = False  # one that ran to its end has removed itself
+        self._closed = threading.Event()
+
+    @classmethod
+    def open(
+        cls, name: str, link: SerialLink, workdir: str, on_console: OnBytes | None, boot: BootWatch
+    ) -> Self:
+        password = password_for(name, link)
+        shell = cls(Wire(name, Console(link), link.baud, on_console, boot))
         try:
-            log_in(self._wire, link.user, password, link.connect_timeout)
-            with self._on_wire():
-                self._begin(workdir)
+            log_in(shell._wire, link.user, password, link.connect_timeout)
+            shell._begin(workdir)
         except BaseException:
-            self._lost("could not start a shell")
-            self.close()
+            shell._lost("could not start a shell")
+            shell.close()
             raise
+        return shell
 
     def _begin(self, workdir: str) -> None:
         setup = _SETUP.format(
-            tag=scripts.TAG, session=self._session, spool=f"{scripts.PARTIAL}-{self._session}"
+            tag=scripts.TAG,
+            session=self._session,
+            spool=f"{scripts.PARTIAL}-{self._session}",
+            seconds=math.ceil(WATCHDOG_SECONDS + self._wire.patience - base.PATIENCE),
         )
-        assign(self._wire, "u", scripts.FUNCTIONS + setup)
-        probe = f"for t in {scripts.TOOLS};do command -v $t >/dev/null&&r=$r,$t;done"
-        tools = self._wire.request(f'eval "$u";{probe};[ -n "$D" ]||r=')
-        if not tools:
-            raise DiskFull(f"{self.name} has no room in /dev/shm, /tmp or /run to hold a command's output")
-        self._files = SerialFiles(self._wire, frozenset(tools.decode().split(",")))
-        free = self._wire.request('set -- $(df -Pk "$D"|tail -n 1);r=$4') or b""
+        with self._on_wire():
+            assign(self._wire, "u", scripts.FUNCTIONS + setup)
+            probe = f"for t in {scripts.TOOLS};do command -v $t >/dev/null&&r=$r,$t;done"
+            tools = self._wire.request(f'eval "$u";{probe};[ -n "$D" ]||r=')
+            if not tools:
+                raise DiskFull(f"{self.name} has no room in /dev/shm, /tmp or /run for a command's output")
+            self._files = SerialFiles(self._wire, frozenset(tools.decode().split(",")))
+            free = self._wire.request('set -- $(df -Pk "$D"|tail -n 1);r=$4') or b""
         # Two outputs share the spool, and a third of it stays free.
         self._spool_limit = int(free) * 1024 // 3 if free.isdigit() else _OUTPUT_LIMIT
         self.facts = Facts(frozenset(), "", "", "", "sh")
         self.facts = Facts.parse(self.require(scripts.hello(workdir, self._session), "start a session"))
-        assign(self._wire, "Z", self.tempdir)
-        self._wire.request('printf %s "$D" >"$Z/partial-spool"')
+        with self._on_wire():
+            assign(self._wire, "Z", self.tempdir)
+            self._wire.request('printf %s "$D" >"$Z/partial-spool"')
+        threading.Thread(target=self._keep_alive, name=f"keep {self.name} alive", daemon=True).start()
+
+    def _keep_alive(self) -> None:
+        with contextlib.suppress(LabError):
+            while not self._closed.wait(WATCHDOG_SECONDS / 10):
+                with self._wire.turn():
+                    is_idle = clock.now() - self._wire.last_sent > WATCHDOG_SECONDS / 5
+                    if is_idle and not self._closed.is_set():
+                        self._wire.keep_alive()
+
+    def sibling(self) -> "SerialShell":
+        """A second shell on the same console. Its tag extends ours, so whatever ends us ends it too."""
+        channel = next(self._channels)
+        other = SerialShell(self._wire, f"{self._session}.b{channel}", channel)
+        other.facts, other._files, other._spool_limit = self.facts, self._files, self._spool_limit
+        other._folder = f"{self._session}/b{channel}"
+        with other._on_wire():
+            self._wire.request('mkdir "$D" "$Z/b$N"')
+        return other
 
     @contextlib.contextmanager
     def _on_wire(self) -> Iterator[None]:
         try:
-            yield
+            with self._wire.turn():
+                if self._wire.channel != self._channel:
+                    self._wire.request(f"N={self._channel};D=$E" + ("/$N" if self._channel else ""))
+                    self._wire.channel = self._channel
+                yield
         except LinkError as error:
             raise self._lost(str(error).replace("the serial port", "was lost: its serial port")) from None
 
@@ -118,20 +166,20 @@ class SerialShell(Shell):
                 self._wire.request(': >"$D/j"')
             self._left_a_script = True
             self._files.append('"$D/j"', scripts.encode(script), lambda _: self.raise_if_interrupted())
-            self._wire.command_ended = False
+            self._wire.ended.discard(self._channel)
             self._wire.request(f"S {self._limit // 512 + 1}")
         self._asked = clock.now()
 
     def _collect(self, command: RunningCommand, wait: float) -> None:
         with self._on_wire():
-            if not self._wire.command_ended:
-                self._wire.listen(wait)
+            if self._channel not in self._wire.ended:
+                self._wire.listen(min(wait, _LISTEN_SECONDS))
             if clock.now() - self._asked > (_STREAM_INTERVAL if self._streams else base.QUIET):
                 self._wire.ping()
                 if self._streams:
                     self._fetch()
                 self._asked = clock.now()
-            if not self._wire.command_ended:
+            if self._channel not in self._wire.ended:
                 return
             # Most output fits one reply, and then it cannot have passed the limit.
             self._fetch()
@@ -140,9 +188,11 @@ class SerialShell(Shell):
                     f"the command printed more than {size_text(self._limit)}, the most that {self.name} can "
                     "hold for its serial link, and was stopped; make it quieter, or use ssh or adb"
                 )
-            # The command has ended, so the time its output takes on the wire is not held against it.
-            while not self._has_all() and not self._interrupted.is_set() and self._fetch():
-                pass
+        # The command has ended, so the time its output takes on the wire is not held against it.
+        while not self._has_all() and not self._interrupted.is_set():
+            with self._on_wire():
+                if not self._fetch():
+                    break
         if self._has_all():
             command.exit_code = int(self._ends[0].trailer or b"")
             self._left_a_script = False
@@ -182,12 +232,21 @@ class SerialShell(Shell):
                     self._files.append('"$F"', chunk, advance_or_stop)
         return set()
 
+    def _kill_session(self) -> None:
+        with self._on_wire():
+            self._wire.request(f"(farm_kill '{self._session}.[1-9]')")
+
     def _disconnect(self) -> None:
-        if not self._death:
-            with contextlib.suppress(LabError):
+        self._closed.set()
+        with contextlib.suppress(LabError), self._on_wire():
+            if self._channel:
+                self._wire.request('farm_forget "$Z/b$N";rm -rf "$D"')
+            elif not self._death:
+                self._wire.death = "is no longer connected"
                 self._wire.request("Q;trap - INT")
                 self._wire.console.write(b"\x03")
-        self._wire.console.close()
+        if not self._channel:
+            self._wire.console.close()
 
 
 def log_in(wire: Wire, user: str | None, password: str | None, timeout: float) -> None:

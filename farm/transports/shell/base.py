@@ -19,6 +19,7 @@ from typing import Self
 
 from farm.errors import Cancelled, CaseFailure, CommandTimeout, DiskFull, LabError, LinkError
 from farm.host import clock
+from farm.host.secrets import masked, protect_variables
 from farm.host.user import start_time
 from farm.text import printable, size_text
 from farm.transports.shell import scripts
@@ -91,14 +92,16 @@ class Shell(ABC):
     # An interactive shell may have aliases, so even a chore needs a fresh one.
     is_interactive = True
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, session: str | None = None) -> None:
         self.name = name
         self.output_limit = OUTPUT_LIMIT
         self.warning: str | None = None  # of something amiss with the login that did not stop it
-        self._session = _begin_session()
+        self._session = session or _begin_session()
+        self._folder = self._session
         self._numbers = itertools.count(1)
         self._turn = threading.RLock()
         self._depth = 0
+        self._refuses = False
         self._shows_commands = True
         self._interrupted = threading.Event()
         self._death: str | None = None
@@ -116,7 +119,7 @@ class Shell(ABC):
     @property
     def tempdir(self) -> str:
         """A folder that is removed with this session, or by `reap_leftovers` if the harness dies."""
-        return f"{self.workdir}/{scripts.SESSIONS}/{self._session}"
+        return f"{self.workdir}/{scripts.SESSIONS}/{self._folder}"
 
     def absolute(self, path: str) -> str:
         """A board path as its login shell would read it."""
@@ -165,7 +168,8 @@ class Shell(ABC):
         with self.operation():
             self.raise_if_interrupted()
             if self._shows_commands:
-                log.debug("%s$ %s", self.name, command)
+                log.debug("%s$ %s", self.name, masked(command))
+            protect_variables(env or {})
             tag = f"{self._session}.{next(self._numbers)}."
             script = scripts.launch(command, sh, tag, cwd and self.absolute(cwd), env or {})
             stdout, stderr = (OutputStream(listener, self.output_limit) for listener in listeners)
@@ -261,8 +265,13 @@ class Shell(ABC):
         """From another thread: kill what is running, whose caller gets Cancelled."""
         self._interrupted.set()
 
+    def refuse_commands(self) -> None:
+        """Like `interrupt`, and it also cancels every later command."""
+        self._refuses = True
+        self.interrupt()
+
     def raise_if_interrupted(self) -> None:
-        if self._interrupted.is_set():
+        if self._refuses or self._interrupted.is_set():
             self._interrupted.clear()
             raise Cancelled(f"stopped on {self.name}")
 
@@ -273,6 +282,13 @@ class Shell(ABC):
         if dead := [name for name in scripts.decode(listed).split("\n") if is_abandoned(name)]:
             steps = "".join(f"farm_kill {name}.; farm_forget {folder}/{name}\n" for name in dead)
             self.run(scripts.FUNCTIONS + steps, timeout=None)
+
+    def kill_all(self) -> None:
+        """End whatever this shell's commands started, also in the background."""
+        self.refuse_commands()
+        with self._turn:
+            if not self._death:
+                self._kill_session()
 
     def close(self) -> None:
         self.interrupt()
@@ -303,6 +319,9 @@ class Shell(ABC):
     @abstractmethod
     def _kill(self, command: RunningCommand) -> None:
         """Kill the command's processes, and take in what they had printed."""
+
+    @abstractmethod
+    def _kill_session(self) -> None: ...
 
     @abstractmethod
     def _disconnect(self) -> None: ...

@@ -14,6 +14,7 @@ from dataclasses import replace
 
 from farm.errors import CommandTimeout, HostShortage, LabError, LinkError
 from farm.host import clock
+from farm.host.secrets import protect_variables
 from farm.transports.shell import base, checksums, login, scripts
 from farm.transports.shell.base import TICK, Completed, Facts, Shell
 from farm.transports.shell.output import RunningCommand, Until, new_marker
@@ -108,6 +109,7 @@ class PipedShell(Shell):
             except CommandTimeout:
                 continue
             if (variables := login.added_variables(output)) is not None:
+                protect_variables(variables)
                 self.facts = replace(self.facts, home=variables.get("HOME", self.facts.home))
                 with self._within(timeout):
                     self._ask(self._worker, login.exports(variables))
@@ -289,6 +291,10 @@ class PipedShell(Shell):
         # A server may greet on every pipe.
         out, err = (bytes(stream.partition(f"{start}\n".encode())[2]) for stream in (stdout, stderr))
         return Completed(int(end.trailer), out, err)
+
+    def _kill_session(self) -> None:
+        # The worker carries the tag that ends in 0, and is spared.
+        self._ask_guard(f"farm_kill '{self._session}.[1-9]'")
 
     def _disconnect(self) -> None:
         if self._closed.is_set():
