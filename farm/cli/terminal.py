@@ -10,6 +10,7 @@ from typing import TextIO
 
 import typer
 
+from farm.host.secrets import masked
 from farm.text import printable
 
 _COLOURS = {
@@ -30,7 +31,7 @@ def one_line(text: object) -> str:
 
 def tell(text: object) -> None:
     """To stderr, which leaves stdout to the result."""
-    print(printable(str(text)), file=sys.stderr)
+    print(masked(printable(str(text))), file=sys.stderr)
 
 
 def warn(text: object) -> None:

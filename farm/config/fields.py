@@ -174,4 +174,11 @@ VariableName = Annotated[
     str,
     spelt(r"[A-Za-z_][A-Za-z0-9_]*", "must be the name of an environment variable: letters, digits and _"),
 ]
-Environment = dict[VariableName, Text]
+
+
+def _protected(variables: dict[str, str]) -> dict[str, str]:
+    protect_variables(variables)
+    return variables
+
+
+Environment = Annotated[dict[VariableName, Text], AfterValidator(_protected)]

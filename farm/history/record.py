@@ -21,6 +21,7 @@ from farm.errors import LabError, UsageError
 from farm.history.charts import drop_charts, pack_charts, unpack_charts
 from farm.history.times import in_utc
 from farm.host.capacity import raise_if_shortage
+from farm.host.secrets import masked, masked_record
 from farm.results import SCHEMA, Acceptance, CaseResult, Comparison, Difference, Record, Run, Void
 from farm.text import shown
 
@@ -111,13 +112,16 @@ class RunWriter:
 
     def add(self, part: Part) -> None:
         """Record a part. A later acceptance replaces the earlier."""
+        part = masked_record(part)
         self._append(_EVENTS[type(part)], part, pack_charts(part.as_json()))
 
     def warn(self, text: str) -> None:
+        text = masked(text)
         self._append("warning", text, {"text": _storable(text)})
 
     def gap(self, text: str) -> None:
         """Something that was asked for, and that could not be measured."""
+        text = masked(text)
         self._append("gap", text, {"text": _storable(text)})
 
     def finish(self, *, interrupted: bool = False) -> None:

@@ -9,6 +9,7 @@ import pytest
 
 from farm.config.board import Board
 from farm.errors import LabError, UsageError
+from farm.host.secrets import masked
 from farm.results import CaseResult, Status
 from farm.runner.logs import CaseLog
 from farm.runner.session import Session
@@ -43,10 +44,13 @@ class TestRecord:
     clock: float = field(default_factory=time.monotonic)
 
     def add(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
+        report.sections = [(title, masked(text)) for title, text in report.sections]
+        if report.failed and (safe := masked(report.longreprtext)) != report.longreprtext:
+            report.longrepr = safe  # pytest prints it, and writes it to JUnit
         if report.passed or self.status in ("failed", "error"):
             return
         error = call.excinfo.value if call.excinfo else None
-        self.reason = printable(str(error or report.longreprtext)).strip().partition("\n")[0][:500]
+        self.reason = masked(printable(str(error or report.longreprtext))).strip().partition("\n")[0][:500]
         if report.skipped:
             self.status, self.reason = "skipped", getattr(report, "wasxfail", "") or self.reason
             return

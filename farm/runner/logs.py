@@ -5,6 +5,7 @@ from pathlib import Path
 from farm.digests import file_digest
 from farm.errors import CaseFailure
 from farm.host.capacity import shortage
+from farm.host.secrets import masked, masked_bytes
 from farm.text import file_name, shown, size_text
 
 MAX_LOG_BYTES = 8 * 1024**2
@@ -27,7 +28,7 @@ class CaseLog:
     def write(self, text: str) -> None:
         if self._written > MAX_LOG_BYTES or not text:
             return
-        data = (text if text.endswith("\n") else text + "\n").encode(errors="replace")
+        data = masked(text if text.endswith("\n") else text + "\n").encode(errors="replace")
         room = MAX_LOG_BYTES - self._written
         if len(data) > room:
             data = data[:room] + f"\n[the log stops at its limit of {size_text(MAX_LOG_BYTES)}]\n".encode()
@@ -38,7 +39,7 @@ class CaseLog:
         """The first of each kind is kept, as the nearest to the trouble."""
         if kind not in self.evidence:
             self.evidence[kind] = f"{self._stem}.{kind}.txt"
-            self._append(self.evidence[kind], data[-MAX_LOG_BYTES:])
+            self._append(self.evidence[kind], masked_bytes(data)[-MAX_LOG_BYTES:])
 
     def _append(self, name: str, data: bytes) -> None:
         """A full disk must not hide what the case goes on to show."""

@@ -18,6 +18,7 @@ from farm.digests import hash_afresh
 from farm.errors import Cancelled, FarmError, UsageError
 from farm.history.record import RunWriter, new_run_id
 from farm.host.git import commit_and_branch
+from farm.host.secrets import masked_record
 from farm.lab.station import LeaseOptions, Station
 from farm.results import CaseResult, Kind, Run
 from farm.runner.measure import in_turn, measure
@@ -174,6 +175,7 @@ class Session:
 
     def record(self, result: CaseResult) -> CaseResult:
         assert self.writer
+        result = masked_record(result)  # the terminal and pytest get it from here
         self.writer.add(result)
         self.request.watcher.finished(result)
         return result
