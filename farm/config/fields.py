@@ -20,6 +20,8 @@ from pydantic import (
     model_validator,
 )
 
+from farm.host.secrets import protect_variables
+
 T = TypeVar("T")
 
 _SECONDS = {"ms": 0.001, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
