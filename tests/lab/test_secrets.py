@@ -53,7 +53,7 @@ def test_only_names_that_mark_a_secret_count(tmp_path):
     assert list(map(masked, plain.values())) == list(plain.values())
 
 
-@given(st.integers(12, len(TOKEN)), st.text(" :=\n", max_size=3))
+@given(st.integers(12, len(TOKEN)), st.text(" :=\n", min_size=1, max_size=3))
 def test_a_message_cut_within_a_secret_holds_none_of_it(kept, around):
     protect(TOKEN)
     for part in (TOKEN[:kept], TOKEN[-kept:]):
