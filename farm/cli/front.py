@@ -13,6 +13,7 @@ from farm.errors import Cancelled, UsageError
 from farm.signals import unwind_when_stopped
 
 if TYPE_CHECKING:
+    from farm.results import Run
     from farm.runner.request import Request
     from farm.runner.session import Session
     from farm.runner.workspace import Workspace
@@ -46,6 +47,7 @@ class JobOptions:
         request: dict[str, Any],
     ) -> None:
         from farm.cli.outcome import conclude
+        from farm.report.ci_files import complete_junit
 
         unwind_when_stopped()
         try:
@@ -54,7 +56,16 @@ class JobOptions:
             raise Cancelled("stopped before any case ran") from None
         if not session.writer:
             raise typer.Exit(3)  # such as `-- --collect-only`: nothing was measured
-        conclude(session.writer.run, session.writer.folder, session.report, self.json)
+        writer = session.writer
+
+        def add_gap(gap: str) -> "Run":
+            writer.gap(gap)
+            session.draw()
+            if self.junitxml:
+                complete_junit(self.junitxml, writer.run, {case.id for case in writer.run.cases})
+            return writer.run
+
+        conclude(writer.run, writer.folder, session.report, self.json, add_gap)
 
     def _finished(
         self,
@@ -77,6 +88,28 @@ class JobOptions:
             session = job(workspace, Request(watcher=progress, **request))
             run_pytest(session, options, self.passed_on)
         return session
+
+
+def discard_old_results(command: Callable[..., None] | None, arguments: Sequence[str]) -> None:
+    """Done before the arguments are checked, so that a mistake in them leaves no old verdict either."""
+    if not (command and {"json", "out"} <= command.__annotations__.keys()) or {"-h", "--help"} & set(
+        arguments
+    ):
+        return
+    import argparse
+
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--json", "--junitxml", "--junit-xml", action="append", nargs="?", default=[])
+    for name in parser.parse_known_args(arguments)[0].json:
+        if name and Path(name).suffix.lower() in (".yaml", ".yml", ".py") and Path(name).is_file():
+            raise UsageError(
+                f"{name} would be overwritten with the result",
+                advice="name another file, such as --json result.json",
+            )
+        if name and name != "-":
+            from farm.report.ci_files import discard_result
+
+            discard_result(Path(name))
 
 
 def request_of(devices: Path, out: Path, wait: str, **more: Any) -> dict[str, Any]:

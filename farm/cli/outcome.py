@@ -1,13 +1,14 @@
 """How a run ends in the terminal and in `--json`."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
 import typer
 
 from farm.cli.options import write_json
-from farm.cli.terminal import one_line, print_table, tell
+from farm.cli.terminal import one_line, print_table
 from farm.errors import UsageError
 from farm.history.profiles import read_layers
 from farm.report.job_page import page_of, remarks
@@ -16,25 +17,32 @@ from farm.results import CaseResult, Run
 from farm.text import shown
 
 
-def conclude(run: Run, folder: Path, report: Path | None, json: str | None) -> NoReturn:
-    position = {case_id: number for number, case_id in enumerate(run.planned)}
-    run = run.model_copy(update={"cases": sorted(run.cases, key=lambda case: position.get(case.id, 0))})
-    _print_summary(run, folder, report, sys.stderr if json == "-" else sys.stdout)
+def conclude(
+    run: Run, folder: Path, report: Path | None, json: str | None, add_gap: Callable[[str], Run] | None = None
+) -> NoReturn:
+    """`add_gap` records that the JSON could not be written, so that the pages agree with the exit code."""
     try:
-        write_json(json, _as_json(run, folder, report) if json else None)
+        write_json(json, _as_json(_in_order(run), folder, report) if json else None)
     except UsageError as error:
-        tell(error)
-        raise typer.Exit(run.exit_code or 3) from None
+        run = add_gap(str(error)) if add_gap else run.model_copy(update={"gaps": [*run.gaps, str(error)]})
+    _print_summary(_in_order(run), folder, report, sys.stderr if json == "-" else sys.stdout)
     raise typer.Exit(run.exit_code)
 
 
+def _in_order(run: Run) -> Run:
+    position = {case_id: number for number, case_id in enumerate(run.planned)}
+    return run.model_copy(update={"cases": sorted(run.cases, key=lambda case: position.get(case.id, 0))})
+
+
 def _as_json(run: Run, folder: Path, report: Path | None) -> dict[str, Any]:
-    fields: dict[str, Any] = run.as_json() | {"report": report and shown(report)}
+    page = page_of(run, folder)
+    verdict = {"exit_code": run.exit_code, "headline": page.headline, "report": report and shown(report)}
+    fields: dict[str, Any] = run.as_json() | verdict
     for case, listed in zip(run.cases, fields["cases"], strict=True):
         listed["layers"] = [layer.as_json() for layer in read_layers(folder, case)]
         if case.accuracy:  # the first release stored top-1 there alone
             listed["metrics"]["top1"] = case.all_metrics["top1"].as_json()
-    return fields | page_of(run, folder).json()
+    return fields | page.json()
 
 
 def _print_summary(run: Run, folder: Path, report: Path | None, stream: TextIO) -> None:

@@ -20,7 +20,7 @@ from farm.report.run_list import listed_runs, record_stamp, store_digest
 from farm.report.views.lab import Problem
 from farm.report.views.status import failures_first
 from farm.results import Run
-from farm.results.run import job_folder
+from farm.results.run import job_folder, job_module
 
 __all__ = ["PAGE_NAME", "write_index", "write_report"]
 
@@ -48,7 +48,7 @@ def _draw(run: Run, folder: Path) -> None:
     page = page_of(run, folder)
     standing = _still_standing(run, folder)
     html = render(
-        f"jobs/{job_folder(run.kind)}/page.html",
+        *[f"jobs/{job_folder(run.kind)}/page.html"] * bool(job_module(run.kind)),
         "report.html",
         page=page,
         run=run,

@@ -105,3 +105,8 @@ def test_the_soaks_outputs_are_told_in_plain_words():
     check = Check(name="soak outputs", value=0, limit=0, bound="max", passed=True)
     assert formatting.check_name(check) == "outputs that differed during the soak"
     assert formatting.check_limit(check) == "none allowed"
+
+
+def test_a_board_that_crashed_has_a_row_below_the_rest():
+    table = boards.of_run("run", [bare(board="dead", status="failed"), measured(board="fine")])
+    assert [entry.brief.board for entry in table.models[0].entries] == ["fine", "dead"]

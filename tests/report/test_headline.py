@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.report.job_page import headline, run_tone
+from farm.report.pages import write_report
 from farm.report.views.status import placement
 from farm.results import Difference, Trend
 from tests.report.runs import (
@@ -65,6 +66,16 @@ def test_a_bad_night():
             comparison(compared("n", "b", 2.0, 1.0, "unknown")),
             "Ratio 2x (95% interval 1.92x to 2.08x), 1 unproven on the NPU",
         ),
+        (
+            comparison(compared("n", "b", 1.02, 1.0)),
+            "No proven gain from the NPU: 1.02x (95% interval 0.979x to 1.06x)",
+        ),
+        (
+            comparison(compared("n", "b", 2.0, 1.0, "partial")),
+            "NPU speed-up 2x (95% interval 1.92x to 2.08x), partly on the CPU",
+        ),
+        (run_of(measured(placement="unknown")), "Passed, 1 of 1 measured, 1 unproven on the NPU"),
+        (run_of(measured(), kind="from a later release"), "1 case"),
         (run_of(), "Nothing ran"),
         (run_of(bare(status="skipped")), "Nothing ran, 1 skipped, 0 of 1 measured"),
         (run_of(bare("test_x", "", backend=None)), "Nothing measured, 1 Python test and no benchmark"),
@@ -95,6 +106,16 @@ def test_wording(run, line):
 
 def test_a_comparison_with_no_speedup_is_not_green():
     assert run_tone(run_of(measured(backend="cpu"), kind="compare")) == "lab"
+
+
+@pytest.mark.parametrize("pair", [compared("n", "b", 1.02, 1.0), compared("n", "b", 2.0, 1.0, "partial")])
+def test_a_doubtful_gain_is_not_green(pair):
+    assert run_tone(comparison(pair)) == "warn"
+
+
+@pytest.mark.parametrize("kind", ["later", "../cli", "", "x" * 300])
+def test_a_run_of_an_unknown_job_is_drawn_and_is_not_green(kind, tmp_path):
+    assert 'class="verdict lab"' in write_report(run_of(measured(), kind=kind), tmp_path).read_text()
 
 
 def test_a_runs_own_warning_is_not_green():

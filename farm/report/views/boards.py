@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 from farm.report.views import formatting, plots
 from farm.report.views.brief import Brief
 from farm.report.views.metrics import figure, main_name
-from farm.report.views.status import natural
+from farm.report.views.status import SKIPPED, natural
 from farm.results import BUILT_IN_METRICS, CaseResult
 
 _COLUMNS = {
@@ -61,7 +61,7 @@ class Model(NamedTuple):
     def figure(self, entry: Entry) -> str:
         value = entry.brief.metrics.get(self.metric)
         return (
-            entry.brief.figure
+            entry.brief.figure or formatting.MISSING
             if value is None
             else figure(self.metric, value, entry.brief.units[self.metric])
         )
@@ -98,11 +98,15 @@ class BoardTable(NamedTuple):
 def table(entries: Iterable[Entry]) -> BoardTable:
     by_model: defaultdict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
-        if entry.brief.backend and entry.brief.values:
+        if entry.brief.backend and entry.brief.status != SKIPPED:
             by_model[entry.brief.benchmark].append(entry)
     measured = {name for own in by_model.values() for entry in own for name in entry.brief.units}
     return BoardTable(
-        [_model(name, by_model[name]) for name in sorted(by_model, key=natural)],
+        [
+            _model(name, by_model[name])
+            for name in sorted(by_model, key=natural)
+            if any(e.brief.values for e in by_model[name])
+        ],
         [column for column, names in _COLUMNS.items() if measured.intersection(names)],
     )
 
