@@ -9,6 +9,7 @@ import typer
 
 from farm import __version__
 from farm.cli import bench, boards, build, diff, files, health, history, inspect, jobs, lot, parse, stored
+from farm.cli.front import discard_old_results
 from farm.cli.terminal import tell
 from farm.errors import CaseFailure, FarmError, UsageError
 
@@ -85,6 +86,8 @@ def main(arguments: list[str] | None = None) -> None:
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
     try:
+        command = next((one for one in _COMMANDS if [one.__name__] == arguments[:1]), None)
+        discard_old_results(command, [*arguments, *for_pytest])
         application(*arguments[:1])(arguments, prog_name="farm", obj=for_pytest)
     except FarmError as error:
         tell(error)

@@ -25,7 +25,10 @@ def pytest_configure(config: pytest.Config) -> None:
     root = root or here
     suites = [suite for path in paths if (suite := _suites_in(path, root, anywhere=bool(devices)))]
     from farm.plugin.driver import driver_for_pytest
+    from farm.report.ci_files import discard_result
 
+    if junit := getattr(config.option, "xmlpath", None):
+        discard_result(Path(junit))
     out = Path(config.option.farm_out or root / "reports")
     config.pluginmanager.register(
         driver_for_pytest(Path(devices or root / "devices"), out, suites), "farm-driver"

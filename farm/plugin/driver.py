@@ -16,6 +16,7 @@ from farm.jobs.run import RunSession
 from farm.plugin.board import BoardHandle
 from farm.plugin.items import SESSION, CaseItem, SuiteFile
 from farm.plugin.python_tests import TestRecord, boards_for, skipped_file, test_id
+from farm.report.ci_files import complete_junit
 from farm.report.job_page import headline, remarks
 from farm.runner.logs import CaseLog
 from farm.runner.request import PythonTest, Request
@@ -189,6 +190,13 @@ class Driver:
                 # pytest counts a skip as a success, so it would pass a night that measured nothing.
                 if self._owns_exit_code and has_benchmarks and not session.exitstatus:
                     session.exitstatus = run.exit_code
+                junit = getattr(session.config.option, "xmlpath", None)
+                if junit and (has_benchmarks or run.unfinished or not self._owns_exit_code):
+                    reported = {
+                        item.case.id for item in session.items if isinstance(item, CaseItem) and item.result
+                    }
+                    reported |= {case.id for case in run.cases if not case.backend}
+                    complete_junit(session.config.invocation_params.dir / junit, run, reported)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self.session.writer:
