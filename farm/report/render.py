@@ -74,7 +74,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    script = (TEMPLATES / "filter.js").read_text(encoding="utf-8")
+    script = _joined("js/*.js")
     environment.globals.update(
         {name: import_module(f"farm.report.views.{name}") for name in _VIEWS},
         anchor=links.anchor,
@@ -82,13 +82,15 @@ def _environment() -> jinja2.Environment:
         lot_link=links.lot_link,
         url_of=links.url_of,
         css_text=_css_text,
-        style=Markup(
-            "".join(path.read_text(encoding="utf-8") for path in sorted(TEMPLATES.glob("css/*.css")))
-        ),
+        style=Markup(_joined("css/*.css")),
         script=Markup(script),
         script_hash=base64.b64encode(_sha256(script.encode())).decode(),
     )
     return environment
+
+
+def _joined(pattern: str) -> str:
+    return "".join(path.read_text(encoding="utf-8") for path in sorted(TEMPLATES.glob(pattern)))
 
 
 def _sha256(data: bytes) -> bytes:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from decimal import Decimal
 from functools import lru_cache
 from typing import TypeGuard
 
@@ -14,6 +15,7 @@ MISSING = "\N{EN DASH}"
 TIMES = "\N{MULTIPLICATION SIGN}"
 LARGEST = 1e300  # beyond this, arithmetic on a figure could overflow
 _NUMBERS = (int, float)
+_JOINED_UNITS = {"": "", "%": "%", "1/s": "/s", "x": TIMES}
 _SHARES = ("top1", "map", "map50", "cpu_share")
 _METRIC_TITLES = {
     "latency": "Latency",
@@ -45,6 +47,8 @@ def number(value: float | None, digits: int = 4) -> str:
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else str(value)
     rounded = f"{value:.{digits}g}"
+    if "e-" in rounded and abs(value) >= 1e-7:
+        return f"{Decimal(rounded):f}"
     return f"{value:.0f}" if "e+" in rounded and abs(value) < 1e12 else rounded
 
 
@@ -55,7 +59,7 @@ def quantity(value: object, unit: str | None = None, digits: int = 4) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int | float):
-        return number(value, digits) + ("" if not unit else unit if unit == "%" else f" {unit}")
+        return number(value, digits) + _JOINED_UNITS.get(unit or "", f" {unit}")
     if isinstance(value, Mapping):
         return ", ".join(f"{key}: {quantity(item, unit)}" for key, item in value.items())
     if isinstance(value, list | tuple):

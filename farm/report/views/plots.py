@@ -1,7 +1,9 @@
 """Chart geometry. A chart is drawn in a box of WIDTH by HEIGHT that the page stretches to fit."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from farm.report.views.formatting import LARGEST, count, duration, is_finite, number, quantity
@@ -12,6 +14,7 @@ MAX_POINTS = 240
 MAX_DOTS = 60
 # An axis spans at least this share of its values, so that harmless jitter does not look like a cliff.
 MIN_SPAN = 0.04
+_NEAREST_TICKS = 0.07  # of the width
 
 Point = tuple[float, float]
 
@@ -19,34 +22,47 @@ Point = tuple[float, float]
 class Chart(NamedTuple):
     title: str
     y_labels: list[str]  # top, middle, bottom
-    x_labels: Sequence[str]  # evenly spaced
+    x_labels: Sequence[str]
+    x_places: Sequence[str]  # of the labels, as CSS percentages; empty if they are evenly spaced
     line: str
     dots: str
     marked: str  # bad points, drawn as squares
     level: int | None  # the height of the dashed line
     legend: str
-    bands: str = ""  # the moments of bad runs, whether or not they gave a value
-    changes: str = ""
+    bands: str  # the moments of bad runs, whether or not they gave a value
+    changes: str
+    best: str
+    tips: str  # for the script, a line for each point: its x, its run and its label
 
 
 def chart(
     title: str,
     points: Sequence[Point],
-    x_labels: Sequence[str],
+    x_labels: Sequence[str] | Mapping[float, str],
     *,
     level: float | None = None,
     level_name: str = "",
     bad: Collection[float] = (),
+    bad_name: str = "bad run",
     changes: Collection[float] = (),
+    change_name: str = "changed files or setup",
+    breaks: Collection[float] = (),
+    best: float | None = None,
+    tips: Mapping[float, tuple[str, str]] | None = None,
     x_range: tuple[float, float] | None = None,
+    from_zero: bool = False,
     most_dots: int = MAX_DOTS,
 ) -> Chart | None:
-    """`points` come in the order of x, within `x_range`. `bad` and `changes` are values of x."""
+    """`points` come in the order of x, within `x_range`. The line is not drawn across `breaks`.
+
+    `bad`, `changes`, `breaks`, `best` and the keys of `tips` and `x_labels` are values of x. A tip is a
+    label, and a run's id or "". The script starts the label with that run's date.
+    """
     points = _thinned([(x, y) for x, y in points if abs(x) < LARGEST and abs(y) < LARGEST])
     if not points:
         return None
     xs, ys = zip(*points, strict=True)
-    low, high = _axis([*ys, level] if is_finite(level) else ys)
+    low, high = axis_ends([*ys, *[0.0] * from_zero, *filter(is_finite, [level])])
     ends = x_range or (xs[0], xs[-1])
 
     def heights(values: Sequence[float]) -> list[int]:
@@ -56,23 +72,42 @@ def chart(
         return "".join([f"M{x} 0v{HEIGHT}" for x in sorted(set(_across(tuple(places), *ends)))])
 
     places = [f"{x} {y}" for x, y in zip(_across(xs, *ends), heights(ys), strict=True)]
-    good, marked = places, []
+    good, marked, line = places, [], "M" + " ".join(places)
     if bad:
         good = [place for x, place in zip(xs, places, strict=True) if x not in bad]
         marked = [place for x, place in zip(xs, places, strict=True) if x in bad]
-    keys = [(is_finite(level), f"╌ {level_name}"), (bad, "■ bad run"), (changes, "┊ changed files or setup")]
+    if breaks:
+        joined = [False, *(not any(a <= x <= b for x in breaks) for a, b in pairwise(xs))]
+        line = "".join((" " if joins else "M") + place for joins, place in zip(joined, places, strict=True))
+    ticks = _spaced(x_labels, *ends) if isinstance(x_labels, Mapping) else {}
+    keys = {f"╌ {level_name}": is_finite(level), f"■ {bad_name}": bad, f"┊ {change_name}": changes}
+    told = zip(_across(tuple(tips), *ends), tips.values(), strict=True) if tips else ()
     return Chart(
         title=title,
-        y_labels=[number(value, 3) for value in (high, (low + high) / 2, low)],
-        x_labels=x_labels,
-        line="M" + " ".join(places),
+        y_labels=axis_labels(high, low),
+        x_labels=list(ticks.values()) if isinstance(x_labels, Mapping) else x_labels,
+        x_places=list(ticks),
+        line=line,
         dots=_dots(good) if len(places) <= most_dots else "",
         marked=_dots(marked) if len(bad) <= most_dots else "",
         level=heights([level])[0] if is_finite(level) else None,
-        legend=" \N{EM SPACE}".join(key for shown, key in keys if shown),
+        legend=" \N{EM SPACE}".join(key for key, shown in (keys | {"◉ best": best in xs}).items() if shown),
         bands=uprights(bad),
         changes=uprights(changes),
+        best=_dots([places[xs.index(best)]]) if best in xs else "",
+        tips="\n".join(f"{x}\t{run}\t{' '.join(label.split())}" for x, (label, run) in told),
     )
+
+
+def _spaced(labels: Mapping[float, str], first: float, last: float) -> dict[str, str]:
+    """Labels by their place, without those that would run into their neighbour."""
+    kept: dict[int, str] = {}
+    for x, label in sorted(
+        zip(_across(tuple(labels), first, last), labels.values(), strict=True), reverse=True
+    ):
+        if not kept or min(kept) - x >= _NEAREST_TICKS * WIDTH:
+            kept[x] = label
+    return {share(x, WIDTH): label for x, label in reversed(kept.items())}
 
 
 @lru_cache(maxsize=64)  # the charts of a page mostly share their runs
@@ -84,10 +119,20 @@ def _dots(places: Sequence[str]) -> str:
     return f"M{'h.01M'.join(places)}h.01" if places else ""
 
 
-def _axis(values: Sequence[float]) -> tuple[float, float]:
+def axis_ends(values: Sequence[float]) -> tuple[float, float]:
+    """Round ends that hold every value, and have a round middle."""
     low, high = min(values), max(values)
-    spare = max(MIN_SPAN * max(abs(low), abs(high), 1e-6) - (high - low), 0) / 2
-    return (max(low - spare, 0.0) if low >= 0 else low - spare), high + spare
+    if (size := max(abs(low), abs(high))) < 1e-9:
+        return 0.0, 1.0
+    spare = max(MIN_SPAN * size - (high - low), 0) / 2
+    low, high = (max(low - spare, 0.0) if low >= 0 else low - spare), high + spare
+    step = 10.0 ** math.floor(math.log10((high - low) / 3))
+    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+    return first * step, (last + (last - first) % 2) * step
+
+
+def axis_labels(start: float, end: float) -> list[str]:
+    return [number(value, 6) for value in (start, (start + end) / 2, end)]
 
 
 def _thinned(points: list[Point]) -> list[Point]:

@@ -90,6 +90,11 @@ def untold_failures(case: CaseResult) -> list[Check]:
     return [check for check in broken if not (check.detail and check.detail in (case.reason or ""))]
 
 
+def is_told(check: Check, case: CaseResult) -> bool:
+    """Whether the case's reasons, which its page gives once, already say what this check found."""
+    return not check.passed and check.reason.what in (case.reason or "")
+
+
 def boards_down(cases: Sequence[CaseResult]) -> set[str]:
     """Boards on which every case that was tried ended in an error."""
     answered = {case.board for case in cases if case.status not in ("error", "skipped")}

@@ -1,4 +1,4 @@
-// Filtering and sorting. Everything else on a page works without this script.
+// Filtering, sorting and the tips of charts. Everything else on a page works without this script.
 "use strict";
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
@@ -109,6 +109,40 @@ function tellAge(time) {
   const days = Math.floor((Date.now() - Date.parse(time.dateTime)) / 86400000);
   if (days >= 2) time.append(", ", Object.assign(document.createElement("b"), { textContent: `${days} days ago` }));
 }
+
+// A run's page that was mailed or copied out of its folder has no neighbours to link to.
+const folder = document.querySelector("[data-folder]")?.dataset.folder;
+const isAdrift = folder !== undefined && decodeURIComponent(location.pathname.split("/").at(-2)) !== folder;
+if (isAdrift) {
+  all("a.home").forEach((link) => link.remove());
+  all('a[href]:not([href^="#"])').forEach((link) => link.replaceWith(...link.childNodes));
+}
+
+// Gives each point of a chart a strip that tells its date and value, and leads to its run.
+function addTips(chart) {
+  const tips = chart.dataset.tips.split("\n").map((line) => line.split("\t")).sort(([a], [b]) => a - b);
+  delete chart.dataset.tips;
+  const svg = chart.querySelector("svg"), key = chart.querySelector(".key"), legend = key.textContent;
+  const make = (name, parent, attributes = {}) => {
+    const element = parent.appendChild(document.createElementNS(svg.namespaceURI, name));
+    Object.entries(attributes).forEach((pair) => element.setAttribute(...pair));
+    return element;
+  };
+  const edge = (at) => (at < 1 ? -4 : at < tips.length ? (+tips[at - 1][0] + +tips[at][0]) / 2 : 604);
+  tips.forEach(([, run, label], at) => {
+    const date = run.replace(/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d).*/, "$1-$2-$3 $4:$5 UTC");
+    const href = chart.dataset.to.replace("*", () => encodeURIComponent(run));
+    const tip = make("a", svg, run && !isAdrift ? { href, tabindex: -1 } : {});
+    make("rect", tip, { x: edge(at), width: edge(at + 1) - edge(at), height: 100 });
+    const text = (make("title", tip).textContent = run ? `${date}: ${label}` : label);
+    tip.addEventListener("pointerenter", () => (key.textContent = text));
+  });
+  svg.addEventListener("pointerleave", () => (key.textContent = legend));
+}
+// A large lab has thousands of charts, so only those that are unfolded get their tips.
+const addShownTips = (root) => all("[data-tips]:not(details:not([open]) *)", root).forEach(addTips);
+document.addEventListener("toggle", (event) => addShownTips(event.target), true);
+addShownTips(document);
 
 all(".filter").forEach(enableFilter);
 all("table[data-sortable]").forEach(enableSort);
