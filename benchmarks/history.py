@@ -21,12 +21,11 @@ from unittest.mock import patch
 
 from benchmarks.figure import Figure
 from farm.history.entry import Entry, series_of
-from farm.history.index import INDEX_NAME, consult
-from farm.history.objects import CaseFiles
+from farm.history.index import INDEX_NAME, Source, consult, counted_source
+from farm.history.good_files import CaseFiles
 from farm.history.record import RECORD_NAME, RunWriter
 from farm.history.series import RECENT_RUNS
-from farm.history.sources import Source, counted_source
-from farm.jobs.regression import Judgement, Nightly
+from farm.jobs.nightly.judge import Judgement, Nightly
 from farm.report.pages import PAGE_NAME, write_index, write_report
 from farm.report.run_list import record_stamp, store_digest
 from farm.results import (

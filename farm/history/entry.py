@@ -4,11 +4,13 @@ import hashlib
 import json
 from typing import NamedTuple
 
-from farm.results import BUILT_IN_METRICS, CaseResult, LatencyVerdict, Metric, MetricTrend, Status, Trend
-from farm.stats.alarm import Proof
-from farm.stats.baseline import is_latency
+from farm.results import BUILT_IN_METRICS, CaseResult, Metric, MetricTrend, Status
+from farm.results.trend import TrendVerdict
 from farm.stats.confirm import level, proof_of
-from farm.stats.scale import is_figure
+from farm.stats.scale import is_figure, is_latency
+from farm.stats.tracker import Proof
+
+CRASHED = "launch"  # the kind of failure that hides every other
 
 
 def short_key(*parts: object) -> str:
@@ -36,22 +38,16 @@ def shapes_of(case: CaseResult) -> str | None:
     )
 
 
-def is_sound(case: CaseResult) -> bool:
-    """Whether it measured the right thing: no wrong answer, fallback or spoiled conditions."""
-    if case.status != "failed":
-        return case.status == "passed"
-    missed = [check for check in case.checks if check.passed is False]
-    is_spoiled = any(check.passed is None and check.is_timing for check in case.checks)
-    return (
-        bool(missed)
-        and not is_spoiled
-        and all(check.is_cost or check.name == "regression" for check in missed)
-    )
+def failure_kinds(case: CaseResult) -> list[str]:
+    """The ways in which a case failed, such as its answer or a limit on one metric. Alarms are apart."""
+    broken = [check for check in case.checks if check.passed is False]
+    kinds = {check.metric or check.kind or check.name for check in broken if check.name != "regression"}
+    return [CRASHED] if case.status == "failed" and not broken else sorted(kinds)
 
 
 def judged_metrics(case: CaseResult) -> dict[str, Metric]:
     """The metrics that enter the history. Load time depends on caches, and has none."""
-    metrics = case.all_metrics if is_sound(case) else {}
+    metrics = case.all_metrics if case.has_fair_figures else {}
     return {
         name: metric
         for name, metric in metrics.items()
@@ -60,36 +56,31 @@ def judged_metrics(case: CaseResult) -> dict[str, Metric]:
 
 
 def answers_of(case: CaseResult) -> str:
-    """Differs when an answer or the placement does, so that a quiet night need not read an old record."""
-    return short_key(case.placement, [(one.name, one.output_hash, one.topk[:1]) for one in case.inputs])
-
-
-def is_good(case: CaseResult) -> bool:
-    trends = (case.trend, *(metric.trend for metric in case.metrics.values()))
-    return case.status == "passed" and not any(t and t.verdict in ("suspect", "regressed") for t in trends)
+    """A hash of the answers, the placement and the metrics given, to detect a change without old records."""
+    given = [name for name, metric in case.metrics.items() if metric.value]
+    return short_key(case.placement, bool(case.typical_ms), given, *(answer.model_dump() for answer in case.inputs))
 
 
 class Figure(NamedTuple):
     """One metric of one run."""
 
     value: float
-    verdict: LatencyVerdict | None = None
+    verdict: TrendVerdict | None = None
     tick: float | None = None
     basis: str | None = None  # see `basis_of`
     level: float | None = None  # where re-runs replaced the value
     proof: Proof | None = None
 
     @classmethod
-    def of(cls, metric: Metric, case: CaseResult) -> "Figure":
+    def of(cls, metric: Metric, case: CaseResult, trend: MetricTrend | None = None) -> "Figure":
         assert metric.value is not None
-        trend: Trend | MetricTrend | None = case.trend if metric.name == "latency" else metric.trend
-        tick = metric.resolution if is_latency(metric.resolution) else None
+        tick, basis = metric.resolution if is_latency(metric.resolution) else None, basis_of(metric, case)
         if trend is None:
-            return cls(metric.value, None, tick, basis_of(metric, case))
-        reruns = list(filter(is_figure, trend.reruns_ms if isinstance(trend, Trend) else trend.reruns))
-        proof = proof_of(trend.jump, trend.ab.outcome if trend.ab else None, trend.verdict == "suspect")
-        middle = level(metric.value, reruns) if reruns else None
-        return cls(metric.value, trend.verdict, tick, basis_of(metric, case), middle, proof)
+            return cls(metric.value, None, tick, basis)
+        reruns = list(filter(is_figure, trend.reruns))
+        doubted = trend.verdict == "suspect" or (trend.verdict == "regressed" and bool(trend.reruns))
+        proof = proof_of(trend.jump, trend.ab.outcome if trend.ab else None, doubted)
+        return cls(metric.value, trend.verdict, tick, basis, level(metric.value, reruns) if reruns else None, proof)
 
     @property
     def kept(self) -> float:
@@ -122,18 +113,20 @@ class Entry(NamedTuple):
     unit: str | None
     status: Status
     offset: int
-    sound: bool
-    good: bool
+    sound: bool  # its figures may be judged
+    good: bool  # it passed, with no metric in doubt
     files: str | None
     shapes: str | None
     has_input: bool
     answers: str
     answers_differ: bool
+    failures: list[str]
     figures: dict[str, Figure]
 
     @classmethod
     def of(cls, case: CaseResult, offset: int) -> "Entry":
-        trend, conditions = case.trend, case.conditions
+        trend, conditions, trends = case.trend, case.conditions, case.metric_trends
+        is_doubted = any(one.verdict in ("suspect", "regressed") for one in trends.values())
         return cls(
             case=case.id,
             board=case.board,
@@ -141,14 +134,15 @@ class Entry(NamedTuple):
             unit=conditions.unit_id,
             status=case.status,
             offset=offset,
-            sound=is_sound(case),
-            good=is_good(case),
+            sound=case.has_fair_figures,
+            good=case.status == "passed" and case.has_fair_figures and not is_doubted,
             files=trend.files if trend else None,
             shapes=shapes_of(case),
             has_input=bool(conditions.input_hashes),
             answers=answers_of(case),
             answers_differ=bool(trend and trend.answers_differ),
-            figures={name: Figure.of(metric, case) for name, metric in judged_metrics(case).items()},
+            failures=failure_kinds(case),
+            figures={name: Figure.of(metric, case, trends.get(name)) for name, metric in judged_metrics(case).items()},
         )
 
     def packed(self) -> str:

@@ -6,9 +6,10 @@ replays the series that it touches.
 """
 
 import json
+import os
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -16,16 +17,16 @@ from typing import NamedTuple, TypeVar
 
 from filelock import FileLock
 
-from farm.history.entry import Entry
-from farm.history.packing import pack_series, unpack_series
-from farm.history.record import DAMAGE
+from farm.history import baselines
+from farm.history.entry import Entry, series_of
+from farm.history.record import DAMAGE, RECORD_NAME, VOID_NAME, read_results, read_start, run_order
 from farm.history.series import Series
-from farm.history.sources import ACCEPTED, has_moved, read_source, source_stamps, started_of
-from farm.results import Status
+from farm.results import Run, Status
 
 INDEX_NAME = "index.sqlite"
 
-_VERSION = 4  # raise it when the tables, a stored class or the method changes
+_ACCEPTED = "baseline"  # the kind of a source that is an accepted change
+_VERSION = 5  # raise it when the tables, a stored class or the method changes
 _TABLES = f"""
 BEGIN;
 CREATE TABLE sources (id INTEGER PRIMARY KEY, name TEXT UNIQUE, stamp TEXT, position TEXT, kind TEXT,
@@ -49,14 +50,14 @@ class Stored(NamedTuple):
     board: str
     family: str
     unit: str | None
-    good_files: str | None
+    kept_files: list[str]
     shapes: str | None
     has_input: bool
     status: Status
     state: bytes
 
     def unpack(self) -> Series:
-        return unpack_series(self.state)
+        return Series.unpacked(self.state)
 
 
 class Row(NamedTuple):
@@ -66,7 +67,7 @@ class Row(NamedTuple):
 
     @property
     def started(self) -> datetime:
-        return started_of(self.position)
+        return _started_of(self.position)
 
 
 class Index:
@@ -113,7 +114,7 @@ class Index:
                 yield Row(
                     position,
                     json.loads(name),
-                    None if kind == ACCEPTED else Entry.unpacked(data),
+                    None if kind == _ACCEPTED else Entry.unpacked(data),
                 )
             after = position
 
@@ -124,9 +125,9 @@ class Index:
             if database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
                 raise sqlite3.DatabaseError("the index is of another version")
             database.executescript(_TABLES)
-        present = source_stamps(self.reports)
+        present = _source_stamps(self.reports)
         known = {
-            json.loads(name): "" if has_moved(position) else stamp
+            json.loads(name): "" if _has_moved(position) else stamp
             for name, stamp, position in database.execute("SELECT name, stamp, position FROM sources")
         }
         earliest: dict[str, str] = {}
@@ -151,6 +152,8 @@ class Index:
         if stamp is not None:
             warnings: list[str] = []
             kind, position, scope, rows = read_source(self.reports, name, warnings)
+            # A failure to read may pass while the file stays as it is, so such a source is read again.
+            stamp = "" if warnings else stamp
             source = database.execute(
                 "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?, ?, ?)",
                 (packed_name, stamp, position, kind, scope, json.dumps(warnings)),
@@ -177,7 +180,7 @@ class Index:
             database.execute("DELETE FROM series WHERE key = ?", (key,))
             return
         names = json.dumps([getattr(series, name) for name in Stored._fields[2:-1]])
-        state = pack_series(series)
+        state = series.packed()
         database.execute(
             "INSERT OR REPLACE INTO series VALUES (?, ?, ?, ?, ?)",
             (key, position, _checksum(key, position, names, state), names, state),
@@ -222,3 +225,76 @@ def _ask(reports: Path, path: Path | str, question: Callable[[Index], T]) -> T:
         index = Index(reports, database)
         index.update()
         return question(index)
+
+
+def _position_of(started: datetime, name: str) -> str:
+    """Text that sorts as history runs: by start time, and an accepted change just after its run."""
+    is_past, moment = run_order(started)
+    return f"{is_past:d} {moment.isoformat(timespec='microseconds')} {name!a}"
+
+
+def _started_of(position: str) -> datetime:
+    return datetime.fromisoformat(position.split(" ")[1])
+
+
+def _has_moved(position: str) -> bool:
+    """Whether the clock has passed a run that was dated ahead, or gone back before one that was not."""
+    return bool(position) and run_order(_started_of(position))[0] != position.startswith("1")
+
+
+def scope_of(run: Run) -> str:
+    """The same for runs that were asked for the same cases. Only the demo's title sets it apart."""
+    return f"{run.title}: {run.scope}" if run.title else run.scope
+
+
+def _source_stamps(reports: Path) -> dict[str, str]:
+    """Each source's name, and text that changes when its file does."""
+    files = {name: f"{name}/{RECORD_NAME}" for name in _names(reports)}
+    events = (f"{baselines.FOLDER}/{name}" for name in _names(reports / baselines.FOLDER))
+    files |= {name: name for name in events if name.endswith(".json")}
+    stamps = {}
+    for name, file in files.items():
+        try:
+            status = (reports / file).stat()
+        except OSError:
+            continue
+        is_void = os.access(reports / name / VOID_NAME, os.F_OK)
+        stamps[name] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {is_void}"
+    return stamps
+
+
+def _names(folder: Path) -> list[str]:
+    try:
+        with os.scandir(folder) as entries:
+            return [entry.name for entry in entries if entry.name.isprintable()]
+    except OSError:
+        return []
+
+
+class Source(NamedTuple):
+    kind: str = ""
+    position: str = ""
+    scope: str | None = None  # as JSON, of a run that feeds the history; "null" if it did not finish
+    rows: Mapping[str, str] = {}  # by series
+
+
+def read_source(reports: Path, name: str, warnings: list[str]) -> Source:
+    if "/" in name:
+        event = baselines.read_accepted(reports / name, warnings.append)
+        if event is None:
+            return Source()
+        return Source(_ACCEPTED, _position_of(event.started, f"~{name}"), None, {event.series: ""})
+    record = reports / name / RECORD_NAME
+    run = read_start(record, warnings.append)
+    if run is None:
+        return Source()
+    if run.kind != "run" or not run.history or run.void:
+        return Source(run.kind, _position_of(run.started, run.run))
+    run, cases = read_results(record, warnings.append) or (run, [])
+    return counted_source(run, {series_of(case): Entry.of(case, offset).packed() for offset, case in cases})
+
+
+def counted_source(run: Run, rows: Mapping[str, str]) -> Source:
+    """Of a run that feeds the history."""
+    scope = scope_of(run) if run.finished and not run.interrupted else None
+    return Source(run.kind, _position_of(run.started, run.run), json.dumps(scope), rows)

@@ -11,15 +11,14 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NoReturn
 
 from pydantic_core import from_json
 
 from farm.errors import LabError, UsageError
-from farm.history.charts import drop_charts, pack_charts, unpack_charts
-from farm.history.times import in_utc
+from farm.history.upgrade import upgrade
 from farm.host.capacity import raise_if_shortage
 from farm.host.secrets import masked, masked_record
 from farm.results import SCHEMA, Acceptance, CaseResult, Comparison, Difference, Record, Run, Void
@@ -41,11 +40,27 @@ _PARTS: dict[str, type[Record]] = {
 _EVENTS = {part: event for event, part in _PARTS.items()}
 _LISTS = ("case", "comparison", "difference", "warning", "gap")  # each adds to the field of its plural
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_CLOCK_SKEW = timedelta(minutes=10)
 _READ_BYTES = 1 << 16  # a case's line is about as long as the default buffer
 
 
 def new_run_id(started: datetime) -> str:
     return f"{started:%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
+
+
+def in_utc(time: datetime) -> datetime:
+    """A time with no zone is taken to be in UTC."""
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def is_ahead(started: datetime) -> bool:
+    """Whether a stored run is dated in the future, so that its clock or ours is wrong."""
+    return in_utc(started) > datetime.now(UTC) + _CLOCK_SKEW
+
+
+def run_order(started: datetime) -> tuple[bool, datetime]:
+    """Sorts runs oldest first. Those dated in the future lead, or they would hide every run until then."""
+    return not is_ahead(started), in_utc(started)
 
 
 class _Parts:
@@ -249,7 +264,7 @@ def _start(record: Path, lines: Iterator[tuple[int, int, bytes]], warn: Warn) ->
     number, _, line = next(lines, (1, 0, b""))
     try:
         fields = json.loads(line)
-        run = Run.model_validate(fields) if fields["schema"] <= SCHEMA else None
+        run = Run.model_validate(upgrade(fields)) if fields["schema"] <= SCHEMA else None
         run = run and run.model_copy(update={"started": in_utc(run.started)})
     except DAMAGE:
         if line.endswith(b"\n"):
@@ -281,5 +296,32 @@ def _event(line: bytes, *, charts: bool) -> tuple[str, Any]:
     if event in ("warning", "gap"):
         return event, str(fields["text"])
     if event == "case":
-        (unpack_charts if charts else drop_charts)(fields)
-    return event, _PARTS[event].model_validate(fields) if event in _PARTS else None
+        (_unpack_charts if charts else _drop_charts)(fields)
+    return event, _PARTS[event].model_validate(upgrade(fields)) if event in _PARTS else None
+
+
+def pack_charts(fields: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the ids of a metric's recent runs where they are the latency's: they would treble the line."""
+    runs = _chart_runs(fields)
+    for trend in filter(None, (metric["trend"] for metric in fields.get("metrics", {}).values())):
+        recent = trend["recent"]
+        if recent and [point["run"] for point in recent] == runs[-len(recent) :]:
+            trend["recent"], trend["recent_values"] = [], [point["value"] for point in recent]
+    return fields
+
+
+def _unpack_charts(fields: dict[str, Any]) -> None:
+    for trend in filter(None, (metric.get("trend") for metric in fields.get("metrics", {}).values())):
+        if values := trend.get("recent_values"):
+            points = zip(_chart_runs(fields)[-len(values) :], values, strict=True)
+            trend["recent"] = [{"run": run, "value": value} for run, value in points]
+
+
+def _drop_charts(fields: dict[str, Any]) -> None:
+    for holder in (fields, *fields.get("metrics", {}).values()):
+        if trend := holder.get("trend"):
+            trend["recent"] = []
+
+
+def _chart_runs(fields: dict[str, Any]) -> list[str]:
+    return [point["run"] for point in (fields.get("trend") or {}).get("recent", ())]

@@ -4,8 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from farm.errors import UsageError
-from farm.history.record import RECORD_NAME, VOID_NAME, read_start, run_folders
-from farm.history.times import run_order
+from farm.history.record import RECORD_NAME, VOID_NAME, read_start, run_folders, run_order
 from farm.host.files import write_whole
 from farm.host.user import user_name
 from farm.results import Run, Void

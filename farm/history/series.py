@@ -1,18 +1,23 @@
-"""A series: the runs of one benchmark that may be compared, and what they add up to."""
+"""A series: the runs of one case that may be compared, with a tracker for each metric."""
 
 import math
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 
-from farm.history.entry import Entry, Figure, described
+from pydantic import ConfigDict, TypeAdapter
+
+from farm.history.entry import CRASHED, Entry, Figure, described
 from farm.results import Status
-from farm.stats.alarm import Alarm, Point
-from farm.stats.quality import QualityTracker
+from farm.stats.baseline_state import Point
+from farm.stats.quality import QualityTracker, tolerance
 from farm.stats.scale import Scale
-from farm.stats.tracker import Tracker
+from farm.stats.tracker import Alarm, Tracker
 
 RECENT_RUNS = 30
 
+_GOOD_SETS_KEPT = 3  # more than one, so that an A/B test still has its files after a run is voided
 _SAME_LEVEL = math.log(1.02)
 
 
@@ -23,7 +28,14 @@ class RecordPosition(NamedTuple):
     offset: int
 
 
-class Night(NamedTuple):
+class Onset(NamedTuple):
+    """When a case began to fail in one way."""
+
+    first_bad: RecordPosition
+    last_good: RecordPosition | None  # the last run that did not fail in this way
+
+
+class RecentRun(NamedTuple):
     """A recent run that gave figures, or failed."""
 
     run: str
@@ -48,8 +60,38 @@ class Track:
         return tracker
 
 
+@dataclass(frozen=True)
+class Standing:
+    """Where one metric's baseline is."""
+
+    usual: float | None = None
+    count: int = 0
+    detectable_change: float | None = None
+    ends: tuple[str, ...] = ()  # its first and last run
+
+    @classmethod
+    def of(cls, track: Track | None, tick: float | None = None) -> "Standing":
+        tracker = track.tracker if track else None
+        if tracker is None:
+            return cls()
+        if not isinstance(tracker, Tracker):
+            usual = tracker.level
+            return cls(usual, tracker.count, tolerance(usual, tick) / abs(usual) if usual else None)
+        baseline = tracker.baseline()
+        points = [tracker.first_settled, tracker.last_settled, *([] if baseline else tracker.waiting)]
+        runs = [point.run for point in points if point]
+        ends = (runs[0], runs[-1]) if runs else ()
+        if baseline is None:
+            return cls(tracker.usual(), len(tracker.settled) + len(tracker.waiting), None, ends)
+        return cls(tracker.scale.value(baseline.centre), baseline.count, baseline.detectable_change, ends)
+
+
 @dataclass
 class Series:
+    """What the runs so far add up to. The index stores it, so that a new run needs no replay."""
+
+    __pydantic_config__ = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
     case: str = ""
     board: str = ""
     family: str = ""
@@ -58,15 +100,31 @@ class Series:
     has_input: bool = False
     status: Status = "skipped"
     tracks: dict[str, Track] = field(default_factory=dict)
-    recent: list[Night] = field(default_factory=list)
+    recent: list[RecentRun] = field(default_factory=list)
     last_good: RecordPosition | None = None
-    good_files: str | None = None
+    good_files: list[str] = field(default_factory=list)  # the last few sets, oldest first
     last_passed: RecordPosition | None = None
     answered: RecordPosition | None = None  # the run that later answers are held against
     answers: str | None = None  # of that run
     newest_sound: tuple[RecordPosition, str | None, str] | None = None  # with its files and answers
-    failing_since: RecordPosition | None = None
+    last_judged: RecordPosition | None = None  # the newest run that passed, or failed without a crash
+    failing: dict[str, Onset] = field(default_factory=dict)  # by the kind of failure
     spoiled_since: RecordPosition | None = None  # the first `error` or `invalid` run since the last result
+
+    def packed(self) -> bytes:
+        for track in self.tracks.values():
+            if track.costs:
+                track.costs.baseline()  # one fit serves the next run's verdict and its entry into the index
+        return _adapter().dump_json(self)
+
+    @staticmethod
+    def unpacked(packed: bytes) -> "Series":
+        return _adapter().validate_json(packed)
+
+    @property
+    def kept_files(self) -> list[str]:
+        """The sets of files that a later A/B test may need."""
+        return self.good_files
 
     @property
     def alarms(self) -> dict[str, Alarm]:
@@ -106,13 +164,33 @@ class Series:
             track, point = self.track(name, figure), Point(figure.kept, run, entry.files, entry.offset)
             if track.costs:
                 track.costs.add(point, figure.proof, figure.value)
+                self.date_alarm(name, run)
             elif track.quality:
                 track.quality.add(point, figure.tick)
         if entry.figures or entry.status == "failed":
             values = {name: figure.kept for name, figure in entry.figures.items()}
-            self._remember(Night(run, entry.offset, entry.files, entry.status == "failed", values))
+            self._remember(RecentRun(run, entry.offset, entry.files, entry.status == "failed", values))
 
-    def _remember(self, night: Night) -> None:
+    def date_alarm(self, name: str, run: str) -> None:
+        """Move the start of an alarm that `run` raised to where the step lies. The CUSUM sees only five runs."""
+        tracker = self.tracks[name].tracker
+        alarm, score = tracker.alarm, tracker.scale.score
+        if not alarm or alarm.raised_in != run or alarm.first_bad.run == run or alarm.stuck:
+            return
+        points = self.points(name)
+        earlier = points[: next((at for at, point in enumerate(points) if point.run == alarm.first_bad.run), 0)]
+        usual, bad = score(alarm.usual), min(score(alarm.first_bad.value), score(alarm.last_bad.value))
+        # Each run counts for how much nearer it lies to the bad level than to the usual one.
+        nearer = (min(max(score(point.value), usual), bad) - (usual + bad) / 2 for point in earlier[:0:-1])
+        gains = list(accumulate(nearer, initial=0.0))
+        if steps := gains.index(max(gains)):
+            alarm.last_good, alarm.first_bad = earlier[-steps - 1], earlier[-steps]
+
+    def onset(self, kind: str, run: RecordPosition) -> Onset:
+        """Of this kind of failure, if `run` is the next to have it."""
+        return self.failing.get(kind) or Onset(run, self.last_judged)
+
+    def _remember(self, night: RecentRun) -> None:
         """Nights without figures are counted apart, so that a long failure does not empty the charts."""
         self.recent.append(night)
         is_empty = not night.values
@@ -124,23 +202,30 @@ class Series:
         if entry.status in ("error", "invalid"):
             self.spoiled_since = self.spoiled_since or place
         elif entry.status == "failed":
-            self.failing_since, self.spoiled_since = self.failing_since or place, None
+            onsets, crashed = {kind: self.onset(kind, place) for kind in entry.failures}, CRASHED in entry.failures
+            self.failing, self.spoiled_since = self.failing | onsets if crashed else onsets, None
+            self.last_judged = self.last_judged if crashed else place
         elif entry.status == "passed":
-            self.failing_since, self.spoiled_since, self.last_passed = None, None, place
+            self.failing, self.spoiled_since, self.last_passed, self.last_judged = {}, None, place, place
             if not entry.answers_differ:
                 self.answered, self.answers = place, entry.answers
         if entry.sound:
             self.shapes, self.has_input = entry.shapes or self.shapes, entry.has_input
             self.newest_sound = (place, entry.files, entry.answers)
         if entry.good:
-            self.last_good, self.good_files = place, entry.files
+            self._note_good(place, entry.files)
+
+    def _note_good(self, place: RecordPosition, files: str | None) -> None:
+        self.last_good = place
+        if files:
+            self.good_files = [*(key for key in self.good_files if key != files), files][-_GOOD_SETS_KEPT:]
 
     def accept(self) -> None:
         """Make the newest sound run's figures and answers the usual ones."""
         if self.newest_sound is None:
             return
-        self.last_good, self.good_files, self.answers = self.newest_sound
-        self.answered, self.failing_since = self.last_good, None
+        self.answered, files, self.answers = self.newest_sound
+        self._note_good(self.answered, files)
         for name, track in list(self.tracks.items()):
             points = self.points(name)
             if not points:
@@ -149,6 +234,11 @@ class Series:
                 track.quality.restart(points[-1])
             elif track.costs:
                 _accept(track.costs, points)
+
+
+@cache
+def _adapter() -> TypeAdapter[Series]:
+    return TypeAdapter(Series)
 
 
 def _accept(tracker: Tracker, points: list[Point]) -> None:

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from farm.errors import UsageError
-from farm.history.record import RECORD_NAME, Warn, read_results, read_start, run_folders
-from farm.history.times import run_order
+from farm.history.record import RECORD_NAME, Warn, read_results, read_start, run_folders, run_order
 from farm.results import CaseResult, Run, Verdict
 from farm.text import printable, shown
 

@@ -11,12 +11,12 @@ from farm.history.baselines import Accepted, AcceptedFigure, read_accepted
 from farm.history.entry import described
 from farm.history.index import Index, Stored
 from farm.history.record import Warn, read_run
-from farm.history.series import Series
-from farm.history.trends import Standing
+from farm.history.series import Series, Standing
 from farm.host.user import user_name
-from farm.results import LatencyVerdict, Record, Status, Verdict, Void
+from farm.results import Record, Status, Verdict, Void
 from farm.results.metrics import Better
-from farm.stats.alarm import Point
+from farm.stats.baseline_state import Point
+from farm.results.trend import TrendVerdict
 from farm.stats.scale import Scale
 from farm.stats.tracker import Tracker
 from farm.text import did_you_mean, printable
@@ -27,7 +27,7 @@ State = Literal["learning", "watching", "frozen"]
 class PastFigure(Record):
     value: float
     unit: str
-    verdict: LatencyVerdict | None
+    verdict: TrendVerdict | None
 
 
 class MetricView(Record):
@@ -46,7 +46,7 @@ class PastRun(Record):
     board: str
     status: Status
     ms: float | None
-    verdict: LatencyVerdict | None
+    verdict: TrendVerdict | None
     baseline: Literal["in", "outlier", "too new"] | None = None
     metrics: dict[str, PastFigure]
 
@@ -135,7 +135,7 @@ def summarise(stored: Stored) -> SeriesView:
     latency = metrics.pop("latency", None)
     states = {view.state for view in (latency, *metrics.values()) if view}
     leading = latency or next(iter(metrics.values()), None)
-    bad = next((alarm.first_bad for alarm in series.alarms.values()), None) or series.failing_since
+    bad = min((trouble.first_bad.run for trouble in (*series.alarms.values(), *series.failing.values())), default=None)
     return SeriesView(
         case=series.case,
         board=series.board,
@@ -146,7 +146,7 @@ def summarise(stored: Stored) -> SeriesView:
         state="frozen" if "frozen" in states else leading.state if leading else "learning",
         baseline_ms=latency.baseline if latency else None,
         detectable_change=latency.detectable_change if latency else None,
-        first_bad_run=bad.run if bad else None,
+        first_bad_run=bad,
         metrics=metrics,
     )
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from farm.errors import UsageError
 from farm.history.record import RECORD_NAME, VOID_NAME, read_run, run_folders
-from farm.history.times import in_utc, is_ahead, run_order
 from farm.report.job_page import cut_short, page_of
+from farm.history.record import in_utc, is_ahead, run_order
 from farm.report.render import replace_file
 from farm.report.views.formatting import moment, run_time
 from farm.report.views.status import MARKS, Tone
@@ -143,8 +143,7 @@ def store_digest(run: Run, folder: Path, stamp: str) -> Digest:
         branch=run.git_branch or "",
         void=run.void.why if run.void else None,
         history=run.history,
-        # The first release recorded no scope, and no `answer` either.
-        is_full=not run.scope and not cut_short(run) and any(case.answer for case in run.cases),
+        is_full=run.scope_is_known and not run.scope and not cut_short(run),
         is_open=run.finished is None,
     )
     # Another user's run may be read-only. It is then read again each time.

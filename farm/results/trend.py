@@ -1,11 +1,14 @@
-"""How a case stands against its own history."""
+"""How a case stands against its own history.
+
+In memory every metric has a `MetricTrend`. A record keeps latency's in the fields of the case's `Trend`.
+"""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Self
 
 from farm.results.base import Record
 
-LatencyVerdict = Literal["learning", "ok", "suspect", "regressed", "improved"]
+TrendVerdict = Literal["learning", "ok", "suspect", "regressed", "improved"]
 ABVerdict = Literal["same", "better", "worse", "undecided"]
 
 
@@ -16,31 +19,56 @@ class Change(Record):
 
 
 @dataclass(slots=True)
-class TrendPoint:
+class MetricPoint:
     """Not a Record, which is ten times as slow to make: a case has 30 points for each metric."""
 
+    run: str
+    value: float
+
+
+class MetricABTest(Record):
+    """Earlier good files against tonight's, alternated on the same board."""
+
+    old: list[float]
+    new: list[float]
+    outcome: ABVerdict
+    change: float | None = None  # new / old - 1
+
+
+class MetricTrend(Record):
+    """How a metric stands against its history, in the metric's own unit."""
+
+    verdict: TrendVerdict | None = None
+    baseline: float | None = None
+    baseline_count: int = 0
+    detectable_change: float | None = None
+    recent: list[MetricPoint] = []
+    reruns: list[float] = []
+    jump: bool = False  # the re-runs confirmed a loss of 25% or more
+    ab: MetricABTest | None = None
+    frozen: bool = False
+    last_good_run: str | None = None
+    first_bad_run: str | None = None
+
+
+@dataclass(slots=True)
+class TrendPoint:
     run: str
     ms: float
 
 
 class ABTest(Record):
-    """The last good files against tonight's, alternated on the same board."""
-
     old_ms: list[float]
     new_ms: list[float]
     slower: bool
-    verdict: ABVerdict | None = None  # None in runs of the first release
-    change: float | None = None  # new / old - 1
-
-    @property
-    def outcome(self) -> ABVerdict:
-        return self.verdict or ("worse" if self.slower else "same")
+    verdict: ABVerdict = "undecided"
+    change: float | None = None
 
 
 class Trend(Record):
-    """How a case stands against its own history."""
+    """The case's series, since when it has been in trouble and why, and the trend of its latency."""
 
-    verdict: LatencyVerdict | None = None  # None when this run gave no valid latency to judge
+    verdict: TrendVerdict | None = None  # None when this run gave no valid latency to judge
     series: str | None = None  # the same in all runs that may be compared
     files: str | None = None  # names the model and runtime files, as reports/objects/ keeps them
     baseline_ms: float | None = None
@@ -50,39 +78,44 @@ class Trend(Record):
     recent: list[TrendPoint] = []
     bad_runs: list[str] = []  # those among the recent runs that failed, whether or not they have a point
     reruns_ms: list[float] = []
-    jump: bool = False  # the re-runs confirmed a slowdown of 25% or more
+    jump: bool = False
     ab: ABTest | None = None
     frozen: bool = False
     last_good_run: str | None = None
     first_bad_run: str | None = None
-    known: bool = False  # it failed in the run before as well
+    known: bool = False  # it failed in the same way before
     changes: list[Change] = []  # from the last good run to the first bad one
     answers_differ: bool = False  # from the usual ones, which later runs are still held against
 
+    @classmethod
+    def holding(cls, latency: MetricTrend, **fields: Any) -> Self:
+        ab = latency.ab
+        return cls(
+            verdict=latency.verdict,
+            baseline_ms=latency.baseline,
+            baseline_count=latency.baseline_count,
+            detectable_change=latency.detectable_change,
+            recent=[TrendPoint(point.run, point.value) for point in latency.recent],
+            reruns_ms=latency.reruns,
+            jump=latency.jump,
+            ab=ABTest(old_ms=ab.old, new_ms=ab.new, slower=ab.outcome == "worse", verdict=ab.outcome, change=ab.change) if ab else None,
+            frozen=latency.frozen,
+            **fields,
+        )
 
-@dataclass(slots=True)
-class MetricPoint:
-    run: str
-    value: float
-
-
-class MetricABTest(Record):
-    old: list[float]
-    new: list[float]
-    outcome: ABVerdict
-
-
-class MetricTrend(Record):
-    """How a metric other than latency stands against its history, in the metric's own unit."""
-
-    verdict: LatencyVerdict | None = None
-    baseline: float | None = None
-    baseline_count: int = 0
-    detectable_change: float | None = None
-    recent: list[MetricPoint] = []
-    reruns: list[float] = []
-    jump: bool = False
-    ab: MetricABTest | None = None
-    frozen: bool = False
-    last_good_run: str | None = None
-    first_bad_run: str | None = None
+    @property
+    def latency(self) -> MetricTrend:
+        ab = self.ab
+        return MetricTrend(
+            verdict=self.verdict,
+            baseline=self.baseline_ms,
+            baseline_count=self.baseline_count,
+            detectable_change=self.detectable_change,
+            recent=[MetricPoint(point.run, point.ms) for point in self.recent],
+            reruns=self.reruns_ms,
+            jump=self.jump,
+            ab=MetricABTest(old=ab.old_ms, new=ab.new_ms, outcome=ab.verdict, change=ab.change) if ab else None,
+            frozen=self.frozen,
+            last_good_run=self.last_good_run,
+            first_bad_run=self.first_bad_run,
+        )

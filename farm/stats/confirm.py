@@ -2,17 +2,16 @@
 
 import math
 import statistics
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from farm.results import LatencyVerdict, Metric
-from farm.results.trend import ABVerdict
-from farm.stats.ab import ABResult, Measure, ab_test
-from farm.stats.alarm import Point, Proof
+from farm.results import Metric
+from farm.results.trend import ABVerdict, TrendVerdict
+from farm.stats.ab import ABResult, Figures, PairedTest
+from farm.stats.baseline_state import Point
 from farm.stats.scale import JUMP, is_figure
-from farm.stats.tracker import Tracker
+from farm.stats.tracker import Proof, Tracker
 
 RERUNS = 2
 MOST_PAIRS = 60
@@ -21,7 +20,7 @@ _JUMP_IN_EVERY_RERUN = math.log(1.2) - 1e-9
 _AB_CASES = 10  # a night's A/B is as careful as a gate of this many cases
 
 
-class Entrant(NamedTuple):
+class TrackedFigure(NamedTuple):
     """One metric tonight, and its past."""
 
     metric: Metric
@@ -31,11 +30,14 @@ class Entrant(NamedTuple):
 
 @dataclass
 class Confirmation:
-    verdict: LatencyVerdict = "learning"
+    """One metric's verdict tonight, and the launches behind it."""
+
+    verdict: TrendVerdict = "learning"
     usual: float | None = None
     reruns: list[float] = field(default_factory=list)
     jump: bool = False
-    doubted: bool = False
+    doubted: bool = False  # no re-run refuted it
+    unconfirmed: bool = False  # a large loss, whose re-runs could not be measured
     ab: ABResult | None = None
 
 
@@ -52,78 +54,88 @@ def proof_of(jump: bool, ab: ABVerdict | None, doubted: bool) -> Proof | None:
     return "doubt" if doubted else None
 
 
-def judge_night(
-    entrants: Mapping[str, Entrant],
-    again: Measure | None,
-    last_good: Measure | None,
-    ab_timeout: float = math.inf,
-) -> dict[str, Confirmation]:
-    """Add tonight's figures to their trackers, after measuring more where any is in doubt.
+class NightlyTest:
+    """Says which launches tonight's figures call for, and then adds the figures to their trackers.
 
-    `again` runs tonight's files once more; `last_good` runs the last good files, if those differ.
+    The job makes `reruns_wanted` launches, then runs `paired_test` if the files have changed, and concludes.
+    A job that may not launch concludes at once.
     """
-    nights = {name: _before(entrant) for name, entrant in entrants.items()}
-    if again:
-        high = {
-            name: entrant
-            for name, entrant in entrants.items()
-            if not entrant.tracker.alarm and entrant.tracker.stands_out(entrant.point.value)
-        }
-        launches = [again() or {} for _ in range(RERUNS)] if high else []
-        for name, entrant in high.items():
-            _weigh_reruns(nights[name], entrant, [launch.get(name) for launch in launches])
-    if again and last_good and not any(map(_is_still_bad, entrants.values())):
-        metrics = {name: entrants[name].metric for name, night in nights.items() if night.usual is not None}
-        deadline = time.monotonic() + ab_timeout
-        results = ab_test(
-            last_good, again, metrics, deadline=deadline, cases=_AB_CASES, most_pairs=MOST_PAIRS
-        )
-        for name, result in results.items():
-            nights[name].ab = result
-    for name, night in nights.items():
-        _conclude(night, entrants[name], rerun=again is not None)
-    return nights
+
+    def __init__(self, figures: Mapping[str, TrackedFigure]) -> None:
+        self._figures = figures
+        self._found = {name: _before(figure) for name, figure in figures.items()}
+        self._reruns: list[Figures] = []
+        self.in_doubt = [
+            name
+            for name, (_, point, tracker) in figures.items()
+            if not tracker.alarm and tracker.stands_out(point.value)
+        ]
+
+    @property
+    def reruns_wanted(self) -> int:
+        return RERUNS - len(self._reruns) if self.in_doubt else 0
+
+    def add_rerun(self, figures: Figures | None) -> None:
+        """None if the launch gave no figures to trust."""
+        self._reruns.append(figures or {})
+
+    def paired_test(self) -> PairedTest:
+        """The test of tonight's files against earlier ones. It wants no pair where it could change nothing."""
+        is_known = any(map(_is_still_bad, self._figures.values()))
+        names = [] if is_known else [name for name, found in self._found.items() if found.usual is not None]
+        metrics = {name: self._figures[name].metric for name in names}
+        return PairedTest(metrics, cases=_AB_CASES, most_pairs=MOST_PAIRS)
+
+    def conclude(self, ab: Mapping[str, ABResult], *, may_launch: bool = True) -> dict[str, Confirmation]:
+        for name, found in self._found.items():
+            if self._reruns and name in self.in_doubt:
+                _weigh_reruns(found, self._figures[name], [launch.get(name) for launch in self._reruns])
+            found.ab = ab.get(name)
+            _conclude(found, self._figures[name], rerun=may_launch)
+        return self._found
 
 
-def _before(entrant: Entrant) -> Confirmation:
-    tracker = entrant.tracker
-    tracker.ticks.see(entrant.point.value)
+def _before(figure: TrackedFigure) -> Confirmation:
+    tracker = figure.tracker
+    tracker.ticks.see(figure.point.value)
     baseline = tracker.baseline()
     return Confirmation(usual=tracker.scale.value(baseline.centre) if baseline else tracker.usual())
 
 
-def _weigh_reruns(night: Confirmation, entrant: Entrant, values: list[float | None]) -> None:
-    tracker, score = entrant.tracker, entrant.tracker.scale.score
+def _weigh_reruns(found: Confirmation, figure: TrackedFigure, values: list[float | None]) -> None:
+    tracker, score = figure.tracker, figure.tracker.scale.score
     usual = tracker.usual()
     assert usual is not None
-    night.reruns = [value for value in values if is_figure(value) and (tracker.scale.strict or value > 0)]
-    if tracker.is_second_speed(level(entrant.point.value, night.reruns)):
+    found.reruns = [value for value in values if is_figure(value) and (tracker.scale.strict or value > 0)]
+    if tracker.is_second_speed(level(figure.point.value, found.reruns)):
         return
-    night.doubted = all(map(tracker.stands_out, night.reruns))
-    night.jump = (
-        len(night.reruns) == RERUNS
-        and score(level(entrant.point.value, night.reruns)) - score(usual) >= JUMP
-        and min(map(score, night.reruns)) - score(usual) >= _JUMP_IN_EVERY_RERUN
+    found.doubted = all(map(tracker.stands_out, found.reruns))
+    is_large = score(figure.point.value) - score(usual) >= JUMP
+    found.unconfirmed = is_large and found.doubted and len(found.reruns) < RERUNS
+    found.jump = (
+        len(found.reruns) == RERUNS
+        and score(level(figure.point.value, found.reruns)) - score(usual) >= JUMP
+        and min(map(score, found.reruns)) - score(usual) >= _JUMP_IN_EVERY_RERUN
     )
 
 
-def _is_still_bad(entrant: Entrant) -> bool:
+def _is_still_bad(figure: TrackedFigure) -> bool:
     """Whether tonight repeats a known regression with the same files, which no A/B could change."""
-    _, point, tracker = entrant
+    _, point, tracker = figure
     alarm = tracker.alarm
     if alarm is None or not alarm.firm:
         return False
     return point.files == alarm.last_bad.files and tracker.is_beyond(alarm.limit, point.value)
 
 
-def _conclude(night: Confirmation, entrant: Entrant, *, rerun: bool) -> None:
-    _, point, tracker = entrant
-    proof = proof_of(night.jump, night.ab.verdict if night.ab else None, night.doubted)
-    kept = point._replace(value=level(point.value, night.reruns)) if night.reruns else point
-    night.verdict = tracker.add(kept, proof, point.value)
+def _conclude(found: Confirmation, figure: TrackedFigure, *, rerun: bool) -> None:
+    _, point, tracker = figure
+    proof = proof_of(found.jump, found.ab.verdict if found.ab else None, found.doubted)
+    kept = point._replace(value=level(point.value, found.reruns)) if found.reruns else point
+    found.verdict = tracker.add(kept, proof, point.value)
     if tracker.alarm:
-        night.usual = tracker.alarm.usual
-    elif night.doubted:
-        night.verdict = "suspect"
-    elif rerun and night.verdict == "suspect":
-        night.verdict = "ok"
+        found.usual = tracker.alarm.usual
+    elif found.doubted:
+        found.verdict = "suspect"
+    elif rerun and found.verdict == "suspect":
+        found.verdict = "ok"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import combinations_with_replacement
 
-from farm.stats.baseline import is_latency
+from farm.stats.scale import is_latency
 
 _RANKED_FROM = 24
 

@@ -1,9 +1,10 @@
-"""The plain rule for accuracy and its kin, which do not vary from launch to launch."""
+"""The plain rule for accuracy and other quality metrics, which do not vary from launch to launch."""
 
 from dataclasses import dataclass, field
 
-from farm.results import LatencyVerdict
-from farm.stats.alarm import CLEARING_RUNS, Alarm, Point
+from farm.results.trend import TrendVerdict
+from farm.stats.baseline_state import Point
+from farm.stats.tracker import CLEARING_RUNS, Alarm
 from farm.stats.scale import Scale
 
 _TOLERANCE = 0.01
@@ -25,7 +26,7 @@ class QualityTracker:
     newest: list[Point] = field(default_factory=list)  # of the good runs
     alarm: Alarm | None = None
 
-    def add(self, point: Point, resolution: float | None) -> LatencyVerdict:
+    def add(self, point: Point, resolution: float | None) -> TrendVerdict:
         if self.level is None:
             self.restart(point)
             return "learning"

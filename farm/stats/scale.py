@@ -18,6 +18,11 @@ def is_figure(value: float | None) -> TypeGuard[float]:
     return value is not None and abs(value) < 1e15
 
 
+def is_latency(ms: float | None) -> TypeGuard[float]:
+    """Not missing, NaN or zero, nor so absurd that a ratio of two could overflow."""
+    return ms is not None and 1e-12 < ms < 1e15
+
+
 @dataclass(frozen=True)
 class Scale:
     """The default is latency's. Every other metric is `strict`, so that false alarms do not add up."""
@@ -47,5 +52,5 @@ class Scale:
         return float(f"{math.copysign(round(size, 11), log - zero):.11g}") + 0.0
 
     def step(self, value: float, tick: float) -> float:
-        """How far one tick of a tool's printed figures moves the score."""
+        """How far one step of the tool's resolution moves the score."""
         return math.log1p(tick / (abs(value) + self.offset))

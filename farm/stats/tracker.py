@@ -3,27 +3,52 @@
 import math
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
-from farm.results import LatencyVerdict
-from farm.stats.alarm import CLEARING_RUNS, Alarm, Point, Proof
-from farm.stats.baseline import SUSPECT_DEVIATIONS, Baseline, Ticks, is_latency
-from farm.stats.cusum import shifted
-from farm.stats.learnt import BACK_WITHOUT_STATISTICS, LEARNING_RUNS, Learnt
-from farm.stats.scale import JUMP
-from farm.stats.speeds import is_stuck
+from farm.results.trend import TrendVerdict
+from farm.stats.baseline import SUSPECT_DEVIATIONS, Baseline, Ticks, is_stuck
+from farm.stats.shifts import shifted
+from farm.stats.baseline_state import BACK_WITHOUT_STATISTICS, LEARNING_RUNS, BaselineState, Point
+from farm.stats.scale import JUMP, is_latency
 
+CLEARING_RUNS = 3
+
+_DOUBTS_THAT_FAIL = 3
 _BACK_DEVIATIONS = 2
 _YOUNG_RUNS = 25
 
+# What a night's own measurements showed: a large loss that re-runs confirmed ("jump"), one that the last
+# good files shared ("board"), an A/B test that the new files lost ("trial"), or a loss that re-runs
+# neither refuted nor proved ("doubt").
+Proof = Literal["jump", "board", "trial", "doubt"]
+
 
 @dataclass
-class Tracker(Learnt):
+class Alarm:
+    """A regression that has not cleared."""
+
+    usual: float
+    limit: float  # at this value or a better one, the metric is back
+    first_limit: float  # the one that applied on the night it was raised
+    last_good: Point
+    first_bad: Point
+    last_bad: Point
+    raised_in: str
+    firm: bool = True  # otherwise it waits for the next run to agree
+    proved: bool = True  # otherwise only the CUSUM speaks for it, and no later run has agreed
+    stuck: bool = False  # at the slower of two speeds, which one run at the faster refutes
+    by_files: bool = False  # an A/B test raised it
+    back: list[Point] = field(default_factory=list)
+
+
+@dataclass
+class Tracker(BaselineState):
     """Takes one metric's runs, oldest first. It can be stored, so that a new run needs no replay."""
 
     alarm: Alarm | None = None
 
-    def add(self, point: Point, proof: Proof | None = None, first: float | None = None) -> LatencyVerdict:
+    def add(self, point: Point, proof: Proof | None = None, first: float | None = None) -> TrendVerdict:
         """`first` is what the night's first launch gave, where re-runs put another figure in its place."""
         self.ticks.see(point.value)
         if self.alarm:
@@ -36,7 +61,8 @@ class Tracker(Learnt):
         if first is not None and self.is_beyond(point.value, first) and not self.stands_out(point.value):
             self._glimpse(first)
         if proof == "doubt" and baseline is None:
-            return "suspect"  # and not learnt: among so few runs it would pass for usual
+            return self._doubt(point)
+        self.doubted = []
         if self.slower and score <= self._boundary():
             for held in self.slower:  # they do not wait, or the CUSUM would count them
                 self.settle(held)
@@ -56,8 +82,18 @@ class Tracker(Learnt):
         self.alarm = None
         super().restart(points)
 
-    def _hold(self, point: Point, slow_runs: int) -> LatencyVerdict:
-        """A slower speed that the board has had before is no alarm, until it is the only one."""
+    def _doubt(self, point: Point) -> TrendVerdict:
+        """Keep a run out of a short history, where it would pass for usual. A row of them is an alarm."""
+        self.doubted.append(point)
+        if len(self.doubted) < _DOUBTS_THAT_FAIL or (usual := self.usual()) is None:
+            return "suspect"
+        limit = self.scale.value(statistics.fmean([self.scale.score(usual), min(self._scores(self.doubted))]))
+        self.alarm = Alarm(usual, limit, limit, self._newest(), self.doubted[0], point, point.run)
+        self.doubted = []
+        return "regressed"
+
+    def _hold(self, point: Point, slow_runs: int) -> TrendVerdict:
+        """Pass a run at a slower speed that the board has had before, unless it has stuck there."""
         self.slower.append(point)
         if not is_stuck(slow_runs, len(self.settled) + len(self.waiting), len(self.slower)):
             return "ok" if self.baseline() else "learning"
@@ -68,10 +104,10 @@ class Tracker(Learnt):
         self.faster, self.slower = [], []
         return "regressed"
 
-    def _follow(self, alarm: Alarm, point: Point, proof: Proof | None) -> LatencyVerdict | None:
+    def _follow(self, alarm: Alarm, point: Point, proof: Proof | None) -> TrendVerdict | None:
         """The verdict while the baseline is frozen; None when this run clears the alarm."""
-        # Other files and the old level are a mend, not luck: nobody should wait two nights for green.
-        waits: LatencyVerdict = "regressed" if alarm.proved and point.files == alarm.last_bad.files else "ok"
+        # Back at the old level with new files is a fix, not luck, so it passes at once.
+        waits: TrendVerdict = "regressed" if alarm.proved and point.files == alarm.last_bad.files else "ok"
         if proof == "trial" or self.is_beyond(alarm.limit, point.value):
             score, speeds = self.scale.score(point.value), self._fit().speeds
             is_between = speeds and score < speeds.slow.centre and not speeds.is_slow(score)
@@ -81,6 +117,7 @@ class Tracker(Learnt):
                 self.alarm = None  # the board was only at its other speed
                 return None
             alarm.firm = alarm.proved = True
+            alarm.by_files |= proof == "trial"
             alarm.last_bad, alarm.back = point, []
             return "regressed"
         if not alarm.back and self._may_be_second_speed(alarm, point):
@@ -93,7 +130,7 @@ class Tracker(Learnt):
         return None
 
     def _may_be_second_speed(self, alarm: Alarm, point: Point) -> bool:
-        """Whether a young history came fully back by itself. An older one would have shown that speed."""
+        """Whether an alarm in a short history came fully back, as a second speed would."""
         baseline = self.baseline()
         if alarm.stuck or len(self.settled) >= _YOUNG_RUNS:
             return False
@@ -155,7 +192,7 @@ class Tracker(Learnt):
         return True
 
 
-def judge_latency(values: Sequence[float], *, resolution_ms: float | None = None) -> LatencyVerdict:
+def judge_latency(values: Sequence[float], *, resolution_ms: float | None = None) -> TrendVerdict:
     """The verdict on the last of one case's latencies, which are in milliseconds, oldest first.
 
     Earlier values that are missing, NaN, infinite or not above zero are nights without a measurement.
@@ -166,7 +203,7 @@ def judge_latency(values: Sequence[float], *, resolution_ms: float | None = None
     if latencies and not is_latency(latencies[-1]):
         raise ValueError(f"the last latency is {latencies[-1]}; it must be finite and above zero")
     tracker = Tracker(ticks=Ticks(stated=resolution_ms))
-    verdict: LatencyVerdict = "learning"
+    verdict: TrendVerdict = "learning"
     for ms in filter(is_latency, latencies):
         verdict = tracker.add(Point(ms))
     return verdict

@@ -9,10 +9,11 @@ from typer.testing import CliRunner
 
 from farm.cli import history as commands
 from farm.digests import tree_digest
-from farm.history.objects import CaseFiles
+from farm.history.good_files import CaseFiles
 from farm.history.record import RunWriter, new_run_id
-from farm.jobs.regression import Nightly
+from farm.jobs.nightly.judge import Nightly
 from farm.results import CaseResult, Conditions, Latency, Run
+from farm.results.checks import status_of
 
 CASE = "net[a-npu]"
 
@@ -53,8 +54,9 @@ class Scripted:
             "warnings": [*case.warnings, *judgement.warnings],
         }
         if judgement.checks:
-            reason = "; ".join(filter(None, [case.reason, *(check.detail for check in judgement.checks)]))
-            changes |= {"status": "failed", "reason": reason, "checks": [*case.checks, *judgement.checks]}
+            checks = [*case.checks, *judgement.checks]
+            status, reason = status_of(checks, None)
+            changes |= {"status": status, "reason": reason, "checks": checks}
         return case.model_copy(update=changes)
 
 

@@ -32,7 +32,7 @@ def test_a_run_takes_its_place_when_the_clock_reaches_it(nights, monkeypatch):
     nights.night(10.1, started=datetime.now(UTC) + timedelta(days=1))
     nights.night(10)
     assert past(nights.night(10.2)) == [10.1, 10]
-    monkeypatch.setattr("farm.history.times._CLOCK_SKEW", timedelta(days=2))
+    monkeypatch.setattr("farm.history.record._CLOCK_SKEW", timedelta(days=2))
     assert past(nights.night(10)) == [10, 10.2, 10.1] and not nights.warnings
 
 

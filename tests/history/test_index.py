@@ -48,7 +48,7 @@ def test_losing_the_index_loses_nothing(nights):
 def test_an_unchanged_record_is_not_read_again(nights, monkeypatch):
     nights.many([10, 11])
     state(nights)
-    monkeypatch.delattr("farm.history.sources.read_results")
+    monkeypatch.delattr("farm.history.index.read_results")
     assert latencies(nights) == [10, 11]
 
 

@@ -8,8 +8,13 @@ import pytest
 from scipy import stats
 
 from farm.results import Metric
-from farm.stats.ab import ab_test
+from farm.stats.ab import PairedTest
 from farm.stats.paired import Shift
+from tests.support.simulation import side_by_side
+
+
+def ab_test(old, new, metrics, **options):
+    return side_by_side(PairedTest(metrics, **options), old, new)
 
 
 def metrics(*names, **fields):
@@ -78,10 +83,11 @@ def test_a_board_that_warms_up_favours_neither_side():
 
 
 @pytest.mark.parametrize(("pairs", "verdict"), [(0, "undecided"), (2, "undecided"), (4, "worse")])
-def test_no_pair_starts_after_the_deadline(monkeypatch, pairs, verdict):
-    monkeypatch.setattr("farm.stats.ab.time", type("Clock", (), {"monotonic": count().__next__}))
-    found = latency([10], [11], deadline=pairs)
-    assert (len(found.olds), found.verdict) == (pairs, verdict)
+def test_a_test_that_is_cut_short_uses_the_pairs_that_it_has(pairs, verdict):
+    test = PairedTest(metrics("latency"))
+    for _ in range(pairs):
+        test.add({"latency": 10}, {"latency": 11})
+    assert (test.pairs_wanted, test.results()["latency"].verdict) == (6 - pairs, verdict)
 
 
 def test_the_ranked_interval_agrees_with_scipy():

@@ -6,11 +6,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from farm.results import Metric
-from farm.stats.ab import ab_test
-from farm.stats.alarm import Point
+from farm.stats.ab import PairedTest
+from farm.stats.baseline_state import LEARNING_RUNS, Point
 from farm.stats.baseline import Ticks
-from farm.stats.confirm import Entrant, judge_night
-from farm.stats.learnt import LEARNING_RUNS
+from farm.stats.confirm import NightlyTest, TrackedFigure
 from farm.stats.paired import speedup_interval
 from farm.stats.scale import Scale
 from farm.stats.tracker import Tracker
@@ -82,6 +81,12 @@ class Board:
         return chance.uniform(1.05, 1.30) if chance.random() < self._world.spike_chance * share else 1
 
 
+def side_by_side(test, old, new):
+    while test.pairs_wanted:
+        test.add(*((old(), new()) if test.old_goes_first else (new(), old())[::-1]))
+    return test.results()
+
+
 class Watch:
     """Judges a board's nights."""
 
@@ -104,14 +109,11 @@ class Watch:
         if not self._world.runner:
             return "regressed" in [self._trackers[name].add(point) for name, point in points.items()]
         good_files, good_factor = self._good or (files, factor)
-        nights = judge_night(
-            {
-                name: Entrant(board.metrics[name], point, self._trackers[name])
-                for name, point in points.items()
-            },
-            lambda: board.launch(factor),
-            (lambda: board.launch(good_factor)) if files != good_files else None,
-        )
+        test = NightlyTest({name: TrackedFigure(board.metrics[name], point, self._trackers[name]) for name, point in points.items()})
+        while test.reruns_wanted:
+            test.add_rerun(board.launch(factor))
+        sides = (lambda: board.launch(good_factor)), (lambda: board.launch(factor))
+        nights = test.conclude(side_by_side(test.paired_test(), *sides) if files != good_files else {})
         verdicts = {night.verdict for night in nights.values()}
         if not verdicts & {"suspect", "regressed"}:
             self._good = (files, factor)
@@ -164,7 +166,7 @@ def gates(noise, count, seed, *, factor=1.0, cases=20):
 
     def verdict(number, change):
         board = Board(number, world, chance)
-        found = ab_test(lambda: board.launch(1), lambda: board.launch(change), board.metrics, cases=cases)
+        found = side_by_side(PairedTest(board.metrics, cases=cases), lambda: board.launch(1), lambda: board.launch(change))
         return found["latency"].verdict
 
     for gate in range(count):

@@ -6,19 +6,20 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from farm.report.views import formatting, plots
-from farm.results import CaseResult, LatencyVerdict
+from farm.results import CaseResult
+from farm.results.trend import TrendVerdict
 
 _NOTABLE = ("regressed", "suspect", "improved")
 
 
 class Past(NamedTuple):
-    """The history of latency or of another metric, in one shape."""
+    """One metric beside its baseline."""
 
     name: str
     unit: str
     now: float | None
     baseline: float | None
-    verdict: LatencyVerdict | None
+    verdict: TrendVerdict | None
     first_bad_run: str | None
     last_good_run: str | None
 
@@ -42,14 +43,11 @@ class Past(NamedTuple):
 
 def pasts(case: CaseResult) -> list[Past]:
     """Regressed metrics first, then latency."""
-    found = []
-    if trend := case.trend:
+    metrics, found = case.all_metrics, []
+    for name, trend in case.metric_trends.items():
+        unit, value = (metrics[name].unit, metrics[name].value) if name in metrics else ("ms", None)
         ends = trend.first_bad_run, trend.last_good_run
-        found.append(Past("latency", "ms", case.typical_ms, trend.baseline_ms, trend.verdict, *ends))
-    for name, metric in case.metrics.items():
-        if past := metric.trend:
-            ends = past.first_bad_run, past.last_good_run
-            found.append(Past(name, metric.unit, metric.value, past.baseline, past.verdict, *ends))
+        found.append(Past(name, unit, value, trend.baseline, trend.verdict, *ends))
     return sorted(found, key=lambda past: (past.verdict != "regressed", past.now is None))
 
 
@@ -61,10 +59,7 @@ def shown_on_failure(case: CaseResult) -> list[Past]:
 
 def since(case: CaseResult) -> tuple[str | None, str | None]:
     """A case's first bad run, and its last good one."""
-    blamed = [past for past in pasts(case) if past.first_bad_run]
-    if earliest := min(blamed, key=lambda past: past.first_bad_run or "", default=None):
-        return earliest.first_bad_run, earliest.last_good_run
-    return None, case.trend.last_good_run if case.trend else None
+    return (case.trend.first_bad_run, case.trend.last_good_run) if case.trend else (None, None)
 
 
 def charts(case: CaseResult, run_id: str, most: int | None = None) -> list[plots.Chart]:
@@ -72,15 +67,8 @@ def charts(case: CaseResult, run_id: str, most: int | None = None) -> list[plots
     return list(filter(None, (_chart(past, case, run_id) for past in pasts(case)[:most])))
 
 
-def _recent_values(case: CaseResult, name: str) -> dict[str, float]:
-    """By run."""
-    if name in case.metrics and (trend := case.metrics[name].trend):
-        return {point.run: point.value for point in trend.recent}
-    return {point.run: point.ms for point in case.trend.recent} if case.trend else {}
-
-
 def _chart(past: Past, case: CaseResult, run_id: str) -> plots.Chart | None:
-    values = _recent_values(case, past.name)
+    values = {point.run: point.value for point in case.metric_trends[past.name].recent}
     if past.now is not None:
         values.setdefault(run_id, past.now)
     bad = list(case.trend.bad_runs) if case.trend else []

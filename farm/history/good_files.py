@@ -1,4 +1,4 @@
-"""Each case's last good model and runtime files, kept by hash under reports/objects/ for A/B trials.
+"""Each case's recent good model and runtime files, kept under reports/objects/ for A/B tests.
 
 A file's content is stored once, under its SHA-256. A listing in `sets/` gives a case's files their names.
 """
@@ -9,14 +9,17 @@ import json
 import os
 import re
 import shutil
+import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
 from farm.digests import file_digest
+from farm.history.index import Index, Stored, consult
 from farm.history.record import DAMAGE
 from farm.host.files import replacing
 
@@ -33,7 +36,7 @@ class CaseFiles:
     files: tuple[Path, ...]
 
 
-class Item(NamedTuple):
+class _Item(NamedTuple):
     path: str  # under `model/`, or under the number of one of `files`
     kind: Literal["file", "program", "link", "folder"]
     content: str  # a digest, or where a link points
@@ -61,17 +64,17 @@ def _key(text: bytes) -> str:
     return hashlib.sha256(text).hexdigest()[:24]
 
 
-def _walk(path: Path, name: str, root: Path, above: tuple[Path, ...]) -> Iterator[tuple[Item, Path]]:
+def _walk(path: Path, name: str, root: Path, above: tuple[Path, ...]) -> Iterator[tuple[_Item, Path]]:
     """A link within a folder stays a link. One that leads out is followed: its target may change later."""
     if path != root and path.is_symlink() and (_stays_within(path, root) or not path.exists()):
-        yield Item(name, "link", str(path.readlink())), path
+        yield _Item(name, "link", str(path.readlink())), path
     elif path.is_dir():
         if (real := path.resolve()) not in above:
-            yield Item(name, "folder", ""), path
+            yield _Item(name, "folder", ""), path
             for child in sorted(path.iterdir()):
                 yield from _walk(child, f"{name}/{child.name}", root, (*above, real))
     elif path == root or path.is_file():
-        yield Item(name, "program" if path.stat().st_mode & 0o100 else "file", file_digest(path)), path
+        yield _Item(name, "program" if path.stat().st_mode & 0o100 else "file", file_digest(path)), path
 
 
 def _stays_within(link: Path, root: Path) -> bool:
@@ -79,32 +82,67 @@ def _stays_within(link: Path, root: Path) -> bool:
     return not target.is_absolute() and target.parts[:1] != ("..",)
 
 
-class Objects:
-    """The store, held against pruning by other processes from its first use until `close`."""
+class GoodFiles:
+    """One run's use of the store, which no other process prunes until `close`. Board threads share it.
+
+    Its methods raise OSError, bar `restoring` and `close`.
+    """
 
     def __init__(self, reports: Path) -> None:
-        self._folder = reports / FOLDER
+        self._reports, self._folder = reports, reports / FOLDER
         self._sets = self._folder / "sets"
-        self._hold: IO[str] | None = None
         self._writing = threading.Lock()  # or fifty boards would each copy their one model
+        self._listings: dict[object, Listing] = {}
+        self._kept: set[str] = set()
+        self._hold: IO[str] | None = None
+        with suppress(OSError):  # each case that then cannot keep its files says so
+            self._sets.mkdir(parents=True, exist_ok=True)
+            self._hold = (self._folder / ".lock").open("a+")
+            fcntl.flock(self._hold, fcntl.LOCK_SH)
 
-    def hold(self) -> None:
-        self._sets.mkdir(parents=True, exist_ok=True)
-        self._hold = (self._folder / ".lock").open("a+")
-        fcntl.flock(self._hold, fcntl.LOCK_SH)
-
-    def close(self) -> None:
-        if self._hold:
-            self._hold.close()
-            self._hold = None
+    def listing(self, files: CaseFiles, hashes: Iterable[str | None]) -> Listing:
+        """`hashes` are those that the case recorded, so that a file rebuilt during the run is listed again."""
+        memo = (files, *hashes)
+        if memo not in self._listings:
+            self._listings[memo] = Listing.of(files)
+        return self._listings[memo]
 
     def keep(self, listing: Listing) -> None:
         with self._writing:
+            if listing.key in self._kept:
+                return
             for digest, source in listing.sources.items():
                 if not (self._folder / digest).exists():
                     self._write(self._folder / digest, source)
             if not (self._sets / listing.key).exists():
                 self._write(self._sets / listing.key, listing.text)
+            self._kept.add(listing.key)
+
+    @contextmanager
+    def restoring(self) -> Iterator[Callable[[str], CaseFiles | None]]:
+        """Give a function that lays a set out in a temporary folder. It returns None if the set is lost."""
+        with ExitStack() as cleanup:
+
+            def restore(key: str) -> CaseFiles | None:
+                with suppress(OSError):
+                    folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="farm-last-good-"))
+                    return self._restore(key, Path(folder))
+                return None
+
+            yield cache(restore)
+
+    def close(self, before: Iterable[Stored] = ()) -> None:
+        """Delete the sets that no series needs any more. `before` is the history as the run found it."""
+        with suppress(OSError):  # what is left is pruned by a later run
+            if self.keys() - self._wanted(before) and self._hold:
+                fcntl.flock(self._hold, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises while another run uses it
+                self._prune(self._wanted(consult(self._reports, Index.series)))
+        if self._hold:
+            self._hold.close()
+            self._hold = None
+
+    def _wanted(self, stored: Iterable[Stored]) -> set[str]:
+        return self._kept.union(*(series.kept_files for series in stored))
 
     def _write(self, target: Path, content: Path | bytes) -> None:
         with replacing(target) as draft:
@@ -113,7 +151,7 @@ class Objects:
             else:
                 _copy_checked(content, draft, target.name)
 
-    def restore(self, key: str, folder: Path) -> CaseFiles:
+    def _restore(self, key: str, folder: Path) -> CaseFiles:
         """Lay a set of files out in an empty folder. Raises OSError if it is missing or damaged."""
         items = self._items(key)
         # Links come last, so that nothing is written through one.
@@ -133,7 +171,7 @@ class Objects:
         }
         return CaseFiles(roots.pop("model", None), tuple(roots.values()))
 
-    def _restore_file(self, item: Item, target: Path) -> None:
+    def _restore_file(self, item: _Item, target: Path) -> None:
         if not _OURS.fullmatch(item.content):
             raise OSError(f"{item.path} has no digest")
         try:
@@ -143,28 +181,18 @@ class Objects:
             raise
         target.chmod(0o755 if item.kind == "program" else 0o644)
 
-    def _items(self, key: str) -> list[Item]:
+    def _items(self, key: str) -> list[_Item]:
         text = (self._sets / Path(key).name).read_bytes()
         with suppress(*DAMAGE):
             if _key(text) == key:
-                return [Item(*item) for item in json.loads(text)]
+                return [_Item(*item) for item in json.loads(text)]
         (self._sets / Path(key).name).unlink()
         raise _DamagedList("the list of files is damaged")
-
-    def is_alone(self) -> bool:
-        """Whether no other process uses the store. If so, none can until `close`."""
-        if self._hold is None:
-            return False
-        try:
-            fcntl.flock(self._hold, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError:
-            return False
-        return True
 
     def keys(self) -> set[str]:
         return {path.name for path in self._sets.iterdir()}
 
-    def prune(self, wanted: set[str]) -> None:
+    def _prune(self, wanted: set[str]) -> None:
         """Delete every other set, and the contents that only those had."""
         needed: set[str] = set()
         for key in self.keys():

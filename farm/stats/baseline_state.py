@@ -1,4 +1,4 @@
-"""What a metric's good runs have shown: its baseline, its usual level, and any second speed.
+"""Keeps a metric's good runs, and gives their baseline, usual level and any second speed.
 
 "Slower" and "faster" stand for worse and better, whichever way the metric runs.
 """
@@ -7,13 +7,17 @@ import math
 import statistics
 from array import array
 from bisect import insort
-from collections.abc import Iterable
+from collections.abc import Iterable, MutableSequence
 from dataclasses import dataclass, field
+from typing import Annotated, NamedTuple
 
-from farm.stats.alarm import Point
+from pydantic import GetPydanticSchema
+from pydantic_core import core_schema
+
 from farm.stats.baseline import SMALLEST_DEVIATION, SUSPECT_DEVIATIONS, Baseline, Ticks
+from farm.stats.paired import t_quantile
 from farm.stats.scale import JUMP, Scale
-from farm.stats.speeds import FEWEST_VISITS, Speeds, visits
+from farm.stats.baseline import FEWEST_VISITS, Speeds, visits
 
 LEARNING_RUNS = 20
 BACK_WITHOUT_STATISTICS = math.log(1.1)
@@ -22,7 +26,27 @@ _WINDOW = 5
 _ALIKE_WITHOUT_STATISTICS = math.log(1.06)
 _APART_DEVIATIONS = 3.5
 _GLIMPSES = 30
+_FEWEST_FOR_SPREAD = 3
+_EARLY_DEVIATIONS = 6
+_SMALLEST_EARLY_STEP = math.log(1.03)
 _RAREST_SPEED = 0.07  # as a share of the runs
+
+
+# A year's scores as JSON numbers would be most of the cost of judging a case, so they are stored as bytes.
+_AS_BYTES = core_schema.no_info_after_validator_function(
+    lambda packed: array("d", packed),
+    core_schema.bytes_schema(),
+    serialization=core_schema.plain_serializer_function_ser_schema(bytes, return_schema=core_schema.bytes_schema()),
+)
+
+
+class Point(NamedTuple):
+    """One run's figure. `files` names its model and runtime files; `offset` is its place in the record."""
+
+    value: float
+    run: str = ""
+    files: str | None = None
+    offset: int = 0
 
 
 @dataclass(slots=True)
@@ -37,7 +61,7 @@ class Fit:
 
 
 @dataclass
-class Learnt:
+class BaselineState:
     scale: Scale = field(default_factory=Scale)
     ticks: Ticks = field(default_factory=Ticks)
     first_settled: Point | None = None
@@ -47,10 +71,12 @@ class Learnt:
     since_faster: int = 0
     slower: list[Point] = field(default_factory=list)  # at a known slower speed, until a fast run follows
     glimpses: list[float] = field(default_factory=list)  # slow scores that did not last
+    doubted: list[Point] = field(default_factory=list)  # the newest runs, if far beyond a short history
     fitted: Fit | None = None
+    # The baseline's scores, oldest first.
+    settled: Annotated[MutableSequence[float], GetPydanticSchema(lambda *_: _AS_BYTES)] = field(default_factory=lambda: array("d"))
 
     def __post_init__(self) -> None:
-        self.settled = array("d")  # the baseline's scores, oldest first
         self._ordered: list[float] = []
 
     def baseline(self) -> Baseline | None:
@@ -81,7 +107,9 @@ class Learnt:
         score, fit, usual = self.scale.score(value), self._fit(), self.usual()
         if usual is None:
             return False
-        jumps = score - self.scale.score(usual) >= JUMP and not self._is_flicker(usual, value)
+        loss = score - self.scale.score(usual)
+        jumps = loss >= JUMP or (fit.baseline is None and self._is_far_beyond_spread(loss, usual))
+        jumps = jumps and not self._is_flicker(usual, value)
         is_high = jumps or bool(fit.baseline and fit.baseline.is_suspect(score))
         return is_high and not (fit.speeds and fit.speeds.is_slow(score))
 
@@ -93,9 +121,9 @@ class Learnt:
 
     def restart(self, points: Iterable[Point]) -> None:
         """Forget the past, and learn from these runs."""
-        self.waiting, self.faster, self.slower, self.glimpses = [], [], [], []
+        self.waiting, self.faster, self.slower, self.glimpses, self.doubted = [], [], [], [], []
         self.first_settled = self.last_settled = self.fitted = None
-        self.__post_init__()
+        self.settled, self._ordered = array("d"), []
         self._keep(points)
 
     def settle(self, point: Point) -> None:
@@ -128,7 +156,7 @@ class Learnt:
         if runs < LEARNING_RUNS - _WINDOW:
             return Fit(runs, tick, ordered[runs // 2] if runs else None)
         middle = ordered[runs // 2]
-        floor = max(SMALLEST_DEVIATION, scale.step(scale.value(middle), tick / 2))
+        floor = self._least_deviation(scale.value(middle))
         speeds = Speeds.of(self.settled, ordered, floor, scale.smallest_change)
         slow = speeds.slow if speeds and speeds.are_far_apart else None
         return Fit(runs, tick, middle, slow or Baseline.of(ordered, floor, scale.smallest_change), speeds)
@@ -138,6 +166,17 @@ class Learnt:
 
     def _past(self) -> list[float]:
         return [*self.settled, *self._scores(self.waiting)]
+
+    def _is_far_beyond_spread(self, loss: float, usual: float) -> bool:
+        """For a history that is too short for a baseline. A few runs say little, so Student's t is wide."""
+        if loss <= _SMALLEST_EARLY_STEP or len(past := self._past()) < _FEWEST_FOR_SPREAD:
+            return False
+        spread = max(statistics.stdev(past), self._least_deviation(usual))
+        by_chance = min(t_quantile(0.9995, len(past) - 1) * spread, BACK_WITHOUT_STATISTICS)
+        return loss > max(by_chance, _EARLY_DEVIATIONS * spread)
+
+    def _least_deviation(self, value: float) -> float:
+        return max(SMALLEST_DEVIATION, self.scale.step(value, self.ticks.size / 2))
 
     def _is_flicker(self, usual: float, value: float) -> bool:
         """Whether a value is only the next figure that the tool can print, and good runs have shown it."""

@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from farm.history.objects import CaseFiles, Listing, Objects
+from farm.history.good_files import CaseFiles, GoodFiles, Listing
+from farm.history.runs import void_run
 from tests.history.nights import quiet
 from tests.support import write
 
@@ -14,8 +15,7 @@ def contents(nights):
 
 @pytest.fixture
 def store(tmp_path):
-    objects = Objects(tmp_path / "reports")
-    objects.hold()
+    objects = GoodFiles(tmp_path / "reports")
     yield objects
     objects.close()
 
@@ -30,7 +30,7 @@ def test_names_run_bits_and_links_come_back(tmp_path, store):
     listing = Listing.of(CaseFiles(tmp_path / "model dir", (tool, library)))
     store.keep(listing)
     outside.write_text("now")
-    back = store.restore(listing.key, tmp_path / "back")
+    back = store._restore(listing.key, tmp_path / "back")
     assert [path.name for path in (back.model, *back.files)] == ["model dir", "bench", "lib"]
     assert os.access(back.files[0], os.X_OK) and not os.access(back.model / "weights", os.X_OK)
     assert (back.files[1] / "libx.so").is_symlink() and (back.files[1] / "far").read_text() == "then"
@@ -46,23 +46,32 @@ def test_a_file_that_changed_after_it_was_measured_is_not_kept(tmp_path, store):
     assert not store.keys()
 
 
-def test_only_the_last_good_files_stay(nights):
-    nights.night(10)
-    nights.model.write_text("10.1")
-    nights.night(10.1)
-    nights.model.write_text("20")
-    assert nights.night(20).status == "failed"
-    assert contents(nights) == ["10.1"]
+def rebuilt(nights, *sizes):
+    for ms in sizes:
+        nights.model.write_text(str(ms))
+        case = nights.night(ms)
+    return case
+
+
+def test_only_the_last_few_good_files_stay(nights):
+    assert rebuilt(nights, 10, 10.01, 10.02, 10.03, 10.04, 20).status == "failed"
+    assert contents(nights) == ["10.02", "10.03", "10.04"]
 
 
 def test_nothing_is_pruned_under_another_run(nights, store):
-    nights.night(10)
-    nights.model.write_text("10.1")
-    nights.night(10.1)
-    assert contents(nights) == ["10", "10.1"]
+    rebuilt(nights, 10, 10.01, 10.02, 10.03, 10.04, 10.04)
+    assert len(contents(nights)) == 5
     store.close()
-    nights.night(10.1)
-    assert contents(nights) == ["10.1"]
+    nights.night(10.04)
+    assert contents(nights) == ["10.02", "10.03", "10.04"]
+
+
+def test_the_files_before_a_void_run_are_still_there_to_test_against(nights):
+    rebuilt(nights, 10, 10.01, 10.02, 10.02)
+    for run in (2, 3):
+        void_run(nights.record(run).parent, "a trial")
+    case = rebuilt(nights, 12)
+    assert (case.status, case.trend.ab.old_ms[0]) == ("failed", pytest.approx(10.01))
 
 
 @pytest.mark.parametrize(

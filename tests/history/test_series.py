@@ -1,7 +1,6 @@
 import random
 
 from farm.history.entry import Entry, Figure
-from farm.history.packing import pack_series, unpack_series
 from farm.history.series import Series
 
 
@@ -28,6 +27,7 @@ def entries(seed):
             True,
             "x",
             False,
+            ["answer"] * (status == "failed"),
         )
         yield Entry(*about, figures if sound else {})
 
@@ -35,17 +35,17 @@ def entries(seed):
 def test_a_series_that_is_packed_every_night_stays_like_one_that_never_was():
     texts = ""
     for seed in range(6):
-        live, packed = Series(), pack_series(Series())
+        live, packed = Series(), Series().packed()
         for number, entry in enumerate(entries(seed)):
-            stored = unpack_series(packed)
+            stored = Series.unpacked(packed)
             for series in (live, stored):
                 series.add(f"run-{number}", entry)
                 if number == 50:
                     series.accept()
-            packed = pack_series(stored)
-            assert packed == pack_series(live)
+            packed = stored.packed()
+            assert packed == live.packed()
             # Unlike ==, this tells a named tuple from a plain one.
-            assert repr(unpack_series(packed)) == repr(live)
+            assert repr(Series.unpacked(packed)) == repr(live)
             texts += repr(live)
     for part in (
         "Speeds(",
@@ -54,6 +54,6 @@ def test_a_series_that_is_packed_every_night_stays_like_one_that_never_was():
         "faster=[P",
         "slower=[P",
         "spoiled_since=R",
-        "failing_since=R",
+        "Onset(first_bad=R",
     ):
         assert part in texts
