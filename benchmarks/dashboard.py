@@ -15,8 +15,7 @@ from pathlib import Path
 from benchmarks.figure import Figure, conclude
 from farm.history.record import RunWriter
 from farm.report.pages import PAGE_NAME, write_index
-from farm.report.recent import store_briefs
-from farm.report.run_list import record_stamp, store_digest
+from farm.report.summaries import record_stamp, store_summaries
 from farm.results import CaseResult, Conditions, Latency, Metric, Run
 
 BENCHMARKS = 20
@@ -60,8 +59,7 @@ def store_runs(reports: Path, runs: int, cases: int) -> None:
             writer.add(make_case(number, night, chance))
         writer.finish()
         (writer.folder / PAGE_NAME).touch()
-        for store in (store_digest, store_briefs):
-            store(writer.run, writer.folder, record_stamp(writer.folder))
+        store_summaries(writer.run, writer.folder, record_stamp(writer.folder))
 
 
 def update_seconds(reports: Path) -> float:

@@ -27,7 +27,7 @@ from farm.history.record import RECORD_NAME, RunWriter
 from farm.history.series import RECENT_RUNS
 from farm.jobs.nightly.judge import Judgement, Nightly
 from farm.report.pages import PAGE_NAME, write_index, write_report
-from farm.report.run_list import record_stamp, store_digest
+from farm.report.summaries import record_stamp, store_summaries
 from farm.results import (
     CaseResult,
     Conditions,
@@ -111,7 +111,7 @@ class Year:
                 record.write((line % values).encode())
         writer.finish()
         whole = writer.run.model_copy(update={"cases": self._cases})
-        store_digest(whole, writer.folder, record_stamp(writer.folder))  # as a run does when it ends
+        store_summaries(whole, writer.folder, record_stamp(writer.folder))  # as a run does when it ends
         self._unindexed[run.run] = counted_source(whole, rows)
 
     def index(self) -> None:

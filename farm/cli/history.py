@@ -109,7 +109,7 @@ def void(
     json: Json = None,
 ) -> None:
     """Set a run aside. No baseline, lot or serial number counts it, and nothing is deleted."""
-    from farm.history.prune import is_pruned
+    from farm.report.pruning import is_pruned
     from farm.history.record import read_run
     from farm.history.runs import find_run, void_run
     from farm.jobs.lot.page import redraw_lot_of

@@ -1,5 +1,6 @@
 """`farm report` and `farm prune`: the pages and logs of stored runs."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
@@ -22,7 +23,7 @@ def report(
 ) -> None:
     """Redraw a report from its record. Exits as that run did."""
     from farm.cli.outcome import conclude
-    from farm.history.prune import is_pruned
+    from farm.report.pruning import is_pruned
     from farm.history.record import read_run, run_folders
     from farm.history.runs import find_run
     from farm.report.pages import write_index, write_report
@@ -80,6 +81,11 @@ def prune(
 
 
 def _cutoff(older_than: str) -> datetime:
+    if found := re.fullmatch(r"\s*([\d.]+)\s*m\s*", older_than, re.IGNORECASE):
+        raise UsageError(
+            f"--older-than {older_than}: m could mean minutes or months",
+            advice=f"give days, such as 180d, or write {found[1]}min",
+        )
     age = seconds("--older-than", older_than)
     # Elsewhere a bare number is seconds. Here it is more likely meant as days, and removing cannot be undone.
     if age and not older_than.strip()[-1].isalpha():

@@ -46,11 +46,15 @@ def failure_kinds(case: CaseResult) -> list[str]:
 
 
 def judged_metrics(case: CaseResult) -> dict[str, Metric]:
-    """The metrics that enter the history. Load time depends on caches, and has none."""
+    """The metrics that enter the history. Load time depends on caches, and has none.
+
+    A throttled run gives only its quality, even where `throttling: warn` lets it pass.
+    """
     metrics = case.all_metrics if case.has_fair_figures else {}
     return {
         name: metric
         for name, metric in metrics.items()
+        if metric.kind == "quality" or not case.throttled
         if name != "load" and (is_latency if name == "latency" else is_figure)(metric.value)
     }
 
@@ -127,6 +131,7 @@ class Entry(NamedTuple):
     def of(cls, case: CaseResult, offset: int) -> "Entry":
         trend, conditions, trends = case.trend, case.conditions, case.metric_trends
         is_doubted = any(one.verdict in ("suspect", "regressed") for one in trends.values())
+        is_sound = case.has_fair_figures and not case.throttled
         return cls(
             case=case.id,
             board=case.board,
@@ -134,8 +139,8 @@ class Entry(NamedTuple):
             unit=conditions.unit_id,
             status=case.status,
             offset=offset,
-            sound=case.has_fair_figures,
-            good=case.status == "passed" and case.has_fair_figures and not is_doubted,
+            sound=is_sound,
+            good=case.status == "passed" and is_sound and not is_doubted,
             files=trend.files if trend else None,
             shapes=shapes_of(case),
             has_input=bool(conditions.input_hashes),

@@ -288,7 +288,7 @@ def read_source(reports: Path, name: str, warnings: list[str]) -> Source:
     run = read_start(record, warnings.append)
     if run is None:
         return Source()
-    if run.kind != "run" or not run.history or run.void:
+    if not run.rules.feeds_history or not run.history or run.void:
         return Source(run.kind, _position_of(run.started, run.run))
     run, cases = read_results(record, warnings.append) or (run, [])
     return counted_source(run, {series_of(case): Entry.of(case, offset).packed() for offset, case in cases})

@@ -112,7 +112,7 @@ def rows(records: list[Path], warn: Warn) -> Iterator[tuple[list[Any], dict[str,
     for record in runs.values():
         if found := read_results(record, warn):
             run, cases = found
-            verdict = run.verdict if run.kind == "accept" else None
+            verdict = run.verdict if run.rules.is_certificate else None
             for _, case in cases:
                 metrics = {f"metric_{name}": metric.value for name, metric in case.all_metrics.items()}
                 yield [get(_Row(run, case, verdict)) for _, get in _COLUMNS.values()], metrics

@@ -17,6 +17,8 @@ def upgrade(fields: dict[str, Any]) -> dict[str, Any]:
         checks = fields.get("checks", ())
         if "metrics" not in fields:
             _from_first_release(fields)
+        warnings = (one.partition("throttled: ") for one in fields.get("warnings", ()))
+        fields["throttled"] = next((why for before, _, why in warnings if not before), None)
         excused = any(check["passed"] is None and check.get("kind") == "timing" for check in checks)
         if excused and fields["status"] == "failed":
             fields["spoiled"] = "its times could not be judged"

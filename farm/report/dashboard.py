@@ -9,9 +9,8 @@ from markupsafe import Markup
 
 from farm.history.entry import short_key
 from farm.report.links import PAGE_NAME, RunLinks, lot_link
-from farm.report.recent import boards_of, lab_of
 from farm.report.render import TEMPLATES, render
-from farm.report.run_list import ListedRun, record_stamp
+from farm.report.summaries import ListedRun, boards_of, lab_of, record_stamp
 from farm.report.views.boards import BoardTable
 from farm.report.views.lab import Lab
 from farm.report.views.status import MARKS, Tone
@@ -22,7 +21,7 @@ _FLAWS = {"lab": "is incomplete", "warn": "has warnings"}
 def dashboard(reports: Path, runs: Sequence[ListedRun], links: RunLinks) -> str:
     """`runs` come newest first."""
     lab = lab_of(runs)
-    counted = [run for run in runs if run.digest.void is None and not run.is_ahead]
+    counted = [run for run in runs if run.summary.void is None and not run.is_ahead]
     nightly = _last_nightly(counted, lab)
     tone, findings = _verdict(lab, nightly)
     board_table = boards_of(lab, runs)
@@ -70,11 +69,11 @@ def _last_nightly(runs: Sequence[ListedRun], lab: Lab) -> list[ListedRun]:
     found: list[ListedRun] = []
     for run in runs:
         # A run that cannot be read has no kind, and may have been a nightly one.
-        if run.digest.kind not in ("run", "") or not run.digest.history:
+        if (run.summary.kind and not run.summary.rules.feeds_history) or not run.summary.history:
             continue
-        if not found or (not run.digest.scope and run.started and lab.is_recent(run.started)):
+        if not found or (not run.summary.scope and run.started and lab.is_recent(run.started)):
             found.append(run)
-        if not run.digest.scope:
+        if not run.summary.scope:
             break
     return found
 
@@ -83,8 +82,8 @@ def _verdict(lab: Lab, nightly: Sequence[ListedRun]) -> tuple[Tone, list[str]]:
     """Not green after a run that was cut short, or that has gaps or warnings of its own."""
     findings = lab.findings if lab.cases else []
     for run in nightly:
-        name, tone = "last run" if run is nightly[0] else "last full run", run.digest.tone
-        start = run.digest.headline.partition(":")[0]
+        name, tone = "last run" if run is nightly[0] else "last full run", run.summary.tone
+        start = run.summary.headline.partition(":")[0]
         if start in ("Unfinished", "Interrupted", "Cannot be read"):
             findings.insert(0, ("lab", f"{name} {start.lower()}"))
         elif tone in _FLAWS and _worst([tone, *(told for told, _ in findings)]) not in dict(findings):
@@ -99,6 +98,6 @@ def _worst(tones: Sequence[Tone]) -> Tone:
 
 def _lots(reports: Path, runs: Sequence[ListedRun]) -> dict[str, str | None]:
     """Each delivery's name, and the link to its page if that was drawn."""
-    names = dict.fromkeys(run.digest.lot for run in runs if run.digest.lot)
+    names = dict.fromkeys(run.summary.lot for run in runs if run.summary.lot)
     links = {name: lot_link(name) for name in names}
     return {name: link if (reports / link).exists() else None for name, link in links.items()}

@@ -1,14 +1,39 @@
-"""`farm prune`: frees old runs' files, and leaves each a page, so that no link leads nowhere."""
+"""`farm prune`: frees the old logs, thumbnails, profiles and builds that no verdict needs.
 
+Each run keeps a page, so that no link breaks. Records, voids, baselines and reports/objects/ are never
+touched. Nor is anything else in a run's folder.
+"""
+
+import os
+import re
+import shutil
+import stat
 from collections.abc import Iterator
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from farm.history import prune as old
+from filelock import FileLock, Timeout
+
+from farm.history.index import Index, consult
+from farm.history.record import RECORD_NAME, read_results
+from farm.history.runs import run_starts
 from farm.report.links import DIFFS, PAGE_NAME
 from farm.report.pages import write_index, write_report
 from farm.report.render import render, replace_file
+from farm.results import Run
+
+_PRUNED_NAME = "pruned"  # an empty file in a run's folder
+# A run that has not ended may still be going, until it has written nothing for this long.
+_ABANDONED = timedelta(days=7)
+_BUILD = re.compile(r"\w+-[0-9a-f]{20}")
+
+
+class _OldRun(NamedTuple):
+    folder: Path
+    run: Run
+    files: list[Path]
 
 
 class Freed(NamedTuple):
@@ -19,38 +44,105 @@ class Freed(NamedTuple):
 
 def prune(reports: Path, cutoff: datetime, *, dry_run: bool) -> Iterator[Freed]:
     """Each thing as it goes. It can be stopped at any point, and run again."""
-    for stale in old.old_runs(reports, cutoff):
+    for stale in _old_runs(reports, cutoff):
         if freed := _prune_run(stale, dry_run=dry_run):
             yield Freed("run", stale.folder, freed)
-    for build in old.old_builds(reports, cutoff):
+    for build in _old_builds(reports, cutoff):
         yield Freed("build", build, _removed(build, dry_run=dry_run))
     for page in sorted((reports / DIFFS).glob("*.html")):
-        if old.last_written(page) < cutoff:
+        if _last_written(page) < cutoff:
             yield Freed("diff", page, _removed(page, dry_run=dry_run))
     if not dry_run:
         write_index(reports)
 
 
 def _removed(path: Path, *, dry_run: bool) -> int:
-    size = old.size_of(path)
-    if not dry_run:
-        old.remove(path)
+    size = _size_of(path)
+    if not dry_run and path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    elif not dry_run:
+        path.unlink(missing_ok=True)
     return size
 
 
-def _prune_run(stale: old.OldRun, *, dry_run: bool) -> int:
+def _prune_run(stale: _OldRun, *, dry_run: bool) -> int:
     """An acceptance test's sheet is drawn again without its logs. Any other page gives way to a short one."""
     folder, run, files = stale
     page, freed = folder / PAGE_NAME, 0
-    short = None if run.kind == "accept" else render("pruned.html", run=run, name=folder.name)
+    short = None if run.rules.is_certificate else render("pruned.html", run=run, name=folder.name)
     if short:
-        freed = max(old.size_of(page) - len(short.encode()), 0)
-    was_pruned = old.is_pruned(folder)
+        freed = max(_size_of(page) - len(short.encode()), 0)
+    was_pruned = is_pruned(folder)
     if short and not dry_run and (freed or not was_pruned):
         replace_file(page, short)
     freed += sum(_removed(path, dry_run=dry_run) for path in files)
     if not (dry_run or was_pruned):
         if not short:
             write_report(run, folder)
-        (folder / old.PRUNED_NAME).touch()
+        (folder / _PRUNED_NAME).touch()
     return freed
+
+
+def is_pruned(folder: Path) -> bool:
+    return (folder / _PRUNED_NAME).exists()
+
+
+def _tree(path: Path) -> Iterator[os.stat_result]:
+    """Links are not followed, and what vanishes meanwhile is passed over."""
+    for entry in (path, *(path.rglob("*") if path.is_dir() and not path.is_symlink() else ())):
+        with suppress(OSError):
+            yield entry.lstat()
+
+
+def _size_of(path: Path) -> int:
+    return sum(status.st_size for status in _tree(path) if not stat.S_ISDIR(status.st_mode))
+
+
+def _last_written(path: Path) -> datetime:
+    return datetime.fromtimestamp(max((status.st_mtime for status in _tree(path)), default=0), UTC)
+
+
+def _has_ended(folder: Path) -> bool:
+    with (folder / RECORD_NAME).open("rb") as record:
+        record.seek(max(0, record.seek(0, os.SEEK_END) - 4096))
+        return b'{"event":"end"' in record.read()
+
+
+def _may_be_running(folder: Path) -> bool:
+    """Only a job writes the record and the logs. Its pages may be drawn again by anyone."""
+    if _has_ended(folder):
+        return False
+    written = max(_last_written(folder / name) for name in (RECORD_NAME, "logs"))
+    return written > datetime.now(UTC) - _ABANDONED
+
+
+def _last_good_runs(index: Index) -> set[str]:
+    all_series = (stored.unpack() for stored in index.series())
+    return {good.run for series in all_series for good in (series.last_good, series.last_passed) if good}
+
+
+def _old_runs(reports: Path, cutoff: datetime) -> Iterator[_OldRun]:
+    """Those that ended before `cutoff`, with what may go from each. The newest run stays whole."""
+    last_good = consult(reports, _last_good_runs)
+    for folder, start in run_starts(reports)[:-1]:
+        if start.started >= cutoff or _may_be_running(folder):
+            continue
+        found = read_results(folder / RECORD_NAME, lambda _: None)
+        if found is None or (found[0].finished or start.started) >= cutoff:
+            continue
+        names = ["logs"]
+        # An acceptance test keeps its sheet, and what that shows.
+        if not start.rules.is_certificate:
+            names += ["thumbnails"] if folder.name in last_good else ["thumbnails", "profiles"]
+        yield _OldRun(folder, found[0], [folder / name for name in names if os.path.lexists(folder / name)])
+
+
+def _old_builds(reports: Path, cutoff: datetime) -> Iterator[Path]:
+    """Those unused since `cutoff`, and since any running job began. Each is locked while it is yielded."""
+    running = [start.started for folder, start in run_starts(reports) if _may_be_running(folder)]
+    unused_since = min([cutoff, *running])
+    for folder in sorted((reports / "builds").glob("*/")):
+        if _BUILD.fullmatch(folder.name):
+            with suppress(Timeout), FileLock(folder.with_suffix(".lock"), timeout=0):
+                if _last_written(folder) < unused_since:
+                    yield folder

@@ -6,9 +6,9 @@ import pytest
 
 from farm.history.record import RECORD_NAME, RunWriter, read_run
 from farm.history.runs import void_run
-from farm.report import recent
+from farm.report import summaries
 from farm.report.pages import write_index, write_report
-from farm.report.run_list import listed_runs
+from farm.report.summaries import listed_runs
 from farm.report.views import nights
 from farm.results import Trend
 from tests.report import runs
@@ -92,7 +92,7 @@ def test_a_long_page_folds_its_rows_and_the_filter_reaches_them(browser, tmp_pat
 def lab_after(reports, *made):
     for run in made:
         drawn(run, reports)
-    return recent.lab_of(listed_runs(reports))
+    return summaries.lab_of(listed_runs(reports))
 
 
 def verdict(reports):
@@ -200,13 +200,12 @@ def test_a_run_with_no_page_stays_listed_without_a_link(tmp_path):
 
 
 def test_an_update_reads_no_record_and_only_the_recent_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr(recent, "MAX_NIGHTS", 3)
+    monkeypatch.setattr(summaries, "MAX_NIGHTS", 3)
     lab_after(tmp_path, *(night(days_ago, bare(status="failed")) for days_ago in range(5)))
     for days_ago in range(5):
         record = tmp_path / night_id(days_ago) / RECORD_NAME
         record.write_bytes(b"?" * record.stat().st_size)
-    (tmp_path / night_id(3) / recent.BRIEFS_NAME).unlink()
-    monkeypatch.setattr(recent, "read_results", None)
+    monkeypatch.setattr(summaries, "read_run", None)
     assert verdict(tmp_path)[0] == "bad" and len(lab_after(tmp_path).nights) == 3
 
 
@@ -214,7 +213,7 @@ def test_an_update_reads_no_record_and_only_the_recent_runs(tmp_path, monkeypatc
     "damage", [lambda _: b"", lambda data: data[:-9], lambda data: data[:40] + b"\0" + data[41:]]
 )
 def test_a_damaged_cache_is_rebuilt(tmp_path, damage):
-    cache = drawn(runs.every_task(), tmp_path) / recent.BRIEFS_NAME
+    cache = drawn(runs.every_task(), tmp_path) / summaries.CACHE_NAME
     write_index(tmp_path)
     before = (tmp_path / "index.html").read_bytes(), cache.read_bytes()
     cache.write_bytes(damage(before[1]))

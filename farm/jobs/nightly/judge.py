@@ -126,7 +126,7 @@ class Nightly:
         self._store.close(self._stored)
 
     def _listing(self, case: MeasuredCase, result: CaseResult, warnings: list[str]) -> Listing | None:
-        if not result.has_fair_figures or result.backend is None:
+        if not result.has_fair_figures or result.throttled or result.backend is None:
             return None
         if (files := case.files) is None:
             warnings.append("its files changed on this computer after it ran, so they are not kept as good")
@@ -227,6 +227,8 @@ def _judge_metrics(
 ) -> dict[str, MetricFinding]:
     """Add the case's figures to its series. `tonight` gives the run and its files."""
     metrics, before, costs, found = judged_metrics(result), {}, {}, {}
+    if result.throttled and result.has_fair_figures:
+        warnings.append("as it was throttled, its costs are not compared with earlier runs, and join no baseline")
     for name, metric in metrics.items():
         figure, earlier = Figure.of(metric, result), series.tracks.get(name)
         track, point = series.track(name, figure), tonight._replace(value=figure.value)

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from farm.report.views import plots
-from farm.report.views.brief import Brief
 from farm.report.views.formatting import day
-from farm.report.views.lab import CaseHistory, Lab, Night
+from farm.report.views.lab import CaseSummary, CaseHistory, Lab, Night
 from farm.report.views.status import BY_RANK
 from farm.report.views.trends import Axis, over_runs
 from farm.text import printable
@@ -69,7 +68,7 @@ def rows(lab: Lab, link: Link) -> Iterator[Row]:
         yield Row(case, Markup(strip), charts, changes[-_MOST_CHANGES if in_full else -1 :])
 
 
-def _linked_cell(night: Night, brief: Brief, link: Link) -> str:
+def _linked_cell(night: Night, brief: CaseSummary, link: Link) -> str:
     url = link(night.name, brief.id)
     title = html.escape(printable(f"{day(night.started)}: {brief.status.word} {brief.figure}"))
     href = f' href="{html.escape(url)}"' if url else ""
@@ -78,7 +77,7 @@ def _linked_cell(night: Night, brief: Brief, link: Link) -> str:
 
 def _changes(case: CaseHistory) -> Iterator[Change]:
     known: dict[str, str] = {}
-    before: Brief | None = None
+    before: CaseSummary | None = None
     for night, brief in case.results:
         if before and (brief.model, brief.setup) == (before.model, before.setup):
             continue

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from farm.history.objects import CaseFiles
-from farm.jobs.regression import Figures, Nightly
+from farm.history.good_files import CaseFiles
+from farm.jobs.nightly.judge import Nightly
+from farm.stats.ab import Figures
 from farm.results import CaseResult, Layer, Run
 from farm.runner.measure import layers_of, measure
 from farm.runner.measurement import Measurement
@@ -15,6 +16,7 @@ from farm.tasks.base import Task
 
 class RunSession(Session):
     kind = "run"
+    command = ("run", "--no-history")  # reproducing a failure must not make it a known one
     _nightly: Nightly | None = None
 
     def on_start(self, run: Run) -> None:
@@ -40,7 +42,7 @@ class RunSession(Session):
 
 
 class _Tonight:
-    """A measured case, as history may question it further."""
+    """A measured case, with the further launches that the nightly verdict may ask for."""
 
     def __init__(self, rig: Rig, measured: Measurement) -> None:
         self._rig, self.measured = rig, measured
