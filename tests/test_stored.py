@@ -6,8 +6,7 @@ import shutil
 import pytest
 
 import farm
-from farm.history.charts import pack_charts
-from farm.history.record import RECORD_NAME, read_run, run_folders
+from farm.history.record import RECORD_NAME, pack_charts, read_run, run_folders
 from tests.support import ROOT
 
 # By folder: the kind of each case's run, and each run's exit code.

@@ -47,7 +47,7 @@ def run(
     verbose: Verbose = False,
 ) -> None:
     """Run the suites: answers, limits and regressions. Arguments after -- go to pytest."""
-    from farm.jobs.run import RunSession
+    from farm.jobs.nightly.session import RunSession
 
     request = request_of(devices, out, wait, boards=board, case_ids=case, verify=verify)
     request |= {"label": given_name("--label", label), "history": not no_history, "profile": profile}
@@ -150,7 +150,7 @@ def gate(
 def demo(out: Out = REPORTS, json: Json = None, junitxml: JUnit = None, verbose: Verbose = False) -> None:
     """Benchmark a real model on this computer. Needs no workspace."""
     from farm.demo.workspace import prepare_demo
-    from farm.jobs.run import RunSession
+    from farm.jobs.nightly.session import RunSession
 
     folder, title = prepare_demo(tell)
     request = request_of(folder / "devices", out, WAIT, title=title, rerun="farm demo")

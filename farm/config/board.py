@@ -75,7 +75,7 @@ class Traits(Section):
     reconnect_timeout: Seconds = 30
     boot_timeout: Seconds = 120
     throttling: Annotated[Literal["invalid", "warn"], AnyCase] = "invalid"
-    regression: Annotated[Literal["fail", "warn", "off"], AnyCase] = "fail"
+    regression: Annotated[Literal["fail", "ab", "warn", "off"], AnyCase] = "fail"
     shell: bool = True
     chip: Annotated[str, AnyCase] | None = None
     compiled_for: Many[Text] | None = None  # the compilers' targets that the chip runs; None if unknown

@@ -113,7 +113,7 @@ class Settings(TaskSettings):
     timeout: Seconds = 120
     cool: Cool | None = None
     governor: Annotated[str, spelt(r"\w+", "must be one word, such as performance")] | None = None
-    regression: Annotated[Literal["fail", "warn", "off"], AnyCase] | None = None
+    regression: Annotated[Literal["fail", "ab", "warn", "off"], AnyCase] | None = None
     ab_timeout: Seconds = 600
     profile: bool = False
     sweep: dict[str, Any] = Field(default_factory=dict)  # expanded before a target is validated

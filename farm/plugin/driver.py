@@ -12,7 +12,7 @@ import pytest
 
 from farm.config.board import Board
 from farm.errors import FarmError, UsageError
-from farm.jobs.run import RunSession
+from farm.jobs.nightly.session import RunSession
 from farm.plugin.board import BoardHandle
 from farm.plugin.items import SESSION, CaseItem, SuiteFile
 from farm.plugin.python_tests import TestRecord, boards_for, skipped_file, test_id

@@ -7,16 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from farm.errors import UsageError
-from farm.history.record import RECORD_NAME, read_run
-from farm.history.times import in_utc
+from farm.history.record import RECORD_NAME, in_utc, read_run
 from farm.report.attachments import Attachments
 from farm.report.dashboard import dashboard
 from farm.report.job_page import page_of
 from farm.report.links import PAGE_NAME, RunLinks, anchor
 from farm.report.markdown import markdown_summary
-from farm.report.recent import lab_of, store_briefs
 from farm.report.render import render, replace_file
-from farm.report.run_list import listed_runs, record_stamp, store_digest
+from farm.report.summaries import lab_of, listed_runs, record_stamp, store_summaries
 from farm.report.views.lab import Problem
 from farm.report.views.status import failures_first
 from farm.results import Run
@@ -36,9 +34,7 @@ def write_report(run: Run, folder: Path) -> Path:
         _draw(run, folder)
     # The record of an unfinished run may already hold more than `run` does.
     if run.finished and (stamp := record_stamp(folder)):
-        store_digest(run, folder, stamp)
-        if run.rules.feeds_history or run.rules.ranks_boards:
-            store_briefs(run, folder, stamp)
+        store_summaries(run, folder, stamp)
     return folder / PAGE_NAME
 
 
@@ -90,11 +86,14 @@ def write_index(reports: Path) -> None:
     with _one_writer(reports):
         runs = listed_runs(reports)
         for run in runs:
-            if run.digest.is_open:
+            if run.summary.is_open:
                 _catch_up(run.folder)
         links = RunLinks(reports)
         # Where the newest run has no page, an older one would show a state that has passed.
-        latest = next((links.to(run.name) for run in runs if run.digest.void is None), None)
+        newest = [run for run in runs if run.may_be_latest] or [
+            run for run in runs if run.summary.void is None
+        ]
+        latest = links.to(newest[0].name) if newest else None
         replace_file(reports / "latest.html", render("latest.html", link=latest or PAGE_NAME))
         replace_file(reports / PAGE_NAME, dashboard(reports, runs, links))
 

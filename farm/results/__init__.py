@@ -21,7 +21,7 @@ from farm.results.conditions import Conditions, Counts, Snapshot, Trace
 from farm.results.differences import Difference
 from farm.results.metrics import BUILT_IN_METRICS, Latency, Layer, Metric
 from farm.results.run import Acceptance, Comparison, Run, SoakPoint, Verdict, Void
-from farm.results.trend import ABTest, Change, LatencyVerdict, MetricPoint, MetricTrend, Trend, TrendPoint
+from farm.results.trend import ABTest, Change, MetricPoint, MetricTrend, Trend, TrendPoint
 
 __all__ = [
     "BUILT_IN_METRICS",
@@ -45,7 +45,6 @@ __all__ = [
     "InputResult",
     "Kind",
     "Latency",
-    "LatencyVerdict",
     "Layer",
     "Metric",
     "MetricPoint",

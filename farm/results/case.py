@@ -10,7 +10,7 @@ from farm.results.base import Fact, Placement, Record, Status
 from farm.results.checks import Answered, Check, Reason
 from farm.results.conditions import Conditions, Trace
 from farm.results.metrics import Latency, Metric
-from farm.results.trend import Trend
+from farm.results.trend import MetricTrend, Trend
 
 
 class Attempt(Record):
@@ -90,8 +90,18 @@ class CaseResult(Record):
         They may if the right model ran where it should, under valid conditions, and failed at most on cost.
         """
         broken = [check for check in self.checks if check.passed is False]
-        too_costly = self.status == "failed" and bool(broken) and all(check.is_cost for check in broken)
+        too_costly = (
+            self.status == "failed"
+            and bool(broken)
+            and all(check.is_cost or check.name == "regression" for check in broken)
+        )
         return (self.status == "passed" or too_costly) and not self.spoiled
+
+    @property
+    def metric_trends(self) -> dict[str, MetricTrend]:
+        """How each metric stands against its history, latency first."""
+        trends = {name: metric.trend for name, metric in self.metrics.items() if metric.trend}
+        return {"latency": self.trend.latency} | trends if self.trend else trends
 
     @property
     def all_metrics(self) -> dict[str, Metric]:

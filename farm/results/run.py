@@ -84,6 +84,7 @@ class Run(Record):
     label: str | None = None
     history: bool = True  # whether a nightly run feeds the baselines
     scope: str = ""  # the suites and filters that narrowed it; empty when it was asked for every case
+    scope_is_known: bool = Field(default=True, exclude=True)  # not every stored run recorded one
     gaps: list[str] = []  # what was asked for and could not be measured, beyond any one case
     warnings: list[str] = []
     void: Void | None = None

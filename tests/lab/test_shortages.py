@@ -13,8 +13,8 @@ import pytest
 
 from farm.config.board import Board
 from farm.errors import HostShortage
+from farm.history.good_files import CaseFiles, GoodFiles, Listing
 from farm.history.index import consult
-from farm.history.objects import CaseFiles, Listing, Objects
 from farm.lab.lease import addresses_of
 from farm.transports.shell import base
 from farm.transports.shell.piped import PipedShell
@@ -67,12 +67,11 @@ def test_the_index_does_not_remember_a_file_as_damaged(tmp_path, pattern):
 
 def test_the_last_good_files_are_not_pruned(tmp_path):
     listing = Listing.of(CaseFiles(write(tmp_path / "model", "weights"), ()))
-    with closing(Objects(tmp_path / "reports")) as store:
-        store.hold()
+    with closing(GoodFiles(tmp_path / "reports")) as store:
         store.keep(listing)
         with no_descriptor_for(f"*/{listing.key}"), pytest.raises(OSError, match="open files"):
-            store.prune({listing.key})
-        assert store.restore(listing.key, tmp_path / "back").model.read_text() == "weights"
+            store._prune({listing.key})
+        assert store._restore(listing.key, tmp_path / "back").model.read_text() == "weights"
 
 
 def test_a_board_is_not_leased_under_another_name(monkeypatch):

@@ -141,14 +141,6 @@ def test_the_list_reads_no_record_twice_even_after_a_copy(tmp_path):
     assert "ACCEPT: unit SN-0042" in listed(tmp_path / "there")
 
 
-@pytest.mark.parametrize("damage", [None, "", "[]", '{"digest": {"tone": [], "headline": 1}, "stamp": 1}'])
-def test_a_lost_or_damaged_digest_is_rebuilt(tmp_path, damage):
-    digest = drawn(runs.nightly(), tmp_path) / "digest.json"
-    before = listed(tmp_path), digest.read_text()
-    digest.unlink() if damage is None else digest.write_text(damage)
-    assert (listed(tmp_path), digest.read_text()) == before
-
-
 def test_a_running_run_is_listed_and_followed(tmp_path):
     drawn(run_of(measured(), run="done", started=START - timedelta(days=1)), tmp_path)
     writer = RunWriter(tmp_path, run_of(finished=None, planned=["net[b1-npu]", "other[b1-npu]"]))

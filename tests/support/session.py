@@ -2,7 +2,7 @@
 
 from farm.jobs.accept.session import AcceptRequest, AcceptSession
 from farm.jobs.compare.session import CompareSession
-from farm.jobs.run import RunSession
+from farm.jobs.nightly.session import RunSession
 from farm.runner.request import Request
 from farm.runner.workspace import load_workspace
 

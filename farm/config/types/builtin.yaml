@@ -3,7 +3,7 @@ types:
     title: This computer
     runtime: onnxruntime
     workdir: ""          # the user's cache folder
-    regression: warn     # a shared computer is too noisy for a gate
+    regression: ab       # on a shared computer, only an A/B test is sure
     throttling: warn
   linux:
     title: Any Linux or Android board

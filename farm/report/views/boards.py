@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Generic, NamedTuple, TypeVar
 
 from farm.report.views import formatting, plots
-from farm.report.views.brief import Brief
+from farm.report.views.lab import CaseSummary
 from farm.report.views.metrics import figure, main_name
 from farm.report.views.status import SKIPPED, natural
 from farm.results import BUILT_IN_METRICS, CaseResult
@@ -41,7 +41,7 @@ def grid_of(items: Iterable[Item], place: Callable[[Item], tuple[str, str]]) -> 
 
 
 class Entry(NamedTuple):
-    brief: Brief
+    brief: CaseSummary
     run: str  # that measured it
 
     def cell(self, column: str) -> str:
@@ -117,7 +117,7 @@ def adds_to_the_grid(cases: Iterable[CaseResult]) -> bool:
 
 
 def of_run(run_id: str, cases: Iterable[CaseResult]) -> BoardTable:
-    return table(Entry(Brief.of(case), run_id) for case in cases)
+    return table(Entry(CaseSummary.of(case), run_id) for case in cases)
 
 
 def _model(name: str, entries: list[Entry]) -> Model:

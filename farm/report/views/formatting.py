@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import TypeGuard
 
-from farm.history.times import in_utc
+from farm.history.record import in_utc
 from farm.results import Check, Prediction
 
 MISSING = "\N{EN DASH}"
