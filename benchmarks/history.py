@@ -21,8 +21,8 @@ from unittest.mock import patch
 
 from benchmarks.figure import Figure
 from farm.history.entry import Entry, series_of
-from farm.history.index import INDEX_NAME, Source, consult, counted_source
 from farm.history.good_files import CaseFiles
+from farm.history.index import INDEX_NAME, Source, consult, counted_source
 from farm.history.record import RECORD_NAME, RunWriter
 from farm.history.series import RECENT_RUNS
 from farm.jobs.nightly.judge import Judgement, Nightly

@@ -109,11 +109,11 @@ def void(
     json: Json = None,
 ) -> None:
     """Set a run aside. No baseline, lot or serial number counts it, and nothing is deleted."""
-    from farm.report.pruning import is_pruned
     from farm.history.record import read_run
     from farm.history.runs import find_run, void_run
     from farm.jobs.lot.page import redraw_lot_of
     from farm.report.pages import write_index, write_report
+    from farm.report.pruning import is_pruned
 
     if not why.strip():
         raise UsageError("--why is empty; say why the run does not count, for whoever reads it later")

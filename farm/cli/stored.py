@@ -23,10 +23,10 @@ def report(
 ) -> None:
     """Redraw a report from its record. Exits as that run did."""
     from farm.cli.outcome import conclude
-    from farm.report.pruning import is_pruned
     from farm.history.record import read_run, run_folders
     from farm.history.runs import find_run
     from farm.report.pages import write_index, write_report
+    from farm.report.pruning import is_pruned
 
     chosen = find_run(out, run_id or "latest")
     for folder in run_folders(out):

@@ -62,7 +62,9 @@ def judged_metrics(case: CaseResult) -> dict[str, Metric]:
 def answers_of(case: CaseResult) -> str:
     """A hash of the answers, the placement and the metrics given, to detect a change without old records."""
     given = [name for name, metric in case.metrics.items() if metric.value]
-    return short_key(case.placement, bool(case.typical_ms), given, *(answer.model_dump() for answer in case.inputs))
+    return short_key(
+        case.placement, bool(case.typical_ms), given, *(answer.model_dump() for answer in case.inputs)
+    )
 
 
 class Figure(NamedTuple):
@@ -84,7 +86,9 @@ class Figure(NamedTuple):
         reruns = list(filter(is_figure, trend.reruns))
         doubted = trend.verdict == "suspect" or (trend.verdict == "regressed" and bool(trend.reruns))
         proof = proof_of(trend.jump, trend.ab.outcome if trend.ab else None, doubted)
-        return cls(metric.value, trend.verdict, tick, basis, level(metric.value, reruns) if reruns else None, proof)
+        return cls(
+            metric.value, trend.verdict, tick, basis, level(metric.value, reruns) if reruns else None, proof
+        )
 
     @property
     def kept(self) -> float:
@@ -147,7 +151,10 @@ class Entry(NamedTuple):
             answers=answers_of(case),
             answers_differ=bool(trend and trend.answers_differ),
             failures=failure_kinds(case),
-            figures={name: Figure.of(metric, case, trends.get(name)) for name, metric in judged_metrics(case).items()},
+            figures={
+                name: Figure.of(metric, case, trends.get(name))
+                for name, metric in judged_metrics(case).items()
+            },
         )
 
     def packed(self) -> str:

@@ -178,7 +178,9 @@ class Series:
         if not alarm or alarm.raised_in != run or alarm.first_bad.run == run or alarm.stuck:
             return
         points = self.points(name)
-        earlier = points[: next((at for at, point in enumerate(points) if point.run == alarm.first_bad.run), 0)]
+        earlier = points[
+            : next((at for at, point in enumerate(points) if point.run == alarm.first_bad.run), 0)
+        ]
         usual, bad = score(alarm.usual), min(score(alarm.first_bad.value), score(alarm.last_bad.value))
         # Each run counts for how much nearer it lies to the bad level than to the usual one.
         nearer = (min(max(score(point.value), usual), bad) - (usual + bad) / 2 for point in earlier[:0:-1])
@@ -202,7 +204,10 @@ class Series:
         if entry.status in ("error", "invalid"):
             self.spoiled_since = self.spoiled_since or place
         elif entry.status == "failed":
-            onsets, crashed = {kind: self.onset(kind, place) for kind in entry.failures}, CRASHED in entry.failures
+            onsets, crashed = (
+                {kind: self.onset(kind, place) for kind in entry.failures},
+                CRASHED in entry.failures,
+            )
             self.failing, self.spoiled_since = self.failing | onsets if crashed else onsets, None
             self.last_judged = self.last_judged if crashed else place
         elif entry.status == "passed":

@@ -15,8 +15,8 @@ from farm.history.series import Series, Standing
 from farm.host.user import user_name
 from farm.results import Record, Status, Verdict, Void
 from farm.results.metrics import Better
-from farm.stats.baseline_state import Point
 from farm.results.trend import TrendVerdict
+from farm.stats.baseline_state import Point
 from farm.stats.scale import Scale
 from farm.stats.tracker import Tracker
 from farm.text import did_you_mean, printable
@@ -135,7 +135,10 @@ def summarise(stored: Stored) -> SeriesView:
     latency = metrics.pop("latency", None)
     states = {view.state for view in (latency, *metrics.values()) if view}
     leading = latency or next(iter(metrics.values()), None)
-    bad = min((trouble.first_bad.run for trouble in (*series.alarms.values(), *series.failing.values())), default=None)
+    bad = min(
+        (trouble.first_bad.run for trouble in (*series.alarms.values(), *series.failing.values())),
+        default=None,
+    )
     return SeriesView(
         case=series.case,
         board=series.board,

@@ -121,8 +121,11 @@ def lab_of(runs: Sequence[ListedRun]) -> Lab:
 def boards_of(lab: Lab, runs: Sequence[ListedRun]) -> BoardTable:
     """The newest figures of each case, from nightly runs, comparisons and `farm bench` alike."""
     others = _recent([run for run in runs if run.summary.rules.ranks_boards], MAX_RESULTS // 6)
-    measured = [result for case in lab.current if (result := case.last_measured)]
-    measured += [Result(night, brief) for night in others for brief in night.briefs if brief.values]
+    measured = [
+        case.latest if case.latest.brief.status.tone == "bad" else case.last_measured or case.latest
+        for case in lab.current
+    ]
+    measured += [Result(night, brief) for night in others for brief in night.briefs]
     measured.sort(key=lambda result: result.night.started)
     return table({brief.id: Entry(brief, night.name) for night, brief in measured}.values())
 
@@ -153,7 +156,9 @@ def summary_of(folder: Path) -> RunSummary:
         # The list may be published, so it names no folder of this machine.
         problem = f"Cannot be read: {RECORD_NAME}{str(error).rpartition(RECORD_NAME)[2]}"
     started = run_time(folder.name)
-    return RunSummary("lab", problem, started=_sortable(started) if started else "", date=moment(started) if started else "")
+    return RunSummary(
+        "lab", problem, started=_sortable(started) if started else "", date=moment(started) if started else ""
+    )
 
 
 def _briefs_of(folder: Path) -> list[CaseSummary]:

@@ -98,7 +98,15 @@ class Trend(Record):
             recent=[TrendPoint(point.run, point.value) for point in latency.recent],
             reruns_ms=latency.reruns,
             jump=latency.jump,
-            ab=ABTest(old_ms=ab.old, new_ms=ab.new, slower=ab.outcome == "worse", verdict=ab.outcome, change=ab.change) if ab else None,
+            ab=ABTest(
+                old_ms=ab.old,
+                new_ms=ab.new,
+                slower=ab.outcome == "worse",
+                verdict=ab.outcome,
+                change=ab.change,
+            )
+            if ab
+            else None,
             frozen=latency.frozen,
             **fields,
         )
@@ -114,7 +122,9 @@ class Trend(Record):
             recent=[MetricPoint(point.run, point.ms) for point in self.recent],
             reruns=self.reruns_ms,
             jump=self.jump,
-            ab=MetricABTest(old=ab.old_ms, new=ab.new_ms, outcome=ab.verdict, change=ab.change) if ab else None,
+            ab=MetricABTest(old=ab.old_ms, new=ab.new_ms, outcome=ab.verdict, change=ab.change)
+            if ab
+            else None,
             frozen=self.frozen,
             last_good_run=self.last_good_run,
             first_bad_run=self.first_bad_run,

@@ -2,8 +2,8 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import pairwise
 
 SUSPECT_DEVIATIONS = 2.5

@@ -14,10 +14,17 @@ from typing import Annotated, NamedTuple
 from pydantic import GetPydanticSchema
 from pydantic_core import core_schema
 
-from farm.stats.baseline import SMALLEST_DEVIATION, SUSPECT_DEVIATIONS, Baseline, Ticks
+from farm.stats.baseline import (
+    FEWEST_VISITS,
+    SMALLEST_DEVIATION,
+    SUSPECT_DEVIATIONS,
+    Baseline,
+    Speeds,
+    Ticks,
+    visits,
+)
 from farm.stats.paired import t_quantile
 from farm.stats.scale import JUMP, Scale
-from farm.stats.baseline import FEWEST_VISITS, Speeds, visits
 
 LEARNING_RUNS = 20
 BACK_WITHOUT_STATISTICS = math.log(1.1)
@@ -36,7 +43,9 @@ _RAREST_SPEED = 0.07  # as a share of the runs
 _AS_BYTES = core_schema.no_info_after_validator_function(
     lambda packed: array("d", packed),
     core_schema.bytes_schema(),
-    serialization=core_schema.plain_serializer_function_ser_schema(bytes, return_schema=core_schema.bytes_schema()),
+    serialization=core_schema.plain_serializer_function_ser_schema(
+        bytes, return_schema=core_schema.bytes_schema()
+    ),
 )
 
 
@@ -74,7 +83,9 @@ class BaselineState:
     doubted: list[Point] = field(default_factory=list)  # the newest runs, if far beyond a short history
     fitted: Fit | None = None
     # The baseline's scores, oldest first.
-    settled: Annotated[MutableSequence[float], GetPydanticSchema(lambda *_: _AS_BYTES)] = field(default_factory=lambda: array("d"))
+    settled: Annotated[MutableSequence[float], GetPydanticSchema(lambda *_: _AS_BYTES)] = field(
+        default_factory=lambda: array("d")
+    )
 
     def __post_init__(self) -> None:
         self._ordered: list[float] = []

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from farm.results.trend import TrendVerdict
 from farm.stats.baseline_state import Point
-from farm.stats.tracker import CLEARING_RUNS, Alarm
 from farm.stats.scale import Scale
+from farm.stats.tracker import CLEARING_RUNS, Alarm
 
 _TOLERANCE = 0.01
 _MOST_FOR_ONE_SAMPLE = 0.03

@@ -8,9 +8,9 @@ from typing import Literal
 
 from farm.results.trend import TrendVerdict
 from farm.stats.baseline import SUSPECT_DEVIATIONS, Baseline, Ticks, is_stuck
-from farm.stats.shifts import shifted
 from farm.stats.baseline_state import BACK_WITHOUT_STATISTICS, LEARNING_RUNS, BaselineState, Point
 from farm.stats.scale import JUMP, is_latency
+from farm.stats.shifts import shifted
 
 CLEARING_RUNS = 3
 

@@ -123,7 +123,9 @@ def test_only_sound_measurements_of_nightly_runs_count(nights):
         for ms in (1, 99):
             case = nights.judge(nights.case(ms, **fields))
             assert (case.status, case.trend.verdict, nights.remeasured) == (fields["status"], None, [])
-    over_limit = nights.case(11, status="failed", reason="over", checks=[Check(name="max_ms", kind="timing", passed=False)])
+    over_limit = nights.case(
+        11, status="failed", reason="over", checks=[Check(name="max_ms", kind="timing", passed=False)]
+    )
     nights.judge(over_limit)
     assert [point.ms for point in nights.night(10).trend.recent] == [10, 11, 10]
 

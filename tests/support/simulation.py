@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from farm.results import Metric
 from farm.stats.ab import PairedTest
-from farm.stats.baseline_state import LEARNING_RUNS, Point
 from farm.stats.baseline import Ticks
+from farm.stats.baseline_state import LEARNING_RUNS, Point
 from farm.stats.confirm import NightlyTest, TrackedFigure
 from farm.stats.paired import speedup_interval
 from farm.stats.scale import Scale
@@ -109,7 +109,12 @@ class Watch:
         if not self._world.runner:
             return "regressed" in [self._trackers[name].add(point) for name, point in points.items()]
         good_files, good_factor = self._good or (files, factor)
-        test = NightlyTest({name: TrackedFigure(board.metrics[name], point, self._trackers[name]) for name, point in points.items()})
+        test = NightlyTest(
+            {
+                name: TrackedFigure(board.metrics[name], point, self._trackers[name])
+                for name, point in points.items()
+            }
+        )
         while test.reruns_wanted:
             test.add_rerun(board.launch(factor))
         sides = (lambda: board.launch(good_factor)), (lambda: board.launch(factor))
@@ -166,7 +171,9 @@ def gates(noise, count, seed, *, factor=1.0, cases=20):
 
     def verdict(number, change):
         board = Board(number, world, chance)
-        found = side_by_side(PairedTest(board.metrics, cases=cases), lambda: board.launch(1), lambda: board.launch(change))
+        found = side_by_side(
+            PairedTest(board.metrics, cases=cases), lambda: board.launch(1), lambda: board.launch(change)
+        )
         return found["latency"].verdict
 
     for gate in range(count):

@@ -60,7 +60,9 @@ class PastRecords:
         if not troubles:
             if not any(finding.tonight.verdict in ("suspect", "improved") for finding in findings.values()):
                 return Cause([])
-            return Cause(self._changes(series.last_good, None, result), series.last_good and series.last_good.run)
+            return Cause(
+                self._changes(series.last_good, None, result), series.last_good and series.last_good.run
+            )
         # A new kind of failure is news, whatever else the case has. Of old ones, the latest is told.
         new = [trouble for trouble in troubles if not trouble[1]]
         (first_bad, last_good), known = new[0] if new else max(troubles, key=lambda one: one[0].first_bad.run)
@@ -80,14 +82,24 @@ class PastRecords:
         # The trackers have judged the figures that both runs have. The CPU's share comes with --profile.
         found = compare_results(old, result, lambda *_: Movement("same"), ignore=("cpu_share", "load"))
         told = ("worse", "same", "undecided") if result.has_fair_figures else ("worse", "same")
-        said = [(one.verdict, f"the output changed since run {place.run}: {one.detail}") for one in found.about("answer")]
+        said = [
+            (one.verdict, f"the output changed since run {place.run}: {one.detail}")
+            for one in found.about("answer")
+        ]
         said += [(one.verdict, f"{one.detail} since run {place.run}") for one in found.about("placement")]
         lost = [one for one in found.differences if one.old and not one.new and result.has_fair_figures]
         if lost:
             names = ", ".join(one.metric for one in lost)
-            said.append((verdict_of([one.verdict for one in lost]), f"run {place.run} had metrics that this run lacks: {names}"))
+            said.append(
+                (
+                    verdict_of([one.verdict for one in lost]),
+                    f"run {place.run} had metrics that this run lacks: {names}",
+                )
+            )
         is_worse = any(verdict == "worse" for verdict, _ in said)
-        return Departures([text for verdict, text in said if verdict in told], is_worse and result.status == "passed")
+        return Departures(
+            [text for verdict, text in said if verdict in told], is_worse and result.status == "passed"
+        )
 
     def layers(self, place: RecordPosition | None) -> list[Layer]:
         case = self._case(place) if place else None
@@ -122,7 +134,9 @@ def _troubles(
     reported = {onset.first_bad.run for onset in series.failing.values()}
     for finding in findings.values():
         if alarm := finding.regression:
-            first_bad, last_good = (RecordPosition(p.run, p.offset) for p in (alarm.first_bad, alarm.last_good))
+            first_bad, last_good = (
+                RecordPosition(p.run, p.offset) for p in (alarm.first_bad, alarm.last_good)
+            )
             yield Onset(first_bad, last_good), alarm.raised_in != tonight.run or first_bad.run in reported
     for kind in failure_kinds(result):
         yield series.onset(kind, tonight), kind in series.failing

@@ -45,30 +45,43 @@ def metric_trend(series: Series, name: str, run: str, finding: MetricFinding | N
         recent=points[-RECENT_RUNS:],
         reruns=tonight.reruns,
         jump=tonight.jump,
-        ab=MetricABTest(old=ab.olds, new=ab.news, outcome=ab.verdict, change=ab.change) if ab and ab.olds else None,
+        ab=MetricABTest(old=ab.olds, new=ab.news, outcome=ab.verdict, change=ab.change)
+        if ab and ab.olds
+        else None,
         frozen=bool(alarm and alarm.firm),
         last_good_run=regression.last_good.run if regression else None,
         first_bad_run=regression.first_bad.run if regression else None,
     )
 
 
-def regression_check(finding: MetricFinding, alarm: Alarm, run: str, causes: Sequence[str], advice: str) -> Check:
+def regression_check(
+    finding: MetricFinding, alarm: Alarm, run: str, causes: Sequence[str], advice: str
+) -> Check:
     """The value beside the limit that it broke tonight."""
     metric, ab = finding.metric, finding.tonight.ab
     assert metric.value is not None
     scale, subject = Scale.of(metric), "" if metric.name == "latency" else f"{metric.name} "
-    value, unit, bound = level(metric.value, finding.tonight.reruns), metric.unit, "max" if scale.sign > 0 else "min"
+    value, unit, bound = (
+        level(metric.value, finding.tonight.reruns),
+        metric.unit,
+        "max" if scale.sign > 0 else "min",
+    )
     limit = alarm.first_limit if alarm.raised_in == run else alarm.limit
     detail, evidence = f"{subject}regressed: {_against_usual(finding)}", [*_evidence(finding), *causes]
     if ab and ab.verdict == "worse" and ab.old is not None and ab.new is not None:
         value, limit = ab.new, scale.value(scale.score(ab.old) + scale.smallest_change)
     elif alarm.back or scale.sign * (value - limit) <= 0:
         good = f"{len(alarm.back)} of the {CLEARING_RUNS} good runs in a row that clear it"
-        detail, evidence = f"{subject}regressed earlier, and back at {_amount(metric.value, unit)}: {good}", []
+        detail, evidence = (
+            f"{subject}regressed earlier, and back at {_amount(metric.value, unit)}: {good}",
+            [],
+        )
         value, limit, unit, bound, advice = len(alarm.back), CLEARING_RUNS, "", "min", ""
     fields = {"value": value, "limit": float(f"{limit:.4g}"), "bound": bound, "unit": unit or None}
     about = {"name": "regression", "kind": metric.kind, "metric": metric.name, "passed": False}
-    return Check.model_validate(about | fields | {"detail": detail, "evidence": evidence, "advice": advice or None})
+    return Check.model_validate(
+        about | fields | {"detail": detail, "evidence": evidence, "advice": advice or None}
+    )
 
 
 def doubt(finding: MetricFinding, causes: Sequence[str]) -> Reason:

@@ -108,18 +108,24 @@ class Nightly:
             if listing and result.status == "passed" and not verdicts & {"suspect", "regressed"}:
                 self._keep(listing, warnings)
         failed = result.status == "failed" or any(check.passed is False for check in checks)
-        trends = {name: metric_trend(series, name, point.run, findings.get(name)) for name in ("latency", *findings)}
+        trends = {
+            name: metric_trend(series, name, point.run, findings.get(name)) for name in ("latency", *findings)
+        }
         latency = findings.get("latency")
         trend = Trend.holding(
             trends.pop("latency"),
             series=key,
             files=point.files,
-            baseline_runs=list((latency.before if latency else Standing.of(series.tracks.get("latency"))).ends),
+            baseline_runs=list(
+                (latency.before if latency else Standing.of(series.tracks.get("latency"))).ends
+            ),
             bad_runs=[past.run for past in series.recent if past.failed] + [point.run] * failed,
             answers_differ=departures.lasts,
             **cause._asdict(),
         )
-        return Judgement(trend, trends, checks, [*filter(None, [restarted]), *departures.warnings, *warnings], layers)
+        return Judgement(
+            trend, trends, checks, [*filter(None, [restarted]), *departures.warnings, *warnings], layers
+        )
 
     def close(self) -> None:
         """Call it once the cases are recorded."""
@@ -132,7 +138,9 @@ class Nightly:
             warnings.append("its files changed on this computer after it ran, so they are not kept as good")
             return None
         try:
-            return self._store.listing(files, [result.conditions.model_hash, *result.conditions.runtime_hashes.values()])
+            return self._store.listing(
+                files, [result.conditions.model_hash, *result.conditions.runtime_hashes.values()]
+            )
         except OSError as error:
             warnings.append(f"the case's files could not be read again, for A/B tests: {error}")
             return None
@@ -144,7 +152,9 @@ class Nightly:
         except OSError as error:
             warnings.append(f"the case's files could not be kept for A/B tests: {error}")
 
-    def _blame(self, launches: "_Launches", series: Series, findings: Findings) -> tuple[list[Layer], list[str]]:
+    def _blame(
+        self, launches: "_Launches", series: Series, findings: Findings
+    ) -> tuple[list[Layer], list[str]]:
         """Tonight's layers, and what they say of a regression in time."""
         bad = [one.metric for one in findings.values() if one.regression and not one.regression.back]
         if not bad or not (layers := launches.case.profile()):
@@ -228,7 +238,9 @@ def _judge_metrics(
     """Add the case's figures to its series. `tonight` gives the run and its files."""
     metrics, before, costs, found = judged_metrics(result), {}, {}, {}
     if result.throttled and result.has_fair_figures:
-        warnings.append("as it was throttled, its costs are not compared with earlier runs, and join no baseline")
+        warnings.append(
+            "as it was throttled, its costs are not compared with earlier runs, and join no baseline"
+        )
     for name, metric in metrics.items():
         figure, earlier = Figure.of(metric, result), series.tracks.get(name)
         track, point = series.track(name, figure), tonight._replace(value=figure.value)

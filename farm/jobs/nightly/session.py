@@ -4,13 +4,13 @@ from typing import Any
 
 from farm.history.good_files import CaseFiles
 from farm.jobs.nightly.judge import Nightly
-from farm.stats.ab import Figures
 from farm.results import CaseResult, Layer, Run
 from farm.runner.measure import layers_of, measure
 from farm.runner.measurement import Measurement
 from farm.runner.plan import Plan
 from farm.runner.rig import Rig
 from farm.runner.session import Session
+from farm.stats.ab import Figures
 from farm.tasks.base import Task
 
 

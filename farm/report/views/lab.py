@@ -9,10 +9,22 @@ from typing import NamedTuple
 
 from farm.report.views.formatting import count, is_finite, short_hash
 from farm.report.views.metrics import figure, main_name
-from farm.report.views.status import BY_RANK, case_status, is_unchecked, placement
+from farm.report.views.status import (
+    BY_RANK,
+    ERROR,
+    INVALID,
+    PASSED,
+    SKIPPED,
+    WARNING,
+    DisplayStatus,
+    Tone,
+    case_status,
+    is_unchecked,
+    natural,
+    placement,
+)
 from farm.report.views.trends import since
 from farm.results import CaseResult
-from farm.report.views.status import ERROR, INVALID, PASSED, SKIPPED, WARNING, DisplayStatus, Tone, natural
 
 _LONGEST_REASON = 240
 
@@ -33,6 +45,7 @@ class CaseSummary(NamedTuple):
     first_bad_run: str | None
     last_good_run: str | None
     model: str | None
+    higher: list[str]  # the metrics for which higher is better
     values: list[float]
     units: dict[str, str]  # by metric, in the order of `values`
     setup: dict[str, str]  # versions and files: a change in one is marked on the charts
@@ -58,6 +71,7 @@ class CaseSummary(NamedTuple):
             first_bad_run=first_bad,
             last_good_run=last_good,
             model=known.model_hash and short_hash(known.model_hash),
+            higher=[metric.name for metric, _ in metrics if metric.better == "higher"],
             values=[value for _, value in metrics],
             units={metric.name: metric.unit for metric, _ in metrics},
             setup={name: short_hash(value) for name, value in setup.items() if value},

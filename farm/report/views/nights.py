@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from farm.report.views import plots
 from farm.report.views.formatting import day
-from farm.report.views.lab import CaseSummary, CaseHistory, Lab, Night
+from farm.report.views.lab import CaseHistory, CaseSummary, Lab, Night
 from farm.report.views.status import BY_RANK
 from farm.report.views.trends import Axis, over_runs
 from farm.text import printable
