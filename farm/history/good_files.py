@@ -101,7 +101,7 @@ class GoodFiles:
             fcntl.flock(self._hold, fcntl.LOCK_SH)
 
     def listing(self, files: CaseFiles, hashes: Iterable[str | None]) -> Listing:
-        """`hashes` are those that the case recorded, so that a file rebuilt during the run is listed again."""
+        """`hashes` are the case's own, so that a file rebuilt during the run is listed again."""
         memo = (files, *hashes)
         if memo not in self._listings:
             self._listings[memo] = Listing.of(files)

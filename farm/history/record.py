@@ -301,7 +301,7 @@ def _event(line: bytes, *, charts: bool) -> tuple[str, Any]:
 
 
 def pack_charts(fields: dict[str, Any]) -> dict[str, Any]:
-    """Leave out the ids of a metric's recent runs where they are the latency's: they would treble the line."""
+    """Leave out the ids of a metric's recent runs where they are the latency's, as most are."""
     runs = _chart_runs(fields)
     for trend in filter(None, (metric["trend"] for metric in fields.get("metrics", {}).values())):
         recent = trend["recent"]

@@ -172,7 +172,7 @@ class Series:
             self._remember(RecentRun(run, entry.offset, entry.files, entry.status == "failed", values))
 
     def date_alarm(self, name: str, run: str) -> None:
-        """Move the start of an alarm that `run` raised to where the step lies. The CUSUM sees only five runs."""
+        """Date an alarm that `run` raised from where its step lies, as the CUSUM sees only five runs."""
         tracker = self.tracks[name].tracker
         alarm, score = tracker.alarm, tracker.scale.score
         if not alarm or alarm.raised_in != run or alarm.first_bad.run == run or alarm.stuck:

@@ -135,10 +135,8 @@ def summarise(stored: Stored) -> SeriesView:
     latency = metrics.pop("latency", None)
     states = {view.state for view in (latency, *metrics.values()) if view}
     leading = latency or next(iter(metrics.values()), None)
-    bad = min(
-        (trouble.first_bad.run for trouble in (*series.alarms.values(), *series.failing.values())),
-        default=None,
-    )
+    bad = [alarm.first_bad.run for alarm in series.alarms.values()]
+    bad += [onset.first_bad.run for onset in series.failing.values()]
     return SeriesView(
         case=series.case,
         board=series.board,
@@ -149,7 +147,7 @@ def summarise(stored: Stored) -> SeriesView:
         state="frozen" if "frozen" in states else leading.state if leading else "learning",
         baseline_ms=latency.baseline if latency else None,
         detectable_change=latency.detectable_change if latency else None,
-        first_bad_run=bad,
+        first_bad_run=min(bad, default=None),
         metrics=metrics,
     )
 

@@ -73,7 +73,7 @@ class ListedRun(NamedTuple):
 
     @property
     def may_be_latest(self) -> bool:
-        """Not if it is void, or only tried some cases again outside the history, as to reproduce a failure."""
+        """Not if it is void, or is a selection outside the history, as when a failure is reproduced."""
         run = self.summary
         return run.void is None and not (run.rules.feeds_history and not run.history and run.scope)
 

@@ -46,7 +46,9 @@ class PairedTest:
     leave out.
     """
 
-    def __init__(self, metrics: Mapping[str, Metric], *, cases: int = 1, most_pairs: int = _LOOKS[-1]) -> None:
+    def __init__(
+        self, metrics: Mapping[str, Metric], *, cases: int = 1, most_pairs: int = _LOOKS[-1]
+    ) -> None:
         # Latency has half of the allowance for false alarms, and the other metrics share the rest.
         shares = {name: 1 if name == "latency" else len(metrics.keys() - {"latency"}) for name in metrics}
         chance = _FALSE_ALARMS / cases / min(2, len(metrics) or 1) / _INDEPENDENT_LOOKS

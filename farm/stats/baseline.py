@@ -11,7 +11,7 @@ SMALLEST_DEVIATION = 0.002
 FEWEST_VISITS = 2  # to a slower level and back, before it counts as a second speed
 
 _OUTLIER_DEVIATIONS = 4
-_MAD_TO_DEVIATION = 1.4826
+MAD_TO_DEVIATION = 1.4826
 # Each grid that figures may lie on, and the tick it stands for. A median can fall between two ticks.
 _GRIDS = {1.0: 1.0, 0.1: 0.1, 0.01: 0.01, 0.005: 0.01, 0.001: 0.001, 0.0005: 0.001}
 _USUAL_TICK = 0.01
@@ -35,7 +35,7 @@ class Baseline:
     def of(cls, ordered: list[float], floor: float, smallest_change: float) -> "Baseline":
         """From the sorted scores of at least one run. `floor` is the least deviation."""
         middle = (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
-        reach = _OUTLIER_DEVIATIONS * max(floor, _MAD_TO_DEVIATION * _median_distance(ordered, middle))
+        reach = _OUTLIER_DEVIATIONS * max(floor, MAD_TO_DEVIATION * _median_distance(ordered, middle))
         kept = ordered[bisect_left(ordered, middle - reach) : bisect_right(ordered, middle + reach)]
         count = len(kept)
         centre = sum(kept) / count

@@ -80,7 +80,7 @@ class NightlyTest:
         self._reruns.append(figures or {})
 
     def paired_test(self) -> PairedTest:
-        """The test of tonight's files against earlier ones. It wants no pair where it could change nothing."""
+        """Tonight's files against earlier ones. It wants no pair where it could change nothing."""
         is_known = any(map(_is_still_bad, self._figures.values()))
         names = [] if is_known else [name for name, found in self._found.items() if found.usual is not None]
         metrics = {name: self._figures[name].metric for name in names}

@@ -1,8 +1,10 @@
+import errno
 import json
 import shutil
 import subprocess
 import sys
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -107,6 +109,21 @@ def test_a_damaged_record_is_a_warning(nights, line, text, said):
     assert nights.night(15).status == "failed"
     (warning,) = nights.warnings
     assert said in warning and nights.runs[1] in warning
+
+
+def test_a_record_that_could_not_be_read_once_is_read_again(nights, monkeypatch):
+    nights.many([10, 10.1])
+    real = Path.open
+
+    def failing(path, *args, **options):
+        if path == nights.record(1):
+            raise OSError(errno.EIO, "Input/output error")
+        return real(path, *args, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", failing)
+        assert latencies(nights) == [10]
+    assert (latencies(nights), consult(nights.reports, Index.warnings)) == ([10, 10.1], [])
 
 
 def test_processes_share_the_index(nights):

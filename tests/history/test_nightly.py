@@ -1,6 +1,6 @@
 import pytest
 
-from farm.results import Check, Snapshot
+from farm.results import Check, Metric, Snapshot
 from tests.history.nights import CASE, quiet
 
 
@@ -89,11 +89,89 @@ def test_a_large_slowdown_with_new_files_never_becomes_usual(nights):
     assert all(case.status == "failed" and case.trend.frozen for case in nights.many([15] * 25))
 
 
-def test_a_slowdown_that_cannot_be_confirmed_warns_and_is_tried_again(nights):
+def test_a_large_slowdown_that_cannot_be_confirmed_is_not_green_and_is_tried_again(nights):
     nights.night(10)
-    case = nights.night(15, remeasure=lambda _: None)
-    assert case.status == "passed" and "could not be measured" in case.warnings[0]
-    assert nights.night(15).status == "failed"
+    case = nights.night(30, remeasure=lambda _: None)
+    assert case.status == "invalid" and "a re-run could not be measured" in case.reason
+    assert nights.night(30).status == "failed"
+
+
+@pytest.mark.parametrize("metric", ["latency", "peak_memory", "throughput"])
+def test_a_step_in_a_short_history_is_told_at_once_and_never_becomes_usual(nights, metric):
+    def night(cost):
+        if metric == "latency":
+            return nights.night(cost)
+        value = 100 / cost if metric == "throughput" else cost
+        return nights.judge(nights.case(5, metrics={metric: Metric.built_in(metric, value)}))
+
+    assert not any(night(cost).warnings for cost in (10, 10.05, 9.97))
+    cases = [night(12.3) for _ in range(20)]
+    assert [case.metric_trends[metric].verdict for case in cases] == ["suspect"] * 2 + ["regressed"] * 18
+    assert cases[0].warnings and cases[2].trend.first_bad_run == nights.runs[3]
+
+
+def test_a_short_history_that_is_noisy_takes_a_step_within_its_spread(nights):
+    assert not any(case.warnings for case in nights.many([10, 10.6, 9.5, 11.2, 11.2, 11.2]))
+
+
+def test_an_alarm_is_dated_and_blamed_where_its_step_lies(nights):
+    def night(ms, driver):
+        return nights.judge(nights.case(ms, conditions={"versions": {"driver": driver}}), mode="off")
+
+    for ms, driver in [(ms, "1") for ms in quiet(10)] + [(12, "2")] * 9:
+        night(ms, driver)
+    case = nights.judge(nights.case(12, conditions={"versions": {"driver": "3"}}))
+    assert (case.status, case.trend.first_bad_run) == ("failed", nights.runs[10])
+    assert [(change.what, change.new) for change in case.trend.changes] == [("driver", "2")]
+
+
+def test_a_failure_is_known_by_its_kind(nights):
+    def wrong():
+        check = Check(name="top1", kind="answer", passed=False)
+        return nights.judge(nights.case(15, status="failed", checks=[check], conditions={"versions": new}))
+
+    old, new = {"driver": "1"}, {"driver": "2"}
+    for ms in (10, 15, 15):
+        slow = nights.judge(nights.case(ms, conditions={"versions": old}))
+    first, second = wrong(), wrong()
+    assert [case.trend.known for case in (slow, first, second)] == [True, False, True]
+    assert (second.trend.first_bad_run, changed(second)) == (nights.runs[3], ["driver"])
+
+
+def test_a_regression_is_news_in_a_case_that_has_long_been_over_its_limit(nights):
+    over = {"status": "failed", "checks": [Check(name="max_ms", kind="timing", metric="latency", passed=False)]}
+    assert [nights.judge(nights.case(ms, **over)).trend.known for ms in (10, 10, 20, 20)] == [False, True] * 2
+
+
+def test_on_a_shared_computer_only_an_ab_test_fails(nights):
+    nights.night(10, mode="ab")
+    busy = nights.night(20, mode="ab")
+    assert busy.status == "passed" and busy.warnings[0].startswith("regressed")
+    nights.model.write_text("100")
+    assert [nights.night(100, mode="ab").status for _ in range(2)] == ["failed"] * 2
+    nights.model.write_text("10")
+    assert nights.night(20, mode="ab").status == "passed"
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"throttled": "the clock fell"},
+        {"spoiled": "hot", "status": "failed", "checks": [Check(name="m", kind="resource", passed=False)]},
+    ],
+)
+def test_throttled_runs_never_become_the_baseline(nights, fields):
+    for _ in range(3):
+        nights.judge(nights.case(30, **fields))
+    nights.night(10)
+    assert nights.night(30).status == "failed"
+
+
+def test_a_metric_that_vanished_is_told_until_it_is_accepted(nights):
+    nights.judge(nights.case(10, metrics={"throughput": Metric.built_in("throughput", 20)}))
+    assert all("lacks: throughput" in nights.night(10).warnings[0] for _ in range(2))
+    nights.cli("baseline", CASE, "--why", "meant")
+    assert not nights.night(10).warnings
 
 
 def test_one_tick_of_a_coarse_tool_is_no_slowdown_once_it_has_been_seen(nights):
