@@ -1,6 +1,7 @@
 """A model gets slower, through the real command, runner and sshd. The board's tool is a script."""
 
 import json
+import shlex
 from types import SimpleNamespace
 
 import pytest
@@ -95,3 +96,17 @@ def test_a_slower_model_fails_until_it_is_accepted(workspace, capsys):
     assert farm("baseline", CASE, "--why", "more accurate") == 0
     assert [night(ms)[0] for ms in (10.6, 13.5)] == [0, 1]
     assert len(load_results(workspace)) == 58
+
+
+def test_reproducing_a_failure_keeps_out_of_the_history(workspace):
+    write(workspace.parent / "luck", "1")
+    for ms in (10, 30):
+        write(workspace / "suites/net.model", f"{ms}\n")
+        farm("run", "--json", "result.json")
+    latest = (workspace / "reports/latest.html").read_text()
+    (case,) = json.loads((workspace / "result.json").read_text())["cases"]
+    assert farm(*shlex.split(case["reproduce"])[1:]) == 1
+    assert (workspace / "reports/latest.html").read_text() == latest
+    assert "1 new failure" in (workspace / "reports/index.html").read_text().partition("</header>")[0]
+    assert farm("history", CASE, "--json", "result.json") == 0
+    assert len(json.loads((workspace / "result.json").read_text())["series"][0]["runs"]) == 2

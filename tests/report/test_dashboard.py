@@ -116,6 +116,15 @@ def test_only_a_pass_ends_a_failure(tmp_path):
     assert lab_after(tmp_path, night(0, measured())).failures == []
 
 
+def test_a_board_that_is_down_was_last_up_when_any_case_ran(tmp_path):
+    def down(name, good):
+        return changed(bare(name, status="error"), trend=Trend(first_bad_run=night_id(1), last_good_run=good))
+
+    nights_down = (night(days_ago, down("net", night_id(3)), down("other", None)) for days_ago in (1, 0))
+    (board,) = lab_after(tmp_path, night(3, measured(), OTHER), night(2, FAILING, OTHER), *nights_down).down
+    assert (board.problem.first_bad_run, board.problem.last_good_run) == (night_id(1), night_id(2))
+
+
 def test_a_failure_older_than_the_nights_shown_keeps_its_first_bad_run(tmp_path):
     trend = Trend(known=True, first_bad_run=night_id(90), last_good_run=night_id(91))
     (problem,) = lab_after(tmp_path, night(0, changed(FAILING, trend=trend))).failures

@@ -180,8 +180,8 @@ class CaseHistory:
             return None
         night, brief = bad[0]
         first_bad = bad[-1].night.name
-        # The record sees further back than the recent runs, and knows when a slowdown began unnoticed.
-        if brief.first_bad_run and brief.first_bad_run <= first_bad and brief.first_bad_run not in self.void:
+        # The record sees further back, and knows when a slowdown or a new kind of failure began.
+        if brief.first_bad_run and brief.first_bad_run not in self.void:
             first_bad = brief.first_bad_run
             if brief.last_good_run and brief.last_good_run not in self.void:
                 last_good = brief.last_good_run
@@ -223,7 +223,7 @@ class Lab:
             if case.latest.brief.board and case.latest.brief.status != SKIPPED:
                 tried[case.latest.brief.board].append(case)
         return [
-            DownBoard(board, len(cases), _newest_first([case.fault for case in cases if case.fault])[0])
+            DownBoard(board, len(cases), _outage(cases))
             for board, cases in tried.items()
             if all(case.latest.brief.status == ERROR for case in cases)
         ]
@@ -244,6 +244,17 @@ class Lab:
             (unchecked, "good", count(unchecked, "unchecked answer")),
         ]
         return [(tone, text) for applies, tone, text in found if applies]
+
+
+def _outage(cases: list[CaseHistory]) -> Problem:
+    """Of a board whose cases all ended in an error. It was last up when any of them ran, well or badly."""
+    problem = _newest_first([case.fault for case in cases if case.fault])[0]
+    results = sorted((result for case in cases for result in case.results), key=lambda one: one.night.started)
+    up = [night for night, brief in results if brief.status not in (ERROR, SKIPPED)]
+    if not up:
+        return problem
+    down = (night.name for night, brief in results if brief.status == ERROR and night.started > up[-1].started)
+    return problem._replace(first_bad_run=next(down, up[-1].name), last_good_run=up[-1].name)
 
 
 def _newest_first(problems: list[Problem]) -> list[Problem]:
