@@ -139,7 +139,10 @@ def test_a_failure_is_known_by_its_kind(nights):
 
 
 def test_a_regression_is_news_in_a_case_that_has_long_been_over_its_limit(nights):
-    over = {"status": "failed", "checks": [Check(name="max_ms", kind="timing", metric="latency", passed=False)]}
+    over = {
+        "status": "failed",
+        "checks": [Check(name="max_ms", kind="timing", metric="latency", passed=False)],
+    }
     assert [nights.judge(nights.case(ms, **over)).trend.known for ms in (10, 10, 20, 20)] == [False, True] * 2
 
 

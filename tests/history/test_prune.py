@@ -109,7 +109,9 @@ def test_farm_report_does_not_undo_it_in_silence(reports, runs):
     assert page.read_text() == short
 
 
-@pytest.mark.parametrize(("age", "fix"), [("30", "30d"), ("6M", "minutes or months"), ("soon", "not a time"), ("1e12d", "shorter")])
+@pytest.mark.parametrize(
+    ("age", "fix"), [("30", "30d"), ("6M", "minutes or months"), ("soon", "not a time"), ("1e12d", "shorter")]
+)
 def test_a_time_that_is_unclear_is_refused(reports, age, fix):
     with pytest.raises(UsageError, match=fix):
         farm(reports, "prune", "--older-than", age)

@@ -253,7 +253,9 @@ def _outage(cases: list[CaseHistory]) -> Problem:
     up = [night for night, brief in results if brief.status not in (ERROR, SKIPPED)]
     if not up:
         return problem
-    down = (night.name for night, brief in results if brief.status == ERROR and night.started > up[-1].started)
+    down = (
+        night.name for night, brief in results if brief.status == ERROR and night.started > up[-1].started
+    )
     return problem._replace(first_bad_run=next(down, up[-1].name), last_good_run=up[-1].name)
 
 
