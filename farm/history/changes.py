@@ -8,13 +8,9 @@ from pathlib import Path
 
 from farm.config.case import Case
 from farm.digests import file_digest
-from farm.errors import UsageError
 from farm.history.entry import shapes_of
 from farm.results import PLACEMENT_ORDER, CaseResult, Change, Conditions, Placement
-from farm.results.checks import first_few
-from farm.tasks.registry import find_task
 
-_MOST_NAMED = 3
 # These name the case, or have fields of their own in its record.
 _RECORDED_APART = {"board", "backend", "name", "sweep", "skip", "model", "inputs", "files"}
 _LONGEST_SETTING = 300
@@ -120,29 +116,6 @@ def _clocks(conditions: Conditions) -> dict[str, str]:
         if state.governor.get(policy) in (None, "userspace") or policy in state.working_mhz:
             clocks[f"CPU clock {policy}"] = f"{mhz:g} MHz"
     return clocks
-
-
-def answer_changes(old: CaseResult, new: CaseResult, old_run: str) -> list[str]:
-    """Only answers to the same input are compared."""
-    try:
-        changed = find_task(new.task).changed
-    except UsageError:  # a stored run's plug-in may be gone
-        return []
-    earlier = {answer.name: answer for answer in old.inputs if old.task == new.task}
-    hashes = old.conditions.input_hashes, new.conditions.input_hashes
-    found = [
-        f"{answer.name}: {change}"
-        for answer in new.inputs
-        if answer.name in earlier and hashes[0].get(answer.name) == hashes[1].get(answer.name)
-        if (change := changed(earlier[answer.name], answer))
-    ]
-    said = "; ".join(first_few(found, _MOST_NAMED))
-    return [f"the output changed since run {old_run}: {said}"] if found else []
-
-
-def placement_drop(old: CaseResult, new: CaseResult, old_run: str) -> list[str]:
-    drop = dropped(new.backend, old.placement, new.placement)
-    return [f"{drop} since run {old_run}"] if drop else []
 
 
 def dropped(backend: str | None, was: Placement | None, now: Placement | None) -> str | None:

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from farm.errors import UsageError
-from farm.history.record import RECORD_NAME, Warn, read_results
+from farm.history.record import RECORD_NAME, Warn, read_results, run_order
 from farm.history.runs import run_starts
-from farm.history.times import run_order
 from farm.results import Acceptance, CaseResult, Check, Run, Verdict
 from farm.stats.baseline import MAD_TO_DEVIATION
 from farm.text import did_you_mean, shown
