@@ -15,7 +15,7 @@ from tests.history.nights import CASE, quiet
 
 def test_history_lists_the_runs_of_the_baseline(nights):
     nights.many(quiet(3))
-    nights.night(11.5)
+    nights.night(11.5, mode="off")
     nights.judge(nights.case(30, status="invalid"))
     nights.many(quiet(18))
     (series,) = json.loads(nights.cli("history", CASE, "--json", "-").stdout)["series"]

@@ -144,7 +144,8 @@ def test_a_changed_answer_warns_until_it_is_undone_or_accepted(nights):
 
 
 def test_a_changed_answer_that_is_still_right_warns_once(nights):
-    assert [len(answering(nights, index, answer="right")) for index in (285, 281, 281)] == [0, 1, 0]
+    checks = [Check(name="top5", kind="answer", passed=True)]
+    assert [len(answering(nights, index, checks=checks)) for index in (285, 281, 281)] == [0, 1, 0]
 
 
 def test_a_known_failure_keeps_the_change_that_broke_it(nights):

@@ -154,7 +154,9 @@ def test_a_failing_case_that_a_full_run_left_out_is_not_forgotten(tmp_path):
 
 
 def test_a_run_of_the_first_release_may_have_been_a_selection(tmp_path):
-    assert lab_after(tmp_path, night(1, FAILING, OTHER), night(0, changed(OTHER, answer=None))).failures
+    record = drawn(night(0, OTHER), tmp_path) / RECORD_NAME
+    record.write_text(record.read_text().replace('"scope":"",', ""))
+    assert lab_after(tmp_path, night(1, FAILING, OTHER)).failures
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,6 @@ from farm.history.record import RECORD_NAME, read_case_at, read_start
 from farm.history.series import Onset, RecordPosition, Series
 from farm.jobs.nightly.findings import MetricFinding
 from farm.results import CaseResult, Change, Layer, Run
-from farm.results.differences import verdict_of
 
 
 class Cause(NamedTuple):
@@ -81,25 +80,19 @@ class PastRecords:
             return Departures([])
         # The trackers have judged the figures that both runs have. The CPU's share comes with --profile.
         found = compare_results(old, result, lambda *_: Movement("same"), ignore=("cpu_share", "load"))
-        told = ("worse", "same", "undecided") if result.has_fair_figures else ("worse", "same")
-        said = [
-            (one.verdict, f"the output changed since run {place.run}: {one.detail}")
-            for one in found.about("answer")
+        findings = [
+            one for one in found.findings if one.about != "status" and one.verdict in ("worse", "same")
         ]
-        said += [(one.verdict, f"{one.detail} since run {place.run}") for one in found.about("placement")]
+        since = f"since run {place.run}"
+        warnings = [
+            f"the output changed {since}: {one.detail}" if one.about == "answer" else f"{one.detail} {since}"
+            for one in findings
+        ]
         lost = [one for one in found.differences if one.old and not one.new and result.has_fair_figures]
-        if lost:
-            names = ", ".join(one.metric for one in lost)
-            said.append(
-                (
-                    verdict_of([one.verdict for one in lost]),
-                    f"run {place.run} had metrics that this run lacks: {names}",
-                )
-            )
-        is_worse = any(verdict == "worse" for verdict, _ in said)
-        return Departures(
-            [text for verdict, text in said if verdict in told], is_worse and result.status == "passed"
-        )
+        if names := ", ".join(one.metric for one in lost):
+            warnings.append(f"run {place.run} had metrics that this run lacks: {names}")
+        verdicts = [one.verdict for one in findings] + [one.verdict for one in lost]
+        return Departures(warnings, "worse" in verdicts and result.status == "passed")
 
     def layers(self, place: RecordPosition | None) -> list[Layer]:
         case = self._case(place) if place else None
