@@ -1,11 +1,11 @@
 """The keys that say what a right answer is."""
 
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, GetJsonSchemaHandler, model_validator
 
 from farm.config.board import RuntimeName
-from farm.config.detect import Detect, ExpectedObject
+from farm.config.detect import Detect
 from farm.config.fields import (
     AnyCase,
     Count,
@@ -18,7 +18,9 @@ from farm.config.fields import (
     Text,
 )
 from farm.config.inputs import EVERY_INPUT, WrittenInput
-from farm.config.preprocess import Output, Preprocess, Shape
+from farm.config.preprocess import Function, Output, Preprocess, Shape
+
+T = TypeVar("T")
 
 
 class Reference(Section):
@@ -33,6 +35,7 @@ class Reference(Section):
     output: Output | None = None
     label_offset: int | None = None
     detect: Detect | None = None
+    task_options: dict[str, Any] = Field(default_factory=dict)
     exact: bool = False
     min_cosine: Annotated[float, Field(ge=-1, le=1)] = 0.99
     max_error: Annotated[float, Field(ge=0)] = 0.1
@@ -46,10 +49,11 @@ class Reference(Section):
 
 
 class Accuracy(ShortForm):
-    """A labelled set: a folder with one subfolder a class, a file of `path class` lines, or COCO's JSON."""
+    """A labelled set, in a form that the task reads, and limits on its scores."""
 
     dataset: LocalPath
     images: LocalPath | None = None
+    function: Function | None = None
     min_top1: Fraction | None = None
     min_top5: Fraction | None = None
     min_map: Fraction | None = None
@@ -61,6 +65,11 @@ class Accuracy(ShortForm):
     def limits(self) -> dict[str, float]:
         """Each limit that is set, by its key."""
         return {key: value for key, value in self if key.startswith(("min_", "max_")) and value is not None}
+
+    @property
+    def has_boxes(self) -> bool:
+        """Whether it is in a detector's form, which decides the task where the suite names none."""
+        return bool(self.images) or self.dataset.suffix.lower() in (".json", ".yaml", ".yml")
 
     def positions(self, total: int) -> list[int]:
         """Which of a set's inputs are used. They are spread over it, since it is often sorted by class."""
@@ -78,6 +87,11 @@ class Bounds(Section):
     min: Figure | None = None
     max: Figure | None = None
 
+    @property
+    def each(self) -> list[tuple[Literal["min", "max"], float]]:
+        both: dict[Literal["min", "max"], float | None] = {"min": self.min, "max": self.max}
+        return [(bound, limit) for bound, limit in both.items() if limit is not None]
+
     @model_validator(mode="after")
     def _can_hold(self) -> Self:
         if self.min is None and self.max is None:
@@ -93,23 +107,12 @@ class ScoreLimits(Bounds):
     label: Text | None = None
 
 
-def _classes_by_input(value: object) -> object:
-    return value if isinstance(value, dict) else {EVERY_INPUT: value}
-
-
-def _objects_by_input(value: object) -> object:
-    by_input = isinstance(value, dict) and not any(
-        key in ExpectedObject.model_fields and not isinstance(item, dict) for key, item in value.items()
-    )
-    return value if by_input else {EVERY_INPUT: value}
-
-
 def _score_by_input(value: object) -> object:
     by_input = isinstance(value, dict) and any(isinstance(item, dict) for item in value.values())
     return value if by_input else {EVERY_INPUT: value}
 
 
-class _ForOneOrEveryInput:
+class ForOneOrEveryInput:
     """Tells editors that a value may stand alone, where the map by input name goes."""
 
     @staticmethod
@@ -118,26 +121,26 @@ class _ForOneOrEveryInput:
         return {"anyOf": [by_input["additionalProperties"], by_input]}
 
 
-ObjectsByInput = Annotated[
-    dict[str, Many[ExpectedObject]], BeforeValidator(_objects_by_input), _ForOneOrEveryInput
+# One value for every input, or a map by input name.
+ByInput = Annotated[
+    dict[str, T],
+    BeforeValidator(lambda value: value if isinstance(value, dict) else {EVERY_INPUT: value}),
+    ForOneOrEveryInput,
 ]
-ScoreByInput = Annotated[dict[str, ScoreLimits], BeforeValidator(_score_by_input), _ForOneOrEveryInput]
-ClassByInput = Annotated[dict[str, Text], BeforeValidator(_classes_by_input), _ForOneOrEveryInput]
-ClassesByInput = Annotated[dict[str, Many[Text]], BeforeValidator(_classes_by_input), _ForOneOrEveryInput]
 
 
 class AnswerExpectations(Section):
-    """The keys of `expect` that a task judges."""
+    """The keys of `expect` that every task judges. Any other key is left for the task to validate."""
 
-    # Each is a map by input name, and is one expectation for each input that it names.
-    BY_INPUT: ClassVar[tuple[str, ...]] = ("top1", "in_top5", "objects", "score")
+    model_config = ConfigDict(extra="allow")
 
-    top1: ClassByInput | None = None
-    in_top5: ClassesByInput | None = None
-    objects: ObjectsByInput | None = None
-    score: ScoreByInput | None = None
+    score: Annotated[dict[str, ScoreLimits], BeforeValidator(_score_by_input), ForOneOrEveryInput] | None = None
     accuracy: Accuracy | None = None
     reference: Reference | None = None
+
+    @property
+    def of_tasks(self) -> dict[str, Any]:
+        return self.model_extra or {}
 
 
 class TaskSettings(Section):

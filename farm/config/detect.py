@@ -1,4 +1,4 @@
-"""The keys that say how a detector's outputs become boxes, and which boxes are expected."""
+"""The keys that say how a detector's outputs become boxes."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -56,29 +56,3 @@ class Detect(Section):
         return anchors
 
 
-class ExpectedObject(ShortForm):
-    """At least `count` boxes of a class; with `box`, at that place in the photo."""
-
-    label: Text
-    box: tuple[float, float, float, float] | None = None
-    count: Count = 1
-    iou: Annotated[Fraction, Field(gt=0)] = 0.5
-
-    @classmethod
-    def _expand(cls, text: str) -> dict[str, Any]:
-        return {"label": text}
-
-    @field_validator("box", mode="before")
-    @classmethod
-    def _four_numbers(cls, box: object) -> object:
-        if box is not None and not (isinstance(box, list | tuple) and len(box) == 4):
-            raise ValueError("write [x0, y0, x1, y1], in the photo's pixels")
-        return box
-
-    @model_validator(mode="after")
-    def _has_an_area(self) -> Self:
-        if self.box and not (self.box[0] < self.box[2] and self.box[1] < self.box[3]):
-            raise ValueError("write the box as two corners, [x0, y0, x1, y1], not with a width and a height")
-        if self.box and max(self.box) <= 1:
-            raise ValueError("write the box in the photo's pixels, not in fractions of its size")
-        return self

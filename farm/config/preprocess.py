@@ -1,5 +1,6 @@
 """The keys that say how an input is fed, and how an output is read."""
 
+from collections.abc import Mapping
 import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -70,7 +71,8 @@ class Letterbox(ShortForm):
     """Keep the photo's aspect ratio, and pad the rest of the input with this grey."""
 
     pad: Annotated[int, Field(ge=0, le=255)] = 114
-    rounding: Annotated[Literal["nearest", "down"], AnyCase] = "nearest"
+    rounding: Annotated[Literal["nearest", "down", "up"], AnyCase] = "nearest"
+    fit: Annotated[Literal["whole", "height"], AnyCase] = "whole"  # `height` squeezes a photo that is too wide
     centre: bool = True
 
     @classmethod
@@ -103,6 +105,12 @@ class Preprocess(Section):
     zero_point: int | None = None
     sample_rate: Count | None = None
     function: Function | None = None
+
+    def over(self, defaults: Mapping[str, Any]) -> Self:
+        """With `defaults` for the keys that were not written."""
+        written = self.model_fields_set | ({"letterbox"} if self.resize else set())
+        given = type(self).model_validate(defaults)
+        return self.model_copy(update={key: getattr(given, key) for key in defaults.keys() - written})
 
     @field_validator("mean", "std")
     @classmethod

@@ -1,6 +1,6 @@
 """What a model answered: for one input, on a labelled set, and against another model."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ConfigDict
 
@@ -39,6 +39,38 @@ class OutputSummary(Record):
     sketch: list[float] = []  # enough to tell how far a later output is from this one
 
 
+# `missed` is in the label or the reference alone, and `false` in the answer alone.
+Role = Literal["found", "missed", "false"]
+
+
+class Mark(Record):
+    """A shape on a photo. `at` is x, y for a point, and x0, y0, x1, y1 for a box or a line, in its pixels."""
+
+    shape: Literal["box", "point", "line"] = "box"
+    at: list[float] = []  # empty for something that was expected anywhere
+    role: Role = "found"
+    name: str = ""  # a mark with a name is numbered and listed
+    score: float | None = None
+
+
+class Span(Record):
+    text: str
+    role: Role = "found"
+
+
+class Picture(Record):
+    """One input's part of a page, in terms that belong to no task. Marks need the input's `size`."""
+
+    summary: str = ""  # the answer in a few words
+    facts: dict[str, str] = {}
+    marks: list[Mark] = []
+    overlay: str | None = None  # a PNG with transparency, stretched over the photo
+    legend: dict[str, str] = {}  # the overlay's colours, as #rrggbb, by what they mean
+    texts: dict[str, list[Span]] = {}  # by title
+    rankings: dict[str, list[Prediction]] = {}  # by title
+    beside: str | None = None  # a second photo
+
+
 class InputResult(Record):
     name: str
     topk: list[Prediction] = []
@@ -51,7 +83,8 @@ class InputResult(Record):
     boxes: list[Box] = []
     threshold: float | None = None  # the score from which `boxes` were kept
     missed: list[Box] = []  # boxes that were expected, and not found
-    details: dict[str, Any] = {}  # the result of a task from another package
+    details: dict[str, Any] = {}  # what any other task keeps of its result
+    picture: Picture | None = None  # what is drawn, beyond what the fields above give
 
 
 class Mistake(Record):
@@ -78,7 +111,9 @@ class DatasetResult(Record):
 
     samples: int
     worst: list[InputResult] = []  # the worst first
+    reference: dict[str, float] = {}  # the reference model's figures on the same inputs
     reference_map: float | None = None
+    content_hash: str | None = None  # of its inputs and labels
 
 
 class Agreement(Record):
@@ -87,3 +122,4 @@ class Agreement(Record):
     cosine: float | None = None
     max_abs_error: float | None = None
     box_match: float | None = None  # the share of boxes that both sides found
+    share: float | None = None  # the same for pixels, points or characters

@@ -1,8 +1,13 @@
-"""Finds the file that a list names, whichever system the list was written on."""
+"""Lists of files as people save them: their cells, and the files that they name."""
 
 import os
 import unicodedata
 from pathlib import Path
+
+import csv
+import re
+
+
 
 
 def listed_file(folder: Path, written: str) -> Path:
@@ -16,3 +21,16 @@ def listed_file(folder: Path, written: str) -> Path:
 
 def is_file(path: Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113 (Path.is_file raises for a name that is too long)
+
+
+def cells(line: str) -> list[str]:
+    outside = re.sub(r'"[^"]*"', "", line)
+    delimiter = next((mark for mark in "\t;,|" if mark in outside), " ")
+    return cells_by(delimiter, line)
+
+
+def cells_by(delimiter: str, line: str) -> list[str]:
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+    except csv.Error:
+        return [line]

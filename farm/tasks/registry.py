@@ -1,52 +1,88 @@
-"""Which task a case has, and finding one by name, importing only that one."""
+"""Finds a task by name, and decides which task a case has.
 
-from collections.abc import Sequence
+A built-in task is a folder here whose task.py defines it. A plug-in of the same name wins.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
-from farm.config.suite import Settings
+from farm.config.suite import SHARES, Expect, Settings
+from farm.config.validate import Entry
 from farm.errors import UsageError
 from farm.formats.info import ModelInfo
 from farm.host.plugins import load_installed
-from farm.tasks.base import Answer, Task
+from farm.tasks.base import Task, TensorTask
+from farm.tasks.values import Answer, Quality
 from farm.tensors.shapes import long_sides
+from farm.text import did_you_mean
 
 ENTRY_POINT_GROUP = "farm.tasks"
-
-_BUILT_IN = {
-    "classify": "classification.task:Classification",
-    "detect": "detection.task:Detection",
-    "tensor": "tensor:TensorTask",
-}
+BUILT_IN_TASKS = (*sorted(file.parent.name for file in Path(__file__).parent.glob("*/task.py")), "tensor")
 
 
 @cache
 def find_task(name: str) -> type[Task[Any]]:
-    if name not in _BUILT_IN:
-        return _find_installed(name)
-    module, class_name = _BUILT_IN[name].split(":")
-    built_in: type[Task[Any]] = getattr(import_module(f"farm.tasks.{module}"), class_name)
-    return built_in
-
-
-def _find_installed(name: str) -> type[Task[Any]]:
-    loaded, about = load_installed(ENTRY_POINT_GROUP, "task", name, _BUILT_IN)
+    if name in BUILT_IN_TASKS and name not in _installed():
+        return built_in_task(name)
+    loaded, about = load_installed(ENTRY_POINT_GROUP, "task", name, BUILT_IN_TASKS)
     if not (isinstance(loaded, type) and issubclass(loaded, Task)) or loaded.__abstractmethods__:
         raise UsageError(f"{about} must be a subclass of farm.tasks.Task, with a `decode` method")
     return loaded
+
+
+@cache
+def _installed() -> set[str]:
+    from importlib.metadata import entry_points
+
+    return {entry.name.lower() for entry in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def built_in_task(name: str) -> type[Task[Any]]:
+    if name == "tensor":
+        return TensorTask
+    module = import_module(f"farm.tasks.{name}.task")
+    own = (item for item in vars(module).values() if getattr(item, "__module__", None) == module.__name__)
+    return next(item for item in own if isinstance(item, type) and issubclass(item, Task))
+
+
+def stored_task(name: str) -> type[Task[Any]]:
+    """The task of a stored case. If its plug-in is gone, its outputs are plain tensors."""
+    try:
+        return find_task(name)
+    except UsageError:
+        return TensorTask
+
+
+@cache
+def task_metric(name: str) -> Quality | None:
+    """The metric of this name that a built-in task declares."""
+    declared = (built_in_task(task).metrics.get(name) for task in BUILT_IN_TASKS)
+    return next(filter(None, declared), None)
+
+
+def _owner(key: str) -> str | None:
+    """The built-in task that has this key of `expect`."""
+    return next((name for name in BUILT_IN_TASKS if key in built_in_task(name).Expect.model_fields), None)
 
 
 def task_name(settings: Settings, model: ModelInfo | None = None, answer: Answer | None = None) -> str:
     """Where the suite leaves it open, the model decides, and then the tool's first answer."""
     if settings.task:
         return settings.task
-    expect, answer = settings.expect, answer or Answer()
-    if _speaks_of_boxes(settings):
+    accuracy, parse, answer = settings.expect.accuracy, settings.parse, answer or Answer()
+    if settings.detect or (parse and parse.box):
         return "detect"
-    if answer.boxes is not None and not (answer.topk or expect.top1 or expect.in_top5):
+    if owner := next(filter(None, map(_owner, settings.expect.of_tasks)), None):
+        return owner
+    own_set = accuracy and not accuracy.function
+    if (accuracy and own_set and accuracy.has_boxes) or (answer.boxes is not None and not answer.topk):
         return "detect"
-    if _speaks_of_classes(settings) or answer.topk:
+    class_keys = {"label_offset", "softmax", "output"} & settings.model_fields_set
+    if class_keys or own_set or settings.labels or (parse and parse.topk) or answer.topk:
         return "classify"
     shapes: list[Sequence[int | None] | None] = [tensor.shape for tensor in answer.outputs[:1]]
     shapes += [info.shape for info in model.outputs[:1]] if model else []
@@ -54,15 +90,48 @@ def task_name(settings: Settings, model: ModelInfo | None = None, answer: Answer
     return "classify" if shape is None or long_sides(shape) == 1 else "tensor"
 
 
-def _speaks_of_boxes(settings: Settings) -> bool:
-    accuracy = settings.expect.accuracy
-    wants_map = accuracy and (accuracy.images or accuracy.dataset.suffix.lower() == ".json")
-    prints_boxes = settings.parse and settings.parse.box
-    return bool(settings.detect or settings.expect.objects or wants_map or prints_boxes)
+def expectations(settings: Settings, folder: Path) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Each key of `expect` that is a map by input name, with that map."""
+    if written := settings.expect.of_tasks:
+        own = find_task(task_name(settings)).Expect.model_validate(written, context={"folder": folder})
+        yield from ((key, by_input) for key, by_input in own if by_input is not None)
+    if settings.expect.score:
+        yield "score", settings.expect.score
 
 
-def _speaks_of_classes(settings: Settings) -> bool:
-    expect = settings.expect
-    keys = {"label_offset", "softmax", "output"} & settings.model_fields_set
-    prints_classes = settings.parse and settings.parse.topk
-    return bool(keys or expect.top1 or expect.in_top5 or expect.accuracy or settings.labels or prints_classes)
+def check_task_keys(settings: Settings, entry: Entry) -> None:
+    """Report the mistakes in the keys of a target that belong to its task."""
+    try:
+        task = find_task(task_name(settings))
+    except UsageError as error:
+        entry.report(["task"], str(error))
+        return
+    if not isinstance(entry.data.get("expect"), dict) or not (expect := entry.child("expect")):
+        return
+    for key in expect.data.keys() - Expect.model_fields.keys():
+        owner = _owner(key) if key not in task.Expect.model_fields else None
+        keys = built_in_task(owner).Expect if owner else task.Expect
+        if key not in keys.model_fields:
+            of_tasks = (key for name in BUILT_IN_TASKS for key in built_in_task(name).Expect.model_fields)
+            known = [*Expect.model_fields, *keys.model_fields, *of_tasks]
+            expect.report([key], f"unknown key; {did_you_mean(key, known)}")
+        elif owner and key in settings.expect.of_tasks:
+            expect.report([key], f"this task cannot measure it; remove it, or set task: {owner}")
+        else:
+            replace(expect, data=expect.data.without(*expect.data.keys() - {key})).validate(keys)
+    _check_shares(settings, expect, task)
+
+
+def _check_shares(settings: Settings, expect: Entry, task: type[Task[Any]]) -> None:
+    """90% is 0.9, which a figure from 0 to 100 always passes. A fraction always passes `max: 10`."""
+    written = expect.data.get("metrics")
+    for spelt, limits in written.items() if isinstance(written, dict) else ():
+        name = spelt.strip().lower()
+        if not (bounds := settings.expect.metrics.get(name)):
+            continue
+        if name not in SHARES and name not in task.metrics:
+            if any(str(limit).endswith("%") for limit in limits.values()):
+                expect.report(["metrics"], f"a limit on {name} is a plain number in its own unit; remove the %")
+        elif wrong := next((limit for _, limit in bounds.each if not 0 <= limit <= 1), None):
+            fix = "write a percentage with its sign, as in 25%"
+            expect.report(["metrics"], f"a limit on {name} must be from 0 to 1, not {wrong:g}; {fix}")

@@ -1,5 +1,12 @@
 """The mistakes that `farm check` finds in the keys which all tasks share."""
 
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+from farm.config.inputs import EVERY_INPUT
+from farm.errors import LabError
+from farm.tasks.labels import Labels
+from farm.tasks.values import Quality
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
@@ -17,32 +24,36 @@ from farm.tensors.shapes import input_named, with_shapes
 from farm.text import did_you_mean
 
 _SPEECH_RATE = 16000
-_TASK_OF = {
-    "top1": "classify",
-    "in_top5": "classify",
-    "min_top1": "classify",
-    "min_top5": "classify",
-    "objects": "detect",
-    "min_map": "detect",
-    "min_map50": "detect",
-    "accuracy": "classify or detect",
-}
 
 
-def key_mistakes(
-    case: Case, model: ModelInfo | None, options: type[BaseModel], expects: Sequence[str]
-) -> Iterator[Finding]:
-    settings, inputs = case.settings, model.inputs if model else ()
-    expect = settings.expect
-    yield from _option_mistakes(case, options)
-    stated = {key: f"expect.{key}" for key in expect.model_fields_set}
-    stated |= {key: f"expect.accuracy.{key}" for key in (expect.accuracy.limits if expect.accuracy else ())}
-    for key in sorted((stated.keys() & _TASK_OF.keys()) - set(expects)):
-        yield stated[key], f"this task cannot measure it; remove it, or set task: {_TASK_OF[key]}"
-    scored = [
-        (f"expect.score.{name}", item.label) for name, item in (expect.score or {}).items() if item.label
-    ]
-    yield from class_mistakes(settings, scored)
+class Vetted(Protocol):
+    """What is needed of a task."""
+
+    Options: ClassVar[type[BaseModel]]
+    metrics: ClassVar[Mapping[str, Quality]]
+    case: Case
+    model: ModelInfo | None
+
+    @property
+    def expected(self) -> Any: ...
+    @property
+    def labels(self) -> Labels | None: ...
+    def feed(self, sample: Sample) -> object: ...
+
+
+def key_mistakes(task: Vetted) -> Iterator[Finding]:
+    case, inputs = task.case, task.model.inputs if task.model else ()
+    settings, expect = case.settings, case.settings.expect
+    yield from _option_mistakes(case, task.Options)
+    for key in expect.accuracy.limits if expect.accuracy else ():
+        if key != "max_drop" and key.removeprefix("min_") not in task.metrics:
+            yield f"expect.accuracy.{key}", "this task cannot measure it; remove it, or correct `task`"
+    names = {name for sample in case.samples for name in (sample.name, Path(sample.name).stem)}
+    for key, by_input in (*task.expected, ("score", expect.score)):
+        for name in by_input or ():
+            if name != EVERY_INPUT and Path(name).name not in names:
+                hint = did_you_mean(name, [sample.name for sample in case.samples])
+                yield f"expect.{key}.{name}", f"is not one of the inputs; {hint}"
     yield from finding("shapes", with_shapes, inputs, settings.shapes)
     if settings.preprocess.function:
         yield from finding("preprocess.function", load_function, settings.preprocess.function)
@@ -56,13 +67,13 @@ def key_mistakes(
                 yield from finding("inputs", require_rate, path, settings.preprocess.sample_rate)
 
 
-def feed_mistakes(case: Case, model: ModelInfo | None, feed: Callable[[Sample], object]) -> Iterator[Finding]:
+def feed_mistakes(task: Vetted) -> Iterator[Finding]:
     """Plain photos are left to the run, so that checking an ordinary suite loads no heavy library."""
-    function, known = case.settings.preprocess.function, bool(model and model.inputs)
-    for sample in case.samples:
+    function, known = task.case.settings.preprocess.function, bool(task.model and task.model.inputs)
+    for sample in task.case.samples:
         plain_photo = sample.photo is not None and list(sample.files) == [""]
         if function or (known and not plain_photo):
-            yield from finding("inputs", feed, sample)
+            yield from finding("inputs", task.feed, sample)
 
 
 def rate_doubts(case: Case) -> Iterator[Finding]:
@@ -79,15 +90,11 @@ def rate_doubts(case: Case) -> Iterator[Finding]:
             yield "inputs", f"{other.name} is sampled at {rate_of(other)} Hz, and is not resampled; {advice}"
 
 
-def class_mistakes(settings: TaskSettings, words: Iterable[tuple[str, str]]) -> Iterator[Finding]:
+def class_mistakes(task: Vetted, words: Iterable[tuple[str, str]]) -> Iterator[Finding]:
     """`words` are keys of the suite, each with the class that it names."""
-    try:
-        labels = read_labels(settings.labels) if settings.labels else None
-    except UsageError as error:
-        yield "labels", str(error)
-        return
-    for key, word in words if labels else ():
-        yield from finding(key, class_of, word, labels)
+    with suppress(CaseFailure):  # a label file that cannot be read is reported once, by `Task.mistakes`
+        for key, word in words if task.labels else ():
+            yield from finding(key, class_of, word, task.labels)
 
 
 def finding(
@@ -95,7 +102,7 @@ def finding(
 ) -> Iterator[Finding]:
     try:
         attempt(*arguments)
-    except (CaseFailure, UsageError) as failure:
+    except (CaseFailure, LabError, UsageError) as failure:
         yield key, f"{about}{failure}"
 
 

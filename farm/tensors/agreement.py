@@ -10,12 +10,21 @@ import numpy as np
 from farm.errors import CaseFailure
 from farm.results import OutputSummary
 from farm.tensors.raw import Tensor
-from farm.tensors.score_rows import score_rows
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from farm.tensors.raw import Tensor
 
 Output = TypeVar("Output", Tensor, OutputSummary)
 
 # Scores that never reach this are a detector's background, where rounding alone is a large error.
 _A_REAL_SCORE = 0.1
+_COORDINATES = 4
+_LARGEST_HEAD = 2**24  # values
+_ROUNDING = 0.01
+_SURELY_PIXELS = 16
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,7 @@ class Distance:
     relative_error: float  # L2, against the reference's norm: it sees the wrong scale that cosine hides
     max_abs_error: float
     where: str = ""  # the output with the largest relative error, where there are several
+    input: str | None = None
 
     @classmethod
     def worst(cls, distances: Sequence["Distance"]) -> "Distance":
@@ -40,7 +50,7 @@ class Distance:
 def distance(ours: Sequence[Tensor], reference: Sequence[Tensor], *, extra_classes: int = 0) -> Distance:
     """`extra_classes` is how many more leading classes, such as a background, our side has."""
     if len(ours) != len(reference) or not ours:
-        raise CaseFailure(f"the board gave {len(ours)} output tensors, and the reference {len(reference)}")
+        raise CaseFailure(f"the model gave {len(ours)} output tensors, and the other side {len(reference)}")
     distances: list[Distance] = []
     for position, (mine, theirs) in enumerate(zip(ours, in_order_of(ours, reference), strict=True)):
         name = f"output '{mine.name or position}'" if len(ours) > 1 else ""
@@ -76,7 +86,7 @@ def _aligned(ours: Tensor, theirs: Tensor, extra_classes: int) -> tuple[Tensor, 
     if mine.size != other.size:
         name = f" '{ours.name}'" if ours.name else ""
         raise CaseFailure(
-            f"output{name} has {mine.size} values, and the reference's has {other.size}; "
+            f"output{name} has {mine.size} values, and the other side's has {other.size}; "
             "check output.dtype and label_offset"
         )
     return ours, theirs
@@ -96,3 +106,36 @@ def _between(mine: Tensor, other: Tensor, where: str) -> Distance:
     cosine = float(sums[2]) / (my_norm * other_norm) if my_norm * other_norm else 0.0
     error = math.sqrt(sums[3]) / other_norm if other_norm else math.inf
     return Distance(max(-1.0, min(1.0, cosine)), error, largest, where)
+
+
+@dataclass(frozen=True)
+class ScoreRows:
+    table: tuple[int, int]
+    axis: int
+    end: int
+    peak: float
+
+    def of(self, tensor: Tensor) -> Tensor:
+        return tensor.holding(tensor.raw().reshape(self.table).take(range(_COORDINATES, self.end), self.axis))
+
+
+def score_rows(tensor: Tensor) -> ScoreRows | None:
+    """Find scores that share a table with box coordinates, which are large enough to hide them in a norm.
+
+    They are the rows or columns from the fifth on that stay within 0 to 1.
+    """
+    sides = [side for side in tensor.shape or () if side != 1]
+    if len(sides) != 2 or not 0 < sides[0] * sides[1] <= _LARGEST_HEAD:
+        return None
+    table = tensor.raw().reshape(sides)
+    for axis in sorted((0, 1), key=sides.__getitem__):
+        if sides[axis] <= _COORDINATES:
+            continue
+        low, high = tensor.dequantised(table.min(1 - axis)), tensor.dequantised(table.max(1 - axis))
+        is_score = ((low >= -_ROUNDING) & (high <= 1 + _ROUNDING))[_COORDINATES:]
+        count = is_score.size if is_score.all() else int(np.argmin(is_score))
+        sizes = bool((low[2:_COORDINATES] >= -_ROUNDING).all())
+        if count and sizes and (count == is_score.size or high[:_COORDINATES].min() > _SURELY_PIXELS):
+            end = _COORDINATES + count
+            return ScoreRows((sides[0], sides[1]), axis, end, float(high[_COORDINATES:end].max()))
+    return None

@@ -28,10 +28,11 @@ def fit_of(photo: tuple[int, int], settings: Preprocess) -> Fit:
     """Letterboxed; or the short side scaled to `resize` and the centre cropped; or else stretched."""
     height, width = settings.size or photo[::-1]
     if letterbox := settings.letterbox:
-        ratio = min(width / photo[0], height / photo[1])
-        # The small term keeps the long side whole where the product falls just short of it.
-        nudge = 0.5 if letterbox.rounding == "nearest" else 1e-6
+        ratio = height / photo[1] if letterbox.fit == "height" else min(width / photo[0], height / photo[1])
+        # The small terms keep a side whole where the product falls just short of it, or just over.
+        nudge = {"nearest": 0.5, "down": 1e-6, "up": 1 - 1e-6}[letterbox.rounding]
         across, down = (max(1, int(side * ratio + nudge)) for side in photo)
+        across = min(across, width)
         corner = ((width - across) // 2, (height - down) // 2) if letterbox.centre else (0, 0)
         return Fit(photo, (across, down), corner)
     if settings.resize:

@@ -73,6 +73,16 @@ class Tensor:
         )
         return low, high
 
+    def holds_scores(self) -> bool:
+        """Whether every value lies within 0 to 1."""
+        low, high = self.extremes()
+        return low >= 0 and high <= 1.001
+
+    def zeroed(self) -> Self:
+        import numpy as np
+
+        return self.holding(np.full_like(self.raw(), self.zero_point or 0))
+
     def is_finite(self) -> bool:
         return not self.data or all(map(math.isfinite, self.extremes()))
 

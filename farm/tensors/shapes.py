@@ -1,5 +1,6 @@
 """A model's input shapes: which input takes the photo, and how open sides are closed."""
 
+from farm.tensors.raw import Tensor
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -94,6 +95,24 @@ def shape_for(given: Sequence[int], wanted: Sides) -> tuple[int, ...] | None:
     ours, theirs = ([side for side in each if side != 1] for each in (given, shape))
     alike = ours == theirs or len(ours) <= 1 or (len(theirs) <= 1 and not grows)
     return shape if count and math.prod(shape) == count and alike else None
+
+
+def declarations(outputs: Sequence[Tensor], declared: Sequence[TensorInfo]) -> list[TensorInfo]:
+    """What the model file says of each output: by name, else by position."""
+    by_name = {name: info for info in declared for name in (info.name, info.alias) if name}
+    if all(tensor.name in by_name for tensor in outputs):
+        return [by_name[tensor.name] for tensor in outputs]
+    return list(declared) if len(declared) == len(outputs) else [TensorInfo("")] * len(outputs)
+
+
+def as_declared(outputs: Sequence[Tensor], declared: Sequence[TensorInfo]) -> list[Tensor]:
+    """An output that came as bare bytes takes its shape from the model file."""
+    return [
+        replace(tensor, shape=shape_for([tensor.raw().size], info.shape))
+        if tensor.shape is None and info.shape is not None
+        else tensor
+        for tensor, info in zip(outputs, declarations(outputs, declared), strict=True)
+    ]
 
 
 def blank_shape(

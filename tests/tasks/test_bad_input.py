@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from farm.config.answers import Accuracy
 from farm.errors import UsageError
-from farm.tasks.detection.coco import read_coco
+from farm.tasks.detect.coco import read_coco
 from tests.support import write
 from tests.support.blocks import BLOCKS, write_set
 from tests.support.workspace import TINY, Workspace, scripted
@@ -165,4 +165,4 @@ def test_checking_photos_or_a_timing_loads_no_heavy_library(lab):
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=lab.root, capture_output=True, text=True, check=True
     )
-    assert "farm.tasks.detection.task" in done.stdout and not {"numpy", "PIL"} & set(done.stdout.split())
+    assert "farm.tasks.detect.task" in done.stdout and not {"numpy", "PIL"} & set(done.stdout.split())

@@ -10,7 +10,7 @@ from farm.config.inputs import Sample
 from farm.errors import CaseFailure
 from farm.formats.info import ModelInfo, TensorInfo
 from farm.results import Box
-from farm.tasks.detection.boxes import iou
+from farm.tasks.detect.boxes import iou
 from tests.support import write
 from tests.tasks import layouts
 from tests.tasks.layouts import HEIGHT, KNOWN, LAYOUTS, WIDTH, quantised

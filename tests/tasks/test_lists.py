@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.errors import UsageError
-from farm.tasks.classification.dataset import read_dataset
+from farm.tasks.classify.dataset import read_dataset
 from farm.tasks.labels import Labels, class_of, read_labels
 from tests.support import write
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from farm.results import Latency, Prediction
-from farm.tasks.classification.ranking import Ranking
-from farm.tasks.classification.scoring import wilson_interval
+from farm.tasks.classify.ranking import Ranking
+from farm.tasks.classify.scoring import wilson_interval
 from farm.tasks.labels import Labels
 from farm.tensors.agreement import distance
 from tests.tasks.support import tensor

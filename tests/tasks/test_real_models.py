@@ -8,7 +8,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 from PIL import Image, ImageDraw
 
-from farm.tasks.classification.dataset import read_dataset
+from farm.tasks.classify.dataset import read_dataset
 from farm.tasks.labels import read_labels
 from tests.support import need, shared_file, write
 from tests.support.boards import OpenSsh

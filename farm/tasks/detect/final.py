@@ -6,7 +6,7 @@ import numpy as np
 
 from farm.config.preprocess import Function
 from farm.errors import CaseFailure
-from farm.tasks.detection.decoding import (
+from farm.tasks.detect.decoding import (
     Array,
     Candidates,
     Context,

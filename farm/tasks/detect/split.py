@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from farm.errors import CaseFailure
-from farm.tasks.detection.decoding import (
+from farm.tasks.detect.decoding import (
     Array,
     Candidates,
     Context,

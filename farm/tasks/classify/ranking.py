@@ -1,4 +1,4 @@
-"""An output's classes in order, with ties treated fairly."""
+"""An output's classes in order, with ties treated fairly, and what a wrong class suggests."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,9 +8,18 @@ from farm.results import Prediction
 from farm.tasks.labels import Labels, class_of, index_in, printed_class, same_label
 from farm.tensors.raw import Tensor
 
+from collections.abc import Iterator
+from dataclasses import replace
+
+from farm.config.answers import TaskSettings
+from farm.tensors.raw import Tensor
+
 TOP_K = 5
 # Quantisation can tie a few classes. A wider tie is an output that has not chosen.
 WIDEST_FAIR_TIE = 5
+_OTHER_SIGN = {"int8": "uint8", "uint8": "int8"}
+# Among fewer classes, most misses are by one, and the other sign often lands on the right class.
+_ENOUGH_CLASSES = 5
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,15 @@ class Ranking:
         seen = len(self.ranked)
         all_equal = seen > 1 and len(self._tie(self.ranked[0])) == seen
         return all_equal and (seen > 2 or (self.classes or seen) <= seen)
+
+    @property
+    def are_probabilities(self) -> bool:
+        return all(item.score is not None and 0 <= item.score <= 1.001 for item in self.ranked)
+
+    def prediction(self, word: str) -> Prediction:
+        """The class that a suite's index or name means."""
+        index = self.index_of(word)
+        return Prediction(index=index, label=word if index is None else self.labels and self.labels.name(index))
 
     def index_of(self, word: str) -> int | None:
         """The class that a suite's index or name means; None for a name when there is no label file."""
@@ -127,3 +145,36 @@ def scores_at(tensor: Tensor, positions: list[int], *, softmax: bool) -> list[fl
         peak = tensor.extremes()[1]
         scores = np.exp(scores - peak) / sum(np.exp(block - peak).sum() for block in tensor.blocks())
     return list(map(float, scores))
+
+
+def hints(
+    settings: TaskSettings, expected: int | None, ranking: Ranking, tensor: Tensor | None
+) -> Iterator[str]:
+    best, offset = ranking.ranked[0], settings.label_offset
+    if expected is None:
+        if not best.label:
+            yield "give `labels`, so that a class can be named"
+        return
+    indices = [expected, *(item.index for item in ranking.ranked if item.index is not None)]
+    telling = (ranking.classes or max(indices) + 1) >= _ENOUGH_CLASSES
+    if ranking.is_flat or len(ranking.tied_best) > WIDEST_FAIR_TIE:
+        yield "too many classes tie for any to count"
+    elif telling and best.index is not None and abs(best.index - expected) == 1:
+        yield f"off by one, which suggests label_offset: {offset + best.index - expected}"
+    if telling and tensor and (other := _OTHER_SIGN.get(tensor.dtype)) and not _sums_to_one(tensor):
+        flipped = Ranking.of_tensor(replace(tensor, dtype=other), offset=offset, softmax=False, labels=None)
+        if flipped.within(str(expected), 1):
+            yield f"it is right with the other sign: the output looks like {other}, so set output.dtype"
+    elif not tensor and _looks_like_small_negatives(settings, ranking):
+        yield "scores near 255 look like int8 read as uint8: check the output's sign (output.dtype)"
+
+
+def _sums_to_one(tensor: Tensor) -> bool:
+    """Probabilities that add up were read with the right sign."""
+    return tensor.extremes()[0] >= 0 and abs(sum(block.sum() for block in tensor.blocks()) - 1) < 0.1
+
+
+def _looks_like_small_negatives(settings: TaskSettings, ranking: Ranking) -> bool:
+    output = settings.output
+    raw = [(item.score or 0) / (output.scale or 1) + (output.zero_point or 0) for item in ranking.topk]
+    return len(raw) > 2 and all(200 <= value < 255.5 and abs(value - round(value)) < 1e-3 for value in raw)

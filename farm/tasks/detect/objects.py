@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from farm.config.detect import ExpectedObject
+from typing import Annotated, Any, Self
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+from farm.config.answers import ForOneOrEveryInput
+from farm.config.fields import Count, Fraction, Many, Section, ShortForm, Text
+from farm.config.inputs import EVERY_INPUT
 from farm.errors import CaseFailure, UsageError
 from farm.results import Box, Check
-from farm.tasks.detection.boxes import (
+from farm.tasks.detect.boxes import (
     FAINTEST_SCORE,
     Detections,
     class_name,
@@ -15,6 +19,45 @@ from farm.tasks.detection.boxes import (
     same_class,
 )
 from farm.tasks.labels import Labels, class_of, index_in
+
+
+class ExpectedObject(ShortForm):
+    """At least `count` boxes of a class; with `box`, at that place in the photo."""
+
+    label: Text
+    box: tuple[float, float, float, float] | None = None
+    count: Count = 1
+    iou: Annotated[Fraction, Field(gt=0)] = 0.5
+
+    @classmethod
+    def _expand(cls, text: str) -> dict[str, Any]:
+        return {"label": text}
+
+    @field_validator("box", mode="before")
+    @classmethod
+    def _four_numbers(cls, box: object) -> object:
+        if box is not None and not (isinstance(box, list | tuple) and len(box) == 4):
+            raise ValueError("write [x0, y0, x1, y1], in the photo's pixels")
+        return box
+
+    @model_validator(mode="after")
+    def _has_an_area(self) -> Self:
+        if self.box and not (self.box[0] < self.box[2] and self.box[1] < self.box[3]):
+            raise ValueError("write the box as two corners, [x0, y0, x1, y1], not with a width and a height")
+        if self.box and max(self.box) <= 1:
+            raise ValueError("write the box in the photo's pixels, not in fractions of its size")
+        return self
+
+
+def _by_input(value: object) -> object:
+    by_input = isinstance(value, dict) and not any(
+        key in ExpectedObject.model_fields and not isinstance(item, dict) for key, item in value.items()
+    )
+    return value if by_input else {EVERY_INPUT: value}
+
+
+class ExpectedObjects(Section):
+    objects: Annotated[dict[str, Many[ExpectedObject]], BeforeValidator(_by_input), ForOneOrEveryInput] | None = None
 
 
 def object_checks(

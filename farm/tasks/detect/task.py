@@ -1,5 +1,6 @@
 """Detection: a photo's boxes, whether the expected objects are among them, and mAP."""
 
+from farm.tasks.detect.boxes import unpaired
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -10,11 +11,15 @@ from farm.config.inputs import Sample
 from farm.config.preprocess import Function
 from farm.errors import CaseFailure, LabError, UsageError
 from farm.results import Check, InputResult
-from farm.tasks.base import Answer, Concord, Finding, Outcome, SaveThumbnail, Scorer, Task
-from farm.tasks.detection.agreement import Pairs, box_concord, boxes_changed, reference_check
-from farm.tasks.detection.boxes import Detections
-from farm.tasks.detection.coco import INSTALL, can_evaluate, read_coco
-from farm.tasks.detection.objects import best_score, object_checks
+from typing import ClassVar
+from farm.results import Box
+from farm.results.answers import Picture
+from farm.tasks.base import Task
+from farm.tasks.detect.agreement import boxes_changed, compare_boxes, match_boxes
+from farm.tasks.detect.boxes import Detections, mark
+from farm.tasks.detect.coco import INSTALL, can_evaluate, read_coco
+from farm.tasks.detect.objects import ExpectedObjects, best_score, object_checks
+from farm.tasks.values import Answer, AnswerMatch, Finding, Keep, Outcome, Pairs, Quality, Scorer, keep_nothing
 from farm.tasks.vetting import class_mistakes, finding
 from farm.tensors.hooks import load_function
 from farm.tensors.raw import Tensor
@@ -23,54 +28,32 @@ _COARSEST_STEP = 0.1
 
 
 class Detection(Task[Detections]):
-    metrics = ("map", "map50")
-    expects = ("objects", "accuracy", "min_map", "min_map50")
-    compares_tensors = False
-    thumbnail_side = 640
+    Expect = ExpectedObjects
+    metrics: ClassVar = {"map": Quality("mAP"), "map50": Quality("mAP50")}
 
     @property
     def detect(self) -> Detect:
         return self.settings.detect or Detect()
 
-    def check(self) -> Iterator[Finding]:
-        yield from super().check()
-        expect = self.settings.expect
-        objects = (expect.objects or {}).items()
-        yield from class_mistakes(
-            self.settings,
-            [(f"expect.objects.{name}", item.label) for name, items in objects for item in items],
-        )
+    def mistakes(self, *, fed: bool = False) -> Iterator[Finding]:
+        yield from super().mistakes(fed=fed)
+        objects = (self.expected.objects or {}).items()
+        named = [(f"expect.objects.{name}", item.label) for name, items in objects for item in items]
+        yield from class_mistakes(self, named)
         if isinstance(self.detect.decoder, Function):
             yield from finding("detect.decoder", load_function, self.detect.decoder)
-        if expect.accuracy:
-            if not can_evaluate():
-                yield "expect.accuracy", INSTALL
-            yield from finding("expect.accuracy", self._unnamed_categories, expect.accuracy)
-
-    def check_feeds(self) -> Iterator[Finding]:
-        yield from super().check_feeds()
         says_roles = not self.model or any(output.role for output in self.model.outputs)
-        if self.case.samples and not (self.detect.decoder or says_roles):
+        if fed and self.case.samples and not (self.detect.decoder or says_roles):
             yield "detect.decoder", f"is required; name one of {', '.join(DECODERS)}, or FILE.py:NAME"
 
     def doubts(self) -> Iterator[Finding]:
         expect = self.settings.expect
         if expect.reference and "min_cosine" in expect.reference.model_fields_set:
             yield "expect.reference.min_cosine", "does not apply to boxes; use min_match and max_error"
-        try:
-            unnamed = self._unnamed_categories(expect.accuracy) if expect.accuracy else []
-        except (CaseFailure, UsageError):
-            return  # `check` reports it
-        if unnamed:
+        accuracy, labels = expect.accuracy, self.labels
+        if accuracy and labels and not accuracy.function and (unnamed := read_coco(accuracy).unnamed(labels)):
             names = ", ".join(unnamed[:8])
             yield "labels", f"no label names these categories, which lowers mAP: {names}; spell them alike"
-
-    def _unnamed_categories(self, accuracy: Accuracy) -> list[str]:
-        truth, labels = read_coco(accuracy), self.labels
-        if labels and not truth.category_by_class(labels):
-            names = ", ".join(list(truth.categories.values())[:5])
-            raise CaseFailure(f"no label names any of the set's categories ({names}); spell them alike")
-        return truth.unnamed(labels) if labels else []
 
     def feed(self, sample: Sample, **defaults: Any) -> list[Tensor]:
         """Paddle's detectors also take a size and a scale. These keep the boxes in the input's pixels."""
@@ -91,9 +74,9 @@ class Detection(Task[Detections]):
         ]
 
     def decode(self, sample: Sample, answer: Answer) -> Detections:
-        from farm.tasks.detection.reader import BoxReader
+        from farm.tasks.detect.reader import BoxReader
 
-        return BoxReader(self.settings, self.model, self.labels).read(sample, answer)
+        return BoxReader(self, self.detect, self.labels).read(sample, answer)
 
     def must_vary(self, sample: Sample) -> bool:
         """A model that picks its own boxes gives only zeros for an empty photo."""
@@ -105,7 +88,7 @@ class Detection(Task[Detections]):
 
     def checks(self, outcome: Outcome[Detections]) -> Iterator[Check]:
         yield from super().checks(outcome)
-        expected = outcome.sample.pick(self.settings.expect.objects)
+        expected = outcome.sample.pick(self.expected.objects)
         if expected is not None and outcome.result.boxes is not None:
             yield from (check for check, _ in object_checks(expected, outcome.result))
 
@@ -114,14 +97,36 @@ class Detection(Task[Detections]):
         found = outcome.result
         return None if found.boxes is None else best_score(found, label, self.detect.iou)
 
-    def record(self, outcome: Outcome[Detections]) -> InputResult:
-        found, plain = outcome.result, super().record(outcome)
+    def record(
+        self,
+        outcome: Outcome[Detections],
+        reference: Outcome[Detections] | None = None,
+        keep: Keep = keep_nothing,
+    ) -> InputResult:
+        found, plain = outcome.result, super().record(outcome, reference, keep)
         if found.boxes is None:
             return plain
-        expected = outcome.sample.pick(self.settings.expect.objects) or ()
-        missed = [box for _, box in object_checks(expected, found) if box]
-        boxes = {"boxes": found.boxes, "missed": missed, "threshold": found.threshold, "size": found.size}
-        return plain.model_copy(update=boxes)
+        expected = outcome.sample.pick(self.expected.objects)
+        missed = [box for _, box in object_checks(expected or (), found) if box]
+        false = found.boxes if expected == () else []
+        if reference and reference.result.boxes is not None:
+            match = match_boxes(found, reference.result)
+            missed, false = missed + unpaired(match.missed, missed)[0], false or match.false
+        own = {"boxes": found.boxes, "missed": missed, "threshold": found.threshold, "size": found.size}
+        picture = Picture(marks=[mark(box, "false") for box in false]) if false else None
+        return plain.model_copy(update=own | {"picture": picture})
+
+    @classmethod
+    def draw(cls, result: InputResult) -> Picture:
+        if result.threshold is None and not (result.boxes or result.missed):
+            return Picture(summary="the tool gave no boxes to read")
+        false = result.picture.marks if result.picture else []
+        places, count = {(*item.at, item.score) for item in false}, len(result.boxes)
+        found = [mark(box, "found") for box in result.boxes if (*box.box, box.score) not in places]
+        return Picture(
+            summary=f"{count or 'no'} object{'s' * (count != 1)} found",
+            marks=[*(mark(box, "missed") for box in result.missed), *false, *found],
+        )
 
     def remarks(self, outcome: Outcome[Detections]) -> tuple[list[str], list[str]]:
         found, outputs = outcome.result, outcome.answer.outputs
@@ -146,15 +151,16 @@ class Detection(Task[Detections]):
             )
         return warnings, notes
 
-    def scorer(self, accuracy: Accuracy, save_thumbnail: SaveThumbnail) -> Scorer[Detections]:
+    def scorer(self, accuracy: Accuracy) -> Scorer[Detections]:
         if not can_evaluate():
             raise LabError(INSTALL)
-        from farm.tasks.detection.scoring import MapScorer
+        from farm.tasks.detect.scoring import MapScorer
 
-        try:
-            return MapScorer(accuracy, read_coco(accuracy), save_thumbnail)
-        except UsageError as error:
-            raise CaseFailure(str(error)) from None
+        truth, labels = read_coco(accuracy), self.labels
+        if labels and not truth.category_by_class(labels):
+            names = ", ".join(list(truth.categories.values())[:5])
+            raise CaseFailure(f"no label names any of the set's categories ({names}); spell them alike")
+        return MapScorer(truth)
 
     @classmethod
     def changed(cls, old: InputResult, new: InputResult) -> str | None:
@@ -162,8 +168,21 @@ class Detection(Task[Detections]):
             return super().changed(old, new)
         return boxes_changed(old.boxes, new.boxes, max(old.threshold, new.threshold))
 
-    def concord(self, other: Task[Any], pairs: Pairs) -> Concord:
-        return box_concord(pairs)
+    def compare(self, other: Task[Any], pairs: Pairs, limits: Reference | None = None) -> AnswerMatch:
+        return compare_boxes(pairs, limits)
 
-    def reference_checks(self, reference: Reference, other: Task[Any], pairs: Pairs) -> list[Check]:
-        return [reference_check(reference, pairs)]
+    def dead(self, outcome: Outcome[Detections]) -> Outcome[Detections]:
+        nothing = replace(outcome.result, boxes=[], again=lambda score, iou: [])
+        return Outcome(outcome.sample, Answer(boxes=[]), nothing)
+
+    def restored(self, sample: Sample, saved: InputResult) -> Outcome[Detections]:
+        """Every saved box counts, whatever `detect.score` is now."""
+
+        def as_printed(box: Box) -> Box:
+            index = None if box.index is None else box.index + self.settings.label_offset
+            return box.model_copy(update={"index": index})
+
+        answer = Answer(boxes=list(map(as_printed, saved.boxes)))
+        found = self.decode(sample, answer)
+        threshold = found.threshold if saved.threshold is None else saved.threshold
+        return Outcome(sample, answer, replace(found, boxes=found.again(0, 1), threshold=threshold))

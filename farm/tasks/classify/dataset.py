@@ -1,4 +1,4 @@
-"""A labelled set of inputs: a folder with one subfolder a class, or a list file."""
+"""A classifier's labelled set, as a folder for each class or a list file, and its top-1 and top-5."""
 
 import re
 from dataclasses import dataclass
@@ -9,8 +9,21 @@ from farm.config.inputs import INPUT_SUFFIXES, input_files
 from farm.errors import UsageError
 from farm.tasks.labels import Labels, class_of, index_in
 from farm.tasks.listed import is_file, listed_file
-from farm.tasks.tables import cells
+from farm.tasks.listed import cells
 from farm.text import read_text, shown
+
+import math
+from collections.abc import Iterator
+
+from farm.config.answers import Accuracy
+from farm.config.inputs import Sample
+from farm.errors import CaseFailure, UsageError
+from farm.results import AccuracyResult, Check, Metric, Mistake, Prediction
+from farm.results.checks import limit_check
+from dataclasses import replace
+from farm.tasks.values import Keep, Outcome, Scorer, Scores, Worst
+from farm.tasks.classify.ranking import TOP_K, Ranking
+from farm.tasks.labels import Labels
 
 MAX_LIST_BYTES = 256 * 1024**2
 
@@ -20,6 +33,8 @@ _PATH_THEN_CLASS = re.compile(rf"(.+?(?:{_SUFFIXES}))[\s,;|:\uff0c]+(.+?)[\s,;]*
 _CLASS_COLUMN = re.compile(r"(label|class|category|target)([ _-]?(id|idx|index|name))?", re.IGNORECASE)
 _TRAILING_COMMENT = re.compile(r"\s+#\s.*")
 _NAMES_AN_INPUT = re.compile(rf"(?:{_SUFFIXES})\b", re.IGNORECASE)
+MISTAKES_SHOWN = 48
+_Z_95 = 1.959964
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,3 +160,69 @@ def _check_class(word: str, labels: Labels | None, place: str) -> None:
         raise UsageError(f"{place}: {error}") from None
     if not 0 <= index < len(labels):
         raise UsageError(f"{place}: there is no class {index}; the labels name {len(labels)} classes")
+
+
+def wilson_interval(right: int, total: int) -> tuple[float, float]:
+    """95%. Unlike the normal approximation it stays honest at 0%, at 100% and on small sets."""
+    spread = _Z_95 * math.sqrt(right * (total - right) / total + _Z_95**2 / 4)
+    centre, scale = right + _Z_95**2 / 2, total + _Z_95**2
+    low, high = (centre - spread) / scale, (centre + spread) / scale
+    return (low if right else 0.0), (high if right < total else 1.0)
+
+
+class TopKScorer(Scorer[Ranking]):
+    def __init__(self, wanted: Accuracy, labels: Labels | None) -> None:
+        examples = read_dataset(wanted.dataset, labels)
+        chosen = [examples[at] for at in wanted.positions(len(examples))]
+        self.samples = [Sample(f"{one.path.parent.name}/{one.path.name}", {"": one.path}) for one in chosen]
+        self._answers = iter([one.answer for one in chosen])
+        self._top1 = self._top5 = 0
+        self._saw_several = False
+        self._mistakes: Worst[tuple[Sample, Prediction, list[Prediction]]] = Worst(MISTAKES_SHOWN)
+
+    def add(self, outcome: Outcome[Ranking]) -> None:
+        answer, ranking = next(self._answers), outcome.result
+        self._saw_several |= len(ranking.ranked) > 1
+        self._top5 += (near := ranking.within(answer, TOP_K))
+        if _is_right(answer, ranking):
+            self._top1 += 1
+            return
+        # The worst mistake leaves the right class out of the top five, and is the surest of itself.
+        sureness = ranking.ranked[0].score or 0 if ranking.ranked else math.inf
+        self._mistakes.offer((not near, sureness), (outcome.sample, ranking.prediction(answer), ranking.topk))
+
+    def figures(self) -> dict[str, float]:
+        total = len(self.samples)
+        return {"top1": self._top1 / total} | ({"top5": self._top5 / total} if self._saw_several else {})
+
+    def amended(self, scores: Scores, keep: Keep) -> Scores:
+        total, ours, theirs = len(self.samples), self.figures(), scores.dataset.reference.get("top1")
+        result = AccuracyResult(
+            images=total,
+            top1=ours["top1"],
+            top1_interval=wilson_interval(self._top1, total),
+            top5=ours.get("top5"),
+            top5_interval=wilson_interval(self._top5, total) if self._saw_several else None,
+            reference_top1=theirs,
+            drop=None if theirs is None else round(theirs - ours["top1"], 12),
+            wrong=total - self._top1,
+            mistakes=[
+                Mistake(
+                    name=sample.name,
+                    expected=expected,
+                    got=next(iter(topk), None),
+                    thumbnail=keep(sample.photo) if sample.photo else None,
+                )
+                for sample, expected, topk in self._mistakes.items
+            ],
+        )
+        top1 = Metric.built_in("top1", result.top1, resolution=1 / total, interval=result.top1_interval)
+        return replace(scores, metrics=[top1], accuracy=result)
+
+
+def _is_right(answer: str, ranking: Ranking) -> bool:
+    """A tie goes to the lowest class, as argmax has it; counting every tied class would flatter int8."""
+    tied = ranking.tied_best
+    return ranking.within(answer, 1) and (not tied or tied[0] == ranking.index_of(answer))
+
+

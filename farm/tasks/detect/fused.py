@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from farm.errors import CaseFailure
-from farm.tasks.detection.decoding import (
+from farm.tasks.detect.decoding import (
     Array,
     Candidates,
     Context,
@@ -19,7 +19,7 @@ from farm.tasks.detection.decoding import (
     value_range,
     without_batch,
 )
-from farm.tasks.detection.final import from_rows
+from farm.tasks.detect.final import from_rows
 from farm.tensors.raw import Tensor
 
 _BEFORE_CLASSES = {"yolov5": 5, "yolov8": 4}  # YOLOv5 has an objectness after the box

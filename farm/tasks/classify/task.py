@@ -1,47 +1,43 @@
 """Classification: an output's classes in order, and whether the expected one leads."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any, ClassVar
 
-from farm.config.answers import Accuracy
+from farm.config.answers import Accuracy, ByInput, Reference
+from farm.config.fields import Many, Section, Text
 from farm.config.inputs import Sample
-from farm.errors import CaseFailure, UsageError
+from farm.errors import CaseFailure
 from farm.results import Check, InputResult, Prediction
-from farm.tasks.base import Answer, Concord, Finding, Outcome, SaveThumbnail, Scorer, Task
-from farm.tasks.classification.hints import hints
-from farm.tasks.classification.ranking import TOP_K, Ranking, named, scores_at
+from farm.results.answers import Picture
+from farm.tasks.base import Task
+from farm.tasks.classify.agreement import compare_classes, top1_changed
+from farm.tasks.classify.ranking import TOP_K, Ranking, hints, named, scores_at
+from farm.tasks.values import Answer, AnswerMatch, Finding, Keep, Outcome, Pairs, Quality, Scorer, keep_nothing
 from farm.tasks.vetting import class_mistakes
 from farm.tensors.raw import Tensor
 from farm.tensors.shapes import long_sides, shape_text
 
-if TYPE_CHECKING:
-    from farm.tensors.agreement import Distance
-
 # A printed top score has changed when it moves by both of these.
 _SCORE_SHARE, _SCORE_NOISE = 0.25, 0.05
-_FLOAT_TIE = 1e-3
+
+
+class ExpectedClasses(Section):
+    top1: ByInput[Text] | None = None
+    in_top5: ByInput[Many[Text]] | None = None
 
 
 class Classification(Task[Ranking]):
-    expects = ("top1", "in_top5", "accuracy", "min_top1", "min_top5")
+    Expect = ExpectedClasses
+    metrics: ClassVar = {"top1": Quality("top-1 accuracy"), "top5": Quality("top-5 accuracy", tracked=False)}
+    thumbnail_side = 192
 
-    def check(self) -> Iterator[Finding]:
-        yield from super().check()
-        expect = self.settings.expect
-        wanted = [(f"expect.top1.{name}", word) for name, word in (expect.top1 or {}).items()]
-        for name, words in (expect.in_top5 or {}).items():
+    def mistakes(self, *, fed: bool = False) -> Iterator[Finding]:
+        yield from super().mistakes(fed=fed)
+        wanted = [(f"expect.top1.{name}", word) for name, word in (self.expected.top1 or {}).items()]
+        for name, words in (self.expected.in_top5 or {}).items():
             wanted += [(f"expect.in_top5.{name}", word) for word in words]
-        yield from class_mistakes(self.settings, wanted)
-        if expect.accuracy:
-            from farm.tasks.classification.dataset import read_dataset
-
-            try:
-                read_dataset(expect.accuracy.dataset, self.labels)
-            except UsageError as error:
-                yield "expect.accuracy", str(error)
-            except CaseFailure:
-                pass  # the labels, which are reported above
+        yield from class_mistakes(self, wanted)
 
     def doubts(self) -> Iterator[Finding]:
         yield from super().doubts()
@@ -52,7 +48,7 @@ class Classification(Task[Ranking]):
             yield "task", f"an output of shape {shape_text(shape)} is read as class scores; {advice}"
 
     def _idle_checks(self, classes: int | None) -> Iterator[Finding]:
-        expect = self.settings.expect
+        expect = self.expected
         for key, stated, places in (("top1", expect.top1, 1), ("in_top5", expect.in_top5, TOP_K)):
             if stated and classes and classes <= places:
                 has = "one value" if classes == 1 else f"{classes} values"
@@ -69,7 +65,7 @@ class Classification(Task[Ranking]):
     def _dequantised(self, item: Prediction) -> Prediction:
         if item.score is None:
             return item
-        described = self.as_described(Tensor(b"", "int8"))
+        described = self._as_described(Tensor(b"", "int8"))
         score = (item.score - (described.zero_point or 0)) * (described.scale or 1)
         return item.model_copy(update={"score": score})
 
@@ -78,7 +74,7 @@ class Classification(Task[Ranking]):
         return math.prod(side or 1 for side in shape) if shape and None not in shape[1:] else None
 
     def must_vary(self, sample: Sample) -> bool:
-        expect = self.settings.expect
+        expect = self.expected
         return bool(sample.pick(expect.top1) or sample.pick(expect.in_top5) or sample.photo)
 
     def flaw(self, outcome: Outcome[Ranking]) -> str | None:
@@ -91,7 +87,7 @@ class Classification(Task[Ranking]):
 
     def checks(self, outcome: Outcome[Ranking]) -> Iterator[Check]:
         yield from super().checks(outcome)
-        expect = self.settings.expect
+        expect = self.expected
         if not outcome.result.ranked:
             return
         if word := outcome.sample.pick(expect.top1):
@@ -106,8 +102,7 @@ class Classification(Task[Ranking]):
             item.label if index is None or item.index is None else item.index for item in ranking.topk[:k]
         ]
         if not (passed := ranking.within(word, k)):
-            label = word if index is None else ranking.labels and ranking.labels.name(index)
-            expected = named(Prediction(index=index, label=label))
+            expected = named(ranking.prediction(word))
             found = f"top-1 is {named(ranking.ranked[0])}, expected" if k == 1 else f"the top-5 {shown} lacks"
             advice = hints(self.settings, index, ranking, self.main_tensor(outcome.answer))
             detail = "; ".join([f"{found} {expected}", *advice])
@@ -129,10 +124,31 @@ class Classification(Task[Ranking]):
             raise CaseFailure(f"expect.score: the output has no class '{label}'; check label_offset")
         return scores_at(tensor, [position], softmax=self.settings.softmax)[0]
 
-    def record(self, outcome: Outcome[Ranking]) -> InputResult:
-        ranking = outcome.result
-        topk = [item for item in ranking.topk if not math.isnan(item.score or 0)]
-        return super().record(outcome).model_copy(update={"topk": topk, "tied_top1": ranking.tied_best})
+    def record(
+        self, outcome: Outcome[Ranking], reference: Outcome[Ranking] | None = None, keep: Keep = keep_nothing
+    ) -> InputResult:
+        ranking, word = outcome.result, outcome.sample.pick(self.expected.top1)
+        facts = {"Expected": named(ranking.prediction(word))} if word and not ranking.within(word, 1) else {}
+        rankings = {"The reference": reference.result.topk} if reference else {}
+        own = {
+            "topk": [item for item in ranking.topk if not math.isnan(item.score or 0)],
+            "tied_top1": ranking.tied_best,
+            "picture": Picture(facts=facts, rankings=rankings) if facts or rankings else None,
+        }
+        return super().record(outcome, reference, keep).model_copy(update=own)
+
+    @classmethod
+    def draw(cls, result: InputResult) -> Picture:
+        stored = result.picture or Picture()
+        if not result.topk:
+            return stored.model_copy(update={"summary": stored.summary or "no classes were reported"})
+        best, tied = result.topk[0], len(result.tied_top1)
+        name = best.label or f"class {best.index}"
+        return Picture(
+            summary=name[:48] + ("" if best.score is None else f" ({best.score:.3g})"),
+            facts=stored.facts | ({"Tie": f"{tied} classes tie for first place"} if tied else {}),
+            rankings={"Top-5": result.topk} | stored.rankings,
+        )
 
     def remarks(self, outcome: Outcome[Ranking]) -> tuple[list[str], list[str]]:
         labels, classes, offset = outcome.result.labels, outcome.result.classes, self.settings.label_offset
@@ -155,19 +171,29 @@ class Classification(Task[Ranking]):
             )
         return warnings, notes
 
-    def scorer(self, accuracy: Accuracy, save_thumbnail: SaveThumbnail) -> Scorer[Ranking]:
-        from farm.tasks.classification.scoring import TopKScorer
+    def scorer(self, accuracy: Accuracy) -> Scorer[Ranking]:
+        from farm.tasks.classify.dataset import TopKScorer
 
-        return TopKScorer(accuracy, self.labels, save_thumbnail)
+        return TopKScorer(accuracy, self.labels)
+
+    def compare(self, other: Task[Any], pairs: Pairs, limits: Reference | None = None) -> AnswerMatch:
+        raw = AnswerMatch(None, "the tool gave no raw outputs to compare")
+        if all(side.answer.outputs for pair in pairs for side in pair):
+            from farm.tasks.outputs import compare_outputs
+
+            extra = self.settings.label_offset - other.settings.label_offset
+            raw = compare_outputs(pairs, limits, (self.model, other.model), extra)
+        if limits or not all(side.result.ranked and side.result.classes != 1 for pair in pairs for side in pair):
+            return raw
+        return compare_classes(pairs, raw)
 
     @classmethod
     def changed(cls, old: InputResult, new: InputResult) -> str | None:
         if not (old.topk and new.topk):
-            return None
+            return "its classes are gone" if old.topk else None
+        if change := top1_changed(old.topk, new.topk, new.tied_top1):
+            return change
         was, now = old.topk[0], new.topk[0]
-        again = next((item for item in new.topk if _is_same_class(was, item)), None)
-        if again is not now and was.index not in new.tied_top1 and not _float_tie(again, now):
-            return f"top-1 from {named(was)} to {named(now)}"
         if old.outputs and new.outputs:
             return super().changed(old, new)
         if was.score is not None and now.score is not None:
@@ -176,27 +202,3 @@ class Classification(Task[Ranking]):
                 return f"the score of {named(now)} from {was.score:.3g} to {now.score:.3g}"
         return None
 
-    def distance(self, other: Task[Any], ours: Outcome[Ranking], theirs: Outcome[Any]) -> "Distance":
-        from farm.tensors.agreement import distance
-
-        extra = self.settings.label_offset - other.settings.label_offset
-        return distance(ours.answer.outputs, theirs.answer.outputs, extra_classes=extra)
-
-    def concord(self, other: Task[Any], pairs: Sequence[tuple[Outcome[Ranking], Outcome[Any]]]) -> Concord:
-        from farm.tasks.classification.concord import class_concord
-
-        raw = super().concord(other, pairs)
-        ranked = [(a.sample, a.result, b.result) for a, b in pairs if a.result.ranked and b.result.ranked]
-        if not ranked or ranked[0][1].classes == 1:
-            return raw
-        return class_concord(ranked, raw.agreement, made_up=self.is_made_up(pairs[0][0]))
-
-
-def _is_same_class(one: Prediction, other: Prediction) -> bool:
-    return one.label == other.label if None in (one.index, other.index) else one.index == other.index
-
-
-def _float_tie(one: Prediction | None, other: Prediction) -> bool:
-    if one is None or one.score is None or other.score is None:
-        return False
-    return math.isclose(one.score, other.score, rel_tol=_FLOAT_TIE)

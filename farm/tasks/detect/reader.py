@@ -1,0 +1,177 @@
+"""A tool's answer as labelled boxes in the photo's own pixels: chooses the decoder, then applies NMS."""
+
+from typing import Any
+from farm.tasks.base import Task
+from farm.tensors.shapes import declarations
+from farm.tasks.detect.boxes import MAX_BOXES
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from farm.config.answers import TaskSettings
+from farm.config.detect import DECODERS, Detect
+from farm.config.inputs import Sample
+from farm.errors import CaseFailure
+from farm.formats.info import ModelInfo, TensorInfo
+from farm.results import Box
+from farm.tasks.detect.boxes import Detections
+from farm.tasks.detect.decoding import Candidates, Context
+from farm.tasks.labels import Labels, printed_class
+from farm.tasks.values import Answer
+from farm.tensors.feeds import recipe
+from farm.tensors.fit import Fit, fit_of
+from farm.tensors.photo import photo_size
+from farm.tensors.raw import Tensor
+from farm.tensors.shapes import shape_for
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from farm.config.preprocess import Function
+from farm.errors import CaseFailure
+from farm.tasks.detect import final, split
+from farm.tasks.detect.decoding import Array, Candidates, Context, without_batch
+from farm.tasks.detect.fused import fused
+from farm.tensors.raw import Tensor, output_position
+
+_MOST_CANDIDATES = 30_000
+_DECODERS = {
+    "ssd": final.ssd,
+    "detr": final.detr,
+    "rows": final.rows,
+    "yolov5": split.yolov5,
+    "yolov8": split.yolov8,
+}
+
+
+@dataclass(frozen=True)
+class BoxReader:
+    task: Task[Any]
+    detect: Detect
+    labels: Labels | None
+
+    def read(self, sample: Sample, answer: Answer) -> Detections:
+        size = photo_size(sample.photo) if sample.photo else None
+        if answer.boxes is not None and not (answer.outputs and self.detect.decoder):
+            return self._printed(answer.boxes, size)
+        # What a model makes of zeros is no answer, and a case that only times it need name no decoder.
+        idle = not sample.files and not self.detect.decoder
+        if idle or not answer.outputs or not all(tensor.is_finite() for tensor in answer.outputs):
+            return Detections(None, lambda score, iou: [], self.detect.score, size)
+        return self._decoded(sample, answer.outputs, size)
+
+    def _printed(self, printed: Sequence[Box], size: tuple[int, int] | None) -> Detections:
+        if len(printed) > MAX_BOXES:
+            raise CaseFailure(
+                f"the tool printed {len(printed):,} boxes for one photo, over the limit of {MAX_BOXES:,}; "
+                "raise its threshold"
+            )
+        offset = self.task.settings.label_offset
+        labels = self.labels and self.labels.for_classes(self.detect.classes, offset)
+        boxes = []
+        for box in sorted(printed, key=lambda box: -(box.score or 0)):
+            index, label = printed_class(box.index, box.label and box.label.strip(), offset, labels)
+            boxes.append(box.model_copy(update={"index": index, "label": label}))
+
+        def over(score: float, _iou: float = 0) -> list[Box]:
+            return [box for box in boxes if box.score is None or box.score >= score]
+
+        return Detections(over(self.detect.score), over, self.detect.score, size, labels)
+
+    def _decoded(self, sample: Sample, outputs: Sequence[Tensor], size: tuple[int, int] | None) -> Detections:
+        roles = [info.role for info in declarations(outputs, self.task.model.outputs if self.task.model else ())]
+        decoder = self.detect.decoder or ("ssd" if any(roles) else None)
+        if decoder is None:
+            raise CaseFailure(f"set detect.decoder to one of {', '.join(DECODERS)}, or to FILE.py:NAME")
+        fit = self.task.fit(sample)
+        assert self.task.recipe.size
+        if self.detect.coordinates == "photo" or (
+            "scale_factor" in sample.files and not self.detect.coordinates
+        ):
+            fit = Fit(fit.photo, fit.photo)
+        offset = self.task.settings.label_offset
+        counts = {len(self.labels), len(self.labels.without_background)} if self.labels else set()
+        context = Context(
+            self.detect, self.task.recipe.size, self.detect.score, tuple(n + offset for n in counts), roles
+        )
+        found = decode(decoder, outputs, context, self.detect.iou)
+        labels = self.labels and self.labels.for_classes(found.class_count, offset)
+        if self.labels and decoder == "ssd" and not offset:
+            labels = self.labels.without_background  # the operator leaves it out
+
+        def again(score: float, iou: float) -> list[Box]:
+            return _boxes(
+                decode(decoder, outputs, replace(context, threshold=score), iou), fit, offset, labels
+            )
+
+        return Detections(
+            _boxes(found, fit, offset, labels), again, self.detect.score, size, labels, found.class_count, not found.final
+        )
+
+def _boxes(found: Candidates, fit: Fit, offset: int, labels: Labels | None) -> list[Box]:
+    boxes = []
+    for corners, score, raw_class in zip(
+        found.corners.tolist(), found.scores.tolist(), found.classes.tolist(), strict=True
+    ):
+        x0, y0, x1, y1 = (round(value, 2) for value in fit.to_photo(corners))
+        if x0 < x1 and y0 < y1:  # not wholly in the padding
+            index = raw_class - offset
+            boxes.append(
+                Box(index=index, label=labels and labels.name(index), score=score, box=(x0, y0, x1, y1))
+            )
+    return boxes
+
+
+def decode(decoder: str | Function, outputs: Sequence[Tensor], context: Context, iou: float) -> Candidates:
+    settings = context.settings
+    if settings.outputs:
+        outputs = [outputs[output_position(word, outputs, "detect.outputs")] for word in settings.outputs]
+        context = replace(context, roles=())
+    if isinstance(decoder, Function):
+        found = final.by_function(decoder, outputs, context)
+    elif decoder.startswith("yolo"):
+        _require_scales(outputs)
+        one_table = len(outputs) == 1 and without_batch(outputs[0], 2).ndim <= 2
+        found = fused(decoder, outputs[0], context) if one_table else _DECODERS[decoder](outputs, context)
+    else:
+        _require_scales(outputs if decoder == "detr" else ())
+        found = _DECODERS[decoder](outputs, context)
+    passing = np.flatnonzero(found.scores >= context.threshold)
+    order = passing[np.argsort(-found.scores[passing], kind="stable")][:_MOST_CANDIDATES]
+    if not found.final:
+        groups = found.classes[order] if settings.nms == "by_class" else np.zeros(len(order))
+        order = order[_survivors(found.corners[order], groups, iou, settings.max_boxes)]
+    order = order[: settings.max_boxes]
+    return replace(
+        found, corners=found.corners[order], scores=found.scores[order], classes=found.classes[order]
+    )
+
+
+def _require_scales(outputs: Sequence[Tensor]) -> None:
+    for position, tensor in enumerate(outputs):
+        if "int" in tensor.dtype and not tensor.scale:
+            raise CaseFailure(
+                f"output '{tensor.name or position}' is {tensor.dtype}, and nothing gives its scale; "
+                "set output.scale and zero_point, or have the tool save floats"
+            )
+
+
+def _survivors(corners: Array, groups: Array, iou: float, most: int) -> list[int]:
+    """Non-maximum suppression, of boxes that come best first."""
+    x0, y0, x1, y1 = corners.T
+    areas = (x1 - x0) * (y1 - y0)
+    members = {group: np.flatnonzero(groups == group) for group in np.unique(groups)}
+    alive, kept = np.ones(len(corners), bool), []
+    for best in range(len(corners)):
+        if not alive[best]:
+            continue
+        kept.append(best)
+        if len(kept) == most:
+            break
+        rest = members[groups[best]]
+        across = np.minimum(x1[rest], x1[best]) - np.maximum(x0[rest], x0[best])
+        down = np.minimum(y1[rest], y1[best]) - np.maximum(y0[rest], y0[best])
+        shared = np.maximum(across, 0) * np.maximum(down, 0)
+        alive[rest[shared > iou * (areas[rest] + areas[best] - shared)]] = False
+    return kept

@@ -1,0 +1,154 @@
+"""mAP over an annotated set, and the photos on which a detector did worst."""
+
+from collections.abc import Iterator
+
+from typing import Any
+from dataclasses import replace
+from farm.results.answers import Picture
+from farm.tasks.detect.boxes import mark, unpaired
+from farm.tasks.values import Keep, Worst
+from farm.config.answers import Accuracy
+from farm.config.inputs import Sample
+from farm.errors import CaseFailure
+from farm.results import Box, Check, DatasetResult, InputResult, Metric
+from farm.results.checks import limit_check
+from farm.tasks.detect.boxes import FAINTEST_SCORE, Detections, partners
+from farm.tasks.detect.coco import CocoSet, Photo
+from farm.tasks.detect.decoding import Array
+from farm.tasks.values import Outcome, SaveThumbnail, Scorer, Scores
+from farm.text import shown
+
+from collections.abc import Sequence
+from typing import Any
+
+
+from farm.tasks.detect.coco import CocoSet
+
+MAP_IOU = 0.65
+
+
+
+class MapScorer(Scorer[Detections]):
+    def __init__(self, truth: CocoSet) -> None:
+        self.samples = [Sample.of(photo.path) for photo in truth.photos]
+        self._truth = truth
+        self._positions = {id_: position for position, id_ in enumerate(truth.categories)}
+        self._tables: list[Any] = []
+        self._worst: Worst[tuple[Photo, InputResult]] = Worst()
+
+    def add(self, outcome: Outcome[Detections]) -> None:
+        photo, found = self._truth.photos[len(self._tables)], outcome.result
+        if found.boxes is None:
+            raise CaseFailure(f"{photo.path.name}: the tool gave no boxes, nor finite outputs to decode")
+        self._tables.append(self._table(photo, found))
+        self._note_mistakes(photo, found)
+
+    def _categorised(self, boxes: list[Box], found: Detections) -> Iterator[tuple[Box, int]]:
+        """A box of a class that the set does not annotate is neither right nor wrong."""
+        by_class = self._truth.category_by_class(found.labels)
+        by_name = {name.casefold(): id_ for id_, name in self._truth.categories.items()}
+        for box in boxes:
+            category = by_class.get(-1 if box.index is None else box.index)
+            if box.label and not found.labels:  # a name that the tool printed
+                category = by_name.get(box.label.casefold(), category)
+            if category is not None:
+                yield box, category
+
+    def _table(self, photo: Photo, found: Detections) -> Any:
+        import numpy as np
+
+        scale = _annotated_scale(photo, found)
+        rows = [
+            (*box.box, 1 if box.score is None else box.score, self._positions[category])
+            for box, category in self._categorised(found.again(FAINTEST_SCORE, MAP_IOU), found)
+        ]
+        table = np.array(rows, np.float32).reshape(-1, 6)
+        table[:, 2:4] -= table[:, :2]
+        table[:, :4] *= scale
+        return table
+
+    def _note_mistakes(self, photo: Photo, found: Detections) -> None:
+        """At the suite's own threshold. The worst photo has the largest share of missed and false boxes."""
+        scale, names = _annotated_scale(photo, found), self._truth.categories
+        wanted = [
+            Box(label=names[item.category], box=(x / scale, y / scale, (x + w) / scale, (y + h) / scale))
+            for item in photo.objects
+            if not item.crowd
+            for x, y, w, h in [item.bbox]
+        ]
+        boxes = found.boxes or []
+        named = [box.model_copy(update={"label": names[id_]}) for box, id_ in self._categorised(boxes, found)]
+        missed, false = unpaired(wanted, named)
+        if mistakes := len(missed) + len(false):
+            result = InputResult(
+                name=photo.path.name,
+                size=found.size,
+                boxes=boxes,
+                threshold=found.threshold,
+                missed=missed,
+                picture=Picture(marks=[mark(box, "false") for box in false]),
+            )
+            self._worst.offer((mistakes / (len(wanted) + len(named)), mistakes), (photo, result))
+
+    def figures(self) -> dict[str, float]:
+        return dict(zip(("map", "map50"), mean_average_precision(self._truth, self._tables), strict=True))
+
+    def worst(self, keep: Keep) -> list[InputResult]:
+        return [result.model_copy(update={"thumbnail": keep(photo.path)}) for photo, result in self._worst.items]
+
+    def amended(self, scores: Scores, keep: Keep) -> Scores:
+        theirs = scores.dataset.reference.get("map")
+        return replace(scores, dataset=scores.dataset.model_copy(update={"reference_map": theirs}))
+
+
+def _annotated_scale(photo: Photo, found: Detections) -> float:
+    """Photos are often scaled down after they were annotated."""
+    if not (photo.size and found.size):
+        return 1.0
+    across, down = (annotated / real for annotated, real in zip(photo.size, found.size, strict=True))
+    if abs(across / down - 1) > 0.02:
+        raise CaseFailure(
+            f"{shown(photo.path)} is {found.size[0]}x{found.size[1]} when upright, and its annotations "
+            f"are for {photo.size[0]:g}x{photo.size[1]:g}; correct the one that is wrong"
+        )
+    return across
+
+
+def mean_average_precision(truth: CocoSet, found: Sequence[Any]) -> tuple[float, float]:
+    """mAP and mAP50. `found` has a table for each photo: x, y, width, height, score, category's position."""
+    import numpy as np
+    from pycocotools import coco, cocoeval
+
+    # It reports on stdout, which may be carrying `--json -`; redirecting that would affect every thread.
+    for module in (coco, cocoeval):
+        vars(module)["print"] = lambda *_, **__: None
+    rows = np.concatenate([np.insert(table, 0, number, axis=1) for number, table in enumerate(found)])
+    if not len(rows):
+        return 0.0, 0.0
+    positions = {id_: position for position, id_ in enumerate(truth.categories)}
+    objects = [(number, item) for number, photo in enumerate(truth.photos) for item in photo.objects]
+    annotated = coco.COCO()
+    annotated.dataset = {
+        "info": {},
+        "images": [{"id": number} for number in range(len(truth.photos))],
+        "categories": [{"id": position} for position in positions.values()],
+        "annotations": [
+            {
+                "id": id_,  # from 1: it takes 0 for "no match"
+                "image_id": number,
+                "category_id": positions[item.category],
+                "bbox": list(item.bbox),
+                "area": item.bbox[2] * item.bbox[3],
+                "iscrowd": int(item.crowd),
+            }
+            for id_, (number, item) in enumerate(objects, 1)
+        ],
+    }
+    annotated.createIndex()
+    evaluation = cocoeval.COCOeval(annotated, annotated.loadRes(rows.astype(float)), "bbox")
+    # The figures by object size are not reported, and are three quarters of the work.
+    evaluation.params.areaRng, evaluation.params.areaRngLbl = evaluation.params.areaRng[:1], ["all"]
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
+    return float(evaluation.stats[0]), float(evaluation.stats[1])
