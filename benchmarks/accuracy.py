@@ -18,7 +18,7 @@ FEW, MANY = 100, 1000
 
 # The goal leaves out pycocotools, which holds every box as a dict. One more run shows its cost.
 _WITHOUT_EVALUATOR = """
-import farm.cli, farm.tasks.detect.evaluator as evaluator
+import farm.cli, farm.tasks.detect.scoring as evaluator
 evaluator.mean_average_precision = lambda truth, found: (0.0, 0.0)
 farm.cli.main(["run"])
 """

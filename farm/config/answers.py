@@ -156,3 +156,16 @@ class TaskSettings(Section):
     label_offset: int = 0
     softmax: bool = False
     detect: Detect | None = None
+
+
+    def for_reference(self, reference: Reference, *, same_model: bool) -> dict[str, Any]:
+        """Those of these keys that differ for a reference. Another model shares the network's, not the file's."""
+        of_file = None if same_model else set(Preprocess.OF_ONE_MODEL)
+        shared = self.preprocess.model_dump(exclude_unset=True, exclude=of_file)
+        return {
+            "preprocess": reference.preprocess or Preprocess.model_validate(shared),
+            "output": reference.output or (self.output if same_model else Output()),
+            "label_offset": self.label_offset if reference.label_offset is None else reference.label_offset,
+            "detect": (self.detect or Detect()).for_reference(reference.detect, same_model=same_model),
+            "task_options": self.task_options | reference.task_options,
+        }

@@ -31,6 +31,12 @@ class Detect(Section):
     end_to_end: bool | None = None
     anchors: tuple[tuple[Positive, ...], ...] = ()
 
+    def for_reference(self, written: Self | None, *, same_model: bool) -> Self:
+        """A float model is the same network, but its outputs may be cut and laid out differently."""
+        shared = {key: value for key, value in self if same_model or key not in self.OF_ONE_MODEL}
+        stated = {key: getattr(written, key) for key in written.model_fields_set} if written else {}
+        return self.default().model_copy(update=shared | stated)
+
     @field_validator("decoder", mode="wrap")
     @classmethod
     def _known(cls, value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:

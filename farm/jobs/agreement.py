@@ -1,43 +1,51 @@
-"""Holds one case's answers against another's, where the suite has not said what the right ones are."""
+"""Whether the answers of two measured cases agree."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from farm.results import Agreement, Check
 from farm.runner.measurement import Measurement
-from farm.tasks.base import Outcome
+from farm.tasks.values import AnswerMatch, Outcome
 
-Pair = tuple[Outcome[Any], Outcome[Any]]
+
+def compare_answers(
+    own: Measurement, other: Measurement, names: Collection[str], *, excuse_synthetic: bool
+) -> AnswerMatch:
+    """Every answer that either gave to the named inputs, in any launch, against the other's.
+
+    Two sound models may answer zeros or noise differently. `excuse_synthetic` makes that a warning.
+    """
+    theirs: dict[str, list[Outcome[Any]]] = {}
+    for outcome in (*other.outcomes, *other.strays):
+        theirs.setdefault(outcome.sample.name, []).append(outcome)
+    ours = [outcome for outcome in (*own.outcomes, *own.strays) if outcome.sample.name in names]
+    pairs = [(mine, their) for mine in ours for their in theirs.get(mine.sample.name, ())]
+    if not (pairs and own.task and other.task):
+        return AnswerMatch(None, "the two gave no answers to the same input")
+    tasks = own.result.task, other.result.task
+    if tasks[0] != tasks[1]:
+        return AnswerMatch(None, f"the answers of a {tasks[0]} and a {tasks[1]} task cannot be compared")
+    match = own.task.compare(other.task, pairs)
+    if match.agree is False and excuse_synthetic and own.task.is_synthetic(ours[0]):
+        return replace(match, agree=True, why=f"{match.why}, on a synthetic input")
+    return match
 
 
 def held_together(
     own: Measurement, other: Measurement, what: str
 ) -> tuple[Agreement, list[Check], list[str]]:
     """How far they agree, with the checks and warnings for `own`. `what` words a disagreement."""
-    pairs = _pairs(own, other)
-    if not (pairs and own.task and other.task):
+    names = {one.sample.name for one in own.outcomes} & {one.sample.name for one in other.outcomes}
+    if not names:
         return Agreement(), [], []
-    if own.result.task != other.result.task:
-        return (
-            Agreement(),
-            [],
-            [f"the answers of a {own.result.task} and a {other.result.task} task cannot be compared"],
-        )
-    whole = own.task.concord(other.task, pairs)
-    if whole.differs and (unproven := [pair for pair in pairs if not _is_judged(own, pair[0].sample.name)]):
-        rest = whole if len(unproven) == len(pairs) else own.task.concord(other.task, unproven)
-        if rest.differs:
-            detail = f"{what}: {rest.differs}; if both may be right, say what is under `expect`"
-            return whole.agreement, [Check(name="agreement", passed=False, detail=detail, kind="answer")], []
-    doubt = whole.differs or whole.doubt
-    return whole.agreement, [], [f"{what}: {doubt}"] if doubt else []
-
-
-def _pairs(own: Measurement, other: Measurement) -> list[Pair]:
-    """Every answer that either gave in any launch, beside the other's to the same input."""
-    theirs: dict[str, list[Outcome[Any]]] = {}
-    for outcome in (*other.outcomes, *other.strays):
-        theirs.setdefault(outcome.sample.name, []).append(outcome)
-    return [(a, b) for a in (*own.outcomes, *own.strays) for b in theirs.get(a.sample.name, ())]
+    whole = compare_answers(own, other, names, excuse_synthetic=True)
+    unproven = [name for name in names if not _is_judged(own, name)]
+    if whole.agree is False and (rest := compare_answers(own, other, unproven, excuse_synthetic=True)).agree is False:
+        advice = "if both may be right, say what is under `expect`"
+        check = Check(name="agreement", passed=False, detail=f"{what}: {rest.why}", advice=advice, kind="answer")
+        return whole.figures, [check], []
+    return whole.figures, [], [f"{what}: {whole.why}"] if whole.why else []
 
 
 def _is_judged(measured: Measurement, sample: str) -> bool:

@@ -10,7 +10,10 @@ from farm.results import InputResult
 from farm.runner.checks import answer_checks
 from farm.runner.expectations import REFERENCE, Checklist, Findings
 from farm.runner.launcher import Launcher
-from farm.runner.logs import save_thumbnail
+import hashlib
+from functools import partial
+from farm.digests import file_digest
+from farm.errors import CaseFailure
 from farm.tasks.base import Answer, Outcome
 
 if TYPE_CHECKING:
@@ -51,22 +54,15 @@ class Answers:
         task, firsts = self._launcher.task, {outcome.sample.name: outcome for outcome in self.outcomes}
         for outcome in outcomes:
             first = firsts.get(name := outcome.sample.name)
-            if not first or name in self.strays or task.digest(first) == task.digest(outcome):
+            if not first or name in self.strays or first.answer.digest == outcome.answer.digest:
                 continue
             if change := task.changed(task.record(first), task.record(outcome)):
                 self.strays[name] = (outcome, change)
 
     def records(self, folder: Path) -> list[InputResult]:
-        task, records = self._launcher.task, []
-        for outcome in self.outcomes:
-            thumbnail = None
-            with suppress(OSError):
-                thumbnail = outcome.sample.photo and save_thumbnail(
-                    folder, outcome.sample.photo, task.thumbnail_side
-                )
-            more = {"output_hash": task.digest(outcome), "thumbnail": thumbnail}
-            records.append(task.record(outcome).model_copy(update=more))
-        return records
+        task, theirs = self._launcher.task, self._reference.theirs if self._reference else {}
+        keep = partial(keep_picture, folder, task.thumbnail_side)
+        return [task.record(outcome, theirs.get(outcome.sample.name), keep) for outcome in self.outcomes]
 
     def remarks(self) -> tuple[list[str], list[str]]:
         """The warnings and the notes."""
@@ -74,3 +70,20 @@ class Answers:
         warnings, notes = task.remarks(self.outcomes[0]) if self.outcomes else ([], [])
         unsteady = [f"the answer to {name} is not steady: {how}" for name, (_, how) in self.strays.items()]
         return [*warnings, *unsteady], notes
+
+
+def keep_picture(folder: Path, side: int, source: Path | bytes) -> str | None:
+    """Store a photo's thumbnail or a PNG in the run's folder: one file, however many cases use it."""
+    from farm.tensors.photo import thumbnail
+
+    with suppress(CaseFailure, OSError):  # a page can do without it
+        if isinstance(source, bytes):
+            name = f"thumbnails/{hashlib.sha256(source).hexdigest()[:16]}.png"
+        else:
+            name = f"thumbnails/{file_digest(source)[:16]}-{side}.jpg"
+        if not (folder / name).exists():
+            data = source if isinstance(source, bytes) else thumbnail(source, side)
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(data)
+        return name
+    return None

@@ -11,9 +11,10 @@ from farm.config.inputs import Sample
 from farm.errors import DiskFull
 from farm.lab.station import Station
 from farm.runner.launcher import Launcher
-from farm.runner.logs import save_thumbnail
+from farm.runner.answers import keep_picture
+from farm.tasks.scoring import SetScoring
 from farm.runner.reference import ReferenceHost, reference_launcher
-from farm.tasks.base import Outcome, Scores
+from farm.tasks.values import Outcome, Scores
 
 BATCH_INPUTS = 50
 BATCH_BYTES = 64 * 1024**2
@@ -22,25 +23,23 @@ BATCH_BYTES = 64 * 1024**2
 def measure_dataset(
     launcher: Launcher, accuracy: Accuracy, station: Station, host: ReferenceHost, folder: Path
 ) -> Scores:
-    scorer = launcher.task.scorer(
-        accuracy, partial(save_thumbnail, folder, side=launcher.task.thumbnail_side)
-    )
     reference = launcher.case.settings.expect.reference
     on_host = reference_launcher(launcher, reference) if reference and not reference.golden else None
-    for batch, outcomes in _batches(launcher, station, scorer.samples):
+    scoring = SetScoring(launcher.task, accuracy, on_host.task if on_host else None)
+    for batch, outcomes in _batches(launcher, station, scoring.samples):
         theirs = host.answers(on_host, batch) if on_host else [None] * len(batch)
         for outcome, other in zip(outcomes, theirs, strict=True):
-            scorer.add(outcome, other)
-    return scorer.scores()
+            scoring.add(outcome, other)
+    return scoring.scores(partial(keep_picture, folder, launcher.task.thumbnail_side))
 
 
 def _file_bytes(sample: Sample) -> int:
     return sum(path.stat().st_size for path in sample.files.values())
 
 
-def _tensor_bytes(launcher: Launcher, station: Station) -> int:
-    """At most, for one inference. A detector's outputs can be larger than its input."""
-    height, width = launcher.job(station, ()).preprocess().size or (0, 0)
+def _tensor_bytes(launcher: Launcher) -> int:
+    """At most, for one inference. Outputs can be larger than the input."""
+    height, width = launcher.task.recipe.size or (0, 0)
     shapes = [output.shape or () for output in launcher.info.outputs] if launcher.info else []
     return 4 * max(height * width * 3, sum(math.prod(side or 1 for side in shape) for shape in shapes))
 
@@ -48,7 +47,7 @@ def _tensor_bytes(launcher: Launcher, station: Station) -> int:
 def _batches(
     launcher: Launcher, station: Station, samples: Sequence[Sample]
 ) -> Iterator[tuple[Sequence[Sample], list[Outcome[Any]]]]:
-    largest = max(_tensor_bytes(launcher, station), *(_file_bytes(sample) for sample in samples), 1)
+    largest = max(_tensor_bytes(launcher), *(_file_bytes(sample) for sample in samples), 1)
     size = max(1, min(BATCH_INPUTS, min(BATCH_BYTES, station.board.limits.cache_size // 2) // largest))
     done = 0
     while batch := samples[done : done + size]:

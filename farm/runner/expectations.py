@@ -1,5 +1,6 @@
 """Every expectation is a check before anything runs. Only a measurement can pass it."""
 
+from farm.tasks.registry import expectations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -75,9 +76,10 @@ def _planned(case: Case) -> Iterator[Check]:
     expect = case.settings.expect
     if case.unit.is_accelerator:
         yield Check(name="placement", limit=expect.placement or "not cpu", passed=None, kind="placement")
+    by_input = dict(expectations(case.settings, case.suite.parent))
     for sample in case.samples or [NO_INPUT]:
-        for name in expect.BY_INPUT:
-            if (wanted := sample.pick(getattr(expect, name))) is not None:
+        for name, values in by_input.items():
+            if (wanted := sample.pick(values)) is not None:
                 yield Check(name=name, limit=_plain(wanted), passed=None, kind="answer", input=sample.name)
     if ms := (expect.max_ms or {}).get(case.backend):
         yield Check(
@@ -85,9 +87,8 @@ def _planned(case: Case) -> Iterator[Check]:
         )
     for name, limits in expect.metrics.items():
         unit = BUILT_IN_METRICS[name].unit if name in BUILT_IN_METRICS else None
-        for bound, limit in limits:
-            if limit is not None:
-                yield Check(name=name, limit=limit, passed=None, bound=bound, unit=unit or None, metric=name)
+        for bound, limit in limits.each:
+            yield Check(name=name, limit=limit, passed=None, bound=bound, unit=unit or None, metric=name)
     if expect.reference:
         yield Check(name="reference", passed=None, kind="answer")
     for name, limit in expect.accuracy.limits.items() if expect.accuracy else ():

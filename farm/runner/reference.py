@@ -20,7 +20,9 @@ from farm.formats.inspect import inspect_model
 from farm.lab.station import LeaseOptions, Station
 from farm.results import Check
 from farm.runner.files import Files
-from farm.runner.golden import golden_answers
+from farm.tasks.golden import golden_outcomes
+from farm.tensors.agreement import distance
+from farm.tasks.values import Pairs
 from farm.runner.launcher import Launcher
 from farm.runtimes.registry import find_runtime
 from farm.tasks.base import Outcome
@@ -29,13 +31,19 @@ from farm.tensors.feeds import recipe
 from farm.text import file_name
 
 _RUNTIME_FOR_FORMAT = {"onnx": "onnxruntime", "tflite": "litert"}
+_PROVES_NOTHING = Check(
+    name="reference",
+    passed=False,
+    detail="the reference proves nothing: a dead model, which gives zeros or finds nothing, would match it too",
+    advice="add an input that the reference gives a real answer to, or tighten its limits",
+)
 
 
 class ReferenceHost:
     """This computer, running one reference at a time in a folder of its own. Untimed, so not leased."""
 
-    def __init__(self, terms: LeaseOptions) -> None:
-        self._terms = LeaseOptions(terms.job, cancel=terms.cancel)
+    def __init__(self, options: LeaseOptions) -> None:
+        self._options = LeaseOptions(options.job, cancel=options.cancel)
         self._lock = threading.Lock()
         self._cleanup = ExitStack()
         self._station: Station | None = None
@@ -64,7 +72,7 @@ class ReferenceHost:
     def _connected(self) -> Station:
         if self._station is None:
             folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="farm-reference-"))
-            self._station = self._cleanup.enter_context(Station(_host_board(folder), self._terms))
+            self._station = self._cleanup.enter_context(Station(_host_board(folder), self._options))
             self._station.connect()
         return self._station
 
@@ -86,18 +94,12 @@ def reference_launcher(own: Launcher, reference: Reference) -> Launcher:
     model = reference.model or own.model
     runtime = reference.runtime or _runtime_for(model)
     same_model = find_runtime(runtime).simulator or model == own.model
-    shared = settings.preprocess.model_dump(
-        exclude_unset=True, exclude=None if same_model else set(Preprocess.OF_ONE_MODEL)
-    )
     changes = {
         "model": model,
         "build": settings.build if model == own.model else None,
         "tool": reference.tool,
         "options": reference.options,
-        "preprocess": reference.preprocess or Preprocess.model_validate(shared),
-        "output": reference.output or (settings.output if same_model else Output()),
-        "label_offset": settings.label_offset if reference.label_offset is None else reference.label_offset,
-        "detect": _detect(settings.detect, reference.detect, same_model=same_model),
+        **settings.for_reference(reference, same_model=same_model),
         "task": own.task_name,
         "name": None,
         "env": {},
@@ -120,13 +122,6 @@ def reference_launcher(own: Launcher, reference: Reference) -> Launcher:
     return Launcher(case, Files.of(case, model, own.built if model == own.model else None), own.log)
 
 
-def _detect(own: Detect | None, written: Detect | None, *, same_model: bool) -> Detect:
-    """The float model is the same network, but its outputs may be cut and laid out differently."""
-    shared = {key: value for key, value in own or () if same_model or key not in Detect.OF_ONE_MODEL}
-    stated = {key: getattr(written, key) for key in written.model_fields_set} if written else {}
-    return Detect().model_copy(update=shared | stated)
-
-
 def _runtime_for(model: Path | None) -> str:
     assert model
     found = inspect_model(model).format
@@ -141,36 +136,45 @@ class ReferenceJudge:
     def __init__(self, own: Launcher, reference: Reference, host: ReferenceHost) -> None:
         self._own, self._reference, self._host = own, reference, host
         self._launcher: Launcher | None = None
-        self._theirs: dict[str, Outcome[Any]] = {}
-        self._diagnosed = False
+        self.theirs: dict[str, Outcome[Any]] = {}  # by input
+        self._diagnosed = self._is_proven = False
 
     def checks(self, outcomes: Sequence[Outcome[Any]], samples: Sequence[Sample]) -> list[Check]:
         """A later launch may have been given only some of the case's inputs."""
         own = self._own
-        if len(outcomes) != len(samples) or not all(
-            outcome.answer.outputs or outcome.answer.boxes is not None for outcome in outcomes
-        ):
+        if len(outcomes) != len(samples) or not all(outcome.answer.is_whole for outcome in outcomes):
             detail = f"{own.case.runtime} gave no raw outputs to hold against the reference"
             return [Check(name="reference", passed=False, detail=detail)]
-        self._theirs = self._theirs or {other.sample.name: other for other in self._answers(outcomes)}
-        pairs = [(outcome, self._theirs[outcome.sample.name]) for outcome in outcomes]
-        checks = own.task.reference_checks(self._reference, (self._launcher or own).task, pairs)
-        failed = next((check for check in checks if not check.passed), None)
-        if failed and (hint := self._hint(pairs)):
-            checks[checks.index(failed)] = failed.model_copy(update={"detail": f"{failed.detail}; {hint}"})
+        self.theirs = self.theirs or {other.sample.name: other for other in self._answers(outcomes)}
+        pairs = [(outcome, self.theirs[outcome.sample.name]) for outcome in outcomes]
+        match = own.task.compare((self._launcher or own).task, pairs, self._reference)
+        if match.agree and len(pairs) == len(self.theirs) and self._passes_the_dead(pairs):
+            return [_PROVES_NOTHING]
+        checks = list(match.checks) or [Check(name="reference", passed=bool(match.agree), detail=match.why)]
+        if failed := next((check for check in checks if not check.passed), None):
+            told = {"input": match.input, "advice": failed.advice or self._hint(pairs)}
+            checks[checks.index(failed)] = failed.model_copy(update=told)
         return checks
+
+    def _passes_the_dead(self, pairs: Pairs) -> bool:
+        task, other = self._own.task, (self._launcher or self._own).task
+        if not self._is_proven:
+            with suppress(CaseFailure):  # a dead model would fail the case outright
+                dead = [(task.dead(ours), theirs) for ours, theirs in pairs]
+                if task.compare(other, dead, self._reference).agree:
+                    return True
+        self._is_proven = True
+        return False
 
     def _answers(self, outcomes: Sequence[Outcome[Any]]) -> list[Outcome[Any]]:
         own, samples = self._own, self._own.case.samples
         if self._reference.golden:
-            ours = [outcome.answer for outcome in outcomes]
-            answers = golden_answers(self._reference.golden, samples, ours, own.task)
-            return [Outcome(s, a, own.task.decode(s, a)) for s, a in zip(samples, answers, strict=True)]
+            return golden_outcomes(self._reference.golden, outcomes, own.task)
         self._launcher = reference_launcher(own, self._reference)
         remembered = self._host.answers(self._launcher, samples, remember=True)
         return self._launcher.outcomes([outcome.answer for outcome in remembered], samples)
 
-    def _hint(self, pairs: Sequence[tuple[Outcome[Any], Outcome[Any]]]) -> str | None:
+    def _hint(self, pairs: Pairs) -> str | None:
         """The usual mistake that explains the worst input, tried once a case."""
         launcher, task = self._launcher, self._own.task
         if self._diagnosed or not launcher or find_runtime(launcher.case.runtime).simulator:
@@ -180,15 +184,16 @@ class ReferenceJudge:
             return None
 
         def error(ours: Outcome[Any], theirs: Outcome[Any]) -> float:
-            return task.distance(launcher.task, ours, theirs).relative_error
+            extra = task.settings.label_offset - launcher.task.settings.label_offset
+            return distance(ours.answer.outputs, theirs.answer.outputs, extra_classes=extra).relative_error
 
         def errors_for(ours: Outcome[Any], inputs: Sequence[Path]) -> list[float]:
             answers = self._host.answers(launcher, list(map(Sample.of, inputs)))
             return [error(ours, other) for other in answers]
 
-        with suppress(CaseFailure):  # a detector's raw outputs need not be the shape of its reference's
+        with suppress(CaseFailure):  # decoded answers may come from outputs of different shapes
             ours, theirs = max(pairs, key=lambda pair: error(*pair))
             if ours.sample.photo and "" in ours.sample.files:
-                how = recipe(launcher.case.settings, launcher.info.inputs if launcher.info else (), {})
+                how = launcher.task.recipe
                 return likely_mistake(ours.sample.photo, how, error(ours, theirs), partial(errors_for, ours))
         return None

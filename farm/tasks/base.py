@@ -173,6 +173,10 @@ class Task(ABC, Generic[Result]):
         constant = several and all(len(set(tensor.extremes())) == 1 for tensor in tensors)
         return "is constant" if constant and self.must_vary(outcome.sample) else None
 
+    def is_synthetic(self, outcome: Outcome[Result]) -> bool:
+        """Whether the model ran on zeros or noise, and not on a file or on a tool's own input."""
+        return bool(self.model and self.model.inputs and outcome.answer.outputs and not outcome.sample.files)
+
     def must_vary(self, sample: Sample) -> bool:
         """Whether one value throughout the outputs is a fault."""
         return sample.photo is not None
@@ -209,7 +213,7 @@ class Task(ABC, Generic[Result]):
     def changed(cls, old: InputResult, new: InputResult) -> str | None:
         """The same for two stored answers: how the new one differs, if it does."""
         if not (old.outputs and new.outputs):
-            return None
+            return "its outputs are gone" if old.outputs else None
         from farm.tensors.summary import outputs_changed
 
         return outputs_changed(old.outputs, new.outputs)

@@ -42,6 +42,11 @@ class Answer:
         return not (self.outputs or self.topk) and self.boxes is None and self.text is None
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it can be held against a reference. A printed top five cannot."""
+        return bool(self.outputs) or self.boxes is not None
+
+    @property
     def digest(self) -> str:
         """A hash that is the same only for identical answers."""
         whole = hashlib.sha256()

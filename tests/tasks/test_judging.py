@@ -136,30 +136,31 @@ WEAK = (3, 0.27, (0, 0, 30, 20))
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs", "passes", "concord", "changed"),
+    ("ours", "theirs", "passes", "changed"),
     [
-        (moved(0.9, 1), KNOWN, True, None, False),
-        (KNOWN, [*KNOWN, WEAK], True, None, False),
-        (KNOWN[:2], KNOWN, False, "doubt", True),
-        ([*KNOWN, (3, 0.8, WEAK[2])], KNOWN, False, "doubt", True),
-        (moved(0.4), KNOWN, False, "differs", True),
-        (moved(index=1), KNOWN, False, "differs", True),
-        ([], KNOWN, False, "differs", True),
-        ([], [WEAK], False, "differs", False),
-        ([], [], False, None, False),
+        (moved(0.9, 1), KNOWN, True, False),
+        (KNOWN, [*KNOWN, WEAK], True, False),
+        (KNOWN[:2], KNOWN, False, True),
+        ([*KNOWN, (3, 0.8, WEAK[2])], KNOWN, False, True),
+        ([*KNOWN, *KNOWN], KNOWN, False, True),
+        (moved(0.4), KNOWN, False, True),
+        (moved(index=1), KNOWN, False, True),
+        ([], KNOWN, False, True),
+        ([], [WEAK], False, False),
+        ([(3, 0.2, WEAK[2])], [WEAK], False, False),
     ],
 )
-def test_boxes_against_a_reference_another_case_and_the_last_run(ours, theirs, passes, concord, changed):
+def test_boxes_against_a_reference_another_case_and_the_last_run(ours, theirs, passes, changed):
     task = task_of(**ROWS)
     pair = [outcome_of(task, layouts.rows(side)) for side in (ours, theirs)]
-    (check,) = task.reference_checks(Reference(golden="g"), task, [pair])
+    (check,) = task.compare(task, [pair], Reference(golden="g")).checks
     assert check.passed == passes and bool(check.detail) != passes
-    assert verdict(task.concord(task, [pair])) == concord
+    assert task.compare(task, [pair]).agree == passes
     assert bool(task.changed(task.record(pair[1]), task.record(pair[0]))) == changed
 
 
-def verdict(concord):
-    return "differs" if concord.differs else "doubt" if concord.doubt else None
+def verdict(match):
+    return {False: "differs", None: "uncompared", True: match.why and "warns"}[match.agree]
 
 
 @pytest.mark.parametrize("name", ["tensor", "classify"])
@@ -167,7 +168,7 @@ def verdict(concord):
 def test_zeroed_class_scores_are_not_hidden_by_the_coordinates_beside_them(name, layout):
     task = task_of(task=name)
     good, blind = (outcome_of(task, *layouts.LAYOUTS[layout](known)) for known in (KNOWN, []))
-    error, _ = task.reference_checks(Reference(golden="g"), task, [(blind, good)])
+    error, _ = task.compare(task, [(blind, good)], Reference(golden="g")).checks
     assert not error.passed and "the scores in the output" in error.detail
     assert "best score of 0.9" in task.changed(task.record(good), task.record(blind))
 
@@ -175,7 +176,7 @@ def test_zeroed_class_scores_are_not_hidden_by_the_coordinates_beside_them(name,
 def test_a_reference_names_the_output_that_differs():
     task = task_of(task="tensor")
     ours, theirs = (outcome_of(task, tensor([1, 2], name="a"), tensor([1, b], name="b")) for b in (1, 9))
-    assert "of output 'b'" in task.reference_checks(Reference(golden="g"), task, [(ours, theirs)])[0].detail
+    assert "of output 'b'" in task.compare(task, [(ours, theirs)], Reference(golden="g")).why
 
 
 def change(task, old, new):
@@ -244,41 +245,42 @@ def printed(*pairs):
     [
         ([0.1, 0.9, 0], [0.2, 0.8, 0], None),
         ([0.9, 0.1, 0], [0.1, 0.9, 0], "differs"),
-        ([0.51, 0.49, 0], [0.4, 0.6, 0], "doubt"),
+        ([0.51, 0.49, 0], [0.4, 0.6, 0], "warns"),
         ([0.5, 0.5, 0], [0.4, 0.6, 0], None),
         ([0.51, 0.49], [0.01, 0.99], "differs"),  # an NPU that has stopped choosing is in no near tie
         ([0.25] * 4, [0.97, 0.01, 0.01, 0.01], "differs"),
-        ([0, 0.1, 0.9], [0.1, 0.9], "doubt"),  # a background class, with no label_offset
-        ([0.9, 0, 0, 0.1], [0.1, 0.9], "doubt"),
+        ([0, 0.1, 0.9], [0.1, 0.9], "uncompared"),  # a background class, with no label_offset
+        ([0.1, 0.9, 0, 0], [0.1, 0.9], "differs"),
+        ([0.055, 0.495, 0], [0.1, 0.9, 0], "differs"),
+        ([-1.1, 4.4, 0], [-2, 8, 0], "differs"),
+        ([-2, 8, 0], [0.001, 0.99, 0.009], None),  # one model ends in a softmax
         ([0.02], [0.98], "differs"),
     ],
 )
 def test_two_classifiers_side_by_side(ours, theirs, expected):
     task = task_of()
-    assert verdict(task.concord(task, [(outcome_of(task, ours), outcome_of(task, theirs))])) == expected
+    assert verdict(task.compare(task, [(outcome_of(task, ours), outcome_of(task, theirs))])) == expected
 
 
-def test_printed_classes_that_differ_fail_and_answers_to_a_made_up_input_only_warn():
+def test_printed_classes_that_differ_fail():
     task = task_of(giving((1, 1000)))
     pair = [outcome_of(task, sample=NO_INPUT, **printed((index, 0.9))) for index in (7, 285)]
-    assert task.concord(task, [pair]).differs == "top-1 is 7 against 285"
-    pair = [outcome_of(task, scores, sample=NO_INPUT) for scores in ([1, 0], [0, 1])]
-    assert verdict(task.concord(task, [pair])) == "doubt"
+    assert task.compare(task, [pair]).why == "top-1 is 7 against 285"
 
 
 @pytest.mark.parametrize(
     ("ours", "expected"),
     [
         ([3.1, -4], None),
-        ([3, -5.5], "doubt"),
+        ([3, -5.5], "differs"),
         ([4, 3], "differs"),
-        ([1, 2, 3], "doubt"),
-        (tensor([30, -40], "int8"), "doubt"),
+        ([1, 2, 3], "differs"),
+        (tensor([30, -40], "int8"), "uncompared"),
     ],
 )
 def test_two_tensor_outputs_side_by_side(ours, expected):
     task = task_of(task="tensor")
-    assert verdict(task.concord(task, [(outcome_of(task, ours), outcome_of(task, [3, -4]))])) == expected
+    assert verdict(task.compare(task, [(outcome_of(task, ours), outcome_of(task, [3, -4]))])) == expected
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
@@ -292,7 +294,7 @@ def test_a_large_output_costs_less_than_its_own_size_again(dtype):
         outcome = outcome_of(task, large)
         checks = [
             *task.checks(outcome),
-            *task.reference_checks(Reference(golden="g"), task, [(outcome, outcome)]),
+            *task.compare(task, [(outcome, outcome)], Reference(golden="g")).checks,
         ]
         record = task.record(outcome)
         peak = tracemalloc.get_traced_memory()[1]

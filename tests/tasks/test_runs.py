@@ -88,7 +88,8 @@ def test_map_is_a_metric_and_classes_meet_categories_by_name(detectors):
     assert (
         case["metrics"]["map50"]["value"] == pytest.approx(1) and case["metrics"]["map"]["better"] == "higher"
     )
-    assert case["dataset"] == {"samples": 9, "worst": [], "reference_map": case["metrics"]["map"]["value"]}
+    found = [case["dataset"][key] for key in ("samples", "worst", "reference_map")]
+    assert found == [9, [], case["metrics"]["map"]["value"]]
 
 
 def test_zeroed_class_scores_fail_every_check_on_the_answer(detectors):

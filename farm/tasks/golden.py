@@ -1,4 +1,4 @@
-"""Saved answers that stand in for a reference model: tensors, or a detector's boxes."""
+"""Saved answers that stand in for a reference model: tensors, or the `inputs` of an earlier result."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,34 +10,34 @@ from pydantic import TypeAdapter, ValidationError
 from farm.config.inputs import Sample
 from farm.errors import CaseFailure
 from farm.results import InputResult
-from farm.tasks.base import Answer, Task
+from farm.tasks.base import Answer, Outcome, Task
 from farm.tensors.agreement import in_order_of
 from farm.tensors.arrays import load_array, load_arrays
 from farm.tensors.raw import Tensor
 from farm.text import read_text, shown
 
-MAX_BOXES_BYTES = 16 * 1024**2
+MAX_JSON_BYTES = 16 * 1024**2
 
 
-def golden_answers(
-    paths: Sequence[Path], samples: Sequence[Sample], ours: Sequence[Answer], task: Task[Any]
-) -> list[Answer]:
-    files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
+def golden_outcomes(paths: Sequence[Path], ours: Sequence[Outcome[Any]], task: Task[Any]) -> list[Outcome[Any]]:
+    """One for each of `ours`, which say how many tensors belong to an input, and how raw bytes are read."""
+    samples = [outcome.sample for outcome in ours]
     if len(paths) == 1 and paths[0].suffix.lower() == ".json":
-        return _saved_boxes(paths[0], samples, task.settings.label_offset)
+        return _from_json(paths[0], samples, task)
+    files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
     by_file = [_tensors(file) for file in files if file.is_file()]
     saved = [tensor for tensors in by_file for tensor in tensors]
-    counts = [len(answer.outputs) for answer in ours]
+    counts = [len(outcome.answer.outputs) for outcome in ours]
     if len(saved) != sum(counts):
-        one_file_each = len(by_file) == len(samples) and all(tensor.dtype for tensor in saved)
-        if task.compares_tensors or not one_file_each:
+        if len(by_file) != len(samples) or not all(tensor.dtype for tensor in saved):
             raise CaseFailure(
                 f"reference.golden holds {len(saved)} tensors; the inputs and outputs need {sum(counts)}"
             )
         counts = list(map(len, by_file))
     remaining = iter(saved)
     groups = [[next(remaining) for _ in range(count)] for count in counts]
-    return [Answer(outputs=_like(group, answer.outputs)) for group, answer in zip(groups, ours, strict=True)]
+    answers = [Answer(_like(group, mine.answer.outputs)) for group, mine in zip(groups, ours, strict=True)]
+    return [Outcome(one, answer, task.decode(one, answer)) for one, answer in zip(samples, answers, strict=True)]
 
 
 def _tensors(file: Path) -> list[Tensor]:
@@ -64,20 +64,13 @@ def _shape_if_whole(golden: Tensor, mine: Tensor) -> tuple[int, ...] | None:
     return mine.shape if len(golden.data) == len(mine.data) else None
 
 
-def _saved_boxes(path: Path, samples: Sequence[Sample], label_offset: int) -> list[Answer]:
-    """The `inputs` of an earlier result."""
+def _from_json(path: Path, samples: Sequence[Sample], task: Task[Any]) -> list[Outcome[Any]]:
     form = "save the `inputs` of a case from `farm run --json`"
     try:
-        saved = TypeAdapter(list[InputResult]).validate_json(read_text(path, MAX_BOXES_BYTES))
+        saved = TypeAdapter(list[InputResult]).validate_json(read_text(path, MAX_JSON_BYTES))
     except ValidationError as failure:
         raise CaseFailure(f"{shown(path)}: {failure.errors()[0]['msg']}; {form}") from None
-    boxes = {
-        item.name: [
-            box if box.index is None else box.model_copy(update={"index": box.index + label_offset})
-            for box in item.boxes
-        ]
-        for item in saved
-    }
-    if missing := [sample.name for sample in samples if sample.name not in boxes]:
-        raise CaseFailure(f"{shown(path)}: has no boxes for {missing[0]}; {form}")
-    return [Answer(boxes=boxes[sample.name]) for sample in samples]
+    by_name = {item.name: item for item in saved}
+    if missing := [sample.name for sample in samples if sample.name not in by_name]:
+        raise CaseFailure(f"{shown(path)}: has no answer for {missing[0]}; {form}")
+    return [task.restored(sample, by_name[sample.name]) for sample in samples]
