@@ -11,7 +11,7 @@ from farm.backends import BACKENDS
 from farm.config.board import Board
 from farm.config.case import Case
 from farm.config.document import read_document
-from farm.config.inputs import EVERY_INPUT, Sample, check_names, read_samples
+from farm.config.inputs import Sample, check_names, read_samples
 from farm.config.inventory import Inventory
 from farm.config.nodes import List, Map
 from farm.config.preprocess import Preprocess
@@ -177,14 +177,7 @@ def _check_files(target: Target, entry: Entry) -> tuple[Sample, ...]:
     if target.model and target.build:
         entry.report(["build"], "give model or build, not both")
     check_names(entry, "files", target.files)
-    samples = read_samples(target.inputs, entry)
-    names = {name for sample in samples for name in (sample.name, Path(sample.name).stem)}
-    for key in target.expect.BY_INPUT:
-        for name in getattr(target.expect, key) or ():
-            if name != EVERY_INPUT and Path(name).name not in names:
-                hint = did_you_mean(name, [sample.name for sample in samples])
-                entry.report(["expect", key, name], f"is not one of the inputs; {hint}")
-    return samples
+    return read_samples(target.inputs, entry)
 
 
 def named_paths(value: object, keys: Keys = ()) -> Iterator[tuple[Keys, Path]]:

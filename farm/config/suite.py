@@ -24,7 +24,6 @@ from farm.config.fields import (
     Text,
     parse_milliseconds,
     spelt,
-    within_0_and_1,
 )
 from farm.config.parse import MetricName, Parse
 
@@ -56,28 +55,12 @@ class Expect(AnswerExpectations):
 
     @field_validator("metrics", mode="before")
     @classmethod
-    def _mean_what_they_say(cls, metrics: object) -> object:
+    def _are_spelt_once(cls, metrics: object) -> object:
         seen = set()
-        for name, limits in metrics.items() if isinstance(metrics, dict) else ():
+        for name in metrics if isinstance(metrics, dict) else ():
             if (folded := name.strip().lower()) in seen:
                 raise ValueError(f"{folded} is spelt in two ways, so one limit would be lost; use one")
             seen.add(folded)
-            # 90% is 0.9, which a figure that is printed from 0 to 100 would always pass.
-            written = limits.values() if isinstance(limits, dict) else ()
-            if folded not in SHARES and any(str(limit).endswith("%") for limit in written):
-                raise ValueError(f"a limit on {name} is a plain number in its own unit; remove the %")
-        return metrics
-
-    @field_validator("metrics")
-    @classmethod
-    def _shares_can_fail(cls, metrics: dict[str, Bounds]) -> dict[str, Bounds]:
-        """`cpu_share: {max: 10}` is meant as a percentage, and would always hold."""
-        for name in SHARES & metrics.keys():
-            try:
-                for limit in (metrics[name].min, metrics[name].max):
-                    within_0_and_1(limit or 0)
-            except ValueError as error:
-                raise ValueError(f"a limit on {name} {error}") from None
         return metrics
 
 

@@ -61,7 +61,9 @@ def answer_checks(
             failed = check.model_copy(update={"passed": False, "detail": detail})
             found[key] = [_of_input(failed, check.input, case).model_copy(update={"kind": "launch"})]
     answered = {outcome.sample.name for outcome in outcomes}
-    for name in sorted(asked - answered) if task.has_own_checks else ():
+    # A plug-in's own checks are no keys of `expect`, so nothing else would miss them.
+    has_own_checks = not task.checks.__module__.startswith("farm.tasks.")
+    for name in sorted(asked - answered) if has_own_checks else ():
         detail = (
             f"the {case.settings.task} task's checks were not made: {case.runtime} gave no answer; "
             "add `inputs`, make the tool print or save one, or remove `task`"

@@ -58,7 +58,7 @@ class Launcher:
     def job(
         self, bench: Bench, samples: Sequence[Sample], *, timed: bool = True, profile: bool = False
     ) -> Job:
-        case, settings = self.case, self.case.settings
+        case, settings = self.task.case, self.task.settings  # with the task's own defaults
         return Job(
             case=case,
             bench=cast("Bench", _CheckedBench(bench, self._check_files)),

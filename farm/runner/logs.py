@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from farm.digests import file_digest
-from farm.errors import CaseFailure
 from farm.host.capacity import shortage
 from farm.host.secrets import masked, masked_bytes
 from farm.text import file_name, shown, size_text
@@ -50,18 +48,3 @@ class CaseLog:
         except OSError as error:
             no_room = f"cannot write to {shown(self._folder.parent)}: {error.strerror}; free some space there"
             self.fault = str(shortage(error) or no_room)
-
-
-def save_thumbnail(folder: Path, photo: Path, side: int) -> str | None:
-    """One file for each photo, however many cases use it."""
-    from farm.tensors.photo import thumbnail
-
-    name = f"thumbnails/{file_digest(photo)[:16]}-{side}.jpg"
-    if not (folder / name).exists():
-        try:
-            data = thumbnail(photo, side)
-        except CaseFailure:
-            return None
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_bytes(data)
-    return name

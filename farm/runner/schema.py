@@ -10,6 +10,7 @@ from farm.config.board_types import built_in_types
 from farm.config.fields import Many, Section, Text
 from farm.config.suite import AcceptanceLimits, Settings, Target
 from farm.runtimes.registry import BUILT_IN_RUNTIMES, find_runtime
+from farm.tasks.registry import BUILT_IN_TASKS, built_in_task
 
 KINDS = ("inventory", "suite")
 
@@ -51,11 +52,15 @@ def json_schema(kind: str) -> dict[str, Any]:
 
 
 def _suite_schema() -> dict[str, Any]:
-    """With the `options` of each built-in runtime."""
+    """With the `options` of each built-in runtime, and the `expect` keys of each built-in task."""
     options = {name: find_runtime(name).Options for name in BUILT_IN_RUNTIMES}
     models: list[type[BaseModel]] = [Suite, *dict.fromkeys(options.values())]
-    references, whole = models_json_schema([(model, "validation") for model in models])
+    expects = [keys for name in BUILT_IN_TASKS if (keys := built_in_task(name).Expect).model_fields]
+    references, whole = models_json_schema([(model, "validation") for model in (*models, *expects)])
     definitions = whole["$defs"]
+    definitions["Expect"]["additionalProperties"] = False
+    for keys in expects:
+        definitions["Expect"]["properties"] |= definitions.pop(keys.__name__)["properties"]
     of_runtime = {name: references[model, "validation"] for name, model in options.items()}
     definitions["Target"]["allOf"] = [
         {

@@ -16,8 +16,8 @@ from farm.results import BUILT_IN_METRICS
 from farm.runtimes import Runtime
 from farm.runtimes.common.figures import check_metrics
 from farm.runtimes.registry import find_runtime
-from farm.tasks.base import Finding
-from farm.tasks.registry import find_task, task_name
+from farm.tasks.registry import check_task_keys, find_task, task_name
+from farm.tasks.values import Finding
 from farm.text import did_you_mean, shown
 
 
@@ -33,11 +33,7 @@ def check_target(target: Target, entry: Entry) -> None:
                 find_runtime(name)
         except UsageError as error:
             entry.report(keys, str(error))
-    try:
-        if target.task:
-            find_task(target.task)
-    except UsageError as error:
-        entry.report(["task"], str(error))
+    check_task_keys(target, entry)
     if target.build:
         from farm.toolchains.registry import check_build
 
@@ -64,10 +60,12 @@ class SuiteChecks:
         model = _readable_model(case, runtime)
         name = task_name(case.settings, model)
         task = find_task(name)(case, model)
-        findings = [*task.check(), *_needs(case), *_unknown_metrics(case, (*runtime.metrics, *task.metrics))]
+        findings = [
+            *task.mistakes(fed=runtime.takes_feeds),
+            *_needs(case),
+            *_unknown_metrics(case, (*runtime.metrics, *task.metrics)),
+        ]
         findings += check_metrics(case)
-        if runtime.takes_feeds and not findings:
-            findings += task.check_feeds()
         if runtime.tasks and name not in runtime.tasks and name == task_name(case.settings):
             serves = " or ".join(runtime.tasks)
             findings.append(("runtime", f"{case.runtime} can only {serves}; choose a runtime for {name}"))
@@ -111,8 +109,9 @@ def _needs(case: Case) -> Iterator[Finding]:
 def _unknown_metrics(case: Case, declared: tuple[str, ...]) -> Iterator[Finding]:
     parse = case.settings.parse
     known = [*BUILT_IN_METRICS, *declared, *(parse.metrics if parse else ())]
+    accuracy = case.settings.expect.accuracy
     for name in case.settings.expect.metrics:
-        if name not in known:
+        if name not in known and not (accuracy and accuracy.function):
             yield (
                 f"expect.metrics.{name}",
                 f"unknown metric; read it with parse.metrics, or {did_you_mean(name, known)}",

@@ -4,7 +4,7 @@ from farm.config.detect import Detect
 from farm.runtimes.common.photos import bitmap, detector_photos, detects, input_size, photos
 from farm.runtimes.job import Job
 from farm.runtimes.paddle.profile import PROFILED_RUNS
-from farm.tasks.detection.boxes import FAINTEST_SCORE
+from farm.tasks.detect.boxes import FAINTEST_SCORE
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_STD = (58.395, 57.12, 57.375)
