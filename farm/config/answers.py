@@ -134,7 +134,9 @@ class AnswerExpectations(Section):
 
     model_config = ConfigDict(extra="allow")
 
-    score: Annotated[dict[str, ScoreLimits], BeforeValidator(_score_by_input), ForOneOrEveryInput] | None = None
+    score: Annotated[dict[str, ScoreLimits], BeforeValidator(_score_by_input), ForOneOrEveryInput] | None = (
+        None
+    )
     accuracy: Accuracy | None = None
     reference: Reference | None = None
 
@@ -157,9 +159,8 @@ class TaskSettings(Section):
     softmax: bool = False
     detect: Detect | None = None
 
-
     def for_reference(self, reference: Reference, *, same_model: bool) -> dict[str, Any]:
-        """Those of these keys that differ for a reference. Another model shares the network's, not the file's."""
+        """The keys that differ for a reference. It inherits what describes the network, not one file."""
         of_file = None if same_model else set(Preprocess.OF_ONE_MODEL)
         shared = self.preprocess.model_dump(exclude_unset=True, exclude=of_file)
         return {

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, ValidationInfo, ValidatorFunctionWrapHandler, field_validator, model_validator
+from pydantic import Field, ValidationInfo, ValidatorFunctionWrapHandler, field_validator
 
-from farm.config.fields import AnyCase, Count, Fraction, Many, Positive, Section, ShortForm, Text
+from farm.config.fields import AnyCase, Count, Fraction, Many, Positive, Section, Text
 from farm.config.preprocess import Function
 from farm.text import did_you_mean
 
@@ -60,5 +60,3 @@ class Detect(Section):
                 "give each head a list of widths and heights, as in [[10, 13, 16, 30], [30, 61, 62, 45]]"
             )
         return anchors
-
-

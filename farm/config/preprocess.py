@@ -1,7 +1,7 @@
 """The keys that say how an input is fed, and how an output is read."""
 
-from collections.abc import Mapping
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
@@ -72,7 +72,9 @@ class Letterbox(ShortForm):
 
     pad: Annotated[int, Field(ge=0, le=255)] = 114
     rounding: Annotated[Literal["nearest", "down", "up"], AnyCase] = "nearest"
-    fit: Annotated[Literal["whole", "height"], AnyCase] = "whole"  # `height` squeezes a photo that is too wide
+    fit: Annotated[Literal["whole", "height"], AnyCase] = (
+        "whole"  # `height` squeezes a photo that is too wide
+    )
     centre: bool = True
 
     @classmethod

@@ -41,9 +41,14 @@ def held_together(
         return Agreement(), [], []
     whole = compare_answers(own, other, names, excuse_synthetic=True)
     unproven = [name for name in names if not _is_judged(own, name)]
-    if whole.agree is False and (rest := compare_answers(own, other, unproven, excuse_synthetic=True)).agree is False:
+    if (
+        whole.agree is False
+        and (rest := compare_answers(own, other, unproven, excuse_synthetic=True)).agree is False
+    ):
         advice = "if both may be right, say what is under `expect`"
-        check = Check(name="agreement", passed=False, detail=f"{what}: {rest.why}", advice=advice, kind="answer")
+        check = Check(
+            name="agreement", passed=False, detail=f"{what}: {rest.why}", advice=advice, kind="answer"
+        )
         return whole.figures, [check], []
     return whole.figures, [], [f"{what}: {whole.why}"] if whole.why else []
 

@@ -1,19 +1,19 @@
 """Judges each launch's answers as they come, and keeps only those that the record needs."""
 
+import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from farm.config.case import Case
+from farm.digests import file_digest
+from farm.errors import CaseFailure
 from farm.results import InputResult
 from farm.runner.checks import answer_checks
 from farm.runner.expectations import REFERENCE, Checklist, Findings
 from farm.runner.launcher import Launcher
-import hashlib
-from functools import partial
-from farm.digests import file_digest
-from farm.errors import CaseFailure
 from farm.tasks.base import Answer, Outcome
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from farm.config.answers import Accuracy
 from farm.config.inputs import Sample
 from farm.errors import DiskFull
 from farm.lab.station import Station
-from farm.runner.launcher import Launcher
 from farm.runner.answers import keep_picture
-from farm.tasks.scoring import SetScoring
+from farm.runner.launcher import Launcher
 from farm.runner.reference import ReferenceHost, reference_launcher
+from farm.tasks.scoring import SetScoring
 from farm.tasks.values import Outcome, Scores
 
 BATCH_INPUTS = 50

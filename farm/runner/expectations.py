@@ -1,6 +1,5 @@
 """Every expectation is a check before anything runs. Only a measurement can pass it."""
 
-from farm.tasks.registry import expectations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -9,6 +8,7 @@ from farm.config.case import Case
 from farm.config.inputs import NO_INPUT
 from farm.results import BUILT_IN_METRICS, Check
 from farm.results.checks import Bound
+from farm.tasks.registry import expectations
 
 Key = tuple[str, str | None, Bound | None]
 Findings = Mapping[Key, Sequence[Check]]

@@ -11,30 +11,27 @@ from typing import Any
 from farm.config.answers import Reference
 from farm.config.board import Board
 from farm.config.case import Case
-from farm.config.detect import Detect
 from farm.config.inputs import Sample
-from farm.config.preprocess import Output, Preprocess
 from farm.config.suite import Expect
 from farm.errors import CaseFailure, LabError, LinkError
 from farm.formats.inspect import inspect_model
 from farm.lab.station import LeaseOptions, Station
 from farm.results import Check
 from farm.runner.files import Files
-from farm.tasks.golden import golden_outcomes
-from farm.tensors.agreement import distance
-from farm.tasks.values import Pairs
 from farm.runner.launcher import Launcher
 from farm.runtimes.registry import find_runtime
 from farm.tasks.base import Outcome
+from farm.tasks.golden import golden_outcomes
+from farm.tasks.values import Pairs
+from farm.tensors.agreement import distance
 from farm.tensors.diagnose import likely_mistake
-from farm.tensors.feeds import recipe
 from farm.text import file_name
 
 _RUNTIME_FOR_FORMAT = {"onnx": "onnxruntime", "tflite": "litert"}
 _PROVES_NOTHING = Check(
     name="reference",
     passed=False,
-    detail="the reference proves nothing: a dead model, which gives zeros or finds nothing, would match it too",
+    detail="the reference proves nothing: a model that gives zeros, or finds nothing, would match it too",
     advice="add an input that the reference gives a real answer to, or tighten its limits",
 )
 
@@ -135,7 +132,7 @@ class ReferenceJudge:
 
     def __init__(self, own: Launcher, reference: Reference, host: ReferenceHost) -> None:
         self._own, self._reference, self._host = own, reference, host
-        self._launcher: Launcher | None = None
+        self.launcher: Launcher | None = None
         self.theirs: dict[str, Outcome[Any]] = {}  # by input
         self._diagnosed = self._is_proven = False
 
@@ -147,7 +144,7 @@ class ReferenceJudge:
             return [Check(name="reference", passed=False, detail=detail)]
         self.theirs = self.theirs or {other.sample.name: other for other in self._answers(outcomes)}
         pairs = [(outcome, self.theirs[outcome.sample.name]) for outcome in outcomes]
-        match = own.task.compare((self._launcher or own).task, pairs, self._reference)
+        match = own.task.compare((self.launcher or own).task, pairs, self._reference)
         if match.agree and len(pairs) == len(self.theirs) and self._passes_the_dead(pairs):
             return [_PROVES_NOTHING]
         checks = list(match.checks) or [Check(name="reference", passed=bool(match.agree), detail=match.why)]
@@ -157,7 +154,7 @@ class ReferenceJudge:
         return checks
 
     def _passes_the_dead(self, pairs: Pairs) -> bool:
-        task, other = self._own.task, (self._launcher or self._own).task
+        task, other = self._own.task, (self.launcher or self._own).task
         if not self._is_proven:
             with suppress(CaseFailure):  # a dead model would fail the case outright
                 dead = [(task.dead(ours), theirs) for ours, theirs in pairs]
@@ -170,13 +167,13 @@ class ReferenceJudge:
         own, samples = self._own, self._own.case.samples
         if self._reference.golden:
             return golden_outcomes(self._reference.golden, outcomes, own.task)
-        self._launcher = reference_launcher(own, self._reference)
-        remembered = self._host.answers(self._launcher, samples, remember=True)
-        return self._launcher.outcomes([outcome.answer for outcome in remembered], samples)
+        self.launcher = reference_launcher(own, self._reference)
+        remembered = self._host.answers(self.launcher, samples, remember=True)
+        return self.launcher.outcomes([outcome.answer for outcome in remembered], samples)
 
     def _hint(self, pairs: Pairs) -> str | None:
         """The usual mistake that explains the worst input, tried once a case."""
-        launcher, task = self._launcher, self._own.task
+        launcher, task = self.launcher, self._own.task
         if self._diagnosed or not launcher or find_runtime(launcher.case.runtime).simulator:
             return None
         self._diagnosed = True

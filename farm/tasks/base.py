@@ -29,13 +29,14 @@ from farm.tasks.values import (
     Quality,
     Result,
     Scorer,
+    Scores,
     keep_nothing,
 )
 from farm.tensors.fit import Fit, fit_of
 from farm.tensors.raw import Tensor, output_position
 from farm.tensors.shapes import as_declared
 
-__all__ = ["Answer", "Outcome", "Task", "TensorTask"]
+__all__ = ["Answer", "Outcome", "Scores", "Task", "TensorTask"]
 
 
 class Task(ABC, Generic[Result]):
@@ -241,7 +242,7 @@ class Task(ABC, Generic[Result]):
     def record(
         self, outcome: Outcome[Result], reference: Outcome[Result] | None = None, keep: Keep = keep_nothing
     ) -> InputResult:
-        """What is stored of one input. Add a `picture` to draw the answer, and how the reference's differs."""
+        """What is stored of one input. A `picture` draws the answer, and how the reference's differs."""
         summaries = []
         if outcome.answer.outputs:
             from farm.tensors.summary import summarise

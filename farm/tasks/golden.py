@@ -19,7 +19,9 @@ from farm.text import read_text, shown
 MAX_JSON_BYTES = 16 * 1024**2
 
 
-def golden_outcomes(paths: Sequence[Path], ours: Sequence[Outcome[Any]], task: Task[Any]) -> list[Outcome[Any]]:
+def golden_outcomes(
+    paths: Sequence[Path], ours: Sequence[Outcome[Any]], task: Task[Any]
+) -> list[Outcome[Any]]:
     """One for each of `ours`, which say how many tensors belong to an input, and how raw bytes are read."""
     samples = [outcome.sample for outcome in ours]
     if len(paths) == 1 and paths[0].suffix.lower() == ".json":
@@ -37,7 +39,9 @@ def golden_outcomes(paths: Sequence[Path], ours: Sequence[Outcome[Any]], task: T
     remaining = iter(saved)
     groups = [[next(remaining) for _ in range(count)] for count in counts]
     answers = [Answer(_like(group, mine.answer.outputs)) for group, mine in zip(groups, ours, strict=True)]
-    return [Outcome(one, answer, task.decode(one, answer)) for one, answer in zip(samples, answers, strict=True)]
+    return [
+        Outcome(one, answer, task.decode(one, answer)) for one, answer in zip(samples, answers, strict=True)
+    ]
 
 
 def _tensors(file: Path) -> list[Tensor]:

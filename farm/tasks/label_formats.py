@@ -3,17 +3,11 @@
 import ast
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from farm.errors import ConfigError, Problem, UsageError
-from farm.text import shown
-
-import re
-from collections.abc import Sequence
-from pathlib import Path
-
-from farm.errors import UsageError
 from farm.tasks.listed import cells_by
 from farm.text import shown
 

@@ -1,13 +1,10 @@
 """Lists of files as people save them: their cells, and the files that they name."""
 
+import csv
 import os
+import re
 import unicodedata
 from pathlib import Path
-
-import csv
-import re
-
-
 
 
 def listed_file(folder: Path, written: str) -> Path:

@@ -131,7 +131,9 @@ def _check_shares(settings: Settings, expect: Entry, task: type[Task[Any]]) -> N
             continue
         if name not in SHARES and name not in task.metrics:
             if any(str(limit).endswith("%") for limit in limits.values()):
-                expect.report(["metrics"], f"a limit on {name} is a plain number in its own unit; remove the %")
+                expect.report(
+                    ["metrics"], f"a limit on {name} is a plain number in its own unit; remove the %"
+                )
         elif wrong := next((limit for _, limit in bounds.each if not 0 <= limit <= 1), None):
             fix = "write a percentage with its sign, as in 25%"
             expect.report(["metrics"], f"a limit on {name} must be from 0 to 1, not {wrong:g}; {fix}")

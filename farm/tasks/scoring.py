@@ -67,11 +67,12 @@ class SetScoring:
         what = f"the {'drop' if sign > 0 else 'rise'} in {quality.title}"
         check = limit_check("max_drop", drop_to(ours), "max", limit, what)
         if check.passed and self._dead and (drop_to(self._dead.figures()[name]) or 0) <= limit:
-            detail = (
-                f"the reference proves nothing: its {quality.title} is {theirs:.3g}, so a dead model would pass "
-                "max_drop too; check the labels, the set and the reference's preprocess"
-            )
-            return check.model_copy(update={"passed": False, "detail": detail})
+            told = {
+                "detail": f"the reference proves nothing: its {quality.title} is {theirs:.3g}",
+                "evidence": ["a dead model would pass max_drop too"],
+                "advice": "check the labels, the set and the reference's preprocess",
+            }
+            return check.model_copy(update={"passed": False, **told})
         return check
 
 

@@ -1,24 +1,18 @@
 """The mistakes that `farm check` finds in the keys which all tasks share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
-from farm.config.inputs import EVERY_INPUT
-from farm.errors import LabError
-from farm.tasks.labels import Labels
-from farm.tasks.values import Quality
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 
 from pydantic import BaseModel, ValidationError
 
-from farm.config.answers import TaskSettings
 from farm.config.case import Case
-from farm.config.inputs import Sample, is_wav
-from farm.errors import CaseFailure, UsageError
+from farm.config.inputs import EVERY_INPUT, Sample, is_wav
+from farm.errors import CaseFailure, LabError, UsageError
 from farm.formats.info import ModelInfo
-from farm.tasks.labels import class_of, read_labels
-from farm.tasks.values import Finding
+from farm.tasks.labels import Labels, class_of
+from farm.tasks.values import Finding, Quality
 from farm.tensors.hooks import load_function
 from farm.tensors.shapes import input_named, with_shapes
 from farm.text import did_you_mean
@@ -30,10 +24,11 @@ class Vetted(Protocol):
     """What is needed of a task."""
 
     Options: ClassVar[type[BaseModel]]
-    metrics: ClassVar[Mapping[str, Quality]]
     case: Case
     model: ModelInfo | None
 
+    @property
+    def metrics(self) -> Mapping[str, Quality]: ...
     @property
     def expected(self) -> Any: ...
     @property

@@ -11,12 +11,6 @@ from farm.errors import CaseFailure
 from farm.results import OutputSummary
 from farm.tensors.raw import Tensor
 
-from dataclasses import dataclass
-
-import numpy as np
-
-from farm.tensors.raw import Tensor
-
 Output = TypeVar("Output", Tensor, OutputSummary)
 
 # Scores that never reach this are a detector's background, where rounding alone is a large error.

@@ -1,6 +1,5 @@
 """A model's input shapes: which input takes the photo, and how open sides are closed."""
 
-from farm.tensors.raw import Tensor
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +9,7 @@ from farm.config.inputs import Sample
 from farm.config.preprocess import Preprocess
 from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
+from farm.tensors.raw import Tensor
 from farm.text import did_you_mean
 
 Sides = Sequence[int | None]

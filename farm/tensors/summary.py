@@ -6,9 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from farm.results import OutputSummary
-from farm.tensors.agreement import in_order_of
+from farm.tensors.agreement import in_order_of, score_rows
 from farm.tensors.raw import Tensor
-from farm.tensors.agreement import score_rows
 
 SKETCH_SIZE = 32
 # Another kernel or thread count moves an int8 network by a few percent, and a float one by far less.

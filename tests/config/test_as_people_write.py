@@ -139,7 +139,7 @@ def test_identifiers_keep_their_source_text(ws, text):
 
 def test_a_target_overrides_its_benchmark_and_maps_merge(ws):
     _, [(_, _, settings)] = meaning(ws, suite=SUITE + "        warmup: 9\n        expect: {top1: 3}\n")
-    assert (settings.warmup, settings.expect.max_ms["npu"], settings.expect.top1) == (9, 4, {"*": "3"})
+    assert (settings.warmup, settings.expect.max_ms["npu"], settings.expect.top1) == (9, 4, "3")
 
 
 def test_a_user_adds_a_board_type_without_code(ws):

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from farm.results import Latency, Prediction
-from farm.tasks.classify.ranking import Ranking
 from farm.tasks.classify.dataset import wilson_interval
+from farm.tasks.classify.ranking import Ranking
 from farm.tasks.labels import Labels
 from farm.tensors.agreement import distance
 from tests.tasks.support import tensor

@@ -36,7 +36,11 @@ def compare_classes(pairs: Pairs, raw: AnswerMatch) -> AnswerMatch:
 
 def _compare(ours: Ranking, theirs: Ranking, about: str) -> AnswerMatch:
     best, other = ours.ranked[0], theirs.ranked[0]
-    extra = (ours.classes - ours.offset) - (theirs.classes - theirs.offset) if ours.classes and theirs.classes else 0
+    extra = (
+        (ours.classes - ours.offset) - (theirs.classes - theirs.offset)
+        if ours.classes and theirs.classes
+        else 0
+    )
     if abs(extra) > 1:
         return AnswerMatch(False, f"the output has {ours.classes} classes against {theirs.classes}")
     if _agree(ours, theirs):
@@ -63,7 +67,9 @@ def top1_changed(old: list[Prediction], new: list[Prediction], tied: list[int]) 
     """For two stored answers. `tied` are the classes that share the new one's first place."""
     was, now = old[0], new[0]
     again = _counterpart(was, Ranking(new, None, None))
-    is_tie = again and again.score is not None and math.isclose(again.score, now.score or 0, rel_tol=_FLOAT_TIE)
+    is_tie = (
+        again and again.score is not None and math.isclose(again.score, now.score or 0, rel_tol=_FLOAT_TIE)
+    )
     return None if again is now or is_tie or was.index in tied else f"top-1 from {named(was)} to {named(now)}"
 
 

@@ -1,29 +1,20 @@
 """A classifier's labelled set, as a folder for each class or a list file, and its top-1 and top-5."""
 
+import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import dropwhile
 from pathlib import Path
 
-from farm.config.inputs import INPUT_SUFFIXES, input_files
-from farm.errors import UsageError
-from farm.tasks.labels import Labels, class_of, index_in
-from farm.tasks.listed import is_file, listed_file
-from farm.tasks.listed import cells
-from farm.text import read_text, shown
-
-import math
-from collections.abc import Iterator
-
 from farm.config.answers import Accuracy
-from farm.config.inputs import Sample
-from farm.errors import CaseFailure, UsageError
-from farm.results import AccuracyResult, Check, Metric, Mistake, Prediction
-from farm.results.checks import limit_check
-from dataclasses import replace
-from farm.tasks.values import Keep, Outcome, Scorer, Scores, Worst
+from farm.config.inputs import INPUT_SUFFIXES, Sample, input_files
+from farm.errors import UsageError
+from farm.results import AccuracyResult, Metric, Mistake, Prediction
 from farm.tasks.classify.ranking import TOP_K, Ranking
-from farm.tasks.labels import Labels
+from farm.tasks.labels import Labels, class_of, index_in
+from farm.tasks.listed import cells, is_file, listed_file
+from farm.tasks.values import Keep, Outcome, Scorer, Scores, Worst
+from farm.text import read_text, shown
 
 MAX_LIST_BYTES = 256 * 1024**2
 
@@ -224,5 +215,3 @@ def _is_right(answer: str, ranking: Ranking) -> bool:
     """A tie goes to the lowest class, as argmax has it; counting every tied class would flatter int8."""
     tied = ranking.tied_best
     return ranking.within(answer, 1) and (not tied or tied[0] == ranking.index_of(answer))
-
-

@@ -1,17 +1,12 @@
 """An output's classes in order, with ties treated fairly, and what a wrong class suggests."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
+from farm.config.answers import TaskSettings
 from farm.results import Prediction
 from farm.tasks.labels import Labels, class_of, index_in, printed_class, same_label
-from farm.tensors.raw import Tensor
-
-from collections.abc import Iterator
-from dataclasses import replace
-
-from farm.config.answers import TaskSettings
 from farm.tensors.raw import Tensor
 
 TOP_K = 5
@@ -80,7 +75,9 @@ class Ranking:
     def prediction(self, word: str) -> Prediction:
         """The class that a suite's index or name means."""
         index = self.index_of(word)
-        return Prediction(index=index, label=word if index is None else self.labels and self.labels.name(index))
+        return Prediction(
+            index=index, label=word if index is None else self.labels and self.labels.name(index)
+        )
 
     def index_of(self, word: str) -> int | None:
         """The class that a suite's index or name means; None for a name when there is no label file."""

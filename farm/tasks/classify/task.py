@@ -13,7 +13,17 @@ from farm.results.answers import Picture
 from farm.tasks.base import Task
 from farm.tasks.classify.agreement import compare_classes, top1_changed
 from farm.tasks.classify.ranking import TOP_K, Ranking, hints, named, scores_at
-from farm.tasks.values import Answer, AnswerMatch, Finding, Keep, Outcome, Pairs, Quality, Scorer, keep_nothing
+from farm.tasks.values import (
+    Answer,
+    AnswerMatch,
+    Finding,
+    Keep,
+    Outcome,
+    Pairs,
+    Quality,
+    Scorer,
+    keep_nothing,
+)
 from farm.tasks.vetting import class_mistakes
 from farm.tensors.raw import Tensor
 from farm.tensors.shapes import long_sides, shape_text
@@ -183,7 +193,9 @@ class Classification(Task[Ranking]):
 
             extra = self.settings.label_offset - other.settings.label_offset
             raw = compare_outputs(pairs, limits, (self.model, other.model), extra)
-        if limits or not all(side.result.ranked and side.result.classes != 1 for pair in pairs for side in pair):
+        if limits or not all(
+            side.result.ranked and side.result.classes != 1 for pair in pairs for side in pair
+        ):
             return raw
         return compare_classes(pairs, raw)
 
@@ -201,4 +213,3 @@ class Classification(Task[Ranking]):
             if abs(now.score - was.score) > noise:
                 return f"the score of {named(now)} from {was.score:.3g} to {now.score:.3g}"
         return None
-

@@ -49,7 +49,11 @@ def _unexplained(lone: list[Box], other: Detections, gap: float) -> list[Box]:
         nearly_kept = (partner.score or 0) > other.threshold - NEAR_THRESHOLD
         return (is_near or nearly_kept) and _gap(box, partner) <= gap
 
-    return [box for box, partner in zip(lone, partners(lone, spare), strict=True) if not is_explained(box, partner)]
+    return [
+        box
+        for box, partner in zip(lone, partners(lone, spare), strict=True)
+        if not is_explained(box, partner)
+    ]
 
 
 def compare_boxes(pairs: Pairs, limits: Reference | None) -> AnswerMatch:

@@ -1,12 +1,12 @@
 """The boxes found in one photo, and pairing them with others."""
 
-from functools import cache
-from typing import Any
-from farm.results.answers import Mark, Role
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 from farm.results import Box
+from farm.results.answers import Mark, Role
 from farm.tasks.labels import Labels, same_label
 
 SAME_OBJECT = 0.5  # IoU
@@ -49,13 +49,13 @@ def same_class(one: Box, other: Box) -> bool:
 
 
 def partners(wanted: Sequence[Box], found: Sequence[Box], least_iou: float = SAME_OBJECT) -> list[Box | None]:
-    """For each wanted box, a found one of its class and place. None is used twice; the closest choose first."""
+    """For each wanted box, a found one of its class and place. None is used twice; the closest go first."""
     chosen: list[Box | None] = [None] * len(wanted)
     if not (wanted and found):
         return chosen
     import numpy as np
 
-    x0, y0, x1, y1 = corners = np.array([box.box for box in found]).T.copy()
+    x0, y0, x1, y1 = np.array([box.box for box in found]).T.copy()
     areas, free = (x1 - x0) * (y1 - y0), np.ones(len(found), bool)
     kinds = {(box.index, box.label): box for box in found}
     numbers = {kind: number for number, kind in enumerate(kinds)}
@@ -71,8 +71,9 @@ def partners(wanted: Sequence[Box], found: Sequence[Box], least_iou: float = SAM
         across = np.maximum(np.minimum(x1, right) - np.maximum(x0, left), 0)
         shared = across * np.maximum(np.minimum(y1, bottom) - np.maximum(y0, top), 0)
         whole = areas + (right - left) * (bottom - top) - shared
-        ratio = shared / np.maximum(whole, 1e-12) if right > left and bottom > top else (corners.T == box.box).all(1)
-        return ratio * of_class(box.index, box.label)
+        # Two boxes with no area overlap only if they are the same.
+        same = (x0 == left) & (y0 == top) & (x1 == right) & (y1 == bottom)
+        return np.maximum(shared / np.maximum(whole, 1e-12), same) * of_class(box.index, box.label)
 
     for at in sorted(range(len(wanted)), key=lambda at: -overlaps(wanted[at]).max()):
         row = overlaps(wanted[at]) * free

@@ -1,9 +1,10 @@
 """`expect.objects` and `expect.score`: looking for a class among a photo's boxes."""
 
 from collections.abc import Iterator, Sequence
-
 from typing import Annotated, Any, Self
+
 from pydantic import BeforeValidator, Field, field_validator, model_validator
+
 from farm.config.answers import ForOneOrEveryInput
 from farm.config.fields import Count, Fraction, Many, Section, ShortForm, Text
 from farm.config.inputs import EVERY_INPUT
@@ -57,7 +58,9 @@ def _by_input(value: object) -> object:
 
 
 class ExpectedObjects(Section):
-    objects: Annotated[dict[str, Many[ExpectedObject]], BeforeValidator(_by_input), ForOneOrEveryInput] | None = None
+    objects: (
+        Annotated[dict[str, Many[ExpectedObject]], BeforeValidator(_by_input), ForOneOrEveryInput] | None
+    ) = None
 
 
 def object_checks(

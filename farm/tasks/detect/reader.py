@@ -1,39 +1,27 @@
 """A tool's answer as labelled boxes in the photo's own pixels: chooses the decoder, then applies NMS."""
 
-from typing import Any
-from farm.tasks.base import Task
-from farm.tensors.shapes import declarations
-from farm.tasks.detect.boxes import MAX_BOXES
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-
-from farm.config.answers import TaskSettings
-from farm.config.detect import DECODERS, Detect
-from farm.config.inputs import Sample
-from farm.errors import CaseFailure
-from farm.formats.info import ModelInfo, TensorInfo
-from farm.results import Box
-from farm.tasks.detect.boxes import Detections
-from farm.tasks.detect.decoding import Candidates, Context
-from farm.tasks.labels import Labels, printed_class
-from farm.tasks.values import Answer
-from farm.tensors.feeds import recipe
-from farm.tensors.fit import Fit, fit_of
-from farm.tensors.photo import photo_size
-from farm.tensors.raw import Tensor
-from farm.tensors.shapes import shape_for
-
-from collections.abc import Sequence
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from farm.config.detect import DECODERS, Detect
+from farm.config.inputs import Sample
 from farm.config.preprocess import Function
 from farm.errors import CaseFailure
+from farm.results import Box
+from farm.tasks.base import Task
 from farm.tasks.detect import final, split
+from farm.tasks.detect.boxes import MAX_BOXES, Detections
 from farm.tasks.detect.decoding import Array, Candidates, Context, without_batch
 from farm.tasks.detect.fused import fused
+from farm.tasks.labels import Labels, printed_class
+from farm.tasks.values import Answer
+from farm.tensors.fit import Fit
+from farm.tensors.photo import photo_size
 from farm.tensors.raw import Tensor, output_position
+from farm.tensors.shapes import declarations
 
 _MOST_CANDIDATES = 30_000
 _DECODERS = {
@@ -80,7 +68,9 @@ class BoxReader:
         return Detections(over(self.detect.score), over, self.detect.score, size, labels)
 
     def _decoded(self, sample: Sample, outputs: Sequence[Tensor], size: tuple[int, int] | None) -> Detections:
-        roles = [info.role for info in declarations(outputs, self.task.model.outputs if self.task.model else ())]
+        roles = [
+            info.role for info in declarations(outputs, self.task.model.outputs if self.task.model else ())
+        ]
         decoder = self.detect.decoder or ("ssd" if any(roles) else None)
         if decoder is None:
             raise CaseFailure(f"set detect.decoder to one of {', '.join(DECODERS)}, or to FILE.py:NAME")
@@ -106,8 +96,15 @@ class BoxReader:
             )
 
         return Detections(
-            _boxes(found, fit, offset, labels), again, self.detect.score, size, labels, found.class_count, not found.final
+            _boxes(found, fit, offset, labels),
+            again,
+            self.detect.score,
+            size,
+            labels,
+            found.class_count,
+            not found.final,
         )
+
 
 def _boxes(found: Candidates, fit: Fit, offset: int, labels: Labels | None) -> list[Box]:
     boxes = []

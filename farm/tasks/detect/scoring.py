@@ -1,31 +1,19 @@
 """mAP over an annotated set, and the photos on which a detector did worst."""
 
-from collections.abc import Iterator
-
-from typing import Any
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from farm.results.answers import Picture
-from farm.tasks.detect.boxes import mark, unpaired
-from farm.tasks.values import Keep, Worst
-from farm.config.answers import Accuracy
+from typing import Any
+
 from farm.config.inputs import Sample
 from farm.errors import CaseFailure
-from farm.results import Box, Check, DatasetResult, InputResult, Metric
-from farm.results.checks import limit_check
-from farm.tasks.detect.boxes import FAINTEST_SCORE, Detections, partners
+from farm.results import Box, InputResult
+from farm.results.answers import Picture
+from farm.tasks.detect.boxes import FAINTEST_SCORE, Detections, mark, unpaired
 from farm.tasks.detect.coco import CocoSet, Photo
-from farm.tasks.detect.decoding import Array
-from farm.tasks.values import Outcome, SaveThumbnail, Scorer, Scores
+from farm.tasks.values import Keep, Outcome, Scorer, Scores, Worst
 from farm.text import shown
 
-from collections.abc import Sequence
-from typing import Any
-
-
-from farm.tasks.detect.coco import CocoSet
-
 MAP_IOU = 0.65
-
 
 
 class MapScorer(Scorer[Detections]):
@@ -94,7 +82,9 @@ class MapScorer(Scorer[Detections]):
         return dict(zip(("map", "map50"), mean_average_precision(self._truth, self._tables), strict=True))
 
     def worst(self, keep: Keep) -> list[InputResult]:
-        return [result.model_copy(update={"thumbnail": keep(photo.path)}) for photo, result in self._worst.items]
+        return [
+            result.model_copy(update={"thumbnail": keep(photo.path)}) for photo, result in self._worst.items
+        ]
 
     def amended(self, scores: Scores, keep: Keep) -> Scores:
         theirs = scores.dataset.reference.get("map")

@@ -1,25 +1,32 @@
 """Detection: a photo's boxes, whether the expected objects are among them, and mAP."""
 
-from farm.tasks.detect.boxes import unpaired
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from farm.config.answers import Accuracy, Reference
 from farm.config.detect import DECODERS, Detect
 from farm.config.inputs import Sample
 from farm.config.preprocess import Function
-from farm.errors import CaseFailure, LabError, UsageError
-from farm.results import Check, InputResult
-from typing import ClassVar
-from farm.results import Box
+from farm.errors import CaseFailure, LabError
+from farm.results import Box, Check, InputResult
 from farm.results.answers import Picture
 from farm.tasks.base import Task
 from farm.tasks.detect.agreement import boxes_changed, compare_boxes, match_boxes
-from farm.tasks.detect.boxes import Detections, mark
+from farm.tasks.detect.boxes import Detections, mark, unpaired
 from farm.tasks.detect.coco import INSTALL, can_evaluate, read_coco
 from farm.tasks.detect.objects import ExpectedObjects, best_score, object_checks
-from farm.tasks.values import Answer, AnswerMatch, Finding, Keep, Outcome, Pairs, Quality, Scorer, keep_nothing
+from farm.tasks.values import (
+    Answer,
+    AnswerMatch,
+    Finding,
+    Keep,
+    Outcome,
+    Pairs,
+    Quality,
+    Scorer,
+    keep_nothing,
+)
 from farm.tasks.vetting import class_mistakes, finding
 from farm.tensors.hooks import load_function
 from farm.tensors.raw import Tensor
