@@ -134,7 +134,10 @@ class ReferenceJudge:
         self._own, self._reference, self._host = own, reference, host
         self.launcher: Launcher | None = None
         self.theirs: dict[str, Outcome[Any]] = {}  # by input
-        self._diagnosed = self._is_proven = False
+        self._diagnosed = False
+        # A reference may be there for max_drop alone, which is tried on a dead model in its turn.
+        accuracy = own.case.settings.expect.accuracy
+        self._is_proven = bool(accuracy and accuracy.max_drop is not None)
 
     def checks(self, outcomes: Sequence[Outcome[Any]], samples: Sequence[Sample]) -> list[Check]:
         """A later launch may have been given only some of the case's inputs."""

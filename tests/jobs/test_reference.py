@@ -56,7 +56,7 @@ def test_every_output_is_held_against_a_model_or_golden_tensors(ws):
         "max_error": False,
         "min_cosine": True,
     }
-    assert "holds 1 tensors" in outcome.named("few")["reason"]
+    assert "gave 2 output tensors, and the other side 1" in outcome.named("few")["reason"]
     assert "no raw outputs" in outcome.named("printed")["reason"]
 
 
