@@ -25,8 +25,11 @@ from tests.report.runs import (
 KNOWN = Trend(known=True)
 
 
-def gate(*verdicts):
-    found = [Difference(id="net", metric="latency", old=1, new=1, change=0, verdict=one) for one in verdicts]
+def gate(*verdicts, **more):
+    found = [
+        Difference(id="net", metric="latency", old=1, new=1, change=0, verdict=one, **more)
+        for one in verdicts
+    ]
     return run_of(measured(), kind="gate", differences=found)
 
 
@@ -56,8 +59,11 @@ def test_a_bad_night():
         (run_of(finished=None), "Unfinished: nothing ran"),
         (bench(), "10 ms (partial NPU), 84 ms (CPU), 2 unchecked answers"),
         (run_of(measured(placement="gpu", status="failed"), kind="bench"), "1 failure, no valid timing"),
-        (gate("same", "better", "same"), "Nothing is worse, 1 better, 2 same"),
-        (gate("same", "undecided", "worse"), "1 worse, 1 undecided, 1 same"),
+        (gate("same", "better", "same"), "Ready to merge: nothing is worse, 1 better, 2 same"),
+        (gate("same", "undecided", "worse"), "Do not merge: 1 worse, 1 undecided, 1 same"),
+        (gate("undecided"), "Not ready to merge: 1 undecided"),
+        (gate("removed"), "Ready to merge: nothing is worse, nothing compared, dropped net"),
+        (gate("same", old_id="cnn"), "Ready to merge: nothing is worse, 1 same, renamed cnn to net"),
         (
             comparison(compared("n", "b", 1.0, 2.0)),
             "NPU slower than the CPU: 0.5x (95% interval 0.48x to 0.52x)",

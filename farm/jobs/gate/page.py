@@ -1,12 +1,14 @@
 """What `farm gate` says: whether to merge, and each metric's change, the worst first."""
 
 from collections import Counter
+from functools import cached_property
+from typing import Any
 
-from farm.report.job_page import JobPage, Table, trouble
+from farm.report.job_page import JobPage, Table, applying, cut_short, trouble
 from farm.report.views import formatting
 from farm.report.views.status import DIFFERENCES
 from farm.results import CaseResult, Difference
-from farm.results.differences import WORST_FIRST
+from farm.results.differences import WORST_FIRST, gate_verdict
 from farm.results.run import JobRules, exit_code_of
 
 _OUTCOMES = {"worse": False, "undecided": None}
@@ -15,19 +17,46 @@ _STATUS_OF_VERDICT = {"worse": "failed", "undecided": "invalid"}
 RULES = JobRules(lambda run: exit_code_of(run, [_OUTCOMES.get(one.verdict, True) for one in run.differences]))
 
 
+def _named(cases: list[str]) -> str:
+    names = list(dict.fromkeys(cases))
+    return f"{names[0]} and {len(names) - 1} more" if names[2:] else " and ".join(names)
+
+
 class Page(JobPage):
     title = "Pull-request gate"
     columns = ("Verdict", "Case", "Metric", "Old", "New", "Change")
 
+    @property
+    def lead(self) -> str:
+        return {0: "ready to merge", 1: "do not merge", 3: "not ready to merge"}[self.run.exit_code]
+
+    @property
+    def has_warnings(self) -> bool:
+        return super().has_warnings or bool(self._dropped)
+
     def phrases(self) -> list[str]:
-        run = self.run
-        tally = Counter(difference.verdict for difference in run.differences)
+        run, dropped = self.run, self._dropped
+        tally = Counter(one.verdict for one in run.differences if one.id not in dropped)
         found = [f"{tally[verdict]} {verdict}" for verdict in WORST_FIRST if tally[verdict]]
         # A case that is worse or undecided has a status to match, which would count it twice.
         told = {(one.id, _STATUS_OF_VERDICT.get(one.verdict)) for one in run.differences}
         rest = trouble((case for case in run.cases if (case.id, case.status) not in told), run)
-        start = [] if run.exit_code else ["nothing is worse"]
-        return start + rest + (found or ["nothing compared"]) + self.doubts()
+        renamed = [f"{one.old_id} to {one.id}" for one in run.differences if one.old_id]
+        return [
+            *filter(None, [cut_short(run) if run.exit_code else "nothing is worse"]),
+            *rest,
+            *(found or ["nothing compared"]),
+            *applying((dropped, f"dropped {_named(dropped)}"), (renamed, f"renamed {_named(renamed)}")),
+            *self.doubts(),
+        ]
+
+    @cached_property
+    def _dropped(self) -> list[str]:
+        kept = {case.id for case in self.run.cases if case.status != "skipped"}
+        return [one.id for one in self.run.differences if one.verdict == "removed" and one.id not in kept]
+
+    def json(self) -> dict[str, Any]:
+        return {"verdict": gate_verdict(self.run.exit_code, self.run.differences)}
 
     def tables(self) -> list[Table]:
         return [Table("Old against new", self.columns, list(map(self._cells, self.differences)))]

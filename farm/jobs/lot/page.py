@@ -68,7 +68,7 @@ def lot_headline(lot: Lot) -> str:
 
 def _tone(lot: Lot) -> Tone:
     worst = min((_STATES[unit.verdict] for unit in lot.units), default=_STATES["INCOMPLETE"])
-    return "warn" if worst.tone == "good" and lot.outliers else worst.tone
+    return "warn" if worst.tone == "good" and (lot.outliers or lot.warnings) else worst.tone
 
 
 def apart_text(spread: Spread, figure: Figure) -> str:
