@@ -40,8 +40,6 @@ def _as_json(run: Run, folder: Path, report: Path | None) -> dict[str, Any]:
     fields: dict[str, Any] = run.as_json() | verdict
     for case, listed in zip(run.cases, fields["cases"], strict=True):
         listed["layers"] = [layer.as_json() for layer in read_layers(folder, case)]
-        if case.accuracy:  # the first release stored top-1 there alone
-            listed["metrics"]["top1"] = case.all_metrics["top1"].as_json()
     return fields | page.json()
 
 

@@ -13,8 +13,6 @@ CheckKind = Literal["answer", "placement", "launch", MetricKind]
 Answered = Literal["right", "wrong", "unchecked"]
 
 _REASONS_SHOWN = 3
-# The first release recorded no kinds.
-_TIMING_CHECKS = ("max_ms", "min_speedup", "regression")
 
 
 class Reason(Record):
@@ -65,7 +63,7 @@ class Check(Record):
     @property
     def is_timing(self) -> bool:
         """Spoiled conditions excuse such a check, and no other."""
-        return self.kind == "timing" if self.kind else self.name in _TIMING_CHECKS
+        return self.kind == "timing"
 
     @property
     def is_cost(self) -> bool:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.report.views import boards, formatting, plots, trends
-from farm.results import Check, Latency, Trend, TrendPoint
+from farm.results import Check, Latency, Metric, Trend, TrendPoint
 from tests.report.runs import RUN_ID, at_most, bare, measured, metrics, night_id, regression
 
 
@@ -110,3 +110,12 @@ def test_the_soaks_outputs_are_told_in_plain_words():
 def test_a_board_that_crashed_has_a_row_below_the_rest():
     table = boards.of_run("run", [bare(board="dead", status="failed"), measured(board="fine")])
     assert [entry.brief.board for entry in table.models[0].entries] == ["fine", "dead"]
+
+
+def test_boards_are_ranked_in_the_direction_of_a_declared_metric():
+    rates = {"slow": 5.0, "fast": 20.0}
+    cases = [
+        bare(board=name, metrics={"fps": Metric(name="fps", value=rate, better="higher")})
+        for name, rate in rates.items()
+    ]
+    assert [entry.brief.board for entry in boards.of_run("run", cases).models[0].entries] == ["fast", "slow"]

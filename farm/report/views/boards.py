@@ -9,7 +9,7 @@ from farm.report.views import formatting, plots
 from farm.report.views.lab import CaseSummary
 from farm.report.views.metrics import figure, main_name
 from farm.report.views.status import SKIPPED, natural
-from farm.results import BUILT_IN_METRICS, CaseResult
+from farm.results import CaseResult
 
 _COLUMNS = {
     "Accuracy": ("top1", "map", "map50"),
@@ -17,7 +17,6 @@ _COLUMNS = {
     "Energy": ("energy", "power"),
 }
 _NOTES = {"npu_memory": " on the NPU", "power": " of power"}
-_HIGHER_IS_BETTER = {name for name, kind in BUILT_IN_METRICS.items() if kind.better == "higher"}
 
 Item = TypeVar("Item")
 
@@ -55,7 +54,7 @@ class Entry(NamedTuple):
 class Model(NamedTuple):
     name: str
     metric: str  # what its bars show: latency, where any board gave one
-    entries: list[Entry]  # the fastest first
+    entries: list[Entry]  # the best first
     largest: float
 
     def figure(self, entry: Entry) -> str:
@@ -113,7 +112,7 @@ def table(entries: Iterable[Entry]) -> BoardTable:
 
 def adds_to_the_grid(cases: Iterable[CaseResult]) -> bool:
     """A table of latencies alone would only repeat a run's grid, and is not worth working out."""
-    return any(case.metrics or case.accuracy for case in cases)
+    return any(case.metrics for case in cases)
 
 
 def of_run(run_id: str, cases: Iterable[CaseResult]) -> BoardTable:
@@ -122,7 +121,7 @@ def of_run(run_id: str, cases: Iterable[CaseResult]) -> BoardTable:
 
 def _model(name: str, entries: list[Entry]) -> Model:
     metric = main_name([name for entry in entries for name in entry.brief.units]) or ""
-    sign = -1 if metric in _HIGHER_IS_BETTER else 1
+    sign = -1 if any(metric in entry.brief.higher for entry in entries) else 1
 
     def place(entry: Entry) -> tuple[bool, float]:
         return not entry.brief.sound, sign * entry.brief.metrics.get(metric, sign * math.inf)

@@ -10,7 +10,6 @@ from farm.report.views.status import DisplayStatus, check_status
 from farm.report.views.trends import Past, pasts
 from farm.results import CaseResult, Check, Layer, Metric
 
-_LIMITED_BY = {"max_ms": "latency", "min_top1": "top1", "min_map": "map"}  # the first release named no metric
 _MAIN = ("latency", "decode_tokens_per_s", "throughput")
 _SLOWEST_LAYERS = 10
 
@@ -46,15 +45,11 @@ class MetricRow(NamedTuple):
         return f"{'≤' if check.bound == 'max' else '≥'} {self.text(check.limit)}"
 
 
-def limited_metric(check: Check) -> str | None:
-    return check.metric or _LIMITED_BY.get(check.name)
-
-
 def rows(case: CaseResult) -> list[MetricRow]:
     """Broken limits first."""
     known = {past.name: past for past in pasts(case)}
     found = [
-        MetricRow(metric, [check for check in case.checks if limited_metric(check) == name], known.get(name))
+        MetricRow(metric, [check for check in case.checks if check.metric == name], known.get(name))
         for name, metric in case.all_metrics.items()
     ]
     return sorted(found, key=lambda row: all(check.passed for check in row.limits))

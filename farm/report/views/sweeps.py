@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from farm.report.views import formatting, plots
-from farm.report.views.metrics import limited_metric, main_name
+from farm.report.views.metrics import main_name
 from farm.report.views.status import natural
 from farm.results import CaseResult, Metric
 
@@ -70,7 +70,7 @@ def _sweep(cases: list[CaseResult]) -> Sweep:
 
     metrics = {name: metric for case in cases for name, metric in case.all_metrics.items() if name != "load"}
     # A timing that the suite sets a limit on is the one that it cares about.
-    limited = {limited_metric(check) for case in cases for check in case.checks if check.name != "regression"}
+    limited = {check.metric for case in cases for check in case.checks if check.name != "regression"}
     timings = [name for name, metric in metrics.items() if name in limited and metric.kind == "timing"]
     main = main_name(timings or list(metrics))
     return Sweep(sorted(cases, key=order), keys, sorted(metrics.values(), key=lambda one: one.name != main))
