@@ -90,7 +90,7 @@ def test_each_kind_of_change_gets_its_verdict_and_main_is_unaffected(repo):
     assert (slow["old"], slow["new"], slow["change"]) == pytest.approx((10, 10.6, 0.06))
     assert "the answer changed: top-1 is 7 against 285" in outcome.named("wrong")["reason"]
     comment = repo.stored(outcome, "summary.md")
-    assert comment.startswith("## ✕ 1 failure, 2 worse, ")
+    assert comment.startswith("## ✕ Do not merge: 1 failure, 2 worse, ")
     assert comment.index("| worse | fat") < comment.index("| worse | slow") < comment.index("| better |")
     with open_page(repo.root / outcome.result["report"]) as page:
         assert "<b>|retrained" in page.inner_text("#differences")
