@@ -31,6 +31,8 @@ class Sensors(Section):
     cpufreq: str = "/sys/devices/system/cpu/cpufreq/policy*"
     cooling: str = "/sys/class/thermal/cooling_device*"
     npu_clock: str | None = None
+    ddr_clock: str | None = "/sys/class/devfreq/dmc/cur_freq"
+    dumpsys: bool = False  # ask Android for its thermal status and battery, around each case
     npu_load: str | None = None  # read only while a case runs
 
 

@@ -106,7 +106,9 @@ def _clocks(conditions: Conditions) -> dict[str, str]:
     state = conditions.after or conditions.before
     if state is None:
         return {}
-    clocks = {"NPU clock": f"{state.npu_mhz:g} MHz"} if state.npu_mhz else {}
+    clocks = {name: f"{mhz:g} MHz" for name, mhz in state.device_clocks.items()}
+    governors = {"NPU governor": state.npu_governor, "DDR governor": state.ddr_governor}
+    clocks |= {name: governor for name, governor in governors.items() if governor}
     for policy, governor in state.governor.items():
         clocks[f"CPU governor {policy}"] = governor
     for policy, limit in state.cpu_limit_mhz.items():
