@@ -27,6 +27,7 @@ from farm.text import exit_text, printable, size_text
 from farm.transports.files.staging import free_space
 
 _LITTLE_SPACE = 50 * 1024**2
+_LOW_BATTERY_PERCENT = 20
 _LEAST_WATTS, _MOST_WATTS = 1e-4, 1000
 _START_SECONDS = 10
 _PYTHON_MODULES = {
@@ -131,6 +132,17 @@ def _conditions(station: Station) -> Iterator[Diagnosis]:
         yield Diagnosis("temperature", "warning", "no sensor", "set sensors.temperature, if it has one")
     else:
         yield Diagnosis("temperature", "ok", f"{state.temperature_c:.1f} °C")
+    if (charge := state.battery_percent) is not None:
+        if charge < _LOW_BATTERY_PERCENT:
+            yield Diagnosis("battery", "warning", f"{charge:g}%", "charge it: a low battery slows a phone")
+        else:
+            yield Diagnosis("battery", "ok", f"{charge:g}%" + ", plugged in" * bool(state.is_charging))
+    if state.is_awake is False:
+        fix = "wake it, and run `settings put global stay_on_while_plugged_in 7` on it"
+        yield Diagnosis("screen", "warning", "asleep", fix)
+    if state.ddr_mhz:
+        governor = f", under {state.ddr_governor}" if state.ddr_governor else ""
+        yield Diagnosis("ddr clock", "ok", f"{state.ddr_mhz:g} MHz{governor}")
     governors = ", ".join(sorted(set(state.governor.values())))
     if governors in ("performance", ""):
         yield Diagnosis("governor", "ok", governors or "no cpufreq")
@@ -147,7 +159,9 @@ def _meter(station: Station) -> Diagnosis:
         return Diagnosis("meter", "warning", found, fix or "mend the board's `meter`")
     level = statistics.median(watts for _, watts in sampled.power)
     if not _LEAST_WATTS <= level <= _MOST_WATTS:
-        return Diagnosis("meter", "warning", f"{level:.4g} W", "check meter.unit, and the meter's wiring")
+        return Diagnosis(
+            "meter", "warning", f"{level:.4g} W", "check meter.unit and meter.scale, and the meter's wiring"
+        )
     return Diagnosis("meter", "ok", f"{level:.4g} W")
 
 

@@ -4,6 +4,7 @@ from farm.results.base import Fact, Record
 
 # These cpufreq drivers report the clock that a core really had of late, which for an idle core is its lowest.
 _REPORT_IDLE_CLOCKS = ("intel", "amd", "acpi", "cppc", "pcc", "tegra19")
+_FIXED_GOVERNORS = (None, "performance", "userspace", "powersave")
 
 
 class Snapshot(Record):
@@ -14,10 +15,30 @@ class Snapshot(Record):
     cpu_limit_mhz: dict[str, float] = {}
     cpu_rated_mhz: dict[str, float] = {}
     npu_mhz: float | None = None
+    npu_limit_mhz: float | None = None
+    npu_governor: str | None = None
+    ddr_mhz: float | None = None
+    ddr_limit_mhz: float | None = None
+    ddr_governor: str | None = None
     governor: dict[str, str] = {}
     cpufreq_driver: str | None = None
     cooling: dict[str, int] = {}
     load: float | None = None
+    thermal_status: int | None = None  # Android's, from 0 for none to 6 for shutdown
+    battery_percent: float | None = None
+    is_charging: bool | None = None
+    is_awake: bool | None = None
+
+    @property
+    def device_clocks(self) -> dict[str, float]:
+        """The NPU's and the memory's clocks and limits in MHz, bar clocks that follow the load."""
+        clocks = {
+            "NPU clock": self.npu_governor in _FIXED_GOVERNORS and self.npu_mhz,
+            "NPU clock limit": self.npu_limit_mhz,
+            "DDR clock": self.ddr_governor in _FIXED_GOVERNORS and self.ddr_mhz,
+            "DDR clock limit": self.ddr_limit_mhz,
+        }
+        return {name: mhz for name, mhz in clocks.items() if mhz}
 
     @property
     def working_mhz(self) -> dict[str, float]:

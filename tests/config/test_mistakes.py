@@ -103,7 +103,7 @@ def test_a_wrong_setting_is_placed_on_its_line(ws, line, expected):
         ("{type: host, name: other}", "unknown key"),
         ("{type: linux, labgrid: {coordinator: 'a:1'}}", "give either place or tags"),
         ("{type: host, accelerators: 'A, B'}", "several names in one"),
-        ("{type: host, meter: /sys/power}", "its keys are file, command, unit"),
+        ("{type: host, meter: /sys/power}", "its keys are file, times, rails, command, unit"),
     ],
 )
 def test_a_wrong_board_is_placed_on_its_line(ws, board, expected):

@@ -99,7 +99,11 @@ def state_of(tmp_path, files):
     for name, value in files.items():
         write(tmp_path / name, f"{value}\n")
     sensors = Sensors(
-        temperature=f"{tmp_path}/zone*/temp", cpufreq=f"{tmp_path}/policy*", cooling=f"{tmp_path}/cooler*"
+        temperature=f"{tmp_path}/zone*/temp",
+        cpufreq=f"{tmp_path}/policy*",
+        cooling=f"{tmp_path}/cooler*",
+        npu_clock=f"{tmp_path}/npu/cur_freq",
+        ddr_clock=f"{tmp_path}/ddr/cur_freq",
     )
     said = subprocess.check_output(["sh", "-c", snapshot_script(sensors)], text=True)
     return snapshot_of(sensor_files(said))
@@ -134,3 +138,51 @@ def policy(driver, now, limit, rated, **more):
 def test_only_real_throttling_counts(tmp_path, files, throttled):
     state = state_of(tmp_path, files)
     assert bool(throttling(state, state, Limits(max_temperature=85))) == throttled
+
+
+@pytest.mark.parametrize(
+    ("zone", "value", "hottest"),
+    [("soc", 97, 41), ("socd", 80, 41), ("pm8150b-ibat-lvl0", 190, 41), ("soc", 63000, 63), ("cpu", 63, 63)],
+)
+def test_a_zone_that_measures_the_battery_is_no_thermometer(tmp_path, zone, value, hottest):
+    files = {"zone0/temp": 41000, "zone1/temp": value, "zone1/type": zone}
+    assert state_of(tmp_path, files).temperature_c == hottest
+
+
+@pytest.mark.parametrize("device", ["npu", "ddr"])
+@pytest.mark.parametrize(
+    ("governor", "falls", "cause"),
+    [
+        ("performance", "cur_freq", "clock fell from 1000 to 600 MHz"),
+        ("", "cur_freq", "clock fell from 1000 to 600 MHz"),
+        ("rknpu_ondemand", "max_freq", "clock limit fell from 1000 to 600 MHz"),
+        ("rknpu_ondemand", "cur_freq", None),
+    ],
+)
+def test_a_falling_clock_is_throttling_unless_it_follows_the_load(tmp_path, device, governor, falls, cause):
+    full = {f"{device}/cur_freq": 10**9, f"{device}/max_freq": 10**9, f"{device}/governor": governor}
+    before, after = state_of(tmp_path, full), state_of(tmp_path, {f"{device}/{falls}": 600_000_000})
+    assert throttling(before, after, Limits()) == (cause and f"the {device.upper()} {cause}")
+    assert throttling(after, before, Limits()) is None
+
+
+DUMPSYS = """#!/bin/sh
+case $1 in
+thermalservice) printf 'Thermal Status: %s\\nCached temperatures:\\n' $STATUS
+  printf '\\tTemperature{mValue=80.0, mType=0, mName=cpu0, mStatus=0}\\nCurrent temperatures from HAL:\\n'
+  printf '\\tTemperature{mValue=%s, mType=%s, mName=a, mStatus=0}\\n' 44.5 0 47.5 9 96.0 8;;
+battery) printf '  AC powered: false\\n  USB powered: true\\n  present: true\\n  level: 17\\n';;
+power) echo '  mWakefulness=Dozing';;
+esac
+"""
+
+
+@pytest.mark.parametrize("status", [0, 2])
+def test_android_tells_its_thermal_status_battery_and_sleep(tmp_path, status):
+    write(tmp_path / "dumpsys", DUMPSYS)
+    script = snapshot_script(Sensors(temperature="/none", cpufreq="/none", cooling="/none", dumpsys=True))
+    env = {"PATH": f"{tmp_path}:/usr/bin:/bin", "STATUS": str(status)}
+    state = snapshot_of(sensor_files(subprocess.check_output(["sh", "-c", script], text=True, env=env)))
+    assert (state.temperature_c, state.battery_percent, state.is_charging) == (47.5, 17, True)
+    assert state.is_awake is False
+    assert throttling(state, state, Limits()) == ("Android's thermal status was 2" if status else None)

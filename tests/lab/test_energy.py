@@ -121,3 +121,11 @@ def test_a_trace_is_short_and_keeps_its_ends_and_a_single_dip(count, seed):
     kept = trace("CPU clock", "MHz", points, None).points
     assert len(kept) <= MOST_POINTS and kept == sorted(kept)
     assert {points[0], points[dip], points[-1]} <= set(kept)
+
+
+def test_a_longer_command_for_further_photos_is_not_taken_for_the_timed_one():
+    readings, span, _ = metered(load=0.1)
+    photos = (span[1] + 1, span[1] + 14)
+    readings += [(photos[0] + tenth / 10, 1.5) for tenth in range(1, 130)]
+    found, _ = figures(readings, Reading(latency=Latency(mean=MS)), (START - 0.5, START - 0.4), span, photos)
+    assert found == pytest.approx({"power": 3, "energy": 120}, rel=0.05)

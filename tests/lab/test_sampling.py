@@ -78,7 +78,7 @@ def test_every_link_sees_throttling_that_comes_and_goes_and_leaves_no_process(tm
             wait = until_logged(station.shell.workdir, 91000)
             sampled = watch(station, f"cd '{folder}'; {heat}; {wait}; {cool}")
             wait_until(lambda: not processes_naming(station.shell.tempdir + "/sampler"))
-            assert not virtual.running("sleep")
+            assert all("watchdog" in one.parent().cmdline() for one in virtual.running("sleep"))
     assert sampled.before.temperature_c == sampled.after.temperature_c == 41 and not sampled.warnings
     assert "cooling state 1" in sampled.throttled and "s into the case" in sampled.throttled
     peaks = {trace.name: max(value for _, value in trace.points) for trace in sampled.traces}
@@ -155,3 +155,47 @@ def test_a_meter_that_fails_costs_only_its_figure(tmp_path, monkeypatch, meter, 
 def test_a_meter_needs_one_source_a_unit_of_power_and_a_group(keys):
     with pytest.raises(ValidationError):
         Meter.model_validate({"unit": "W"} | keys)
+
+
+def rails(*named):
+    files = {"in7_label": "sum of shunt voltages", "in7_input": 99, "curr7_input": 99}
+    for number, (label, milliamps) in enumerate(named, 1):
+        files |= {f"in{number}_label": label, f"in{number}_input": 5000, f"curr{number}_input": milliamps}
+    return files
+
+
+GAUGE = {"file": "current_now", "times": "voltage_now", "unit": "uW", "scale": 1e-6}
+
+
+@pytest.mark.parametrize(
+    ("keys", "files", "level"),
+    [
+        ({"file": "power_now", "unit": "uW"}, {"power_now": -2_500_000}, 2.5),
+        (GAUGE, {"current_now": -500_000, "voltage_now": 4_000_000, "status": "Discharging"}, 2),
+        (GAUGE, {"current_now": 900_000, "voltage_now": 4_000_000, "status": "Charging"}, None),
+        ({"rails": "in*_label"}, rails(("VDD_IN", 1200), ("VDD_SOC", 300)), 6),
+        ({"rails": "in*_label"}, rails(("VDD_GPU_SOC", 400), ("NC", 70), ("VDD_CPU_CV", 200)), 3),
+        ({"rails": "rail_name_*"}, {"rail_name_0": "POM_5V_IN", "in_power0_input": 4100}, 4.1),
+    ],
+)
+def test_gauges_and_rails_give_the_boards_draw_in_watts(tmp_path, keys, files, level):
+    folder = tmp_path / "power_supply/a b"
+    for name, value in files.items():
+        write(folder / name, f"{value}\n")
+    paths = {key: f"{folder}/{keys[key]}" for key in keys.keys() & {"file", "times", "rails"}}
+    with connected(local(tmp_path, meter=keys | paths | {"interval": 0.02})) as station:
+        seen = watch(station, until_logged(tmp_path / "work", "'|'"))
+    if level is None:
+        assert not seen.power and "not discharging" in seen.warnings[0]
+    else:
+        assert seen.power[0][1] == pytest.approx(level)
+
+
+def test_an_npu_clock_that_dips_during_a_case_is_throttling(tmp_path):
+    clock = write(tmp_path / "npu/cur_freq", "1000000000\n")
+    board = local(tmp_path)
+    board = board.model_copy(update={"sensors": board.sensors.model_copy(update={"npu_clock": str(clock)})})
+    dip = f"echo 300000000 >{clock}; {until_logged(tmp_path / 'work', 300000000)}; echo 1000000000 >{clock}"
+    with connected(board) as station:
+        seen = watch(station, dip)
+    assert "NPU clock fell from 1000 to 300 MHz" in seen.throttled and seen.throttled_at > 0

@@ -56,7 +56,7 @@ def consumption(
             timed.append(power)
             if summary and (ms := summary.mean or summary.median):
                 energies.append(power * ms)
-        elif launch.spans and (power := mean_power(readings, _longest(launch.spans))):
+        elif launch.spans and (power := mean_power(readings, _timed_command(launch))):
             whole.append(power)
     if timed:
         return Consumption([_metric("power", timed), *([_metric("energy", energies)] if energies else [])])
@@ -84,9 +84,25 @@ def _metric(name: str, runs: list[float]) -> Metric:
     return Metric.built_in(name, statistics.median(runs)).model_copy(update={"runs": runs})
 
 
-def _longest(spans: Sequence[Span]) -> Span:
-    """The launch that was timed; the others ask a tool for its help, or for one more input's answer."""
-    return max(spans, key=lambda span: span[1] - span[0])
+def _timed_command(launch: MeteredLaunch) -> Span:
+    """The first command that was long enough to hold the timed inferences, or else the longest.
+
+    Those before it ask a tool for its help. Those after it get further inputs' answers, and may take longer.
+    """
+    lead, timed = _lead_and_timed_seconds(launch)
+    fitting = (span for span in launch.spans if timed and span[1] - span[0] >= lead + (1 - _OVERRUN) * timed)
+    return next(fitting, max(launch.spans, key=lambda span: span[1] - span[0]))
+
+
+def _lead_and_timed_seconds(launch: MeteredLaunch) -> tuple[float, float]:
+    """By the tool's own account: loading and warm-up, then the timed inferences."""
+    reading, summary = launch.reading, launch.reading.summary
+    if not (summary and (ms := summary.mean or summary.median)):
+        return 0, 0
+    warm_ups = [summary.min or ms] * (reading.warmup_done or 0)
+    if warm_ups and reading.first_inference_ms:
+        warm_ups[0] = reading.first_inference_ms
+    return ((reading.load_ms or 0) + sum(warm_ups)) / 1000, (summary.n or launch.repeat) * ms / 1000
 
 
 def timed_window(launch: MeteredLaunch, clock: Clock | None, *, on_board: bool) -> Span | None:
@@ -103,15 +119,10 @@ def timed_window(launch: MeteredLaunch, clock: Clock | None, *, on_board: bool) 
 
 def _estimated_window(launch: MeteredLaunch) -> Span | None:
     """Trim the untimed duration from both ends of the launch, since we cannot tell where it fell."""
-    reading, summary = launch.reading, launch.reading.summary
-    if not (launch.spans and summary and (ms := summary.mean or summary.median)):
+    lead, timed = _lead_and_timed_seconds(launch)
+    if not (launch.spans and timed):
         return None
-    start, end = _longest(launch.spans)
-    timed = (summary.n or launch.repeat) * ms / 1000
-    warm_ups = [summary.min or ms] * (reading.warmup_done or 0)
-    if warm_ups and reading.first_inference_ms:
-        warm_ups[0] = reading.first_inference_ms
-    lead = ((reading.load_ms or 0) + sum(warm_ups)) / 1000
+    start, end = _timed_command(launch)
     slack = end - start - lead - timed
     if not -_OVERRUN * timed <= slack <= _MOST_SLACK * timed:
         return None

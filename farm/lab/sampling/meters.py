@@ -7,6 +7,7 @@ import signal
 import subprocess
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from farm.host.process import ready
 from farm.text import exit_text, printable, strip_ansi
 
 _NUMBER = re.compile(r"(?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+# Where a Jetson has one of these, the other rails are parts of it.
+_TOTAL_RAILS = ("VDD_IN", "POM_5V_IN")
 _MOST_READINGS = 200_000
 _LONGEST_LINE = 4096
 _GRACE_SECONDS = 1
@@ -34,6 +37,21 @@ def watts(meter: Meter, line: str) -> float | None:
         (number,) = found
         if math.isfinite(value := float(number)):
             return value * meter.watts_per_unit
+    return None
+
+
+def board_watts(meter: Meter, columns: Sequence[tuple[str, str]], texts: Sequence[str]) -> float | None:
+    """One reading from a meter's files. `columns` has each one's kind and, for a rail, its label."""
+    with suppress(ValueError, IndexError):
+        if not meter.rails:
+            reading = watts(meter, texts[0])
+            return reading and reading * math.prod(map(float, texts[1:]))
+        rails: list[tuple[str, float]] = []
+        for (kind, label), text in zip(columns, texts, strict=True):
+            label, value = rails.pop() if kind == "times" else (label, 1.0)
+            rails.append((label, value * float(text) / 1000))
+        total = [value for label, value in rails if label in _TOTAL_RAILS]
+        return meter.scale * sum(total or [value for _, value in rails])
     return None
 
 

@@ -53,6 +53,8 @@ def _levels(state: Snapshot, files: SensorFiles) -> Iterator[tuple[str, str, flo
         yield "CPU clock", "MHz", max(state.cpu_mhz.values())
     if state.npu_mhz:
         yield "NPU clock", "MHz", state.npu_mhz
+    if state.ddr_mhz:
+        yield "DDR clock", "MHz", state.ddr_mhz
     loads = (npu_load(text) for (kind, _), text in files.items() if kind == "npu_load")
     if known := [load for load in loads if load is not None]:
         yield "NPU load", "%", max(known)
