@@ -76,19 +76,21 @@ class Figure(NamedTuple):
     basis: str | None = None  # see `basis_of`
     level: float | None = None  # where re-runs replaced the value
     proof: Proof | None = None
+    set_hash: str | None = None  # of the labelled set behind a quality metric
 
     @classmethod
     def of(cls, metric: Metric, case: CaseResult, trend: MetricTrend | None = None) -> "Figure":
         assert metric.value is not None
-        tick, basis = metric.resolution if is_latency(metric.resolution) else None, basis_of(metric, case)
+        tick = metric.resolution if is_latency(metric.resolution) else None
+        set_hash = case.dataset.content_hash if case.dataset and metric.kind == "quality" else None
+        figure = cls(metric.value, None, tick, basis_of(metric, case), set_hash=set_hash)
         if trend is None:
-            return cls(metric.value, None, tick, basis)
+            return figure
         reruns = list(filter(is_figure, trend.reruns))
         doubted = trend.verdict == "suspect" or (trend.verdict == "regressed" and bool(trend.reruns))
         proof = proof_of(trend.jump, trend.ab.outcome if trend.ab else None, doubted)
-        return cls(
-            metric.value, trend.verdict, tick, basis, level(metric.value, reruns) if reruns else None, proof
-        )
+        middle = level(metric.value, reruns) if reruns else None
+        return figure._replace(verdict=trend.verdict, level=middle, proof=proof)
 
     @property
     def kept(self) -> float:

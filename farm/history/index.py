@@ -26,7 +26,7 @@ from farm.results import Run, Status
 INDEX_NAME = "index.sqlite"
 
 _ACCEPTED = "baseline"  # the kind of a source that is an accepted change
-_VERSION = 5  # raise it when the tables, a stored class or the method changes
+_VERSION = 6  # raise it when the tables, a stored class or the method changes
 _TABLES = f"""
 BEGIN;
 CREATE TABLE sources (id INTEGER PRIMARY KEY, name TEXT UNIQUE, stamp TEXT, position TEXT, kind TEXT,

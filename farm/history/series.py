@@ -52,6 +52,7 @@ class Track:
     basis: str | None
     costs: Tracker | None = None
     quality: QualityTracker | None = None
+    set_hash: str | None = None
 
     @property
     def tracker(self) -> Tracker | QualityTracker:
@@ -138,7 +139,8 @@ class Series:
     def track(self, name: str, figure: Figure) -> Track:
         """The track that takes this figure. One of another unit or labelled set starts afresh."""
         track = self.tracks.get(name)
-        if track is None or track.basis != figure.basis:
+        is_other_set = track and track.set_hash and figure.set_hash not in (None, track.set_hash)
+        if track is None or track.basis != figure.basis or is_other_set:
             metric, _ = described(name, figure.basis)
             track = self.tracks[name] = Track(figure.basis)
             if metric.kind == "quality":
@@ -147,6 +149,7 @@ class Series:
                 track.costs = self.new_tracker(Scale.of(metric))
             for night in self.recent:
                 night.values.pop(name, None)
+        track.set_hash = figure.set_hash or track.set_hash
         if track.costs:
             track.costs.ticks.stated = figure.tick
         return track

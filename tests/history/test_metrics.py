@@ -192,3 +192,14 @@ def test_accuracy_as_the_first_release_stored_it_goes_on_as_a_metric(nights):
     case = night(nights, fields={"accuracy": accuracy(0.7)}, top1=0.7)
     assert "top1 regressed: 0.7 against 0.8" in case.reason
     assert list(load_results(nights.reports).metric_top1) == [0.8, 0.7]
+
+
+def test_a_labelled_set_is_known_by_its_content(nights):
+    def night(value, content):
+        dataset = DatasetResult(samples=50, content_hash=content)
+        return nights.judge(nights.case(10, metrics={"map": Metric.built_in("map", value)}, dataset=dataset))
+
+    assert [night(0.5, None).warnings, night(0.5, "a").warnings] == [[], []]
+    swapped = night(0.9, "b")
+    assert swapped.status == "passed" and "has other inputs or labels" in swapped.warnings[0]
+    assert night(0.5, "b").status == "failed"

@@ -128,6 +128,8 @@ def other_basis(name: str, old: str | None, new: str | None) -> str:
         what = f"unit changed from '{was.unit}' to '{now.unit}'"
     elif old_size != new_size:
         what = f"labelled set changed from {old_size} samples to {new_size}"
+    elif old == new:
+        what = "labelled set has other inputs or labels"
     else:
         what = f"kind changed from {was.kind} ({was.better} is better) to {now.kind} ({now.better} is better)"
     return f"{name} is not compared with earlier runs, and its history starts afresh: its {what}"

@@ -109,7 +109,8 @@ class Nightly:
                 self._keep(listing, warnings)
         failed = result.status == "failed" or any(check.passed is False for check in checks)
         trends = {
-            name: metric_trend(series, name, point.run, findings.get(name)) for name in ("latency", *findings)
+            name: metric_trend(series, name, point.run, findings.get(name))
+            for name in {"latency": None} | findings
         }
         latency = findings.get("latency")
         trend = Trend.holding(
