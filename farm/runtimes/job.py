@@ -19,24 +19,35 @@ from farm.tensors.raw import Tensor
 
 if TYPE_CHECKING:
     from farm.transports.serial.port import Console
-    from farm.transports.shell.base import Shell
+    from farm.transports.shell.base import Completed
 
 _LIBRARY = re.compile(r".+\.so(\.\d+)*")
 # In the shell, so that a value from the board's login environment stands too.
 TELEMETRY_OFF = 'export ORT_DISABLE_TELEMETRY="${ORT_DISABLE_TELEMETRY-1}"; '
 
 
-class Bench(Protocol):
-    """The leased board that a job runs on."""
+class BoardAccess(Protocol):
+    """All that a runtime may do with the leased board. A test can stand in for it with no process."""
 
     # What was learnt about the board since it last connected, such as where a tool is.
     learnt: dict[str, Any]
 
-    @property
-    def shell(self) -> "Shell": ...
-
     def deploy(self, slot: str, files: Mapping[str, Path | bytes]) -> str:
         """Make a cache folder hold exactly these files, and return its path."""
+
+    def run(
+        self,
+        command: str,
+        *,
+        timeout: float | None = 60,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        on_stdout: Callable[[bytes], None] | None = None,
+    ) -> "Completed":
+        """Run shell text. With `on_stdout`, that stream is passed on as it comes, and is not kept."""
+
+    def fetch(self, folder: str) -> dict[str, bytes]:
+        """Every file in a folder, by its path within it."""
 
     def scratch(self) -> str:
         """The path of a folder that does not exist yet, and is removed after the case."""
@@ -60,7 +71,7 @@ class Job:
     """
 
     case: Case
-    bench: Bench
+    board: BoardAccess
     model: Path | None
     info: ModelInfo | None
     samples: Sequence[Sample]
@@ -135,12 +146,12 @@ class Job:
     def deploy(self, files: Mapping[str, Path | bytes]) -> None:
         """Put these files, and the target's `files`, in the folder where commands then run."""
         extra = {path.name: path for path in self.case.settings.files}
-        self.folder = self.bench.deploy(self.slot, extra | dict(files))
+        self.folder = self.board.deploy(self.slot, extra | dict(files))
 
     @property
     def output_folder(self) -> str:
         """An empty folder for this job's outputs, so that an old result is never read as new."""
-        self._output_folder = self._output_folder or self.bench.scratch()
+        self._output_folder = self._output_folder or self.board.scratch()
         return self._output_folder
 
     def tool(self, *defaults: str, name: str | None = None) -> str:
@@ -154,9 +165,9 @@ class Job:
         candidates = (own,) if own else self.case.board.tools.get(key, defaults)
         in_folder = bool(self.case.settings.files) or bool(own)
         memo = f"tool {self.folder if in_folder else ''} {candidates}"
-        if memo not in self.bench.learnt:
-            self.bench.learnt[memo] = self._find(key, candidates)
-        return shlex.quote(self.bench.learnt[memo])
+        if memo not in self.board.learnt:
+            self.board.learnt[memo] = self._find(key, candidates)
+        return shlex.quote(self.board.learnt[memo])
 
     def _find(self, key: str, candidates: Sequence[str]) -> str:
         words = " ".join(shell_glob(candidate) for candidate in candidates)
@@ -166,7 +177,7 @@ class Job:
             'if command -v "$t" >/dev/null 2>&1; then echo "$t"; elif [ -f "$t" ]; then barred=$t; fi; done; '
             '[ -z "$barred" ] || echo "$barred"'
         )
-        found = self.bench.shell.run(search, cwd=self.folder or None, env=self._environment({}))
+        found = self.board.run(search, cwd=self.folder or None, env=self._environment({}))
         if paths := found.stdout.decode(errors="replace").splitlines():
             return paths[0]
         raise LabError(
@@ -184,7 +195,7 @@ class Job:
             self._folder_made = True
         started = time.monotonic()
         try:
-            done = self.bench.shell.run(
+            done = self.board.run(
                 TELEMETRY_OFF + command,
                 timeout=self.case.settings.timeout * launches,
                 cwd=self.folder or None,
@@ -203,15 +214,13 @@ class Job:
 
     def outputs(self) -> dict[str, bytes]:
         """Every file in the output folder, by its path within it."""
-        from farm.transports.files.transfer import read_folder
-
-        return read_folder(self.bench.shell, self.output_folder)
+        return self.board.fetch(self.output_folder)
 
     def _environment(self, defaults: Mapping[str, str]) -> dict[str, str]:
         env = {**defaults, **self.case.board.env, **self.case.settings.env}
         libraries = [f"{self.folder}/{name}".rstrip("/") for name in self._library_folders()]
         if libraries and self.folder:
-            inherited = env.get("LD_LIBRARY_PATH", self.bench.learnt.get("LD_LIBRARY_PATH", ""))
+            inherited = env.get("LD_LIBRARY_PATH", self.board.learnt.get("LD_LIBRARY_PATH", ""))
             env["LD_LIBRARY_PATH"] = ":".join(filter(None, [*libraries, inherited]))
         return env
 

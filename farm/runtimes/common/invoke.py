@@ -76,11 +76,11 @@ def made_up_named(feeds: Sequence[Tensor]) -> Iterator[None]:
 def help_text(job: Job, command: str) -> str:
     """What a tool says of its own arguments, asked once. Many exit with an error after saying it."""
     memo = f"help {job.folder} {command}"
-    if memo not in job.bench.learnt:
+    if memo not in job.board.learnt:
         done = job.run(f"{command} 2>&1")
         require_started(done, job.case.runtime)
-        job.bench.learnt[memo] = done.stdout
-    return str(job.bench.learnt[memo])
+        job.board.learnt[memo] = done.stdout
+    return str(job.board.learnt[memo])
 
 
 def model_path(job: Job) -> Path:

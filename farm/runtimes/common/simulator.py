@@ -58,7 +58,7 @@ class Simulator(Runtime):
         job.deploy(files)
         build = self.own_build(job.case)
         prefix = job.options.prefix or (build.prefix if build else None)
-        tool, work = self._tool(job, build, prefix), job.bench.scratch()
+        tool, work = self._tool(job, build, prefix), job.board.scratch()
         lines = [
             with_prefix(prefix, f"{tool} {shlex.join(arguments)}", work, job.case.suite.absolute().parent)
             for arguments in calls

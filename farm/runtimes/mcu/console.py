@@ -139,7 +139,7 @@ def _listen(job: Job, console: "Console", heard: bytearray) -> tuple[Reading, fl
     to_send = job.options.send
     while clock.now() < deadline and len(heard) < MAX_CAPTURE:
         now = time.monotonic()
-        job.bench.raise_if_cancelled()
+        job.board.raise_if_cancelled()
         chunk = console.read(0.1)
         heard += chunk
         if b"\n" in chunk:

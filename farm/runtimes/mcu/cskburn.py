@@ -164,7 +164,7 @@ def _cskburn(job: Job, arguments: list[str]) -> str:
         raise LabError(f"cskburn needs a serial port on this computer, and {job.case.board.name} has none")
     command = [_program(job), "-C", "6", "-s", link.port, "-b", str(options.flash_baud)]
     command += [*options.flash_args, *arguments]
-    job.bench.release_console()
+    job.board.release_console()
     job.log(f"$ {shlex.join(command)}\n")
     try:
         done = run_on_host(
@@ -173,7 +173,7 @@ def _cskburn(job: Job, arguments: list[str]) -> str:
             timeout=options.flash_timeout,
             env={**job.case.board.env, **job.case.settings.env},
             log=lambda output: job.log(clean_log(output)),
-            raise_if_cancelled=job.bench.raise_if_cancelled,
+            raise_if_cancelled=job.board.raise_if_cancelled,
         )
     except HostTimeout as late:
         raise LabError(f"{late}; check the cable, or raise flash_timeout") from None
@@ -204,7 +204,7 @@ def restart(job: Job) -> tuple["Console", bool]:
 
     DTR holds the chip in reset, and RTS during the pulse would start its ROM loader.
     """
-    console = job.bench.console()
+    console = job.board.console()
     if not (job.options.reset and console.set_lines(dtr=True, rts=False)):
         return console, False
     try:

@@ -76,7 +76,7 @@ class Device:
         """Everything before the next `m-ready`, or None if that does not come in time."""
         deadline = clock.now() + seconds
         while not (end := re.search(rb"m-ready\r*\n", self.unread)):
-            self.job.bench.raise_if_cancelled()
+            self.job.board.raise_if_cancelled()
             if clock.now() > deadline:
                 return None
             self.unread = (self.unread + self.console.read(0.1))[-MAX_CAPTURE:]

@@ -83,10 +83,10 @@ class ThinkerSim(Simulator):
         if job.options.order != "auto":
             return str(job.options.order)
         memo = f"thinker order {job.case.settings.tool} {job.options.prefix} {job.slot}"
-        if memo not in job.bench.learnt:
+        if memo not in job.board.learnt:
             done = self.launch(replace(job), files, [[]])
-            job.bench.learnt[memo] = _order_in_usage(done.stdout + done.stderr)
-        return str(job.bench.learnt[memo])
+            job.board.learnt[memo] = _order_in_usage(done.stdout + done.stderr)
+        return str(job.board.learnt[memo])
 
     def parse(self, log: str) -> Reading:
         text = clean_log(log)

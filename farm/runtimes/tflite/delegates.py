@@ -78,13 +78,13 @@ def delegate_flags(job: Job, nnapi: list[str], args: Sequence[str]) -> list[str]
 def _cache_file(job: Job, path: str) -> str:
     """A delegate runs whatever graph its cache file holds, so each model and driver gets its own."""
     memo = f"driver {library(job)}"
-    if memo not in job.bench.learnt:
+    if memo not in job.board.learnt:
         probes = [job.case.board.probes.driver or ":", "uname -rv", f"ls -lL {shlex.quote(library(job))}"]
-        answer = job.bench.shell.run("\n".join(f"( {probe}\n)" for probe in probes), env=job.case.board.env)
-        job.bench.learnt[memo] = answer.stdout
+        answer = job.board.run("\n".join(f"( {probe}\n)" for probe in probes), env=job.case.board.env)
+        job.board.learnt[memo] = answer.stdout
     pushed = [file_digest(file) for file in job.case.settings.files if file.is_file()]
     shapes = [tensor.shape for tensor in job.feeds(*job.samples[:1])] if has_open_sides(job) else []
-    made_from = (file_digest(model_path(job)), job.bench.learnt[memo], job.options, pushed, shapes)
+    made_from = (file_digest(model_path(job)), job.board.learnt[memo], job.options, pushed, shapes)
     return f"{path}.{hashlib.sha256(repr(made_from).encode()).hexdigest()[:16]}"
 
 
@@ -130,7 +130,7 @@ def _require_device(job: Job) -> None:
     board = job.case.board
     if not (board.delegate and board.npu_device):
         return
-    if job.bench.shell.run(f"[ -e {shlex.quote(board.npu_device)} ]").exit_code:
+    if job.board.run(f"[ -e {shlex.quote(board.npu_device)} ]").exit_code:
         raise LabError(
             f"the NPU of {board.name} is missing: there is no {board.npu_device}; "
             "load its driver, or correct the board's npu_device"
