@@ -14,7 +14,7 @@ from farm.runner.files import Files, runtime_options
 from farm.runner.metrics import possible
 from farm.runtimes import Job, Reading
 from farm.runtimes.base import run_job
-from farm.runtimes.job import Bench
+from farm.runtimes.job import BoardAccess
 from farm.runtimes.registry import find_runtime
 from farm.tasks.base import Answer, Outcome, Task
 from farm.tasks.registry import find_task
@@ -56,12 +56,12 @@ class Launcher:
         self.task: Task[Any] = find_task(name)(self.case, self.info, scale)
 
     def job(
-        self, bench: Bench, samples: Sequence[Sample], *, timed: bool = True, profile: bool = False
+        self, bench: BoardAccess, samples: Sequence[Sample], *, timed: bool = True, profile: bool = False
     ) -> Job:
         case, settings = self.task.case, self.task.settings  # with the task's own defaults
         return Job(
             case=case,
-            bench=cast("Bench", _CheckedBench(bench, self._check_files)),
+            board=cast("BoardAccess", _CheckedBench(bench, self._check_files)),
             model=self.model,
             info=self.info,
             samples=samples,
@@ -88,11 +88,11 @@ class Launcher:
             raise LabError(f"{', '.join(changed)} changed on this computer while the case ran; run it again")
 
     def _run(self, job: Job) -> Reading:
-        job.bench.raise_if_cancelled()
+        job.board.raise_if_cancelled()
         self._check_files()
         return run_job(find_runtime(self.case.runtime)(), job)
 
-    def launch(self, bench: Bench, samples: Sequence[Sample], *, timed: bool = True) -> Launch:
+    def launch(self, bench: BoardAccess, samples: Sequence[Sample], *, timed: bool = True) -> Launch:
         """One fresh process. Raises CaseFailure unless it gave a timing, a metric or an answer."""
         job = self.job(bench, samples, timed=timed)
         reading = self._run(job)
@@ -111,7 +111,7 @@ class Launcher:
             self._is_settled = True
         return [self.task.outcome(sample, answer) for sample, answer in given]
 
-    def answers_for(self, bench: Bench, samples: Sequence[Sample]) -> list[Outcome[Any]]:
+    def answers_for(self, bench: BoardAccess, samples: Sequence[Sample]) -> list[Outcome[Any]]:
         reading = self.launch(bench, samples, timed=False).reading
         self.placements.add(reading.placement)
         outcomes = self.outcomes(reading.answers, samples)
@@ -119,7 +119,7 @@ class Launcher:
             raise CaseFailure(f"{self.case.runtime} gave {len(outcomes)} answers for {len(samples)} inputs")
         return outcomes
 
-    def profile(self, bench: Bench) -> tuple[list[Layer], list[str]]:
+    def profile(self, bench: BoardAccess) -> tuple[list[Layer], list[str]]:
         """The layers, from a launch of their own, and the warnings that say why there are none."""
         if not find_runtime(self.case.runtime).profiles:
             return [], [f"{self.case.runtime} cannot profile, so no layer was timed"]
@@ -134,7 +134,7 @@ class Launcher:
 class _CheckedBench:
     """The board, with a check after each push."""
 
-    def __init__(self, bench: Bench, check: Callable[[], None]) -> None:
+    def __init__(self, bench: BoardAccess, check: Callable[[], None]) -> None:
         self._bench, self._check = bench, check
 
     def __getattr__(self, name: str) -> Any:
