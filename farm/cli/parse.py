@@ -26,7 +26,7 @@ def parse(
     """Read a saved console log with a runtime's parser."""
     from dataclasses import replace
 
-    from farm.runtimes.common.blame import with_cause
+    from farm.runtimes.common.failures import with_cause
     from farm.runtimes.registry import find_runtime
 
     parser = find_runtime(runtime)()

@@ -1,10 +1,14 @@
 """What a format says: how to know its files, how to read them, and which boards they suit."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from farm.formats.binary.window import Span
 from farm.formats.info import ModelInfo
+
+_NAMES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "float64": "fp64"}
 
 
 @dataclass(frozen=True)
@@ -21,3 +25,15 @@ class Format:
     memories: Mapping[str, str] = field(default_factory=dict)
     # The file's tensors are not what its tools take and give, so only a runtime that names it gets them.
     only_where_named: bool = False
+
+
+_NAMES |= {name: name for name in ("int4", "uint4", "int8", "uint8", "int16")}
+
+
+def precision_of(weights: Iterable[tuple[str | None, Sequence[int | None] | None]]) -> str | None:
+    """The type that holds the most values, given (dtype, shape) pairs. Biases and indices have no vote."""
+    counts: Counter[str] = Counter()
+    for dtype, shape in weights:
+        if dtype in _NAMES:
+            counts[_NAMES[dtype]] += math.prod(side or 1 for side in (shape or ())[:8])
+    return counts.most_common(1)[0][0] if counts else None

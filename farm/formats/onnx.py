@@ -4,11 +4,10 @@ import math
 import re
 from dataclasses import replace
 
-from farm.formats.base import Format
+from farm.formats.base import Format, precision_of
 from farm.formats.binary.protobuf import Message, varint
 from farm.formats.binary.window import CutShort, Damaged, Span
 from farm.formats.info import ModelInfo, TensorInfo
-from farm.formats.precision import precision_of
 
 # Field numbers of onnx.proto.
 _IR_VERSION, PRODUCER, _PRODUCER_VERSION, DOC, GRAPH, _OPSETS, METADATA = 1, 2, 3, 6, 7, 8, 14

@@ -2,11 +2,10 @@
 
 import re
 
-from farm.formats.base import Format
+from farm.formats.base import Format, precision_of
 from farm.formats.binary.flatbuffer import Table
 from farm.formats.binary.window import Damaged, Span
 from farm.formats.info import ModelInfo, TensorInfo
-from farm.formats.precision import precision_of
 
 _GRAPH_AT = 26
 # After the layout's number comes opt's release or, in a build between releases, its commit.

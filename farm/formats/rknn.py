@@ -98,7 +98,7 @@ def _notes(graph: Span) -> dict[str, _Note]:
 
 
 def _ends(index: _Index, side: str, notes: dict[str, _Note]) -> tuple[TensorInfo, ...]:
-    """With the source model's types, since the board's runtime converts from and to those."""
+    """The inputs or outputs, with the source model's types, which the board's runtime converts."""
     tensors = {tensor.tensor_id: tensor for tensor in index.norm_tensor}
     ends = sorted((end.left_tensor_id, end.right_tensor_id) for end in index.graph if end.left == side)
     if not ends or any(number not in tensors for _, number in ends):

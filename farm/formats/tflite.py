@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from farm.formats.base import Format
-from farm.formats.binary import flexbuffer
-from farm.formats.binary.flatbuffer import TEXT, Layout, Table
+from farm.formats.base import Format, precision_of
+from farm.formats.binary.flatbuffer import TEXT, Layout, Table, flex_integers
 from farm.formats.binary.window import Damaged, Span
 from farm.formats.info import ModelInfo, Role, TensorInfo
-from farm.formats.precision import precision_of
 
 T = TypeVar("T")
 
@@ -108,7 +106,7 @@ def _detections(operators: list[tuple[str | int, Table]], tables: list[Table]) -
     for code, node in operators:
         if code == _DETECTION:
             stored = node.vector(_CUSTOM_OPTIONS)
-            options = flexbuffer.integers(stored) if stored.size else {}
+            options = flex_integers(stored) if stored.size else {}
             most = options.get("max_detections", 0) * options.get("max_classes_per_detection", 0)
             rows = most if most > 0 else None
             shapes: dict[Role, tuple[int | None, ...]]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import BaseModel
 
@@ -12,11 +12,14 @@ from farm.config.fields import Section
 from farm.config.parse import Parse
 from farm.errors import CaseFailure, CommandTimeout
 from farm.results import Fact, Latency, Layer, Metric, Placement
-from farm.runtimes.common.blame import output_of, require_started, with_cause
-from farm.runtimes.common.figures import read_metrics
+from farm.runtimes.common.failures import output_of, require_started, with_cause
 from farm.runtimes.common.logs import Transcript
+from farm.runtimes.common.parse_metrics import read_metrics
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
+
+NO_RESULT = "the tool printed no result"
+_MIB = 1024**2
 
 
 @dataclass
@@ -49,6 +52,14 @@ class Reading:
         return Latency.of(self.samples_ms) if self.samples_ms else self.latency
 
 
+def no_result(missing: str) -> Reading:
+    return Reading(failure=f"{NO_RESULT}: {missing}")
+
+
+def memory_metric(name: str, size_bytes: int) -> Metric:
+    return Metric.built_in(name, size_bytes / _MIB, resolution=1 / _MIB)
+
+
 class Runtime(ABC):
     """Drives one tool. An instance serves one case at a time.
 
@@ -66,6 +77,10 @@ class Runtime(ABC):
     simulator: ClassVar[bool] = False
     Options: ClassVar[type[BaseModel]] = Section  # the keys allowed under a target's `options`
 
+    def options_of(self, case: Case) -> Any:
+        """The target's `options`, as an instance of `Options`."""
+        return self.Options.model_validate(case.settings.options, context={"folder": case.suite.parent})
+
     def check(self, case: Case) -> Iterator[tuple[str, str]]:
         """Yield (key, message) for each setting that this tool cannot honour. Touches no board."""
         return iter(())
@@ -80,7 +95,7 @@ class Runtime(ABC):
 
 
 def run_job(runtime: Runtime, job: Job) -> Reading:
-    """A reading that holds no failure. Whoever wrote the runtime, a failure is laid to its cause."""
+    """Run a job. A failure is raised, with its cause from the log, as the case's or the lab's."""
     try:
         reading = runtime.run(job)
     except CaseFailure as failure:

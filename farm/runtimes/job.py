@@ -96,12 +96,17 @@ class Job:
         return [sample.path for sample in self.samples if sample.path]
 
     def feeds(self, sample: Sample = NO_INPUT, **defaults: Any) -> list[Tensor]:
-        """A tensor for each of the model's inputs, in its order. Without a sample they are all made up."""
+        """A tensor for each of the model's inputs, in its order. Without a sample they are all synthetic."""
         return self.feed(sample, **defaults)
 
     @property
     def backend(self) -> str:
         return self.case.backend
+
+    @property
+    def accelerated(self) -> bool:
+        """Whether the case asks for a unit other than the CPU."""
+        return self.case.unit.is_accelerator
 
     @property
     def threads(self) -> int:
@@ -165,9 +170,13 @@ class Job:
         candidates = (own,) if own else self.case.board.tools.get(key, defaults)
         in_folder = bool(self.case.settings.files) or bool(own)
         memo = f"tool {self.folder if in_folder else ''} {candidates}"
-        if memo not in self.board.learnt:
-            self.board.learnt[memo] = self._find(key, candidates)
-        return shlex.quote(self.board.learnt[memo])
+        return shlex.quote(self.once(memo, lambda: self._find(key, candidates)))
+
+    def once(self, question: str, ask: Callable[[], str]) -> str:
+        """The board's answer to a question that is asked once for each connection."""
+        if question not in self.board.learnt:
+            self.board.learnt[question] = ask()
+        return str(self.board.learnt[question])
 
     def _find(self, key: str, candidates: Sequence[str]) -> str:
         words = " ".join(shell_glob(candidate) for candidate in candidates)

@@ -1,10 +1,9 @@
-"""Finds a runtime by name, importing only that one."""
+"""Finds a runtime by name, importing only that one. An installed runtime wins over a built-in one."""
 
 from functools import cache
-from importlib import import_module
 
 from farm.errors import UsageError
-from farm.host.plugins import load_installed
+from farm.host.plugins import load_by_name
 from farm.runtimes.base import Runtime
 
 ENTRY_POINT_GROUP = "farm.runtimes"
@@ -34,16 +33,8 @@ BUILT_IN_RUNTIMES = tuple(_BUILT_IN)
 
 @cache
 def find_runtime(name: str) -> type[Runtime]:
-    name = name.lower()
-    if name in _BUILT_IN:
-        module, class_name = _BUILT_IN[name].split(":")
-        built_in: type[Runtime] = getattr(import_module(f"farm.runtimes.{module}"), class_name)
-        return built_in
-    return _find_installed(name)
-
-
-def _find_installed(name: str) -> type[Runtime]:
-    loaded, about = load_installed(ENTRY_POINT_GROUP, "runtime", name, _BUILT_IN)
+    built_in = {name: f"farm.runtimes.{place}" for name, place in _BUILT_IN.items()}
+    loaded, about = load_by_name(ENTRY_POINT_GROUP, "runtime", name.lower(), built_in)
     if not (isinstance(loaded, type) and issubclass(loaded, Runtime)):
         raise UsageError(f"{about} must be a subclass of farm.runtimes.Runtime")
     return loaded

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, ClassVar, Literal
 
+from farm.backends import NPU
 from farm.config.build import Build
 from farm.config.case import Case
 from farm.errors import Cancelled, CaseFailure
@@ -59,7 +60,7 @@ class Toolchain(ABC):
     def __init__(self, build: Build, case: Case | None = None) -> None:
         self.build, self.case = build, case
         self.board = case.board if case else None
-        self.backend = case.backend if case else "npu"
+        self.backend = case.unit if case else NPU
 
     @abstractmethod
     def recipe(self, tool: str) -> Recipe:

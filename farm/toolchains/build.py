@@ -72,7 +72,7 @@ def build_model(case: Case, cache: Path, *, cancel: threading.Event | None = Non
             toolchain = find_toolchain(build, case)
             installed = find_installed(toolchain, cache, cancel)
             recipe = toolchain.recipe(installed.tool)
-            entry = _Entry(cache, toolchain, installed, recipe)
+            entry = _CacheEntry(cache, toolchain, installed, recipe)
         except (BadBuild, OSError) as error:
             if isinstance(error, OSError) and error.errno in _NO_ROOM:
                 raise
@@ -103,7 +103,7 @@ def _locked(path: Path, cancel: threading.Event | None) -> Iterator[None]:
         lock.release()
 
 
-class _Entry:
+class _CacheEntry:
     """One folder of the cache. Its record is written last, so a build that was cut off is never used."""
 
     def __init__(self, cache: Path, toolchain: Toolchain, installed: Installed, recipe: Recipe) -> None:
@@ -111,7 +111,7 @@ class _Entry:
         self.build = build = toolchain.build
         self.digest = recipe.stage.digest()
         settings = [recipe.command, recipe.output, build.prefix, sorted(build.env.items())]
-        judged_for = toolchain.backend if toolchain.judges_by_backend else None
+        judged_for = toolchain.backend.name if toolchain.judges_by_backend else None
         key = json.dumps([_LAYOUT, self.digest, installed.identity, settings, judged_for])
         self.folder = cache / f"{toolchain.name}-{hashlib.sha256(key.encode()).hexdigest()[:20]}"
         self.model = self.folder / "model" / Path(recipe.output).name

@@ -13,7 +13,7 @@ _PLACEHOLDER = r"(?<!\$)\{(?P<name>source|config|calibration|output)\}"
 _PLAIN_WORD = r"(?<![^\s=;&|(])(?<!> )(?P<word>[\w./+@-]+)(?![^\s;&|)])"
 
 
-class Command(Toolchain):
+class CommandToolchain(Toolchain):
     name = "command"
     needs = ("command",)
     takes = ("source", "config", "calibration")

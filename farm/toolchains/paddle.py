@@ -31,7 +31,8 @@ class Paddle(Toolchain):
     def _targets(self) -> list[str]:
         """A cpu case leaves the accelerators out, so one target serves both backends."""
         targets = re.findall(r"[^,\s]+", self.build.target or "eeasytech_npu,arm")
-        return targets if self.backend == "npu" else [name for name in targets if name in _CPUS] or ["arm"]
+        on_cpu = [name for name in targets if name in _CPUS] or ["arm"]
+        return targets if self.backend.is_accelerator else on_cpu
 
     def recipe(self, tool: str) -> Recipe:
         stage = Stage(self.build)
@@ -58,7 +59,7 @@ class Paddle(Toolchain):
     def read(self, log: str) -> Findings:
         clusters = [int(count) for count in re.findall(r"subgraph clusters: (\d{1,9})", log)]
         findings = Findings(facts={"subgraphs": sum(clusters)} if clusters else {})
-        if self.backend != "npu" or "Model is optimized and saved" not in log:
+        if not self.backend.is_accelerator or "Model is optimized and saved" not in log:
             return findings
         if clusters and not any(clusters):
             findings.failure = (

@@ -7,7 +7,7 @@ from farm.config.case import Case
 from farm.text import did_you_mean
 from farm.toolchains.aipubuild import Aipubuild
 from farm.toolchains.base import Toolchain
-from farm.toolchains.command import Command
+from farm.toolchains.command import CommandToolchain
 from farm.toolchains.paddle import Paddle
 from farm.toolchains.pulsar2 import Pulsar2
 from farm.toolchains.rknn import Rknn
@@ -15,7 +15,7 @@ from farm.toolchains.stage import BadBuild
 from farm.toolchains.tpacker import Tpacker
 from farm.toolchains.vela import Vela
 
-TOOLCHAINS = {kind.name: kind for kind in (Pulsar2, Aipubuild, Paddle, Tpacker, Rknn, Vela, Command)}
+TOOLCHAINS = {kind.name: kind for kind in (Pulsar2, Aipubuild, Paddle, Tpacker, Rknn, Vela, CommandToolchain)}
 
 
 def toolchain_name(build: Build) -> str:
@@ -28,7 +28,7 @@ def toolchain_name(build: Build) -> str:
 def find_toolchain(build: Build, case: Case | None = None) -> Toolchain:
     """Raises BadBuild for an unknown name, or for keys that do not suit the toolchain."""
     if "toolchain" not in build.model_fields_set and not build.command:
-        names = ", ".join(name for name in TOOLCHAINS if name != Command.name)
+        names = ", ".join(name for name in TOOLCHAINS if name != CommandToolchain.name)
         raise BadBuild("", f"give a toolchain ({names}), or a command")
     if not (kind := TOOLCHAINS.get(toolchain_name(build))):
         raise BadBuild(

@@ -49,7 +49,7 @@ class Vela(Toolchain):
             )
         stem = PurePosixPath(build.output or build.source.name).stem.removesuffix("_vela")
         source = stage.add(build.source, f"source/{stem}.tflite")
-        if self.backend == "cpu":  # which cannot run what Vela makes
+        if not self.backend.is_accelerator:  # the CPU cannot run what Vela makes
             return Recipe(stage, ":", source)
         arguments = [source, "--accelerator-config", build.target or "ethos-u65-256", "--output-dir", "out"]
         if build.config:
@@ -65,7 +65,7 @@ class Vela(Toolchain):
             if error := re.search(r"\b\w*Error: .*\S", log):
                 return Findings(failure=error[0])
             unread = "Vela's log does not count its operators, so what stays on the CPU is unknown"
-            return Findings(warnings=[unread] if self.backend == "npu" else [])
+            return Findings(warnings=[unread] if self.backend.is_accelerator else [])
         facts: dict[str, Fact] = {f"{side}_operators": int(found[-1]) for side, found in counts.items()}
         for memory, size in re.findall(r"Total (SRAM|DRAM) used +(\d{1,12}\.?\d*) KiB", log):
             facts[f"{memory.lower()}_bytes"] = round(float(size) * 1024)

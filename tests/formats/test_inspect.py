@@ -15,7 +15,7 @@ from farm.config.board import Board
 from farm.config.board_types import built_in_types, with_chip_rules
 from farm.errors import CaseFailure
 from farm.formats import thinker
-from farm.formats.binary.window import Source, Span
+from farm.formats.binary.window import OpenFile, Span
 from farm.formats.info import TensorInfo
 from farm.formats.inspect import UnknownFormat, inspect_model
 from farm.formats.vet import vet_model
@@ -105,7 +105,7 @@ def test_headers_of_compiled_models(saved):
 @given(st.integers(0, 9000) | st.sampled_from([6144, 6400, 6401, 20_000]), st.randoms(use_true_random=True))
 def test_word_wise_crc_equals_the_bit_wise_one(size, random):
     data = random.randbytes(size)
-    assert thinker.crc24(Span(Source(io.BytesIO(data), size), 0, size)) == samples.crc24(data)
+    assert thinker.crc24(Span(OpenFile(io.BytesIO(data), size), 0, size)) == samples.crc24(data)
 
 
 def test_thinker_checksum(saved):

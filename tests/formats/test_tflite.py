@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from farm.errors import CaseFailure
-from farm.formats.binary.flexbuffer import integers
+from farm.formats.binary.flatbuffer import flex_integers
 from farm.formats.binary.window import Span
 from farm.formats.inspect import inspect_model
 from tests.support import samples, shared_file
@@ -81,7 +81,7 @@ keys = st.text("abc_", min_size=1, max_size=40)
 @given(st.dictionaries(keys, st.integers(-(2**63), 2**63 - 1) | st.floats(width=32) | keys, max_size=20))
 def test_options_are_read_as_their_library_wrote_them(options):
     data = bytes(flexbuffers.Dumps(options))
-    found = integers(Span.whole(io.BytesIO(data), len(data)))
+    found = flex_integers(Span.whole(io.BytesIO(data), len(data)))
     assert found == {name: value for name, value in options.items() if isinstance(value, int)}
 
 

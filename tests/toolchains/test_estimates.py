@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.toolchains.build import build_model
-from farm.toolchains.pulsar2_trace import read_trace
+from farm.toolchains.pulsar2 import read_trace
 from tests.support import write
 
 PULSAR2 = {"toolchain": "pulsar2", "source": "net.onnx", "config": "config/pulsar2.json"}

@@ -1,4 +1,4 @@
-"""FlatBuffers tables. A field is named by its position in the schema."""
+"""FlatBuffers tables, whose fields go by their position in the schema, and the FlexBuffers within them."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,6 +12,10 @@ TEXT = "text"
 Layout = Mapping[int, "str | int | Layout | list[Layout]"]
 
 _MOST_NUMBERS = 1 << 16
+
+_INT, _UINT, _MAP = 1, 2, 9
+_LAYOUTS = {1: "b", 2: "h", 4: "i", 8: "q"}
+_LONGEST_KEY = 256
 
 
 class Table:
@@ -84,3 +88,29 @@ class Table:
                     item.verify(kind[0])
             elif inner := self.table(field):
                 inner.verify(kind)
+
+
+def flex_integers(span: Span) -> dict[str, int]:
+    """The integers in a FlexBuffer's root map. Every offset counts back from where it is stored."""
+
+    def number(at: int, width: int, signed: bool = False) -> int:
+        if width not in _LAYOUTS:
+            raise Damaged(f"is corrupt near byte {span.start}")
+        return span.number(_LAYOUTS[width] if signed else _LAYOUTS[width].upper(), at)
+
+    def follow(at: int, width: int) -> int:
+        return at - number(at, width)
+
+    packed, root_width = span.unpack("BB", span.size - 2)
+    if packed >> 2 != _MAP:
+        return {}
+    width = 1 << (packed & 3)
+    values = follow(span.size - 2 - root_width, root_width)
+    keys, key_width = follow(values - 3 * width, width), number(values - 2 * width, width)
+    count = number(values - width, width)
+    found = {}
+    for index, kind in enumerate(byte >> 2 for byte in span.read(values + count * width, count)):
+        if kind in (_INT, _UINT):
+            name = span.peek(follow(keys + index * key_width, key_width), _LONGEST_KEY).partition(b"\0")[0]
+            found[name.decode(errors="replace")] = number(values + index * width, width, kind == _INT)
+    return found

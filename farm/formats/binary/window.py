@@ -17,7 +17,7 @@ class CutShort(Damaged):
         super().__init__(f"is truncated or corrupt{figures}")
 
 
-class Source:
+class OpenFile:
     """An open file. Offsets that lead in circles use up its reads, so every parser ends."""
 
     def __init__(self, file: BinaryIO, size: int) -> None:
@@ -38,13 +38,13 @@ class Source:
 
 @dataclass(slots=True)
 class Span:
-    source: Source
+    source: OpenFile
     start: int
     size: int
 
     @classmethod
     def whole(cls, file: BinaryIO, size: int) -> "Span":
-        return cls(Source(file, size), 0, size)
+        return cls(OpenFile(file, size), 0, size)
 
     def part(self, offset: int, size: int) -> "Span":
         self.require(offset, size)

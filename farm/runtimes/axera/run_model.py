@@ -13,11 +13,9 @@ from farm.config.inputs import Sample
 from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
 from farm.results import Fact, Latency, Metric
-from farm.runtimes.base import Reading, Runtime
-from farm.runtimes.common.invoke import model_path, output_tensor, require_result
-from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.memory import from_bytes
-from farm.runtimes.common.numbers import COUNT, NUMBER, first_match, no_result
+from farm.runtimes.base import Reading, Runtime, memory_metric, no_result
+from farm.runtimes.common.launches import model_path, output_tensor, require_result
+from farm.runtimes.common.logs import COUNT, NUMBER, clean_log, first_match
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
 
@@ -107,7 +105,7 @@ def _read_header(header: str, reading: Reading) -> None:
 
 def _metrics(facts: Mapping[str, Fact], mean_ms: float) -> list[Metric]:
     size, batch = (int(facts.get(name, 0)) for name in ("cmm_bytes", "batch"))
-    metrics = [from_bytes("npu_memory", size)] if size else []
+    metrics = [memory_metric("npu_memory", size)] if size else []
     # With a batch of one, a throughput would only be the latency again.
     if batch > 1 and mean_ms:
         metrics.append(Metric.built_in("throughput", 1000 * batch / mean_ms))

@@ -9,11 +9,16 @@ from farm.config.case import Case
 from farm.errors import CaseFailure, LabError
 from farm.results import Latency, Prediction
 from farm.results.answers import Box
-from farm.runtimes.base import Reading, Runtime
-from farm.runtimes.common.invoke import launch_each, model_path, require_result
-from farm.runtimes.common.launches import deployed_from_outputs, joined, outside_cache
-from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.numbers import COUNT, END, NUMBER, SCORE, first_match, no_result
+from farm.runtimes.base import Reading, Runtime, no_result
+from farm.runtimes.common.launches import (
+    deployed_from_outputs,
+    joined,
+    launch_each,
+    model_path,
+    outside_cache,
+    require_result,
+)
+from farm.runtimes.common.logs import COUNT, END, NUMBER, SCORE, clean_log, first_match
 from farm.runtimes.common.photos import (
     bitmap,
     check_photos,
@@ -70,7 +75,7 @@ class AxSample(Runtime):
             return [self._require_answer(job, done) for done in launch_each(job, command, names)]
 
         first, *others = images
-        reading = joined(launch([first], job.repeat)[0], launch(others, 1))
+        reading = joined(job, launch([first], job.repeat)[0], launch(others, 1))
         reading.answers = reading.answers[: len(job.inputs)]
         if detects(job.case):
             reading.answers = [

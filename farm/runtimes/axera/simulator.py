@@ -6,10 +6,9 @@ from pathlib import Path
 from farm.errors import CaseFailure
 from farm.results import Prediction
 from farm.runtimes.base import Reading
-from farm.runtimes.common.blame import require_success
-from farm.runtimes.common.invoke import output_tensor
+from farm.runtimes.common.failures import require_success
 from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.simulator import OUT, Simulator, described_model, simulated
+from farm.runtimes.common.simulator import OUT, Simulator, described_model, saved_answers, simulated
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
 
@@ -39,25 +38,9 @@ class Pulsar2Sim(Simulator):
         }
         for number, sample in enumerate(job.samples):
             files |= {f"in/{number}/{_file_for(tensor.name)}": tensor.data for tensor in job.feeds(sample)}
-        arguments = [
-            "--model",
-            "model.axmodel",
-            "--input_dir",
-            "in",
-            "--output_dir",
-            OUT,
-            "--list",
-            "list.txt",
-        ]
-        require_success(self.launch(job, files, [["run", *arguments]]), "pulsar2 run")
-        written = job.outputs()
-        pairs = list(zip(names, info.outputs, strict=True))
-        return simulated(
-            [
-                Answer([output_tensor(written.get(f"{number}/{name}"), output) for name, output in pairs])
-                for number in numbers
-            ]
-        )
+        arguments = f"run --model model.axmodel --input_dir in --output_dir {OUT} --list list.txt"
+        require_success(self.launch(job, files, [arguments.split()]), "pulsar2 run")
+        return simulated(saved_answers(job, info.outputs, name=lambda number, at: f"{number}/{names[at]}"))
 
     def parse(self, log: str) -> Reading:
         """`pulsar2 run` prints no answer itself; the vendor's script after it prints `score, index` lines."""

@@ -12,7 +12,7 @@ _PROVIDER = "executionprovider"
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _Accelerator:
     names: Sequence[str] = ()
     runs_on: Placement = "unknown"
     settings: Mapping[str, Mapping[str, Placement]] = field(default_factory=dict)
@@ -27,15 +27,15 @@ class _Entry:
 
 
 @cache
-def _entries() -> dict[str, _Entry]:
+def _entries() -> dict[str, _Accelerator]:
     from ruamel.yaml import YAML
 
-    entries = [_Entry(**item) for item in YAML(typ="safe").load(Path(__file__).with_suffix(".yaml"))]
+    entries = [_Accelerator(**item) for item in YAML(typ="safe").load(Path(__file__).with_suffix(".yaml"))]
     return {plain_name(name): entry for entry in entries for name in entry.names}
 
 
 def plain_name(name: str) -> str:
-    """The same for a delegate's file and the name that it prints: libvx_delegate.so and Vx Delegate."""
+    """One key for a delegate's file and its printed name, such as libvx_delegate.so and Vx Delegate."""
     stem = re.sub(r"^lib|\.(?:so|dylib|dll)\b.*", "", name.rpartition("/")[2].lower())
     return re.sub(r"[^a-z0-9]|delegate|tflite", "", stem)
 
@@ -48,8 +48,8 @@ def runs_on(
     devices: Collection[str] = (),
     log: str = "",
 ) -> Placement:
-    """`vouched` are a board's `accelerators`. `devices` are the kinds that the provider says it has."""
-    entry = _entries().get(plain_name(name), _Entry())
+    """Where a provider computes. `vouched` are a board's `accelerators`; `devices` are those it lists."""
+    entry = _entries().get(plain_name(name), _Accelerator())
     chosen = entry.chosen_by(settings or {})
     if entry.falls_back and entry.falls_back in log:
         return "cpu"
@@ -60,14 +60,14 @@ def runs_on(
     unit = chosen or entry.runs_on
     if devices and "npu" not in devices and unit != "cpu":
         unit = "gpu" if "gpu" in devices else "cpu"
-    # No word of the user's makes an NPU of what is known to use the CPU when it has none.
+    # Listing a provider that is known to use the CPU does not make it an NPU.
     known_otherwise = entry.runs_on == "cpu" and unit in ("cpu", "gpu")
     names = {plain_name(own).removesuffix(_PROVIDER) for own in vouched}
     return "npu" if plain_name(name).removesuffix(_PROVIDER) in names and not known_otherwise else unit
 
 
 def cpu_only() -> list[str]:
-    """The names of those that no setting takes off the CPU."""
+    """The providers and delegates that always run on the CPU."""
     entries = _entries().values()
     return sorted(
         {name for item in entries if item.runs_on == "cpu" and not item.settings for name in item.names}

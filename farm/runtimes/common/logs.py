@@ -1,6 +1,8 @@
-"""Undoes what consoles, loggers and web pages do to a tool's output."""
+"""Finds text and numbers in a tool's output, whatever consoles, loggers and web pages did to it."""
 
 import re
+from collections.abc import Iterable
+from decimal import Decimal
 from functools import cached_property
 
 from farm.text import strip_ansi
@@ -19,6 +21,12 @@ _STAMPS = (
 )
 _STAMP = re.compile(rf"(?m)^[ \t>]*(?:\[{_MOMENT}\][ \t]?|(?:{'|'.join(_STAMPS)})(?:[ \t]|$))")
 _MARGIN = " \t>"
+
+# A log may end anywhere, so every pattern built from these also matches the text that follows the number.
+NUMBER = r"\d{1,15}(?:\.\d{1,15})?(?:e[-+]?\d{1,2})?"
+SCORE = rf"[-+]?(?:{NUMBER}|nan|inf)"
+COUNT = r"\d{1,9}"
+END = r"[ \t]*\n"
 
 
 class Transcript:
@@ -64,7 +72,7 @@ def without_margin(log: str) -> str:
 
 
 def _is_stamped(text: str) -> bool:
-    """A time at the start of a few lines is the tool's own."""
+    """Whether a logger stamped the log. If only a few lines start with a time, the tool printed it."""
     return 2 * len(_STAMP.findall(text)) > sum(1 for line in text.split("\n") if line.strip(_MARGIN))
 
 
@@ -84,3 +92,19 @@ def _margin(text: str) -> str:
 
 def _plain(log: str) -> str:
     return re.sub(r"\r*\n|\r", "\n", strip_ansi(log).replace("\0", ""))
+
+
+def from_microseconds(number: str) -> float:
+    """Milliseconds with the digits that were printed, which a float division would blur."""
+    return float(Decimal(number).scaleb(-3))
+
+
+def first_match(pattern: str, text: str) -> str | None:
+    """The first match of a pattern's first group, or of the whole pattern if it has none."""
+    match = re.search(pattern, text, re.MULTILINE)
+    return match[min(match.re.groups, 1)].strip()[:300] if match else None
+
+
+def first_of(patterns: Iterable[str], text: str) -> str | None:
+    """`first_match` of the first pattern that matches."""
+    return next(filter(None, (first_match(pattern, text) for pattern in patterns)), None)

@@ -3,14 +3,14 @@
 import itertools
 import math
 
+from farm.backends import BACKENDS
 from farm.config.parse import Parse
 from farm.errors import CaseFailure
 from farm.results import Latency, Placement
-from farm.runtimes.base import Reading
-from farm.runtimes.common.figures import captured, last_digit, read_metrics
+from farm.runtimes.base import NO_RESULT, Reading
 from farm.runtimes.common.logs import Transcript, clean_log
-from farm.runtimes.common.numbers import NO_RESULT
-from farm.runtimes.common.printed import Iterations, read_boxes, read_classes
+from farm.runtimes.common.parse_answers import Iterations, read_boxes, read_classes
+from farm.runtimes.common.parse_metrics import captured, last_digit, read_metrics
 from farm.tasks.base import Answer
 
 _TO_MS = {"s": 3, "ms": 0, "us": -3, "ns": -6}  # powers of ten
@@ -62,7 +62,7 @@ def _placement(printed: Transcript, parse: Parse, backend: str) -> Placement:
         return "partial"
     if on_npu or on_gpu:
         return "npu" if on_npu else "gpu"
-    return "unknown" if backend == "npu" and not parse.npu else "cpu"
+    return "unknown" if BACKENDS[backend].is_accelerator and not parse.npu else "cpu"
 
 
 def _read_samples(

@@ -4,7 +4,7 @@ import math
 import os
 import shlex
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,11 +12,13 @@ from farm.config.build import Build, ShellLine
 from farm.config.case import Case
 from farm.config.fields import Section
 from farm.errors import CaseFailure, LabError
-from farm.formats.info import ModelInfo
+from farm.formats.info import ModelInfo, TensorInfo
 from farm.host.process import NO_TELEMETRY
 from farm.runtimes.base import Reading, Runtime
+from farm.runtimes.common.launches import output_tensor
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
+from farm.tensors.raw import Tensor
 from farm.text import printable
 from farm.toolchains.base import CANNOT_START, with_prefix
 from farm.toolchains.registry import toolchain_name
@@ -89,6 +91,20 @@ class Simulator(Runtime):
 def simulated(answers: Sequence[Answer] = (), failure: str | None = None) -> Reading:
     note = "Simulated on the host: no NPU ran, and no time is reported."
     return Reading(failure=failure, answers=list(answers), placement="cpu", notes=[note])
+
+
+def saved_answers(
+    job: Job,
+    outputs: Sequence[TensorInfo],
+    read: Callable[[bytes | None, TensorInfo], Tensor] = output_tensor,
+    name: Callable[[int, int], str] = "{}-{}.bin".format,
+) -> list[Answer]:
+    """An answer for each sample. `name` gives the file for a sample's number and an output's."""
+    saved = job.outputs()
+    return [
+        Answer([read(saved.get(name(number, order)), output) for order, output in enumerate(outputs)])
+        for number in range(len(job.samples))
+    ]
 
 
 def described_model(job: Job) -> tuple[Path, ModelInfo]:

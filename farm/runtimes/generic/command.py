@@ -1,19 +1,44 @@
-"""Any program, read with the suite's patterns."""
+"""Any program, started by the suite's `command` and read with its `parse` patterns."""
 
+import math
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from farm.config.case import Case
+from farm.config.inputs import Sample, is_photo, is_wav
 from farm.config.parse import Parse
+from farm.errors import CaseFailure
 from farm.runtimes.base import Reading, Runtime
-from farm.runtimes.common.blame import output_of, require_success
-from farm.runtimes.common.invoke import absorb
+from farm.runtimes.common.failures import output_of, require_success
+from farm.runtimes.common.launches import joined
 from farm.runtimes.common.patterns import read_with_patterns
-from farm.runtimes.generic.command_files import Given, attach_outputs, given
+from farm.runtimes.common.photos import on_the_photo
 from farm.runtimes.job import Job
+from farm.tasks.base import Answer
+from farm.tensors.raw import COMPRESSED_SUFFIXES, Tensor
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(model|input|output|warmup|repeat|threads|backend)\}")
+
+
+@dataclass(frozen=True)
+class _BoardInput:
+    """One input on the board: what `{input}` becomes, and the files that it names."""
+
+    path: str = ""
+    files: dict[str, Path | bytes] = field(default_factory=dict)
+    photo: Path | None = None
+
+    def on_the_photo(self, job: Job, answer: Answer, fractions: bool) -> Answer:
+        """The boxes that the program found in what it was given, in the pixels of the user's photo."""
+        if self.photo:
+            fitted = self.photo not in self.files.values()
+            return on_the_photo(job, self.photo, answer, fractions=fractions, fitted=fitted)
+        if fractions:
+            raise CaseFailure("parse.box_unit is fractions, but the input is no photo")
+        return answer
 
 
 class Command(Runtime):
@@ -39,7 +64,9 @@ class Command(Runtime):
             yield "parse.box_unit", "fractions need a photo to be fractions of; add inputs"
 
     def run(self, job: Job) -> Reading:
-        inputs = [given(job, position, sample) for position, sample in enumerate(job.samples)] or [Given()]
+        inputs = [_board_input(job, position, sample) for position, sample in enumerate(job.samples)] or [
+            _BoardInput()
+        ]
         job.deploy(job.model_files | {name: file for item in inputs for name, file in item.files.items()})
         reading = _launch(job, 0, inputs[0], timed=job.timed)
         for position, item in enumerate(inputs[1:], 1):
@@ -47,16 +74,16 @@ class Command(Runtime):
                 break
             other = _launch(job, position, item, timed=False)
             reading.failure = other.failure and f"{job.samples[position].name}: {other.failure}"
-            absorb(reading, other)
+            joined(job, reading, [other])
         if not reading.failure and "output" in _PLACEHOLDER.findall(job.case.settings.command or ""):
-            attach_outputs(job, reading, len(inputs))
+            _attach_outputs(job, reading, len(inputs))
         return reading
 
     def parse(self, log: str) -> Reading:
         return Reading(failure="`command` is read with a suite's own patterns; run the suite instead")
 
 
-def _launch(job: Job, position: int, item: Given, *, timed: bool) -> Reading:
+def _launch(job: Job, position: int, item: _BoardInput, *, timed: bool) -> Reading:
     settings = job.case.settings
     template = settings.command or ""
     warmup, repeat = (job.warmup, job.repeat) if timed else (0, 1)
@@ -86,3 +113,81 @@ def _launch(job: Job, position: int, item: Given, *, timed: bool) -> Reading:
 
 def _argument(value: str) -> str:
     return shlex.quote(f"./{value}" if value.startswith("-") else value)
+
+
+def _board_input(job: Job, position: int, sample: Sample) -> _BoardInput:
+    """A file or, for several, a folder that holds each under its input's name."""
+    path = (f"input{position}/" if position else "") + re.sub(r"[/\0]", "_", sample.name)
+    alone = sample.files.get("")
+    if not any(_is_converted(job, file) for file in sample.files.values()):
+        if alone and job.model_inputs and not _describes_itself(alone):
+            job.tensor(alone)  # refuses a file of the wrong size
+        named = {f"{path}/{_file_name(name)}{file.suffix}": file for name, file in sample.files.items()}
+        return _BoardInput(path, {path: alone} if alone else {**named}, sample.photo)
+    lone_file = alone and not job.case.settings.preprocess.function
+    tensors = [job.tensor(alone)] if alone and lone_file else job.feeds(sample)
+    if alone and sum(not tensor.made_up for tensor in tensors) == 1:
+        data = next(tensor.data for tensor in tensors if not tensor.made_up)
+        return _BoardInput(f"{path}.bin", {f"{path}.bin": data}, sample.photo)
+    aliases = {item.name: item.alias for item in job.model_inputs}
+    names = [_file_name(aliases.get(tensor.name) or tensor.name) for tensor in tensors]
+    return _BoardInput(
+        path,
+        {f"{path}/{name}.bin": item.data for name, item in zip(names, tensors, strict=True)},
+        sample.photo,
+    )
+
+
+def _is_converted(job: Job, file: Path) -> bool:
+    """A photo stays a photo unless the suite says how to preprocess it."""
+    preprocess = job.case.settings.preprocess
+    return bool(
+        preprocess.function
+        or file.suffix.lower() == ".npy"
+        or (is_photo(file) and preprocess.model_fields_set)
+    )
+
+
+def _describes_itself(file: Path) -> bool:
+    return is_photo(file) or is_wav(file) or file.suffix.lower() in (".npz", *COMPRESSED_SUFFIXES)
+
+
+def _file_name(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name)
+
+
+def _attach_outputs(job: Job, reading: Reading, count: int) -> None:
+    files = sorted(job.outputs().items(), key=lambda file: _in_counting_order(file[0]))
+    settings = job.case.settings
+    reading.answers = reading.answers or [Answer() for _ in range(count)]
+    for position, answer in enumerate(reading.answers):
+        own = [(name, data) for name, data in files if name.split("/")[0] == str(position) and data]
+        if not own and answer.is_empty:
+            raise CaseFailure("the command wrote no result to {output}")
+        # A program that prints its answer may use {output} for anything, such as a drawn image.
+        if answer.is_empty or settings.output.dtype or (settings.expect.reference and answer.boxes is None):
+            answer.outputs = [_output(job, order, *file) for order, file in enumerate(own)]
+
+
+def _in_counting_order(name: str) -> str:
+    """So that out10.bin follows out9.bin."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
+
+
+def _output(job: Job, order: int, path: str, data: bytes) -> Tensor:
+    import numpy as np
+
+    from farm.tensors.arrays import written_array
+
+    name = Path(path.partition("/")[2]).stem
+    declared = job.info.outputs if job.info else ()
+    named = (item for item in declared if name and name in (_file_name(item.name), item.name, item.alias))
+    info = next(named, declared[order] if order < len(declared) else None)
+    if data.startswith(b"\x93NUMPY"):
+        return Tensor.from_array(written_array(data, "what the command wrote"), name)
+    if info is None:
+        return Tensor(data, "float32", name=name)
+    dtype, shape = info.dtype or "float32", tuple(side or 1 for side in info.shape or ())
+    # The program may have written another type, which `output.dtype` then says.
+    fits = shape and dtype in np.sctypeDict and len(data) == math.prod(shape) * np.dtype(dtype).itemsize
+    return Tensor(data, dtype, shape if fits else None, name or info.name, info.scale, info.zero_point)

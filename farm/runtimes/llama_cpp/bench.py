@@ -12,13 +12,11 @@ from farm.config.case import Case
 from farm.config.fields import Many, Section, Text
 from farm.errors import CaseFailure
 from farm.results import Fact, Metric
-from farm.runtimes.base import Reading, Runtime
-from farm.runtimes.common.invoke import help_text, model_path, require_result
-from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.numbers import first_match, no_result
+from farm.runtimes.base import Reading, Runtime, no_result
+from farm.runtimes.common.launches import help_text, model_path, require_result
+from farm.runtimes.common.logs import clean_log, first_match
 from farm.runtimes.job import Job
-from farm.runtimes.llama_cpp.offload import offload_placement
-from farm.runtimes.llama_cpp.results import Rate, read_results
+from farm.runtimes.llama_cpp.bench_log import Rate, offload_placement, read_results
 
 _TOOL = "llama-bench"
 _PREFILL, _DECODE = "prefill_tokens_per_s", "decode_tokens_per_s"
@@ -64,7 +62,7 @@ class LlamaBench(Runtime):
             yield "inputs", f"{_TOOL} makes up its own tokens and gives no answer; remove the inputs"
         if case.settings.expect.max_ms:
             yield "expect.max_ms", f"{_TOOL} gives no latency; limit expect.metrics.{_DECODE} instead"
-        args = LlamaOptions.model_validate(case.settings.options).args
+        args = self.options_of(case).args
         for key, flags in _OWN_FLAGS.items():
             if flag := next((word for word in args if word in flags), None):
                 yield "options.args", f"{flag} would add a second test; set {key} instead"
@@ -104,8 +102,7 @@ def _parts(model: Path) -> dict[str, Path | bytes]:
 
 def _flags(job: Job, tool: str) -> list[str]:
     options: LlamaOptions = job.options
-    on_npu = job.backend == "npu"
-    layers = (_ALL_LAYERS if on_npu else 0) if options.layers is None else options.layers
+    layers = (_ALL_LAYERS if job.accelerated else 0) if options.layers is None else options.layers
     values = {"-p": options.prompt, "-n": options.generate, "-r": job.repeat, "-t": job.threads}
     flags = [str(word) for pair in values.items() for word in pair] + ["-ngl", str(layers)]
     # Older builds know neither of these.
@@ -113,7 +110,7 @@ def _flags(job: Job, tool: str) -> list[str]:
         flags += ["-d", str(options.depth)]
     if options.device:
         flags += ["-dev", options.device]
-    elif not (on_npu or layers) and "--device" in help_text(job, f"{tool} --help"):
+    elif not (job.accelerated or layers) and "--device" in help_text(job, f"{tool} --help"):
         flags += ["-dev", "none"]  # or a GPU would still take the prompt's large products
     # Only the verbose log says where the weights went.
     return [*flags, *options.args, "-v", "-o", "json"]

@@ -12,10 +12,9 @@ from farm.config.parse import Parse
 from farm.errors import CaseFailure, LinkError
 from farm.host import clock
 from farm.results import Prediction
-from farm.runtimes.base import Reading, Runtime
+from farm.runtimes.base import NO_RESULT, Reading, Runtime, no_result
 from farm.runtimes.common.launches import joined, repeated, sole_feed
-from farm.runtimes.common.logs import as_printed, clean_log
-from farm.runtimes.common.numbers import COUNT, END, NO_RESULT, SCORE, first_match, no_result
+from farm.runtimes.common.logs import COUNT, END, SCORE, as_printed, clean_log, first_match
 from farm.runtimes.common.patterns import read_with_patterns
 from farm.runtimes.common.photos import on_the_photo
 from farm.runtimes.job import Job
@@ -50,7 +49,7 @@ class ConsoleFirmware(Runtime):
 
     def check(self, case: Case) -> Iterator[tuple[str, str]]:
         settings = case.settings
-        options = ConsoleOptions.model_validate(settings.options, context={"folder": case.suite.parent})
+        options = self.options_of(case)
         yield from check_flashing(case, options)
         if (settings.model or settings.build) and options.model_address is None:
             yield "model", "needs options.model_address, the place in flash where the firmware reads it"
@@ -73,7 +72,7 @@ class ConsoleFirmware(Runtime):
         first, *others = boots = [_boot(job, {address: tensor.data}) for tensor in tensors]
         if len({bool(boot.answers) for boot in boots}) > 1:
             raise CaseFailure("the firmware printed an answer for only some of the inputs; see the log")
-        reading = joined(first, others)
+        reading = joined(job, first, others)
         if (parse := job.case.settings.parse) and parse.box:
             fractions = parse.box_unit == "fractions"
             reading.answers = [

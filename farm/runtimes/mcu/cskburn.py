@@ -18,8 +18,7 @@ from farm.config.case import Case
 from farm.config.fields import Address, LocalPath, Many, Seconds, Section, Text
 from farm.errors import CaseFailure, FarmError, LabError, LinkError
 from farm.host.process import HostTimeout, run_on_host
-from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.numbers import first_match
+from farm.runtimes.common.logs import clean_log, first_match
 from farm.runtimes.job import Job
 
 if TYPE_CHECKING:

@@ -11,11 +11,17 @@ from farm.errors import CaseFailure, LabError
 from farm.formats.info import TensorInfo
 from farm.results import Prediction
 from farm.runtimes.base import Reading
-from farm.runtimes.common.blame import require_success
-from farm.runtimes.common.invoke import output_tensor
+from farm.runtimes.common.failures import output_of, require_success
 from farm.runtimes.common.launches import repeated
 from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.simulator import OUT, Simulator, SimulatorOptions, described_model, simulated
+from farm.runtimes.common.simulator import (
+    OUT,
+    Simulator,
+    SimulatorOptions,
+    described_model,
+    saved_answers,
+    simulated,
+)
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
 
@@ -65,15 +71,7 @@ class ThinkerSim(Simulator):
         if model_first and done.returncode == 139:
             raise CaseFailure("test_thinker crashed with SIGSEGV; version 3 does on a model from tpacker 2")
         require_success(done, "test_thinker")
-        written = job.outputs()
-        reading = simulated(
-            [
-                Answer(
-                    [output_tensor(written.get(name), one) for name, one in zip(own, outputs, strict=True)]
-                )
-                for own in names
-            ]
-        )
+        reading = simulated(saved_answers(job, outputs))
         if len(outputs) < len(info.outputs):
             reading.notes.append("test_thinker 2 writes only the model's first output.")
         return reading
@@ -83,10 +81,7 @@ class ThinkerSim(Simulator):
         if job.options.order != "auto":
             return str(job.options.order)
         memo = f"thinker order {job.case.settings.tool} {job.options.prefix} {job.slot}"
-        if memo not in job.board.learnt:
-            done = self.launch(replace(job), files, [[]])
-            job.board.learnt[memo] = _order_in_usage(done.stdout + done.stderr)
-        return str(job.board.learnt[memo])
+        return job.once(memo, lambda: _order_in_usage(output_of(self.launch(replace(job), files, [[]]))))
 
     def parse(self, log: str) -> Reading:
         text = clean_log(log)

@@ -10,16 +10,25 @@ from farm.config.case import Case
 from farm.config.fields import Many, Section, Text
 from farm.errors import CaseFailure
 from farm.results import Latency, Metric, Placement
-from farm.runtimes.base import Reading, Runtime
-from farm.runtimes.common.invoke import help_text, launch_each, model_path, require_result
-from farm.runtimes.common.launches import repeated, sole_feed
-from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.numbers import COUNT, END, NUMBER, SCORE, first_match, first_of, no_result
+from farm.runtimes.base import Reading, Runtime, no_result
+from farm.runtimes.common.launches import (
+    help_text,
+    launch_each,
+    model_path,
+    repeated,
+    require_result,
+    sole_feed,
+)
+from farm.runtimes.common.logs import COUNT, END, NUMBER, SCORE, clean_log, first_match, first_of
 from farm.runtimes.common.photos import USUAL_SIZE, input_size
 from farm.runtimes.job import Job
-from farm.runtimes.paddle.demo_files import normalisation, timed_runs
-from farm.runtimes.paddle.devices import check_backend
-from farm.runtimes.paddle.profile import profile_warnings, read_layers
+from farm.runtimes.paddle.library import (
+    check_backend,
+    normalisation,
+    profile_warnings,
+    read_layers,
+    timed_runs,
+)
 from farm.tasks.base import Answer
 from farm.tensors.raw import Tensor
 

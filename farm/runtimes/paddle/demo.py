@@ -11,16 +11,18 @@ from typing import Annotated, TypeVar
 from pydantic import Field
 
 from farm.config.case import Case
+from farm.config.detect import Detect
 from farm.config.fields import Section
 from farm.errors import CaseFailure, LabError
 from farm.results import Placement, Prediction
 from farm.results.answers import Box
 from farm.runtimes.base import Reading, Runtime
-from farm.runtimes.common.invoke import help_text, model_path, require_result
-from farm.runtimes.common.launches import joined, repeated
+from farm.runtimes.common.launches import help_text, joined, model_path, repeated, require_result
 from farm.runtimes.common.photos import (
     USUAL_SIZE,
+    bitmap,
     check_photos,
+    detector_photos,
     detects,
     input_size,
     numbered_labels,
@@ -28,18 +30,18 @@ from farm.runtimes.common.photos import (
     photos,
 )
 from farm.runtimes.job import Job
-from farm.runtimes.paddle.demo_files import (
+from farm.runtimes.paddle.demo_log import in_fractions, read_demo_log
+from farm.runtimes.paddle.library import (
     IMAGENET_MEAN,
     IMAGENET_STD,
-    dataset,
+    check_backend,
+    device_kind,
     normalisation,
-    timed_lines,
+    profile_warnings,
     timed_runs,
 )
-from farm.runtimes.paddle.demo_log import in_fractions, read_demo_log
-from farm.runtimes.paddle.devices import check_backend, device_kind
-from farm.runtimes.paddle.profile import profile_warnings
 from farm.tasks.base import Answer
+from farm.tasks.detect.boxes import FAINTEST_SCORE
 
 _TOOL = "paddle_demo"
 _OLD_NAME = "image_classification_demo"
@@ -102,7 +104,7 @@ class PaddleDemo(Runtime):
 def _placement(job: Job, logged: Placement) -> Placement:
     """A .nb shows what was left to the CPU, but only the log shows that the NPU ran the rest."""
     facts = job.info.facts if job.info else {}
-    if logged == "unknown" and (job.backend == "cpu" or facts.get("subgraph") is False):
+    if logged == "unknown" and (not job.accelerated or facts.get("subgraph") is False):
         return "cpu"
     only_npus = device_kind(job.options.device, job.case.board.accelerators) == "npu"
     return "npu" if logged == "partial" and only_npus and facts.get("cpu_operators") == 0 else logged
@@ -127,7 +129,7 @@ def _launch(job: Job, tool: str, arguments: list[str], setup: str = "", launches
     model = "model"
     if model_path(job).is_dir():
         setup, model = setup + _borrow(job, "model"), f"{job.output_folder}/model"
-    device = job.options.device if job.backend == "npu" else "cpu"
+    device = job.options.device if job.accelerated else "cpu"
     words = [model, *arguments, device, job.options.context, *["null"] * 4]
     # The streams stay apart: the library's lines would land in the middle of the demo's buffered ones.
     done = job.run(f"{setup}{tool} {shlex.join(words)}", env=_QUIET, launches=launches)
@@ -178,7 +180,7 @@ def _run_old(job: Job, tool: str, files: dict[str, Path | bytes]) -> Reading:
     job.deploy(files | raw)
     combined = str(int((model_path(job) / "params").is_file()))
     first, *others = (_launch(job, tool, [combined, "classes.txt", name]) for name in raw)
-    reading = joined(first, others)
+    reading = joined(job, first, others)
     if job.timed and reading.summary and reading.summary.n != job.repeat:
         reading.notes.append(f"this demo has a fixed repeat of {reading.summary.n}, not {job.repeat}")
     return reading
@@ -207,3 +209,34 @@ def _with_index(entry: Entry) -> Entry:
     """The classification demo drops a label's first word, and the detection demo keeps it."""
     number = (entry.label or "").removeprefix("class ")
     return entry.model_copy(update={"index": int(number), "label": None}) if number.isdecimal() else entry
+
+
+def timed_lines(job: Job) -> int:
+    """The demo's own untimed run is the first warm-up."""
+    return max(job.warmup - 1, 0) + timed_runs(job)
+
+
+def dataset(job: Job) -> dict[str, bytes]:
+    pictures = detector_photos(job) if detects(job.case) else photos(job)
+    images = {f"{position}.bmp": bitmap(photo) for position, photo in enumerate(pictures)}
+    first, *others = images
+    return {
+        "config.txt": "".join(f"{key}:{value}\n" for key, value in _config(job).items()).encode(),
+        "list.txt": "".join(f"{name}\n" for name in [first] * timed_lines(job) + others).encode(),
+        **{f"inputs/{name}": image for name, image in images.items()},
+    }
+
+
+def _config(job: Job) -> dict[str, object]:
+    height, width = input_size(job)
+    config: dict[str, object] = {"width": width, "height": height, "label_list": "classes.txt"}
+    for key, values in normalisation(job).items():
+        config[key] = ",".join(f"{value / 255:.9g}" for value in (values * 3)[:3])
+    if detects(job.case):
+        settings = job.case.settings
+        # mAP and a limit on a score need the faint boxes too.
+        lowest = (
+            0 if settings.expect.accuracy or settings.expect.score else (settings.detect or Detect()).score
+        )
+        config |= {"type": job.options.type, "draw_threshold": f"{max(lowest, FAINTEST_SCORE):f}"}
+    return config

@@ -9,12 +9,10 @@ import re
 
 from farm.results import Latency, Placement, Prediction
 from farm.results.answers import Box
-from farm.runtimes.base import Reading
+from farm.runtimes.base import Reading, no_result
 from farm.runtimes.common.accelerators import placement_of
-from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.numbers import COUNT, END, NUMBER, SCORE, first_match, first_of, no_result
-from farm.runtimes.paddle.devices import logged_device, logged_placement
-from farm.runtimes.paddle.profile import read_layers
+from farm.runtimes.common.logs import COUNT, END, NUMBER, SCORE, clean_log, first_match, first_of
+from farm.runtimes.paddle.library import logged_device, logged_placement, read_layers
 from farm.tasks.base import Answer
 
 # A label may hold " - " itself, so the score is what follows the last one.

@@ -15,8 +15,14 @@ from farm.config.case import Case
 from farm.config.fields import Section
 from farm.errors import CaseFailure, FarmError, LabError
 from farm.runtimes.base import Reading, Runtime
-from farm.runtimes.common.invoke import launch_each, model_path, require_result
-from farm.runtimes.common.launches import deployed_from_outputs, outside_cache, repeated
+from farm.runtimes.common.launches import (
+    deployed_from_outputs,
+    launch_each,
+    model_path,
+    outside_cache,
+    repeated,
+    require_result,
+)
 from farm.runtimes.job import Job
 from farm.runtimes.rockchip.benchmark_log import output_names, read_benchmark_log
 from farm.runtimes.rockchip.feeds import normalisation_notes, npy_files, saved_output
@@ -67,7 +73,7 @@ class RknnBenchmark(Runtime):
 
     def check(self, case: Case) -> Iterator[tuple[str, str]]:
         """The tool ignores a mask that the chip refuses, and would time one core under its name."""
-        mask, chip = RknnOptions.model_validate(case.settings.options).core_mask, case.board.chip or ""
+        mask, chip = self.options_of(case).core_mask, case.board.chip or ""
         if chip in _CORES and mask >= 2 ** _CORES[chip]:
             most = 2 ** _CORES[chip] - 1
             yield "options.core_mask", f"the {chip} has no such NPU core; use a mask of at most {most}"

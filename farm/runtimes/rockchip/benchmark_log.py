@@ -2,13 +2,13 @@
 
 import math
 import re
+import statistics
+from dataclasses import dataclass, field
 
-from farm.results import Latency, Prediction
-from farm.runtimes.base import Reading
-from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.memory import from_bytes
-from farm.runtimes.common.numbers import COUNT, END, NUMBER, SCORE, first_match, no_result
-from farm.runtimes.rockchip.layers import read_profile
+from farm.results import Latency, Layer, Placement, Prediction
+from farm.runtimes.base import Reading, memory_metric, no_result
+from farm.runtimes.common.accelerators import placement_of
+from farm.runtimes.common.logs import COUNT, END, NUMBER, SCORE, clean_log, first_match, from_microseconds
 from farm.tasks.base import Answer
 
 _SAMPLE = re.compile(rf"^({COUNT}): Elapse Time = ({NUMBER})ms,", re.MULTILINE)
@@ -23,9 +23,16 @@ _FAILURE = (
 _FAILED_JOB = r"^E RKNN: (?:\[[\d:.]+\] *)?(.*(?:failed to submit|[Uu]nsupport.* op\b).*)"
 _RUNTIME_ERROR = r"^E RKNN: (?:\[[\d:.]+\] *)?(.+)"
 
+_PREFIX = re.compile(r"^[DI] RKNN: \[[\d:.]+\] *", re.MULTILINE)
+_HEADER = re.compile(r"^(ID +OpType +DataType +Target\b.*)\n", re.MULTILINE)
+_ROW = re.compile(rf"{COUNT} +\S+ +\S+ +(?:CPU|NPU|GPU) ")
+_TARGETS: dict[str, Placement] = {"CPU": "cpu", "NPU": "npu", "GPU": "gpu"}
+# Every model has these, and the table always lays them to the CPU.
+_COPIES = ("InputOperator", "OutputOperator")
+
 
 def read_benchmark_log(log: str) -> Reading:
-    """A finished run proves no placement, since the runtime runs CPU operators too. Its table does."""
+    """Read one launch. Placement comes from the table of layers, as the runtime uses the CPU too."""
     text = clean_log(log)
     if failure := _failure(text):
         return Reading(failure=failure)
@@ -33,7 +40,7 @@ def read_benchmark_log(log: str) -> Reading:
     if not mean:
         return no_result("there is no `Avg Time` line")
     before, began, timed = text[: mean.start()].rpartition("Begin perf")
-    profile = read_profile(text)
+    profile = _read_layers(text)
     reading = Reading(
         answers=_printed_classes(text),
         placement=profile.placement,
@@ -95,4 +102,63 @@ def _read_header(header: str, reading: Reading) -> None:
         if size := first_match(rf"total {key} size: (\d{{1,15}})", header):
             reading.facts[name] = int(size)
     if used := int(first_match(r"total dma used size: (\d{1,15})", header) or 0):
-        reading.metrics.append(from_bytes("npu_memory", used))
+        reading.metrics.append(memory_metric("npu_memory", used))
+
+
+@dataclass
+class LayerTable:
+    layers: list[Layer] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def placement(self) -> Placement:
+        return placement_of(layer.on for layer in self.layers)
+
+
+def _read_layers(text: str) -> LayerTable:
+    """A table may come for each inference, so a layer's time is its median over the whole ones."""
+    _, *pieces = _HEADER.split(_PREFIX.sub("", text))
+    tables = [_read_table(*pair) for pair in zip(pieces[::2], pieces[1::2], strict=True)]
+    whole = [table for table in tables if table]
+    warnings = ["a table of layers is cut short or damaged, and was left out"] if whole != tables else []
+    if not whole:
+        return LayerTable(warnings=warnings)
+    alike = [table for table in whole if _outline(table) == _outline(whole[-1])]
+    return LayerTable([_typical(runs) for runs in zip(*alike, strict=True)], warnings)
+
+
+def _read_table(header: str, body: str) -> list[Layer] | None:
+    """None unless its rows are numbered without a gap, and a rule closes it."""
+    # Old releases have titles of two words, such as `NPU Cycles`. No cell before the time is ever blank.
+    titles = re.sub(r" (Cycles|Number)(?= )", r"\1", header).split()
+    rows = [line.split() for line in body.split("\n")[:-1] if _ROW.match(line)]
+    numbers = [int(row[0]) for row in rows]
+    if not rows or numbers != list(range(numbers[0], numbers[0] + len(rows))) or numbers[0] > 1:
+        return None
+    closed = re.search(r"^(?:-{20}|Total Operator)", body[body.rfind(f" {rows[-1][1]} ") :], re.MULTILINE)
+    if not closed:
+        return None
+    column = titles.index("Time(us)") if "Time(us)" in titles else None
+    times = ["".join(row[column : column + 1]) if column else "" for row in rows]
+    if column and not all(re.fullmatch(NUMBER, time) for time in times):
+        return None
+    return [
+        Layer(name=_name(row), op=row[1], ms=from_microseconds(time) if time else None, on=_TARGETS[row[3]])
+        for row, time in zip(rows, times, strict=True)
+        if row[1] not in _COPIES
+    ]
+
+
+def _name(row: list[str]) -> str:
+    """`Conv:/stem/conv` less its type. An operator that the compiler added has no name."""
+    kind, _, name = row[-1].partition(":")
+    return name if name and kind[:1].isalpha() else f"{row[1]} {row[0]}"
+
+
+def _outline(table: list[Layer]) -> list[tuple[str, Placement, bool]]:
+    return [(layer.name, layer.on, layer.ms is None) for layer in table]
+
+
+def _typical(runs: tuple[Layer, ...]) -> Layer:
+    times = [layer.ms for layer in runs if layer.ms is not None]
+    return runs[-1].model_copy(update={"ms": statistics.median_low(times) if times else None})

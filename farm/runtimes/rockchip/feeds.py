@@ -38,7 +38,7 @@ def normalisation_notes(job: Job) -> list[str]:
 
 
 def saved_output(data: bytes | None, name: str) -> Tensor:
-    """The runtime has dequantised it already."""
+    """An output that the tool saved as .npy, already dequantised."""
     from farm.tensors.arrays import written_array
 
     if not data:
@@ -63,7 +63,7 @@ def _has_recipe(job: Job) -> bool:
 
 
 def _sends_pixels(job: Job) -> bool:
-    """Nearly every model normalises for itself, so that is assumed where its file does not say."""
+    """Whether to feed plain pixels. A model is taken to normalise them unless its file says otherwise."""
     if job.case.settings.preprocess.dtype:
         return False
     return not _has_recipe(job) or not job.info or job.info.facts.get("normalises") is not False
@@ -80,7 +80,7 @@ def _photo(job: Job, values: "NDArray[Any]") -> "NDArray[Any]":
 
 
 def _loadable(dtype: str) -> str:
-    """The tool reads a type that it does not know as bytes, without a word."""
+    """The nearest type that the tool knows. It would silently read any other as bytes."""
     if dtype in ("int8", "uint8", "float16", "float32", "int64", "bool"):
         return dtype
     return "int64" if "int" in dtype else "float32"

@@ -7,13 +7,19 @@ from farm.config.build import Build
 from farm.config.case import Case
 from farm.errors import CaseFailure
 from farm.runtimes.base import Reading
-from farm.runtimes.common.blame import output_of, require_success
+from farm.runtimes.common.failures import output_of, require_success
 from farm.runtimes.common.logs import as_printed
-from farm.runtimes.common.simulator import OUT, Simulator, SimulatorOptions, described_model, simulated
+from farm.runtimes.common.simulator import (
+    OUT,
+    Simulator,
+    SimulatorOptions,
+    described_model,
+    saved_answers,
+    simulated,
+)
 from farm.runtimes.job import Job
 from farm.runtimes.rockchip import simulate
 from farm.runtimes.rockchip.feeds import npy_files, saved_output
-from farm.tasks.base import Answer
 from farm.toolchains.registry import check_build, toolchain_name
 from farm.toolchains.rknn import Rknn
 from farm.toolchains.stage import BadBuild
@@ -43,8 +49,7 @@ class RknnSim(Simulator):
             yield from ((f"options.{key}", message) for key, message in check_build(build))
 
     def own_build(self, case: Case) -> Build | None:
-        options = RknnSimOptions.model_validate(case.settings.options, context={"folder": case.suite.parent})
-        return options.build or super().own_build(case)
+        return self.options_of(case).build or super().own_build(case)
 
     def run(self, job: Job) -> Reading:
         _, info = described_model(job)
@@ -65,17 +70,10 @@ class RknnSim(Simulator):
         done = self.launch(job, files, [call], seconds_to_build=build.timeout)
         findings = toolchain.read(as_printed(output_of(done)))
         require_success(done, "rknn-toolkit2", findings.failure)
-        saved = job.outputs()
         reading = simulated(
-            [
-                Answer(
-                    [
-                        saved_output(saved.get(f"{number}-{place}.npy"), one.name)
-                        for place, one in enumerate(info.outputs)
-                    ]
-                )
-                for number in range(len(job.samples))
-            ]
+            saved_answers(
+                job, info.outputs, lambda data, one: saved_output(data, one.name), "{}-{}.npy".format
+            )
         )
         reading.versions = {"rknn-toolkit2": findings.version} if findings.version else {}
         return reading

@@ -2,21 +2,11 @@
 
 import re
 
-from farm.results import Latency, Metric
-from farm.runtimes.base import Reading
-from farm.runtimes.common.accelerators import placement_of
-from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.numbers import (
-    COUNT,
-    END,
-    NUMBER,
-    first_match,
-    first_of,
-    from_microseconds,
-    no_result,
-)
-from farm.runtimes.tflite.delegation import TROUBLE, Asked, read_delegation
-from farm.runtimes.tflite.op_profile import read_profile
+from farm.results import Latency, Layer, Metric, Placement
+from farm.runtimes.base import Reading, no_result
+from farm.runtimes.common.accelerators import placement_of, runs_on
+from farm.runtimes.common.logs import COUNT, END, NUMBER, clean_log, first_match, first_of, from_microseconds
+from farm.runtimes.tflite.delegation import TROUBLE, Asked, read_delegation, with_reasons
 
 # A profile prints summaries of its own, after a closing bracket.
 _PHASE = re.compile(rf"(?<!\): )\bcount=({COUNT})\b(.*)\n")
@@ -35,6 +25,10 @@ _FATAL = (
     r"Benchmarking failed\.",
 )
 
+_REGULAR_RUNS = "Operator-wise Profiling Info for Regular Benchmark Runs"
+_TABLE = re.compile(r"= Run Order =+\n+(\[node type\].*)\n")
+_OWN_WORK = re.compile(r"(?:AllocateTensors|ModifyGraphWithDelegate|Invoke|invoke)/\d+")
+
 
 def read_log(log: str, asked: Asked) -> Reading:
     text = _first_launch(clean_log(log))
@@ -43,7 +37,7 @@ def read_log(log: str, asked: Asked) -> Reading:
     delegation = read_delegation(text, asked)
     phases = [_phase(count, figures) for count, figures in _PHASE.findall(text)]
     latency = _measurement(phases, first_match(_AVERAGE, text))
-    layers, warnings = read_profile(text, delegation.unit if delegation.facts else None)
+    layers, warnings = _read_profile(text, delegation.unit if delegation.facts else None)
     if latency is None and not layers:
         trouble = first_match(TROUBLE, text)
         return Reading(failure=trouble) if trouble else no_result("the measured runs have no summary")
@@ -66,7 +60,7 @@ def read_log(log: str, asked: Asked) -> Reading:
 
 
 def _first_launch(text: str) -> str:
-    """A case's log starts with the tool's help, and goes on to other inputs after the timed launch."""
+    """The timed launch's part of a case's log, without the tool's help or the other inputs' launches."""
     launches = text.split("STARTING!")
     return next((launch for launch in launches if "count=" in launch), launches[-1])
 
@@ -81,7 +75,7 @@ def _phase(count: str, figures: str) -> Latency:
 
 
 def _measurement(phases: list[Latency], average: str | None) -> Latency | None:
-    """A lone summary is the warm-up's, unless the closing line gives the same mean."""
+    """The timed phase's summary. A lone one is the warm-up's, unless the closing line has its mean."""
     if len(phases) > 1:
         return phases[1] if phases[1].n and phases[1].mean is not None else None
     if average is None:
@@ -105,3 +99,48 @@ def _read_conditions(text: str, reading: Reading) -> None:
     memory = first_of(_MEMORY, text)
     if memory and float(memory):
         reading.metrics.append(Metric.built_in("peak_memory", float(memory)))  # its MB are 1024 KiB
+
+
+def _read_profile(text: str, unit: Placement | None) -> tuple[list[Layer], list[str]]:
+    """The layers, and warnings. `unit` is where the nodes of the delegate ran, if the log says."""
+    before, heading, after = text.partition(_REGULAR_RUNS)
+    # The first table is the loading's. Those after the main graph's repeat time that it holds.
+    section = after if heading or "Benchmark Initialization" in before else before
+    if not (table := _TABLE.search(section)):
+        return [], ["the profile has no table of the timed runs"] if heading or "= Run Order" in text else []
+    columns = re.findall(r"\[([^]]+)\]", table[1])[1:-1]
+    if "avg ms" not in columns:
+        return [], ["the profile's table has no column [avg ms]"]
+    row = re.compile(r"(\S.{0,200}?)" + rf"[ \t]+({NUMBER})%?" * len(columns) + r"[ \t]+(\S.*)")
+    body = re.split(r"\n=+ Top by", section[table.end() - 1 :], maxsplit=1)
+    lines = body[0].split("\n") if len(body) > 1 else body[0].split("\n")[:-1]
+    layers, unread = [], 0
+    for line in filter(None, lines):
+        if not (cells := row.fullmatch(line)):
+            unread += "%" in line
+        elif not _OWN_WORK.fullmatch(cells[len(columns) + 2]):
+            op, *figures, name = cells.groups()
+            layers.append(_layer(op, dict(zip(columns, map(float, figures), strict=True)), name, unit))
+    warnings = [f"{unread} of the profile's rows could not be read"] if unread else []
+    if len(body) == 1:
+        warnings.append("the profile's table is cut short, so layers may be missing")
+    return with_reasons(_without_repeated_time(layers), text), warnings
+
+
+def _layer(op: str, figures: dict[str, float], name: str, unit: Placement | None) -> Layer:
+    ms = round(figures["avg ms"] * (figures.get("times called") or 1), 6)  # the earliest builds print 0 calls
+    on: Placement = "cpu"
+    if "delegate" in op.lower():
+        on = (
+            runs_on(op.partition("/")[0]) if unit is None or "xnnpack" in op.lower() or "Flex" in op else unit
+        )
+    # The node's number changes whenever a layer is added before it; its outputs' names do not.
+    outputs = re.fullmatch(r"\[(.+)\](?::\d+)?", name)
+    return Layer(name=outputs[1] if outputs else name, op=op, ms=ms, on=on)
+
+
+def _without_repeated_time(layers: list[Layer]) -> list[Layer]:
+    """Some builds list XNNPACK's partition as well as the operators within it."""
+    if not any(layer.name.startswith("Delegate/") for layer in layers):
+        return layers
+    return [layer for layer in layers if "xnnpack" not in (layer.op or "").lower()]

@@ -1,31 +1,35 @@
 """TensorFlow Lite's `benchmark_model`, which exits 0 even when the CPU ran it all."""
 
 import itertools
+import math
 import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from subprocess import CompletedProcess
 
 from farm.config.case import Case
 from farm.errors import CaseFailure
+from farm.formats.info import TensorInfo
 from farm.runtimes.base import Reading, Runtime
-from farm.runtimes.common.invoke import (
-    absorb,
+from farm.runtimes.common.launches import (
     help_text,
+    joined,
     launch_each,
-    made_up_named,
     model_path,
+    naming_synthetic_inputs,
+    output_tensor,
     require_result,
 )
+from farm.runtimes.common.logs import clean_log
 from farm.runtimes.common.photos import check_photos
 from farm.runtimes.job import Job
 from farm.runtimes.tflite import delegates
 from farm.runtimes.tflite.benchmark_log import read_log
 from farm.runtimes.tflite.delegation import Asked
 from farm.runtimes.tflite.label_image import LabelImage
-from farm.runtimes.tflite.saved_outputs import STATE_FLAG, needs_state, split_outputs
 from farm.tasks.base import Answer
 from farm.tasks.registry import task_name
 from farm.tensors.raw import Tensor
@@ -33,6 +37,11 @@ from farm.tensors.raw import Tensor
 _TOOL = "benchmark_model"
 # Left alone, the tool runs each phase for a minimum time and stops it after 150 seconds.
 _EXACT_COUNTS = ["--warmup_min_secs=0", "--min_secs=0", "--max_secs=86400"]
+
+# Makes the tool list every tensor's shape after the last inference.
+_STATE_FLAG = "print_postinvoke_state"
+
+Shape = tuple[int | None, ...]
 
 
 class BenchmarkModel(Runtime):
@@ -63,7 +72,7 @@ def _measure(job: Job) -> Reading:
     warmup, notes = delegates.warmup_runs(job)
     first = samples[0] if samples else job.feeds()
     command = _command(job, tool, warmup, job.repeat) + _input_flags(job, first, known)
-    with made_up_named(first if samples else ()):
+    with naming_synthetic_inputs(first if samples else ()):
         timed = job.run(f"each=0; {command}{_output_flags(job, known)} 2>&1", env=delegates.NPU_NOT_GPU)
         reading = _read(job, timed)
     reading.notes += notes
@@ -97,7 +106,7 @@ def _input_flags(job: Job, feeds: Sequence[Tensor], known: str) -> str:
     """`known` is the tool's help. Without files it makes up random data, of the shapes that it is given."""
     escapes = "output_filepath" in known
     takes_files = escapes or "input_layer_value_files" in known
-    if not feeds or not (takes_files or job.case.settings.shapes or delegates.has_open_sides(job)):
+    if not feeds or not (takes_files or job.case.settings.shapes or delegates.has_dynamic_dimensions(job)):
         return ""
     # The tool goes by position and only warns of a wrong name, so one that it cannot read is changed.
     names = [re.sub("," if escapes else "[,:]", "_", tensor.name) or "input" for tensor in feeds]
@@ -115,7 +124,9 @@ def _output_flags(job: Job, known: str) -> str:
     if "output_filepath" not in known or job.profile:
         return ""
     state = (
-        f" --{STATE_FLAG}=true" if STATE_FLAG in known and job.info and needs_state(job.info.outputs) else ""
+        f" --{_STATE_FLAG}=true"
+        if _STATE_FLAG in known and job.info and _needs_state(job.info.outputs)
+        else ""
     )
     return f" --output_filepath={shlex.quote(job.output_folder)}/$each.bin{state}"
 
@@ -130,7 +141,7 @@ def _launch_others(
     ):
         line = command + flags + _output_flags(job, known)
         for done in launch_each(job, line, list(map(str, alike)), delegates.NPU_NOT_GPU):
-            absorb(reading, _read(job, done))
+            joined(job, reading, [_read(job, done)])
             yield done.stdout
 
 
@@ -163,3 +174,65 @@ def _classify_with_label_image(
         beside = job.tool("label_image", name="label_image")
     reading.answers = [other.answers[0] for other in fallback.readings(job, beside)]
     reading.notes += ["this benchmark_model saves no output, so label_image gave top-k", *fallback.notes(job)]
+
+
+def _needs_state(outputs: Sequence[TensorInfo]) -> bool:
+    """Whether an output's shape is known only after a run. An empty shape may mean that, or a scalar."""
+    return any(not item.shape or None in item.shape for item in outputs)
+
+
+def split_outputs(outputs: Sequence[TensorInfo], data: bytes, fallback_dtype: str, log: str) -> list[Tensor]:
+    import numpy as np
+
+    outputs = outputs or (TensorInfo(""),)
+    widths = [np.dtype(np.sctypeDict.get(item.dtype or fallback_dtype, "u1")).itemsize for item in outputs]
+    declared = [item.shape or () for item in outputs]
+    for shapes in (_printed_shapes(log), _inferred(declared, widths, len(data))):
+        sizes = [_count(shape) * width for shape, width in zip(shapes, widths, strict=False)]
+        if len(shapes) == len(outputs) and sum(sizes) == len(data):
+            break
+    else:
+        if len(outputs) == 1:
+            return [output_tensor(data, outputs[0], fallback_dtype)]
+        fix = (
+            ", whose sizes only a build with --print_postinvoke_state tells" if _needs_state(outputs) else ""
+        )
+        raise CaseFailure(
+            f"benchmark_model saved {len(data)} bytes, which do not fit the model's outputs{fix}"
+        )
+    tensors, start = [], 0
+    for info, shape, size in zip(outputs, shapes, sizes, strict=True):
+        empty = Tensor(b"", info.dtype or fallback_dtype, tuple(side or 0 for side in shape), info.name)
+        part = data[start : start + size]
+        tensors.append(output_tensor(part, replace(info, shape=shape), fallback_dtype) if size else empty)
+        start += size
+    return tensors
+
+
+def _count(shape: Shape) -> int:
+    return math.prod(1 if side is None else side for side in shape)
+
+
+def _inferred(shapes: Sequence[Shape], widths: Sequence[int], total: int) -> list[Shape]:
+    """Fix the dynamic dimensions: the batch is 1, and the file's size gives one more. Empty if more remain."""
+    shapes = [(1, *shape[1:]) if len(shape) > 1 and shape[0] is None else shape for shape in shapes]
+    opened = [at for at, shape in enumerate(shapes) for side in shape if side is None]
+    if len(opened) != 1:
+        return [] if opened else shapes
+    sizes = [_count(shape) * width for shape, width in zip(shapes, widths, strict=True)]
+    length = max((total - sum(sizes)) // (sizes[opened[0]] or 1) + 1, 0)
+    return [tuple(length if side is None else side for side in shape) for shape in shapes]
+
+
+def _printed_shapes(log: str) -> list[Shape]:
+    graph = clean_log(log).rpartition("Subgraph-0 has")[2].partition("Subgraph-0 dump has completed")[0]
+    if not (listed := re.search(r"^\d+ Outputs: \[([\d,-]+)\]", graph, re.MULTILINE)):
+        return []
+    rows = dict(re.findall(r"(?m)^Tensor +(\d+) .* / [\d.]+ (\[[\d,]+\]|\(null\))", graph))
+    shapes: list[Shape] = []
+    for first, last in re.findall(r"(\d{1,6})(?:-(\d{1,6}))?", listed[1]):
+        for index in map(str, range(int(first), int(last or first) + 1)):
+            if index not in rows:
+                return []
+            shapes.append(tuple(map(int, re.findall(r"\d{1,9}", rows[index]))))
+    return shapes

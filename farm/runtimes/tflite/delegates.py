@@ -5,15 +5,15 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 
+from farm.backends import NPU
 from farm.config.case import Case
 from farm.config.fields import Many, Section, Text
 from farm.digests import file_digest
 from farm.errors import CaseFailure, CommandTimeout, LabError
 from farm.runtimes.base import Reading
-from farm.runtimes.common.blame import output_of
-from farm.runtimes.common.invoke import model_path
-from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.numbers import first_match
+from farm.runtimes.common.failures import output_of
+from farm.runtimes.common.launches import model_path
+from farm.runtimes.common.logs import clean_log, first_match
 from farm.runtimes.job import Job
 from farm.runtimes.tflite.delegation import Asked
 
@@ -39,7 +39,7 @@ class DelegateOptions(Section):
 
 def check_delegate(case: Case) -> Iterator[tuple[str, str]]:
     env = case.board.env | case.settings.env
-    if case.backend == "npu" and env.get("USE_GPU_INFERENCE", "0") != "0":
+    if case.unit is NPU and env.get("USE_GPU_INFERENCE", "0") != "0":
         yield "env", "USE_GPU_INFERENCE sends the model to the GPU, not the NPU; remove it"
 
 
@@ -50,7 +50,7 @@ def library(job: Job) -> str:
 
 def library_options(job: Job) -> dict[str, str]:
     options = dict(job.options.delegate_options or {})
-    if job.backend == "npu" and options.get(_CACHE_OPTION):
+    if job.accelerated and options.get(_CACHE_OPTION):
         options[_CACHE_OPTION] = _cache_file(job, options[_CACHE_OPTION])
     return options
 
@@ -63,9 +63,9 @@ def delegate_flags(job: Job, nnapi: list[str], args: Sequence[str]) -> list[str]
     """`nnapi` is the tool's own way to ask for that delegate."""
     options: DelegateOptions = job.options
     flags = []
-    if job.backend == "npu" and library(job).lower() == "nnapi":
+    if job.accelerated and library(job).lower() == "nnapi":
         flags += nnapi
-    elif job.backend == "npu":
+    elif job.accelerated:
         flags.append(f"--external_delegate_path={library(job)}")
         if pairs := ";".join(f"{key}:{value}" for key, value in library_options(job).items()):
             flags.append(f"--external_delegate_options={pairs}")
@@ -76,19 +76,17 @@ def delegate_flags(job: Job, nnapi: list[str], args: Sequence[str]) -> list[str]
 
 
 def _cache_file(job: Job, path: str) -> str:
-    """A delegate runs whatever graph its cache file holds, so each model and driver gets its own."""
-    memo = f"driver {library(job)}"
-    if memo not in job.board.learnt:
-        probes = [job.case.board.probes.driver or ":", "uname -rv", f"ls -lL {shlex.quote(library(job))}"]
-        answer = job.board.run("\n".join(f"( {probe}\n)" for probe in probes), env=job.case.board.env)
-        job.board.learnt[memo] = answer.stdout
+    """A cache path for this model and driver alone, since a delegate runs whatever graph it finds there."""
+    probes = [job.case.board.probes.driver or ":", "uname -rv", f"ls -lL {shlex.quote(library(job))}"]
+    script = "\n".join(f"( {probe}\n)" for probe in probes)
+    driver = job.once(script, lambda: repr(job.board.run(script, env=job.case.board.env).stdout))
     pushed = [file_digest(file) for file in job.case.settings.files if file.is_file()]
-    shapes = [tensor.shape for tensor in job.feeds(*job.samples[:1])] if has_open_sides(job) else []
-    made_from = (file_digest(model_path(job)), job.board.learnt[memo], job.options, pushed, shapes)
+    shapes = [tensor.shape for tensor in job.feeds(*job.samples[:1])] if has_dynamic_dimensions(job) else []
+    made_from = (file_digest(model_path(job)), driver, job.options, pushed, shapes)
     return f"{path}.{hashlib.sha256(repr(made_from).encode()).hexdigest()[:16]}"
 
 
-def has_open_sides(job: Job) -> bool:
+def has_dynamic_dimensions(job: Job) -> bool:
     return any(None in (item.shape or ()) for item in job.model_inputs)
 
 
@@ -104,11 +102,11 @@ def blaming_the_npu(job: Job, run: Callable[[Job], Reading]) -> Reading:
     try:
         reading = run(job)
     except CaseFailure as failure:
-        if job.backend == "npu" and job.commands and not isinstance(failure, CommandTimeout):
+        if job.accelerated and job.commands and not isinstance(failure, CommandTimeout):
             _require_npu(job)
             _require_device(job)
         raise
-    if job.backend == "npu" and reading.placement == "cpu":
+    if job.accelerated and reading.placement == "cpu":
         _require_npu(job)
     return reading
 

@@ -1,12 +1,12 @@
-"""What the logs of TensorFlow Lite's tools say of where the graph ran."""
+"""What the logs of TensorFlow Lite's tools say of where the graph ran, and why a part stayed on the CPU."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from farm.results import Fact, Placement
+from farm.results import Fact, Layer, Placement
 from farm.runtimes.common.accelerators import placement_of, plain_name, runs_on, unknown_note
-from farm.runtimes.common.numbers import COUNT, first_match
+from farm.runtimes.common.logs import COUNT, clean_log, first_match
 
 TROUBLE = r"(?:Unable to load external delegate|Failed to apply \w+ delegate).*(?=\n)"
 
@@ -20,6 +20,27 @@ _COUNTS = (
     rf"Replacing (?P<taken>{COUNT}) out of (?P<all>{COUNT}) node\(s\) with delegate \((?P<name>[^)\n]+)\)",
 )
 _GREETING = r"^(?:INFO: )?(Vx|Ethosu|Neutron|Teflon) delegate\b"
+
+_REFUSAL = re.compile(
+    r"^(?:ERROR|WARNING): (?!Fallback unsupported op)"
+    r"(.{0,200}(?:(?i:not|n't|only) support|must be const|must have the same rank).{0,200})$",
+    re.MULTILINE,
+)
+_NO_MAPPING = re.compile(r"Fallback unsupported op (\d{1,4}) to TfLite")
+_CUSTOM = "32"
+# Where the delegate's word for an operator is not TensorFlow Lite's.
+_WORDS = {
+    "SPACE_TO_DEPTH": "space2depth",
+    "DEPTH_TO_SPACE": "depth2space",
+    "BATCH_TO_SPACE_ND": "batch(?:2|to)space",
+    "SPACE_TO_BATCH_ND": "space2batch",
+    "ARG_MAX": "arg",
+    "ARG_MIN": "arg",
+    "STRIDED_SLICE": "ellipsis_mask|new_axis_mask|strides_tensor",
+    "MEAN": "reduce",
+    "SUM": "reduce",
+    "TRANSPOSE": "transpose(?! conv)",
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +61,7 @@ class Delegation:
 
 
 def read_delegation(text: str, asked: Asked) -> Delegation:
-    """Only a delegate's word that it took nodes proves anything: the tools exit 0 when it takes none."""
+    """Where the graph ran, by the delegate's own report. The tools exit 0 even if it took no node."""
     counted = _node_counts(text)
     applied = _APPLIED.findall(text)
     named = first_match(r"External delegate path ?: \[(.+)\]", text) or asked.library
@@ -92,3 +113,33 @@ def _unit(name: str, external: str | None, text: str, asked: Asked) -> Placement
         r"NNAPI accelerators available: \[([^],]+)\]", text
     )
     return runs_on(name, {"accelerator": device or ""}, vouched=asked.accelerators)
+
+
+def with_reasons(layers: Sequence[Layer], log: str) -> list[Layer]:
+    """Add why the VX delegate left each layer on the CPU. It names no node, so reasons go by operator."""
+    text = clean_log(log)
+    refusals = list(dict.fromkeys(_REFUSAL.findall(text)))
+    unmapped = sorted(set(_NO_MAPPING.findall(text)), key=int)
+    left = {layer.op for layer in layers if layer.on == "cpu" and layer.op}
+    named = {op: [words for words in refusals if _is_about(words, op)] for op in left}
+    # What names no operator, such as an input's type, may be about any of the rest.
+    general = [words for words in refusals if not any(words in own for own in named.values())]
+    if builtins := [code for code in unmapped if code != _CUSTOM]:
+        general.append(f"the delegate lacks the built-in operators numbered {', '.join(builtins)}")
+    reasons = {}
+    for op in left:
+        if named[op]:
+            reasons[op] = "; ".join(named[op])
+        elif _CUSTOM in unmapped and not op.isupper() and " " not in op:
+            reasons[op] = "the delegate takes no custom operator"
+        elif general:
+            reasons[op] = "perhaps: " + "; ".join(general)
+    return [
+        layer.model_copy(update={"reason": reasons.get(layer.op or "")}) if layer.on == "cpu" else layer
+        for layer in layers
+    ]
+
+
+def _is_about(refusal: str, op: str) -> bool:
+    word = _WORDS.get(op) or "[_ ]?".join(map(re.escape, op.split("_")))
+    return bool(re.search(rf"\b(?:{word})\b", refusal, re.IGNORECASE))

@@ -8,10 +8,9 @@ from subprocess import CompletedProcess
 
 from farm.config.case import Case
 from farm.results import Latency, Prediction
-from farm.runtimes.base import Reading, Runtime
-from farm.runtimes.common.invoke import absorb, launch_each, model_path, require_result
-from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.numbers import COUNT, NUMBER, SCORE, first_match, no_result
+from farm.runtimes.base import Reading, Runtime, no_result
+from farm.runtimes.common.launches import joined, launch_each, model_path, require_result
+from farm.runtimes.common.logs import COUNT, NUMBER, SCORE, clean_log, first_match
 from farm.runtimes.common.photos import bitmap, check_photos, numbered_labels, photos
 from farm.runtimes.job import Job
 from farm.runtimes.tflite import delegates
@@ -41,8 +40,7 @@ class LabelImage(Runtime):
         done = job.run(f"{_command(job, tool, '0', warmup, job.repeat)} 2>&1", env=delegates.NPU_NOT_GPU)
         reading = _read(job, done)
         reading.answers = reading.answers if job.inputs else []
-        for other in self.readings(job, tool, first=1):
-            absorb(reading, other)
+        joined(job, reading, self.readings(job, tool, first=1))
         reading.latency = Latency(n=job.repeat, mean=reading.latency and reading.latency.mean)
         reading.warmup_done = warmup
         reading.notes += [*notes, *self.notes(job)]

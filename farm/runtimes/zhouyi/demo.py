@@ -10,11 +10,9 @@ from farm.config.fields import Section
 from farm.config.inputs import is_photo
 from farm.errors import CaseFailure, LabError
 from farm.results import Attempt, Prediction
-from farm.runtimes.base import Reading, Runtime
-from farm.runtimes.common.invoke import launch_each, model_path, require_result
-from farm.runtimes.common.launches import joined, repeated, sole_feed
-from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.numbers import COUNT, first_match, no_result
+from farm.runtimes.base import Reading, Runtime, no_result
+from farm.runtimes.common.launches import joined, launch_each, model_path, repeated, require_result, sole_feed
+from farm.runtimes.common.logs import COUNT, clean_log, first_match
 from farm.runtimes.common.photos import USUAL_SIZE, bitmap, input_size, photos
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
@@ -81,7 +79,7 @@ class Zhouyi(Runtime):
             if inputs[0].endswith(".bmp"):
                 _require_size(job, done.stdout)
             readings.append(_require_result(self.parse(done.stdout), done))
-        reading = joined(readings[0], readings[1:])
+        reading = joined(job, readings[0], readings[1:])
         reading.load_ms = readings[launches - 1].load_ms
         times = [launch.samples_ms[0] for launch in readings[:launches]]
         reading.samples_ms, reading.first_inference_ms = times[job.warmup :], times[0]

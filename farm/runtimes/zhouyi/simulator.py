@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from configparser import ConfigParser
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from farm.config.build import Build
@@ -14,12 +15,11 @@ from farm.config.inputs import Sample
 from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
 from farm.runtimes.base import Reading
-from farm.runtimes.common.blame import require_success
-from farm.runtimes.common.invoke import output_tensor
+from farm.runtimes.common.failures import require_success
+from farm.runtimes.common.launches import output_tensor
 from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.simulator import OUT, Simulator, SimulatorOptions, simulated
+from farm.runtimes.common.simulator import OUT, Simulator, SimulatorOptions, saved_answers, simulated
 from farm.runtimes.job import Job
-from farm.tasks.base import Answer
 from farm.tensors.raw import Tensor
 from farm.toolchains.aipubuild import Aipubuild, ini_bytes, output_scales, read_log
 from farm.toolchains.stage import BadBuild, Stage
@@ -69,16 +69,8 @@ class AipuSim(Simulator):
         require_success(done, "aipubuild")
         reading = self.parse(log)
         if not reading.failure:
-            written, wanted = job.outputs(), [_output(job, name, output_scales(log)) for name in names]
-            reading.answers = [
-                Answer(
-                    [
-                        _saved(job, written.get(f"{number}-{index}.bin"), one)
-                        for index, one in enumerate(wanted)
-                    ]
-                )
-                for number in numbers
-            ]
+            wanted = [_output(job, name, output_scales(log)) for name in names]
+            reading.answers = saved_answers(job, wanted, partial(_saved, job))
         return reading
 
     def _build(self, job: Job) -> Build:
@@ -139,7 +131,7 @@ def _inputs(ini: ConfigParser, dtype: str) -> list[TensorInfo]:
 
 
 def _saved(job: Job, data: bytes | None, wanted: TensorInfo) -> Tensor:
-    """Only a source model knows the shape. Four sides are left out, as the compiler may reorder them."""
+    """An output, in the source model's shape. One of four dimensions stays flat: it may be reordered."""
     tensor = output_tensor(data, wanted)
     declared = next(
         (one.shape for one in (job.info.outputs if job.info else ()) if one.name == wanted.name), ()

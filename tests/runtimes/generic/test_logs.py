@@ -6,11 +6,10 @@ from unittest.mock import Mock
 import pytest
 
 from farm.errors import CaseFailure, LabError
-from farm.runtimes.base import Reading, Runtime, run_job
-from farm.runtimes.common.blame import first_cause, require_success
-from farm.runtimes.common.invoke import require_result
+from farm.runtimes.base import Reading, Runtime, no_result, run_job
+from farm.runtimes.common.failures import first_cause, require_success
+from farm.runtimes.common.launches import require_result
 from farm.runtimes.common.logs import clean_log
-from farm.runtimes.common.numbers import no_result
 
 LOG = "Loaded model\n\n   engine ver: 1.2 Apr 26 2023 16:48:53\naverage time: 3 ms\n0.75: 653 suit\n"
 MARGINS = [

@@ -7,7 +7,7 @@ import pytest
 
 from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
-from farm.runtimes.tflite.saved_outputs import split_outputs
+from farm.runtimes.tflite.benchmark_model import split_outputs
 from tests.support import samples, shared_file
 
 TOOL = f"""#!{sys.executable}

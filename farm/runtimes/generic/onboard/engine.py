@@ -1,4 +1,4 @@
-"""What the two runtimes look like to the measuring loop."""
+"""The interface that the measuring loop needs of a runtime, and the arrays that it is fed."""
 
 import importlib
 import sys
@@ -11,7 +11,7 @@ Json = Dict[str, Any]
 
 class Input(NamedTuple):
     name: str
-    shape: List[Optional[int]]  # None for an open side
+    shape: List[Optional[int]]  # None for a dynamic dimension
     dtype: Any
 
 
@@ -54,3 +54,48 @@ class Engine:
 
     def outputs(self) -> List[Tuple[Json, Any]]:
         raise NotImplementedError
+
+
+def arrays_for(engine: Engine, given: List[Json]) -> List[Any]:
+    """An array for each of the model's inputs, in its order. A tensor with no name feeds the first."""
+    numpy = load("numpy")
+    by_name = {_known_name(engine, spec["name"]): spec for spec in given}
+    written = engine.request["shapes"] if len(given) < len(engine.inputs) else {}
+    shapes = {_known_name(engine, name): shape for name, shape in written.items()}
+    arrays = []
+    for item in engine.inputs:
+        spec = by_name.get(item.name)
+        if spec and spec["file"]:
+            values = numpy.fromfile(spec["file"], spec["dtype"])
+            shape = spec["shape"] if spec["shape"] is not None else _fixed_shape(engine, item, values.size)
+            arrays.append(values.reshape(shape))
+        elif spec:
+            arrays.append(numpy.zeros(spec["shape"], item.dtype))
+        else:
+            arrays.append(numpy.zeros(shapes.get(item.name) or _fixed_shape(engine, item, None), item.dtype))
+        note = "'{}' was made up of zeros".format(item.name)
+        if not (spec and spec["file"]) and any(other["file"] for other in given) and note not in engine.notes:
+            engine.notes.append(note)
+    return arrays
+
+
+def _known_name(engine: Engine, name: str) -> str:
+    names = [item.name for item in engine.inputs]
+    for candidate in (name or names[0], name + ":0", "serving_default_{}:0".format(name)):
+        if candidate in names:
+            return candidate
+    sys.exit("the model has no input '{}'; choose from {}".format(name, ", ".join(names)))
+
+
+def _fixed_shape(engine: Engine, item: Input, count: Optional[int]) -> List[Optional[int]]:
+    """Fix the dynamic dimensions: the batch is 1, and the file's size may give one more. Else exit."""
+    sides = list(item.shape)
+    batched = any(len(other.shape) > 1 and other.shape[0] is None for other in engine.inputs)
+    if batched and sides and sides[0] is None:
+        sides[0] = 1
+    if count and sides.count(None) == 1:
+        return [side or -1 for side in sides]
+    if None in sides:
+        example = ", ".join(str(side or "N") for side in sides)
+        sys.exit("the input '{0}' has open sides; write `shapes: {{{0}: [{1}]}}`".format(item.name, example))
+    return sides

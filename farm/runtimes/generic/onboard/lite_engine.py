@@ -36,7 +36,7 @@ class LiteEngine(Engine):
 
     def open(self) -> None:
         request = self.request
-        if request["backend"] == "npu":
+        if request["accelerated"]:
             try:
                 self.delegates = [
                     self.library.load_delegate(request["delegate"], request["delegate_options"])

@@ -9,8 +9,7 @@ import time
 from collections import Counter
 from typing import Any, List, Optional
 
-from .arrays import arrays_for
-from .engine import Engine, Json, load
+from .engine import Engine, Json, arrays_for, load
 from .lite_engine import LiteEngine
 from .onnx_engine import OnnxEngine
 
@@ -42,7 +41,7 @@ def infer(engine: Engine, arrays: List[Any]) -> float:
 
 
 def placed(engine: Engine, warmup: int) -> Json:
-    """Who ran how many nodes, and the nodes themselves where they tell more than that."""
+    """Each provider's count of nodes. The nodes are listed for a profile, or if several providers ran."""
     nodes = engine.nodes(warmup)
     if nodes is None:
         return {"by": None, "nodes": []}

@@ -37,7 +37,7 @@ def profiled_nodes(events: List[Json], warmup: int) -> List[Json]:
 
 
 def _own_times(run: List[Json]) -> List[Tuple[Json, float]]:
-    """A branch or a loop ends after the nodes within it, and its time holds theirs."""
+    """Each node's time, less that of the nodes within it if it is a branch or a loop."""
     timed: List[Tuple[Json, float]] = []
     for event in run:
         within = 0.0
@@ -56,13 +56,13 @@ class OnnxEngine(Engine):
         self.library = load("onnxruntime")
         self.version = self.library.__version__
         self.defaults: Dict[str, Json] = {}
-        self.plug_ins = self.register() if request["providers"] or request["backend"] == "npu" else {}
+        self.plug_ins = self.register() if request["providers"] or request["accelerated"] else {}
 
     def open(self) -> None:
         request, plug_ins = self.request, self.plug_ins
         available = list(OrderedDict.fromkeys([*plug_ins, *self.library.get_available_providers()]))
         wanted = request["providers"]
-        if not wanted and request["backend"] == "npu":
+        if not wanted and request["accelerated"]:
             wanted = [name for name in available if name not in request["cpu_only"]]
         self.notes += ["this build has no " + name for name in wanted if name not in available]
         providers = [name for name in wanted if name in available and name != CPU]

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from farm.errors import CaseFailure
 from farm.results import Box, Prediction
-from farm.runtimes.common.numbers import NO_RESULT
+from farm.runtimes.base import NO_RESULT
 
 T = TypeVar("T")
 Matches = Sequence[re.Match[str]]
@@ -30,12 +30,14 @@ class Iterations:
     warmup: int | None
     repeat: int | None
 
-    def has_turns(self, count: int) -> bool:
+    def is_iteration_count(self, count: int) -> bool:
         return self.repeat is not None and count in (self.repeat, self.repeat + (self.warmup or 0))
 
     def timed(self, lists: list[T]) -> list[T]:
-        """Without the warm-up's, which need not have had the real input."""
-        has_warmup = self.repeat is not None and self.has_turns(len(lists)) and len(lists) > self.repeat
+        """Drop the warm-up's answers, which may be for another input."""
+        has_warmup = (
+            self.repeat is not None and self.is_iteration_count(len(lists)) and len(lists) > self.repeat
+        )
         return lists[self.warmup :] if has_warmup else lists
 
 
@@ -60,7 +62,7 @@ def read_boxes(matches: Matches, loop: Iterations) -> list[list[Box]]:
 
 
 def _lists(matches: Matches, found: list[T], loop: Iterations, key: Callable[[T], Hashable]) -> list[list[T]]:
-    """A time, or an entry that comes again, starts another list."""
+    """Split the entries by iteration. A printed time, or an entry that repeats, starts the next."""
     times = [timing.start() for timing in loop.timings]
     lists: list[list[T]] = [[]]
     seen: set[Hashable] = set()
@@ -78,7 +80,7 @@ def _lists(matches: Matches, found: list[T], loop: Iterations, key: Callable[[T]
 def _is_one_each(
     matches: Matches, found: list[Prediction], lists: list[list[Prediction]], loop: Iterations
 ) -> bool | None:
-    """Whether every match is an iteration's top-1, where no time parts them. None if it cannot be told."""
+    """Whether each match is one iteration's top-1, not part of a ranked list. None if that is unclear."""
     if len(lists) == len(found):
         return False
     starts = {match.string.rfind("\n", 0, match.start() + 1) + 1: match for match in matches}
@@ -90,7 +92,7 @@ def _is_one_each(
     )
     if says_so and len(lines) == len(found):
         return True
-    if not loop.has_turns(len(found)) or [item.index for item in found] == list(range(len(found))):
+    if not loop.is_iteration_count(len(found)) or [item.index for item in found] == list(range(len(found))):
         return False
     if len(lists) > 1:
         return len({len(classes) for classes in lists}) > 1

@@ -22,7 +22,7 @@ def captured(match: re.Match[str]) -> str:
 
 
 def last_digit(printed: Iterable[str]) -> int | None:
-    """The power of ten of the finest digit that was printed. An exponent hides it."""
+    """The power of ten of the finest digit that was printed. None for numbers with an exponent."""
     numbers = list(printed)
     if any("e" in number.lower() for number in numbers):
         return None

@@ -59,7 +59,7 @@ def first_cause(log: str) -> str | None:
 
 
 def with_cause(failure: str, log: str) -> str:
-    """A reason, and the log's first error if the reason does not quote it already."""
+    """Add the log's first error to a reason that does not quote it already."""
     cause = first_cause(log)
     if not cause or cause in failure or failure in cause or failure.rpartition(": ")[2] in cause:
         return failure
