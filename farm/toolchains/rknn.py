@@ -98,7 +98,7 @@ class Rknn(Toolchain):
         if len(sides) == 4 and self._preprocess.size:
             sides[2:] = [side or size for side, size in zip(sides[2:], self._preprocess.size, strict=True)]
         if tensor.shape is None or None in sides[1:]:
-            raise BadBuild("source", f"its input {tensor.name} has an open side; give the benchmark `shapes`")
+            raise BadBuild("source", f"its input {tensor.name} has a dynamic dimension; set `shapes`")
         return [side or 1 for side in sides]
 
     def _normalising(self, info: ModelInfo, shapes: list[list[int]]) -> dict[str, Any]:

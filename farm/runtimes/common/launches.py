@@ -133,7 +133,7 @@ def sole_feed(job: Job, sample: Sample, **defaults: Any) -> Tensor:
 
 
 def deployed_from_outputs(job: Job) -> str:
-    """The relative path from a folder within the output folder to the deployed files, quoted for the shell."""
+    """The path to the deployed files from a folder within the output folder, quoted for the shell."""
     return shlex.quote(posixpath.relpath(job.folder, f"{job.output_folder}/launch"))
 
 

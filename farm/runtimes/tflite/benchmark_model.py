@@ -214,7 +214,7 @@ def _count(shape: Shape) -> int:
 
 
 def _inferred(shapes: Sequence[Shape], widths: Sequence[int], total: int) -> list[Shape]:
-    """Fix the dynamic dimensions: the batch is 1, and the file's size gives one more. Empty if more remain."""
+    """Fix the dynamic dimensions: the batch is 1, and the size gives one more. Empty if more remain."""
     shapes = [(1, *shape[1:]) if len(shape) > 1 and shape[0] is None else shape for shape in shapes]
     opened = [at for at, shape in enumerate(shapes) for side in shape if side is None]
     if len(opened) != 1:

@@ -1,4 +1,4 @@
-"""Inputs by name, open sides, memory and layers, with the real ONNX Runtime and LiteRT."""
+"""Inputs by name, dynamic dimensions, memory and layers, with the real ONNX Runtime and LiteRT."""
 
 import numpy as np
 import onnxruntime

@@ -1,4 +1,4 @@
-"""Several inputs and open sides under `benchmark_model`, whose stand-in here runs the real interpreter."""
+"""Several inputs and dynamic dimensions under `benchmark_model`, whose stand-in here runs the real interpreter."""
 
 import sys
 

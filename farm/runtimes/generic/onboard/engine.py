@@ -97,5 +97,5 @@ def _fixed_shape(engine: Engine, item: Input, count: Optional[int]) -> List[Opti
         return [side or -1 for side in sides]
     if None in sides:
         example = ", ".join(str(side or "N") for side in sides)
-        sys.exit("the input '{0}' has open sides; write `shapes: {{{0}: [{1}]}}`".format(item.name, example))
+        sys.exit("the input '{0}' is dynamic; write `shapes: {{{0}: [{1}]}}`".format(item.name, example))
     return sides
