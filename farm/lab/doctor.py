@@ -21,7 +21,7 @@ from farm.lab.lease import record_health
 from farm.lab.recovery import can_power_cycle, console_verdict
 from farm.lab.sampling.monitor import Monitor
 from farm.lab.station import LeaseOptions, Station
-from farm.runtimes.common.blame import require_started
+from farm.runtimes.common.failures import require_started
 from farm.runtimes.job import TELEMETRY_OFF, shell_glob
 from farm.text import exit_text, printable, size_text
 from farm.transports.files.staging import free_space

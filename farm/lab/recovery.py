@@ -17,7 +17,7 @@ from farm.host.secrets import masked
 from farm.lab.identity import identify
 from farm.lab.lease import open_shared, record_health, state_file
 from farm.lab.station import Station
-from farm.runtimes.common.blame import with_cause
+from farm.runtimes.common.failures import with_cause
 from farm.text import exit_text, printable
 from farm.transports.connect import expect_new_host_key
 from farm.transports.serial.boot import AtBootPrompt

@@ -14,7 +14,7 @@ from farm.formats.info import ModelInfo
 from farm.formats.vet import vet_model
 from farm.results import BUILT_IN_METRICS
 from farm.runtimes import Runtime
-from farm.runtimes.common.figures import check_metrics
+from farm.runtimes.common.parse_metrics import check_metrics
 from farm.runtimes.registry import find_runtime
 from farm.tasks.registry import check_task_keys, find_task, task_name
 from farm.tasks.values import Finding

@@ -14,7 +14,7 @@ from farm.config.suite import SHARES, Expect, Settings
 from farm.config.validate import Entry
 from farm.errors import UsageError
 from farm.formats.info import ModelInfo
-from farm.host.plugins import load_installed
+from farm.host.plugins import load_by_name
 from farm.tasks.base import Task, TensorTask
 from farm.tasks.values import Answer, Quality
 from farm.tensors.shapes import long_sides
@@ -26,19 +26,10 @@ BUILT_IN_TASKS = (*sorted(file.parent.name for file in Path(__file__).parent.glo
 
 @cache
 def find_task(name: str) -> type[Task[Any]]:
-    if name in BUILT_IN_TASKS and name not in _installed():
-        return built_in_task(name)
-    loaded, about = load_installed(ENTRY_POINT_GROUP, "task", name, BUILT_IN_TASKS)
+    loaded, about = load_by_name(ENTRY_POINT_GROUP, "task", name, BUILT_IN_TASKS, built_in_task)
     if not (isinstance(loaded, type) and issubclass(loaded, Task)) or loaded.__abstractmethods__:
         raise UsageError(f"{about} must be a subclass of farm.tasks.Task, with a `decode` method")
     return loaded
-
-
-@cache
-def _installed() -> set[str]:
-    from importlib.metadata import entry_points
-
-    return {entry.name.lower() for entry in entry_points(group=ENTRY_POINT_GROUP)}
 
 
 def built_in_task(name: str) -> type[Task[Any]]:
