@@ -33,8 +33,7 @@ BUILT_IN_RUNTIMES = tuple(_BUILT_IN)
 
 @cache
 def find_runtime(name: str) -> type[Runtime]:
-    built_in = {name: f"farm.runtimes.{place}" for name, place in _BUILT_IN.items()}
-    loaded, about = load_by_name(ENTRY_POINT_GROUP, "runtime", name.lower(), built_in)
+    loaded, about = load_by_name(ENTRY_POINT_GROUP, "runtime", name.lower(), _BUILT_IN)
     if not (isinstance(loaded, type) and issubclass(loaded, Runtime)):
         raise UsageError(f"{about} must be a subclass of farm.runtimes.Runtime")
     return loaded
