@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from farm import digests
 from farm.config.board import Board
-from farm.config.board_types import built_in_types, with_chip_rules
+from farm.config.board_types import with_chip_rules
 from farm.errors import CaseFailure
 from farm.formats import thinker
 from farm.formats.binary.window import OpenFile, Span
@@ -27,7 +27,7 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" 
 
 def vet(path, chip=None, formats=(), max_size=None):
     board = Board(type="linux", chip=chip, limits={"model_size": max_size})
-    return vet_model(path, with_chip_rules(board, built_in_types().values()), formats)
+    return vet_model(path, with_chip_rules(board), formats)
 
 
 @pytest.mark.parametrize("name", EVERY_FORMAT)

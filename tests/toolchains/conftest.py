@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from farm.config.board import Board
-from farm.config.board_types import built_in_types, with_chip_rules
+from farm.config.board_types import with_chip_rules
 from farm.config.case import Case
 from farm.config.suite import Target
 from farm.runner.workspace import load_workspace
@@ -41,7 +41,7 @@ AIPU_CONFIG = """
 
 def case_for(build, chip=None, backend="npu", **settings):
     """A case that is never run, on a board with this chip."""
-    board = with_chip_rules(Board(type="linux", name="b", chip=chip), built_in_types().values())
+    board = with_chip_rules(Board(type="linux", name="b", chip=chip))
     target = Target(board="b", build=build, **settings)
     return Case("net[b]", "net", board, backend, "command", target, (), Path("suite.yaml"), 1)
 

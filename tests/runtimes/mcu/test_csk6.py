@@ -236,5 +236,5 @@ def test_the_reset_line_is_let_go_whatever_happens():
 
     port = SimpleNamespace(read=interrupted, set_lines=lambda **lines: levels.append(lines) or True)
     with pytest.raises(Cancelled):
-        restart(SimpleNamespace(options=FlashOptions(), bench=SimpleNamespace(console=lambda: port)))
+        restart(SimpleNamespace(options=FlashOptions(), board=SimpleNamespace(console=lambda: port)))
     assert levels == [{"dtr": True, "rts": False}, {"dtr": False, "rts": False}]

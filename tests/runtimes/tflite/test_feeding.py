@@ -1,4 +1,4 @@
-"""Several inputs and dynamic dimensions under `benchmark_model`, whose stand-in here runs the real interpreter."""
+"""Several inputs and dynamic shapes under `benchmark_model`, whose stand-in runs the real interpreter."""
 
 import sys
 
