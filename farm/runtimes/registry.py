@@ -1,6 +1,7 @@
 """Finds a runtime by name, importing only that one. An installed runtime wins over a built-in one."""
 
 from functools import cache
+from pkgutil import resolve_name
 
 from farm.errors import UsageError
 from farm.host.plugins import load_by_name
@@ -33,7 +34,11 @@ BUILT_IN_RUNTIMES = tuple(_BUILT_IN)
 
 @cache
 def find_runtime(name: str) -> type[Runtime]:
-    loaded, about = load_by_name(ENTRY_POINT_GROUP, "runtime", name.lower(), _BUILT_IN)
+    loaded, about = load_by_name(ENTRY_POINT_GROUP, "runtime", name.lower(), _BUILT_IN, _built_in)
     if not (isinstance(loaded, type) and issubclass(loaded, Runtime)):
         raise UsageError(f"{about} must be a subclass of farm.runtimes.Runtime")
     return loaded
+
+
+def _built_in(name: str) -> object:
+    return resolve_name(f"farm.runtimes.{_BUILT_IN[name]}")
