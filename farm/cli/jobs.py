@@ -106,7 +106,7 @@ def accept(
     from farm.host.user import user_name
     from farm.jobs.accept.session import AcceptRequest, AcceptSession
 
-    order = AcceptRequest(
+    asked = AcceptRequest(
         board,
         serial.strip(),
         operator or user_name(),
@@ -115,7 +115,7 @@ def accept(
         given_name("--lot", lot),
     )
     JobOptions(json, verbose, junitxml, passed_on=context.obj).run(
-        partial(AcceptSession, order=order), suites, request_of(devices, out, wait)
+        partial(AcceptSession, asked=asked), suites, request_of(devices, out, wait)
     )
 
 

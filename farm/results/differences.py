@@ -35,6 +35,11 @@ def verdict_of(found: Iterable[DifferenceVerdict]) -> ChangeVerdict:
     return "better" if "better" in verdicts else "same"
 
 
+def outcome_of(verdict: DifferenceVerdict) -> bool | None:
+    """A verdict as a check's `passed`."""
+    return {"worse": False, "undecided": None}.get(verdict, True)
+
+
 def gate_verdict(exit_code: int, differences: Iterable[Difference]) -> ChangeVerdict:
     """Follows the exit code. A change may add and drop cases, and is judged on those that it keeps."""
     if exit_code:

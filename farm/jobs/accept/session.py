@@ -1,18 +1,21 @@
 """`farm accept`: the acceptance test of one unit."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
+from farm.backends import BACKENDS
 from farm.config.board import Board
 from farm.config.case import Case
-from farm.config.expand import Suite
+from farm.config.expand import Suite, SuiteReader
 from farm.config.suite import AcceptanceLimits
 from farm.digests import file_digest
-from farm.errors import CaseFailure, FarmError, LabError, UsageError
+from farm.errors import CaseFailure, ConfigError, FarmError, LabError, Problem, UsageError
 from farm.history.index import consult
 from farm.history.record import read_run
 from farm.jobs.accept import unit_checks
@@ -29,8 +32,8 @@ from farm.runner.plan import Plan
 from farm.runner.request import PythonTest, Request
 from farm.runner.rig import Rig
 from farm.runner.session import Session
-from farm.runner.workspace import Workspace
-from farm.text import shown
+from farm.runner.workspace import SUITES, Workspace, is_suite, suite_files
+from farm.text import decode, shown
 
 
 @dataclass(frozen=True)
@@ -48,16 +51,18 @@ class AcceptRequest:
 class AcceptSession(Session):
     kind = "accept"
 
-    def __init__(self, workspace: Workspace, request: Request, order: AcceptRequest) -> None:
-        self.unit = (order.board, order.serial)
-        super().__init__(workspace, replace(request, boards=[order.board], verify=True))
-        self._order = order
-        self._board = workspace.inventory.board(order.board)
-        self._good_boards = [workspace.inventory.board(name) for name in dict.fromkeys(order.like)]
-        self._limits = _limits_for(workspace, order.board)
-        _check_order(order, self._board, self._good_boards)
+    def __init__(self, workspace: Workspace, request: Request, asked: AcceptRequest) -> None:
+        self.unit = (asked.board, asked.serial)
+        super().__init__(workspace, replace(request, boards=[asked.board], verify=True))
+        self._asked = asked
+        self._board = workspace.inventory.board(asked.board)
+        self._good_boards = [workspace.inventory.board(name) for name in dict.fromkeys(asked.like)]
+        self._suites = [suite for suite in workspace.suites if _applies(suite, asked.board)]
+        self._suites += _files_of_limits(workspace, request.devices)
+        self._limits = _limits_for(self._suites, asked.board)
+        _check_request(asked, self._board, self._good_boards)
         self._required = [case.id for case in self.cases]
-        self._unit = Unit(order.board)
+        self._unit = Unit(asked.board)
         self._good_units: list[Future[Unit]] = []
         self._passed: list[Measurement] = []
         self._soak: Soak | None = None
@@ -119,17 +124,16 @@ class AcceptSession(Session):
         self.scheduler.submit(self._board, self._run_soak).result()
         unit, limits = self._unit, self._limits
         checks = [
-            *unit_checks.identity_checks(unit, self._order.serial, limits, self._filed()),
+            *unit_checks.identity_checks(unit, self._asked.serial, limits, self._filed()),
             *unit_checks.hardware_checks(unit, limits, self._board.npu_device),
             *unit_checks.likeness_checks(unit, good_units, limits.like_tolerance),
         ]
         if left_out := sorted(set(self._required) - set(self.writer.run.planned)):
             checks.append(Check(name="all cases", passed=None, detail=f"left out: {', '.join(left_out)}"))
-        if (
-            not any(result.backend == "npu" for result in unit.results.values())
-            and self._board.backend == "npu"
-        ):
-            checks.append(Check(name="npu tested", passed=None, detail="the suite has no npu case for it"))
+        usual = BACKENDS[self._board.backend]
+        if usual.is_accelerator and not any(r.unit and r.unit.is_accelerator for r in unit.results.values()):
+            detail = f"the suite has no {usual.name} case for it"
+            checks.append(Check(name=f"{usual.name} tested", passed=None, detail=detail))
         elif not self.cases and any(suite.has_benchmarks for suite in self.workspace.suites):
             detail = f"no benchmark names {self._board.name}; add it, its type or a tag to a target's `board`"
             checks.append(Check(name="benchmarks", passed=None, detail=detail))
@@ -153,8 +157,8 @@ class AcceptSession(Session):
         return fault
 
     def _run_soak(self, station: Station) -> None:
-        if self._order.soak:
-            self._soak = Soak(Rig(station), self._passed, self._order.soak)
+        if self._asked.soak:
+            self._soak = Soak(Rig(station), self._passed, self._asked.soak)
             self._soak.run()
 
     def _filed(self) -> list[Run]:
@@ -171,25 +175,25 @@ class AcceptSession(Session):
         return filed
 
     def _acceptance(self, checks: list[Check]) -> Acceptance:
-        order, unit = self._order, self._unit
+        asked, unit = self._asked, self._unit
         return Acceptance(
-            board=order.board,
+            board=asked.board,
             board_type=self._board.type,
-            serial=order.serial,
-            operator=order.operator,
-            lot=order.lot,
+            serial=asked.serial,
+            operator=asked.operator,
+            lot=asked.lot,
             suite_hash=self._suite_hash(),
             unit_id=unit.identity.unit_id if unit.identity else None,
             versions=unit.versions,
             like=[board.name for board in self._good_boards],
             checks=checks,
-            soak_s=order.soak,
+            soak_s=asked.soak,
             soak=self._soak.curve() if self._soak else [],
         )
 
     def _suite_hash(self) -> str:
         """Of the suite's text, its Python tests, and the models, inputs and programs that its cases used."""
-        suites = [suite.path for suite in self.workspace.suites if _applies(suite, self._order.board)]
+        suites = [suite.path for suite in self._suites]
         digests = {file_digest(path) for path in [*suites, *self.workspace.python_files]}
         for result in self._unit.results.values():
             used = result.conditions
@@ -224,17 +228,43 @@ def _applies(suite: Suite, board: str) -> bool:
     return not suite.has_benchmarks or any(case.board.name == board for case in suite.cases)
 
 
-def _limits_for(workspace: Workspace, board: str) -> AcceptanceLimits:
-    given = [suite for suite in workspace.suites if suite.acceptance and _applies(suite, board)]
-    if any(suite.acceptance != given[0].acceptance for suite in given):
-        names = " and ".join(shown(suite.path) for suite in given)
-        raise UsageError(f"{names} give different `acceptance` limits for {board}; name one suite")
-    return (given[0].acceptance if given else None) or AcceptanceLimits()
+def _files_of_limits(workspace: Workspace, devices: Path) -> list[Suite]:
+    """The workspace's files that hold only limits, where the command named none. They apply to every board."""
+    if any(suite.acceptance and not suite.has_benchmarks for suite in workspace.suites):
+        return []
+    folders = [folder for folder in (SUITES, devices.absolute().parent / SUITES) if folder.is_dir()]
+    beside = [file for suite in workspace.suites for file in suite.path.parent.glob("*.y*ml") if is_suite(file)]
+    found, named = [], {suite.path.resolve() for suite in workspace.suites}
+    for file in suite_files([*folders, *beside]):
+        if file.resolve() not in named:
+            problems: list[Problem] = []
+            suite = SuiteReader(workspace.inventory, problems, lambda *_: None, lambda *_: []).read(file)
+            # One that cannot be read at all may hold limits too.
+            if not suite.has_benchmarks and re.search(r"(?im)^\W*acceptance\b", decode(file.read_bytes())):
+                if problems:
+                    raise ConfigError(problems)
+                found.append(suite)
+    return found
 
 
-def _check_order(order: AcceptRequest, board: Board, good_boards: Sequence[Board]) -> None:
-    if not order.serial.strip() or is_placeholder(order.serial):
-        raise UsageError(f"--serial '{order.serial}' is not one unit's own; give the number on its label")
+def _limits_for(suites: Sequence[Suite], board: str) -> AcceptanceLimits:
+    """Each key may be set by any of the files, but only to one value."""
+    values: dict[str, tuple[object, Path]] = {}
+    for suite in suites:
+        for key in suite.acceptance.model_fields_set if suite.acceptance else ():
+            value, path = values.setdefault(key, (getattr(suite.acceptance, key), suite.path))
+            if value != getattr(suite.acceptance, key):
+                raise UsageError(
+                    f"{shown(path)} and {shown(suite.path)} give different `acceptance` limits for {board}",
+                    evidence=[f"both set {key}"],
+                    advice="name one suite, or set it in one file",
+                )
+    return AcceptanceLimits().model_copy(update={key: value for key, (value, _) in values.items()})
+
+
+def _check_request(asked: AcceptRequest, board: Board, good_boards: Sequence[Board]) -> None:
+    if not asked.serial.strip() or is_placeholder(asked.serial):
+        raise UsageError(f"--serial '{asked.serial}' is not one unit's own; give the number on its label")
     for good in good_boards:
         if good.name == board.name or good.type != board.type:
             raise UsageError(f"--like {good.name}: name another {board.type} board, one known to be good")

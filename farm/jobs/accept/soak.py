@@ -2,12 +2,13 @@
 
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from farm.config.suite import AcceptanceLimits
-from farm.jobs.accept.unit_checks import open_limit_check
-from farm.results import Check, SoakPoint
+from farm.jobs.accept.unit_checks import metric_checks, open_limit_check, within_tolerance
+from farm.results import CaseResult, Check, SoakPoint
 from farm.results.checks import limit_check
 from farm.runner.measure import measure
 from farm.runner.measurement import Measurement
@@ -24,6 +25,7 @@ class Soak:
     cases: Sequence[Measurement]
     seconds: float
     points: list[SoakPoint] = field(default_factory=list)
+    figures: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))  # by case and metric
     elapsed: float = 0
     changed_outputs: int = 0
     throttled: str | None = None
@@ -43,20 +45,21 @@ class Soak:
 
     def _take(self, measured: Measurement, first: Measurement) -> None:
         result = measured.result
-        status, reason, throttled = result.status, result.reason, result.throttled and result.spoiled
-        self.throttled = self.throttled or throttled
-        if status == "failed":
-            self.failure = f"{first.case.id}: {reason}"
-        elif status != "passed" and reason != throttled:
-            self.lab_fault = reason
+        self.throttled = self.throttled or result.throttled
+        if result.status == "failed":
+            self.failure = f"{first.case.id}: {result.reason}"
+        elif result.status != "passed" and not (result.throttled and result.reason == result.spoiled):
+            self.lab_fault = result.reason
         if not measured.readings:
             return
-        if measured.result.placement != first.result.placement:
-            self.failure = self.failure or f"placement changed to {measured.result.placement}"
-        if first.result.latency_ms and not result.latency_ms:
-            self.failure = self.failure or f"{first.case.id}: a launch gave no timing"
-        hashes = [[item.output_hash for item in side.result.inputs] for side in (measured, first)]
-        self.changed_outputs += hashes[0] != hashes[1] or bool(measured.strays)
+        # Only what is lost or changed matters here. Drift is judged at the end, over several launches.
+        found = within_tolerance(_of_one_launch(first), result, 0)
+        lost = [f"a launch gave no {d.metric}, or 0" for d in found.differences if d.verdict == "worse" and d.detail]
+        if said := [*(finding.detail for finding in found.about("placement")), *lost]:
+            self.failure = self.failure or f"{first.case.id}: {said[0]}"
+        self.changed_outputs += bool(found.about("answer") or measured.strays)
+        for name, value in measured.values.items():
+            self.figures[first.case.id, name].append(value)
         after = measured.result.conditions.after
         self.points.append(
             SoakPoint(
@@ -97,20 +100,28 @@ class Soak:
                 "the number of launches whose outputs differed",
             )
         found = "throttled" if self.throttled else "none seen"
-        yield Check(name="soak throttling", value=found, passed=not self.throttled, detail=self.throttled)
+        passed = not self.throttled or self.rig.station.board.throttling == "warn"
+        yield Check(name="soak throttling", value=found, passed=passed, detail=self.throttled and f"throttled: {self.throttled}")
         if max_temperature is not None:
             temperatures = [point.temperature_c for point in self.points if point.temperature_c is not None]
             hottest = max(temperatures, default=None)
             yield open_limit_check("soak temperature", hottest, "max", max_temperature, "°C")
         for first in self.cases:
-            yield from self._latency_checks(first, limits.soak_drift)
+            found = within_tolerance(_of_one_launch(first), self._at_its_worst(first), limits.soak_drift)
+            yield from metric_checks(found, limits.soak_drift, "soak ", f" of {first.case.id}")
 
-    def _latency_checks(self, first: Measurement, drift: float) -> Iterator[Check]:
-        times = [p.latency_ms for p in self.points if p.case == first.case.id and p.latency_ms is not None]
-        at_start = first.result.typical_ms
-        if not times or at_start is None:
-            return
-        windows = (times[at : at + WINDOW] for at in range(max(len(times) - WINDOW, 0) + 1))
-        worst = max(map(statistics.median, windows))
-        limit = at_start * (1 + drift) + (first.result.conditions.resolution_ms or 0)
-        yield limit_check(f"soak latency of {first.case.id}", worst, "max", limit, "latency", "ms")
+    def _at_its_worst(self, first: Measurement) -> CaseResult:
+        """The case with each metric's worst median of some launches in a row."""
+        start, worst = _of_one_launch(first), {}
+        for name, metric in start.metrics.items():
+            values = self.figures[first.case.id, name]
+            windows = (values[at : at + WINDOW] for at in range(max(len(values) - WINDOW, 0) + 1))
+            value = (max if metric.better == "lower" else min)(map(statistics.median, windows)) if values else None
+            worst[name] = metric.model_copy(update={"value": value})
+        return start.model_copy(update={"metrics": worst})
+
+
+def _of_one_launch(first: Measurement) -> CaseResult:
+    """A case's first result, with only the metrics that each launch of the soak gives too."""
+    metrics = {name: m for name, m in first.result.all_metrics.items() if name in first.of_a_launch}
+    return first.result.model_copy(update={"metrics": metrics, "accuracy": None})

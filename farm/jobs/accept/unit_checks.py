@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from farm.backends import NPU
 from farm.config.suite import AcceptanceLimits
+from farm.history.comparison import CaseComparison, Movement, compare_results, measured_metrics
 from farm.lab.identity import Identity
-from farm.results import CaseResult, Check, Run
+from farm.results import CaseResult, Check, Metric, Run
 from farm.results.checks import Bound, limit_check
+from farm.results.differences import outcome_of
 
 _NOT_REPORTED = "the board does not report it"
 _MIB = 1024**2
@@ -31,7 +34,7 @@ class Unit:
     @property
     def versions(self) -> dict[str, str]:
         versions = dict(self.identity.versions) if self.identity else {}
-        for result in sorted(self.results.values(), key=lambda result: result.backend != "npu"):
+        for result in sorted(self.results.values(), key=lambda result: not (result.unit and result.unit.is_accelerator)):
             versions = result.conditions.versions | versions
         return versions
 
@@ -84,7 +87,7 @@ def hardware_checks(unit: Unit, limits: AcceptanceLimits, npu_device: str | None
 
 def _hardware_checks(unit: Unit, limits: AcceptanceLimits, npu_device: str | None) -> Iterator[Check]:
     if npu_device:
-        ran = any(result.placement in ("npu", "partial") for result in unit.results.values())
+        ran = any(NPU.is_proven(result.placement) for result in unit.results.values())
         found = npu_device if unit.has_npu_device else "it ran a model" if ran else None
         passed = True if found else unit.has_npu_device
         detail = f"there is no {npu_device}, and no model ran on the NPU" if passed is False else None
@@ -143,22 +146,52 @@ def likeness_checks(unit: Unit, good_units: Sequence[Unit], tolerance: float) ->
 
 
 def _case_likeness(own: CaseResult, peers: list[CaseResult], like: str, tolerance: float) -> Iterator[Check]:
-    theirs = [{name: m for name, m in peer.all_metrics.items() if m.value is not None} for peer in peers]
-    for name in dict.fromkeys(name for metrics in theirs for name in metrics if name not in _UNSTEADY):
-        alike = [metrics[name] for metrics in theirs if name in metrics]
-        usual, mine = statistics.median(metric.value or 0 for metric in alike), own.all_metrics.get(name)
-        room = abs(usual) * tolerance + ((mine and mine.resolution) or 0)
-        bound: Bound = "max" if alike[0].better == "lower" else "min"
-        limit = usual + room if bound == "max" else usual - room
-        yield open_limit_check(
-            f"{own.id} {name} {like}", mine.value if mine else None, bound, limit, alike[0].unit
-        )
+    """Against each metric's median over the good units, and the outputs of any one of them."""
+    theirs = list(map(measured_metrics, peers))
+    usual = {
+        name: metric.model_copy(update={"value": statistics.median(one[name].value or 0 for one in theirs if name in one)})
+        for metrics in theirs
+        for name, metric in metrics.items()
+    }
+    compared = [within_tolerance(peer.model_copy(update={"metrics": usual}), own, tolerance) for peer in peers]
+    found = min(compared, key=lambda one: len(one.warnings))
+    yield from metric_checks(found, tolerance, f"{own.id} ", f" {like}")
+    for finding in found.about("placement"):
+        passed = outcome_of(finding.verdict)
+        yield Check(name=f"{own.id} placement {like}", value=own.placement, passed=passed, detail=None if passed else finding.detail)
     if own.inputs or any(peer.inputs for peer in peers):
-        hashes = [[item.output_hash for item in result.inputs] for result in (own, *peers)]
-        same = hashes[0] in hashes[1:]
-        value, detail = (
-            ("identical", None) if same else ("different", "its outputs differ from the good units'")
-        )
+        differs = bool(found.about("answer"))
         yield Check(
-            name=f"{own.id} outputs {like}", value=value, limit="identical", passed=same, detail=detail
+            name=f"{own.id} outputs {like}",
+            value="different" if differs else "identical",
+            limit="identical",
+            passed=not differs,
+            detail="its outputs differ from the good units'" if differs else None,
         )
+
+
+def within_tolerance(usual: CaseResult, own: CaseResult, tolerance: float) -> CaseComparison:
+    """The comparison under acceptance's noise: identical outputs, and each figure within a share of the usual."""
+
+    def noise(was: Metric, now: Metric) -> Movement:
+        excess = (now.value or 0) - _limit(was, tolerance)
+        return Movement("worse" if (excess > 0 if was.better == "lower" else excess < 0) else "same")
+
+    return compare_results(usual, own, noise, exact=True, ignore=_UNSTEADY)
+
+
+def _limit(usual: Metric, tolerance: float) -> float:
+    value = usual.value or 0
+    room = abs(value) * tolerance + (usual.resolution or 0)
+    return value + room if usual.better == "lower" else value - room
+
+
+def metric_checks(found: CaseComparison, tolerance: float, before: str, after: str) -> Iterator[Check]:
+    """Each figure beside its limit. `before` and `after` frame the metric's name in the check's."""
+    usual = measured_metrics(found.old)
+    for one in found.differences:
+        if was := usual.get(one.metric):
+            bound: Bound = "max" if was.better == "lower" else "min"
+            name, passed = f"{before}{one.metric}{after}", outcome_of(one.verdict)
+            check = limit_check(name, one.new, bound, _limit(was, tolerance), one.metric, one.unit)
+            yield check.model_copy(update={"passed": passed, "detail": None if passed else one.detail or check.detail})
