@@ -2,6 +2,7 @@ import pytest
 
 from tests.support import free_port
 from tests.support.browser import open_page
+from tests.support.session import run_job
 from tests.support.workspace import CLASSES, PATTERNS, scripted
 
 TOOL = "echo took ${MS:-4.00} ms on NPU; echo class 285 ${SCORE:-0.9}"
@@ -94,6 +95,35 @@ def test_what_shows_only_under_load_rejects(ws, bench, later, check):
     outcome = bench(tool)("--soak", "0.5s")
     assert outcome.only["status"] == "passed" and outcome.result["verdict"] == "REJECT"
     assert [name for name, passed in not_passed(outcome).items() if passed is False] == [check]
+
+
+@pytest.mark.parametrize(("late", "check"), [(2, "soak rate of m[b-cpu]"), (0, "soak failures"), (19, None)])
+def test_a_soak_watches_every_metric(ws, late, check):
+    rate = {"metrics": {"rate": {"pattern": r"rate (\S+)", "better": "higher", "kind": "timing"}}}
+    tool = f"R=20; [ -e {ws.root}/warm ] && R={late}; touch {ws.root}/warm; echo took 4 ms, rate $R"
+    ws.suite(m=scripted(tool, parse=PATTERNS | rate))
+    checks = run_job(ws, "accept", soak=0.1).acceptance.checks
+    assert [one.name for one in checks if one.passed is False] == [check] * bool(check)
+
+
+def test_a_unit_that_runs_less_on_the_npu_than_a_good_one_is_rejected(bench):
+    outcome = bench(f"{TOOL}; echo $LEFT", parse=PATTERNS | {"partial": "left"}, env={"LEFT": "left"})(
+        "--like", "good"
+    )
+    assert not_passed(outcome) == {"m[new-npu] placement like good": False}
+
+
+def test_limits_in_a_file_of_their_own_apply_when_a_suite_is_named(ws, bench):
+    accept = bench(limits={"max_temperature": 80})
+    ws.write("suites/units/limits.yaml", "acceptance: {min_memory: 9TB}\n")
+    assert not_passed(accept("suite")) == not_passed(accept()) == {"memory": False}
+    for text, said in (
+        ("{max_temperature: 70}", "both set max_temperature"),
+        ("{min_memry: 9TB}", "limits.yaml:1"),
+    ):
+        ws.write("suites/units/limits.yaml", f"acceptance: {text}\n")
+        done = ws.farm("accept", "new", "suite", "--serial", "SN-1")
+        assert done.returncode == 2 and said in done.stderr
 
 
 def test_a_test_that_was_left_out_is_a_missing_measurement(ws, bench):

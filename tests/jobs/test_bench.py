@@ -3,9 +3,11 @@
 import shutil
 import sys
 
+import numpy as np
 import pytest
 
 from farm.errors import UsageError
+from farm.formats.inspect import inspect_model
 from farm.jobs.bench.session import BenchPlan, BenchRequest
 from farm.runner.workspace import load_workspace
 from tests.support import farm_json, run_farm, samples, write_yaml
@@ -39,11 +41,19 @@ def test_one_model_on_this_computer(folder):
     assert farm_json("history", cwd=folder)[1]["series"] == []
 
 
+def test_a_class_is_shown_for_an_array_and_not_for_a_synthetic_input(folder):
+    shape = [side or 1 for side in inspect_model(folder / "net.onnx").inputs[0].shape]
+    np.save(folder / "x.npy", np.random.default_rng(0).random(shape, np.float32))
+    assert farm_json("bench", "net.onnx", "--input", "x.npy", cwd=folder)[1]["cases"][0]["topk"]
+    assert not farm_json("bench", "net.onnx", cwd=folder)[1]["cases"][0]["topk"]
+
+
 def test_over_ssh_and_saved_for_the_nightly(folder, address):
     assert farm_json("bench", "net.tflite", "--on", address, cwd=folder)[0] == 0
     code, result = farm_json("bench", "net.onnx", "--on", address, "--input", CAT, "--save", cwd=folder)
     (case,) = result["cases"]
-    assert (code, case["conditions"]["transport"]) == (0, "ssh") and case["layers"] and case["topk"]
+    assert (code, case["conditions"]["transport"]) == (0, "ssh") and case["layers"]
+    assert case["topk"] == case["inputs"][0]["topk"] == [] and "under `preprocess`" in case["notes"][-1]
     code, nightly = farm_json("run", cwd=folder)
     assert (code, [one["id"] for one in nightly["cases"]]) == (0, [case["id"]])
 

@@ -66,7 +66,8 @@ def test_each_kind_of_change_gets_its_verdict_and_main_is_unaffected(repo):
     for file in files.values():
         repo.write(f"suites/{file}", model())
     cases = {name: benchmark(file) for name, file in files.items()}
-    repo.suite(**cases, gone=benchmark())
+    repo.write("suites/other.txt", model(3))
+    repo.suite(**cases, gone=benchmark("other.txt"))
     commit(repo)
     for name, text in changes.items():
         repo.write(f"suites/{files[name]}", text)
@@ -132,6 +133,76 @@ def test_models_that_are_built_in_lfs_or_ignored(repo):
     better, undecided = ("built", "kept", "renamed"), ("lost", "ignored", "absolute")
     assert verdicts(outcome) == dict.fromkeys(better, "better") | dict.fromkeys(undecided, "undecided")
     assert outcome.code == 3 and "the base has no same.ignored" in outcome.named("ignored")["reason"]
+
+
+def test_a_case_with_no_inputs_is_held_to_its_answer_and_its_rates(repo):
+    rate = {"metrics": {"rate": {"pattern": r"rate (\S+)", "better": "higher", "kind": "timing"}}}
+    changes = {
+        "wrong": model(index=7) + "rate 20",
+        "stalled": model() + "rate 0",
+        "kept": model() + "rate 20\n",
+    }
+    repo.suite(**{name: scripted("cat {model}", parse=PARSE | rate, model=f"{name}.txt") for name in changes})
+    for name in changes:
+        repo.write(f"suites/{name}.txt", model() + "rate 20")
+    commit(repo)
+    for name, text in changes.items():
+        repo.write(f"suites/{name}.txt", text)
+    outcome = repo.job("gate", "main")
+    assert (outcome.code, outcome.result["verdict"]) == (1, "worse")
+    assert list(outcome.statuses.values()) == ["failed", "failed", "passed"]
+    assert verdicts(outcome, "rate") == {"stalled": "worse", "kept": "same"}
+
+
+def test_a_module_that_a_function_imports_is_part_of_the_change(repo):
+    repo.write(
+        "suites/feed.py", "import numpy, scale\ndef feed(path):\n    return numpy.full(4, scale.BY, 'f4')\n"
+    )
+    keys = {"inputs": "x.bin", "preprocess": {"function": "feed.py:feed"}, "task": "tensor"}
+    repo.suite(net=scripted("echo took 2.00 ms; cp {input} {output}", **keys))
+    repo.write("suites/scale.py", "BY = 1")
+    commit(repo)
+    assert repo.job("gate", "main").code == 0
+    repo.write("suites/scale.py", "BY = 255")
+    assert "the answer changed" in repo.job("gate", "main").only["reason"]
+    # A package on the path is imported once, so the base cannot have its own.
+    repo.write("lib/scale.py", "BY = 1")
+    (repo.root / "suites/scale.py").unlink()
+    commit(repo)
+    repo.write("lib/scale.py", "BY = 255")
+    outcome = repo.job("gate", "main", env={"PYTHONPATH": str(repo.root / "lib")})
+    assert outcome.code == 3 and "both sides import it" in outcome.only["reason"]
+
+
+def test_a_renamed_case_is_compared_and_a_dropped_one_is_named(repo):
+    repo.write("suites/other.txt", model(3))
+    repo.suite(net=benchmark(), ocr=benchmark("other.txt"))
+    commit(repo)
+    repo.suite(net_v2=benchmark())
+    outcome = repo.job("gate", "main")
+    assert (outcome.code, verdicts(outcome)) == (0, {"net_v2": "same", "ocr": "removed"})
+    assert "ocr[b-cpu]" in repo.stored(outcome, "summary.md").splitlines()[0].replace("\\", "")
+    repo.write("suites/net.txt", model(20))
+    outcome = repo.job("gate", "main")
+    assert (outcome.code, verdicts(outcome)["net_v2"]) == (1, "worse")
+
+
+def test_a_base_with_no_case_is_not_green(repo):
+    git(repo, "commit", "-qm", "empty", "--allow-empty")
+    outcome = repo.job("gate", "main")
+    assert (outcome.code, outcome.result["verdict"]) == (3, "undecided") and "no case" in outcome.result[
+        "gaps"
+    ][0]
+
+
+def test_a_new_input_with_a_new_model_leaves_the_answer_undecided(repo):
+    repo.write("suites/y.bin", "one")
+    repo.suite(net=scripted("cat {model}; : {input}", parse=PARSE, inputs="y.bin", model="net.txt"))
+    commit(repo)
+    repo.write("suites/y.bin", "another")
+    assert repo.job("gate", "main").code == 0
+    repo.write("suites/net.txt", model(index=7))
+    assert repo.job("gate", "main").code == 3
 
 
 def test_a_hook_in_a_linked_worktree_still_finds_the_base(repo, tmp_path):

@@ -229,11 +229,13 @@ def _applies(suite: Suite, board: str) -> bool:
 
 
 def _files_of_limits(workspace: Workspace, devices: Path) -> list[Suite]:
-    """The workspace's files that hold only limits, where the command named none. They apply to every board."""
+    """The files that hold only limits, and so apply to every board, where the command named none."""
     if any(suite.acceptance and not suite.has_benchmarks for suite in workspace.suites):
         return []
     folders = [folder for folder in (SUITES, devices.absolute().parent / SUITES) if folder.is_dir()]
-    beside = [file for suite in workspace.suites for file in suite.path.parent.glob("*.y*ml") if is_suite(file)]
+    beside = [
+        file for suite in workspace.suites for file in suite.path.parent.glob("*.y*ml") if is_suite(file)
+    ]
     found, named = [], {suite.path.resolve() for suite in workspace.suites}
     for file in suite_files([*folders, *beside]):
         if file.resolve() not in named:

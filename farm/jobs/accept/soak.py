@@ -25,7 +25,9 @@ class Soak:
     cases: Sequence[Measurement]
     seconds: float
     points: list[SoakPoint] = field(default_factory=list)
-    figures: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))  # by case and metric
+    figures: dict[tuple[str, str], list[float]] = field(
+        default_factory=lambda: defaultdict(list)
+    )  # by case and metric
     elapsed: float = 0
     changed_outputs: int = 0
     throttled: str | None = None
@@ -54,7 +56,11 @@ class Soak:
             return
         # Only what is lost or changed matters here. Drift is judged at the end, over several launches.
         found = within_tolerance(_of_one_launch(first), result, 0)
-        lost = [f"a launch gave no {d.metric}, or 0" for d in found.differences if d.verdict == "worse" and d.detail]
+        lost = [
+            f"a launch gave no {d.metric}, or 0"
+            for d in found.differences
+            if d.verdict == "worse" and d.detail
+        ]
         if said := [*(finding.detail for finding in found.about("placement")), *lost]:
             self.failure = self.failure or f"{first.case.id}: {said[0]}"
         self.changed_outputs += bool(found.about("answer") or measured.strays)
@@ -101,14 +107,19 @@ class Soak:
             )
         found = "throttled" if self.throttled else "none seen"
         passed = not self.throttled or self.rig.station.board.throttling == "warn"
-        yield Check(name="soak throttling", value=found, passed=passed, detail=self.throttled and f"throttled: {self.throttled}")
+        yield Check(
+            name="soak throttling",
+            value=found,
+            passed=passed,
+            detail=self.throttled and f"throttled: {self.throttled}",
+        )
         if max_temperature is not None:
             temperatures = [point.temperature_c for point in self.points if point.temperature_c is not None]
             hottest = max(temperatures, default=None)
             yield open_limit_check("soak temperature", hottest, "max", max_temperature, "°C")
         for first in self.cases:
-            found = within_tolerance(_of_one_launch(first), self._at_its_worst(first), limits.soak_drift)
-            yield from metric_checks(found, limits.soak_drift, "soak ", f" of {first.case.id}")
+            drift = within_tolerance(_of_one_launch(first), self._at_its_worst(first), limits.soak_drift)
+            yield from metric_checks(drift, limits.soak_drift, "soak ", f" of {first.case.id}")
 
     def _at_its_worst(self, first: Measurement) -> CaseResult:
         """The case with each metric's worst median of some launches in a row."""
@@ -116,7 +127,11 @@ class Soak:
         for name, metric in start.metrics.items():
             values = self.figures[first.case.id, name]
             windows = (values[at : at + WINDOW] for at in range(max(len(values) - WINDOW, 0) + 1))
-            value = (max if metric.better == "lower" else min)(map(statistics.median, windows)) if values else None
+            value = (
+                (max if metric.better == "lower" else min)(map(statistics.median, windows))
+                if values
+                else None
+            )
             worst[name] = metric.model_copy(update={"value": value})
         return start.model_copy(update={"metrics": worst})
 

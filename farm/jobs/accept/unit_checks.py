@@ -34,7 +34,9 @@ class Unit:
     @property
     def versions(self) -> dict[str, str]:
         versions = dict(self.identity.versions) if self.identity else {}
-        for result in sorted(self.results.values(), key=lambda result: not (result.unit and result.unit.is_accelerator)):
+        for result in sorted(
+            self.results.values(), key=lambda result: not (result.unit and result.unit.is_accelerator)
+        ):
             versions = result.conditions.versions | versions
         return versions
 
@@ -149,16 +151,25 @@ def _case_likeness(own: CaseResult, peers: list[CaseResult], like: str, toleranc
     """Against each metric's median over the good units, and the outputs of any one of them."""
     theirs = list(map(measured_metrics, peers))
     usual = {
-        name: metric.model_copy(update={"value": statistics.median(one[name].value or 0 for one in theirs if name in one)})
+        name: metric.model_copy(
+            update={"value": statistics.median(one[name].value or 0 for one in theirs if name in one)}
+        )
         for metrics in theirs
         for name, metric in metrics.items()
     }
-    compared = [within_tolerance(peer.model_copy(update={"metrics": usual}), own, tolerance) for peer in peers]
+    compared = [
+        within_tolerance(peer.model_copy(update={"metrics": usual}), own, tolerance) for peer in peers
+    ]
     found = min(compared, key=lambda one: len(one.warnings))
     yield from metric_checks(found, tolerance, f"{own.id} ", f" {like}")
     for finding in found.about("placement"):
         passed = outcome_of(finding.verdict)
-        yield Check(name=f"{own.id} placement {like}", value=own.placement, passed=passed, detail=None if passed else finding.detail)
+        yield Check(
+            name=f"{own.id} placement {like}",
+            value=own.placement,
+            passed=passed,
+            detail=None if passed else finding.detail,
+        )
     if own.inputs or any(peer.inputs for peer in peers):
         differs = bool(found.about("answer"))
         yield Check(
@@ -171,7 +182,7 @@ def _case_likeness(own: CaseResult, peers: list[CaseResult], like: str, toleranc
 
 
 def within_tolerance(usual: CaseResult, own: CaseResult, tolerance: float) -> CaseComparison:
-    """The comparison under acceptance's noise: identical outputs, and each figure within a share of the usual."""
+    """Acceptance asks for identical outputs, and for each figure to be within a share of the usual."""
 
     def noise(was: Metric, now: Metric) -> Movement:
         excess = (now.value or 0) - _limit(was, tolerance)
@@ -194,4 +205,6 @@ def metric_checks(found: CaseComparison, tolerance: float, before: str, after: s
             bound: Bound = "max" if was.better == "lower" else "min"
             name, passed = f"{before}{one.metric}{after}", outcome_of(one.verdict)
             check = limit_check(name, one.new, bound, _limit(was, tolerance), one.metric, one.unit)
-            yield check.model_copy(update={"passed": passed, "detail": None if passed else one.detail or check.detail})
+            yield check.model_copy(
+                update={"passed": passed, "detail": None if passed else one.detail or check.detail}
+            )

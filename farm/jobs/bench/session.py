@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from farm.config.inputs import is_photo, is_wav
 from farm.errors import CaseFailure, ConfigError, UsageError
 from farm.formats.info import ModelInfo
 from farm.formats.inspect import inspect_model
 from farm.formats.vet import vet_model
 from farm.jobs.bench.board import BenchBoard, is_for_an_npu, write_yaml
+from farm.results import InputResult
+from farm.runner.measurement import Measurement
 from farm.runner.request import PythonTest
+from farm.runner.rig import Rig
 from farm.runner.session import Session
 from farm.runner.workspace import load_workspace
 from farm.runtimes.registry import BUILT_IN_RUNTIMES, find_runtime
@@ -25,6 +29,33 @@ class BenchSession(Session):
 
     def wants_test(self, test: PythonTest) -> bool:
         return False
+
+    def conclude(self, rig: Rig, measured: list[Measurement]) -> list[Measurement]:
+        return [one if _input_suits(one) else _without_answer(one) for one in measured]
+
+
+def _input_suits(measured: Measurement) -> bool:
+    """Arrays are the user's own making. A photo is fed as raw pixels, which only an 8-bit input expects."""
+    info = measured.plan.files.info if measured.plan.files else None
+    takes_pixels = bool(info and info.inputs and info.inputs[0].dtype in ("uint8", "int8"))
+    paths = measured.case.inputs
+    return bool(paths) and all(takes_pixels if is_photo(path) else not is_wav(path) for path in paths)
+
+
+def _without_answer(measured: Measurement) -> Measurement:
+    answers = measured.result.inputs
+    if not any(answer.topk or answer.boxes for answer in answers):
+        return measured
+    why = "the input is synthetic"
+    if measured.case.samples:
+        why = "the model may expect its input scaled; a suite can say how, under `preprocess`"
+    plain = [
+        InputResult(name=one.name, thumbnail=one.thumbnail, output_hash=one.output_hash, outputs=one.outputs)
+        for one in answers
+    ]
+    return measured.recording(topk=[], inputs=plain, task="tensor").plus(
+        notes=[f"no answer is shown, since {why}"]
+    )
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,8 @@ class CompareSession(Session):
             for group in groups
             if _has_two_sides(group)
             or any(
-                case.unmeasurable or (case.unit.is_accelerator and case.benchmark in compared) for case in group
+                case.unmeasurable or (case.unit.is_accelerator and case.benchmark in compared)
+                for case in group
             )
             or demands_speedup(group)
         ]
@@ -122,7 +123,9 @@ def _against(fast: Measurement, cpu: Measurement) -> tuple[Measurement, Comparis
         said = f"the {fast.case.unit.title} and the CPU disagree: {finding.detail}"
         if finding.verdict == "worse":
             advice = "if both may be right, say what is under `expect`"
-            fast = fast.plus([Check(name="agreement", passed=False, detail=said, advice=advice, kind="answer")])
+            fast = fast.plus(
+                [Check(name="agreement", passed=False, detail=said, advice=advice, kind="answer")]
+            )
         else:
             fast = fast.plus(warnings=[said])
     speedup = interval = None

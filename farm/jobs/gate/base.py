@@ -51,8 +51,14 @@ class Base:
 
     def _matched(self) -> dict[str, Case]:
         """The base's case for each of the change's, by the new id. Both must be of one board."""
-        olds, news = ({c.id: c for c in side if c.settings.skip is None} for side in (self.cases.values(), self._workspace.cases))
-        removed, added = ([_traits(c) for c in own.values() if c.id not in other] for own, other in ((olds, news), (news, olds)))
+        olds, news = (
+            {c.id: c for c in side if c.settings.skip is None}
+            for side in (self.cases.values(), self._workspace.cases)
+        )
+        removed, added = (
+            [_traits(c) for c in own.values() if c.id not in other]
+            for own, other in ((olds, news), (news, olds))
+        )
         ids = match_cases(removed, added) | {case_id: case_id for case_id in olds.keys() & news.keys()}
         return {new: olds[old] for new, old in ids.items() if olds[old].board.name == news[new].board.name}
 
@@ -117,7 +123,9 @@ class Base:
     def _is_the_working_copy(self, path: Path, new: Case) -> bool:
         """As when a suite names it by an absolute path."""
         real = path.resolve()
-        return real.is_relative_to(self._roots[0]) and any(real == other.resolve() for _, other in _files(new))
+        return real.is_relative_to(self._roots[0]) and any(
+            real == other.resolve() for _, other in _files(new)
+        )
 
     def shared_code(self, old: Case) -> str | None:
         """Why the base may have run the change's code: a process imports a package only once."""
@@ -127,7 +135,7 @@ class Base:
             if file.is_relative_to(own) and name.partition(".")[0] not in ("farm", "conftest"):
                 with suppress(OSError):
                     if file_digest(theirs / file.relative_to(own)) != file_digest(file):
-                        return f"{shown(file)} changed, and both sides import it; put it beside the function's file"
+                        return f"{shown(file)} changed, and both sides import it; move it beside the function"
         return None
 
     def counterpart(self, new: Case) -> Case | None:

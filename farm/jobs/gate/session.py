@@ -50,8 +50,13 @@ class GateSession(Session):
             self.writer.gap(f"{self._base.title} has no case in these suites, so nothing was compared")
         for old in self._base.dropped() if not self.request.case_ids else ():
             if self.wants_board(old.board):
-                figures, detail = {"old": None, "new": None, "change": None}, "the change drops or skips this case"
-                self.writer.add(Difference(id=old.id, metric="latency", verdict="removed", detail=detail, **figures))
+                figures, detail = (
+                    {"old": None, "new": None, "change": None},
+                    "the change drops or skips this case",
+                )
+                self.writer.add(
+                    Difference(id=old.id, metric="latency", verdict="removed", detail=detail, **figures)
+                )
 
     def conclude(self, rig: Rig, measured: list[Measurement]) -> list[Measurement]:
         assert self.writer
@@ -89,7 +94,9 @@ class GateSession(Session):
         new = new.plus(checks, [f"the answer changed: {doubt}" for doubt in doubts])
         return (new, []) if has_failed else _with_metric_checks(rig, old, new, list(found.differences))
 
-    def _paired(self, rig: Rig, old: Measurement, new: Measurement) -> tuple[Measurement, dict[str, ABResult]]:
+    def _paired(
+        self, rig: Rig, old: Measurement, new: Measurement
+    ) -> tuple[Measurement, dict[str, ABResult]]:
         """Launch both sides in turn until each metric is decided. The new side is held to every launch."""
         before, after = measured_metrics(old.result), measured_metrics(new.result)
         shared = {name: m for name, m in after.items() if name in before and name not in _IGNORED}
@@ -106,7 +113,9 @@ class GateSession(Session):
 
 def _as_base(result: CaseResult, base: Case) -> CaseResult:
     """Nothing is asked of the base, so a change that mends a fallback is still timed against it."""
-    return result.model_copy(update={"id": base.id.removesuffix(" at base"), "status": "passed", "checks": []})
+    return result.model_copy(
+        update={"id": base.id.removesuffix(" at base"), "status": "passed", "checks": []}
+    )
 
 
 def _rows(old: CaseResult | None, new: CaseResult, noise: Noise) -> list[Difference]:
@@ -120,7 +129,9 @@ def _compared(old: Measurement, new: Measurement, results: Mapping[str, ABResult
         return Movement(pairs.verdict, None, pairs.interval, pairs.old, pairs.new)
 
     answers = partial(compare_answers, new, old, excuse_synthetic=False)
-    return compare_results(_as_base(old.result, old.case), new.result, noise, answers=answers, ignore=_IGNORED)
+    return compare_results(
+        _as_base(old.result, old.case), new.result, noise, answers=answers, ignore=_IGNORED
+    )
 
 
 def _with_answers_of(later: Measurement, first: Measurement) -> Measurement:
@@ -128,7 +139,9 @@ def _with_answers_of(later: Measurement, first: Measurement) -> Measurement:
     if not (task := first.task):
         return first
     seen = {(one.sample.name, task.digest(one)) for one in (*first.outcomes, *first.strays)}
-    fresh = [one for one in (*later.outcomes, *later.strays) if (one.sample.name, task.digest(one)) not in seen]
+    fresh = [
+        one for one in (*later.outcomes, *later.strays) if (one.sample.name, task.digest(one)) not in seen
+    ]
     if first.outcomes and later.result.has_fair_figures and not later.outcomes:
         detail = "in a later pair: the tool gave no answer"
         first = first.plus([Check(name="agreement", passed=False, detail=detail, kind="answer")])
@@ -146,10 +159,18 @@ def _finding_checks(found: CaseComparison) -> Iterator[Check]:
         assert found.old and found.new
         if not (passed := outcome_of(finding.verdict)):
             placements = {"value": found.new.placement, "limit": found.old.placement}
-            yield Check(name="placement against base", passed=passed, detail=finding.detail, kind="placement", **placements)
+            yield Check(
+                name="placement against base",
+                passed=passed,
+                detail=finding.detail,
+                kind="placement",
+                **placements,
+            )
 
 
-def _with_metric_checks(rig: Rig, old: Measurement, new: Measurement, differences: list[Difference]) -> Judged:
+def _with_metric_checks(
+    rig: Rig, old: Measurement, new: Measurement, differences: list[Difference]
+) -> Judged:
     layers = None
     if any(one.verdict == "worse" and one.metric == "latency" for one in differences):
         profile = layers_of(rig, new.again())
@@ -160,13 +181,18 @@ def _with_metric_checks(rig: Rig, old: Measurement, new: Measurement, difference
 
 def _metric_check(one: Difference, layers: str | None) -> Check:
     name, unit, passed = one.metric, f" {one.unit}".rstrip(), outcome_of(one.verdict)
-    check = Check(name=f"{name} against base", value=one.new, passed=passed, unit=one.unit or None, kind="resource")
+    check = Check(
+        name=f"{name} against base", value=one.new, passed=passed, unit=one.unit or None, kind="resource"
+    )
     if passed:
         return check
     if one.detail:
         said = {"detail": f"{name} is {one.verdict}: {one.detail}"}
     elif passed is None:
-        said = {"detail": f"undecided: the pairs did not show whether {name} changed", "advice": "raise ab_timeout"}
+        said = {
+            "detail": f"undecided: the pairs did not show whether {name} changed",
+            "advice": "raise ab_timeout",
+        }
     else:
         change = "" if one.change is None else f" ({one.change:+.1%})"
         said = {"detail": f"{name} is worse: {one.new:.4g}{unit} against {one.old:.4g}{unit}{change}"}
