@@ -9,7 +9,7 @@ from pathlib import Path
 from farm.config.case import Case
 from farm.digests import file_digest
 from farm.history.entry import shapes_of
-from farm.results import PLACEMENT_ORDER, CaseResult, Change, Conditions, Placement
+from farm.results import CaseResult, Change, Conditions
 
 # These name the case, or have fields of their own in its record.
 _RECORDED_APART = {"board", "backend", "name", "sweep", "skip", "model", "inputs", "files"}
@@ -118,10 +118,3 @@ def _clocks(conditions: Conditions) -> dict[str, str]:
         if state.governor.get(policy) in (None, "userspace") or policy in state.working_mhz:
             clocks[f"CPU clock {policy}"] = f"{mhz:g} MHz"
     return clocks
-
-
-def dropped(backend: str | None, was: Placement | None, now: Placement | None) -> str | None:
-    """In words, if an NPU case now runs further from the NPU."""
-    if backend == "npu" and was and now and PLACEMENT_ORDER.index(now) < PLACEMENT_ORDER.index(was):
-        return f"placement dropped from {was} to {now}"
-    return None

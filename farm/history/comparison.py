@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal, NamedTuple
 
-from farm.errors import UsageError
 from farm.results import CaseResult, Check, Difference, Metric
 from farm.results.checks import first_few
 from farm.results.differences import ChangeVerdict, DifferenceVerdict, verdict_of
-from farm.tasks.registry import find_task
+from farm.tasks.stored import stored_match
+from farm.tasks.values import AnswerMatch
 
 Subject = Literal["status", "answer", "placement"]
 
@@ -36,14 +36,6 @@ class Movement(NamedTuple):
     new: float | None = None
 
 
-class AnswerChange(NamedTuple):
-    """How two sides' answers differ, in words. All three are None if they agree."""
-
-    differs: str | None = None
-    uncompared: str | None = None
-    doubt: str | None = None  # a difference that rounding explains, such as a near tie
-
-
 class CaseFinding(NamedTuple):
     about: Subject
     verdict: DifferenceVerdict
@@ -51,7 +43,7 @@ class CaseFinding(NamedTuple):
 
 
 Noise = Callable[[Metric, Metric], Movement]
-Answers = Callable[[Collection[str]], AnswerChange]  # for the inputs of these names
+Answers = Callable[[Collection[str]], AnswerMatch]  # for the inputs of these names
 
 
 @dataclass(frozen=True)
@@ -160,15 +152,11 @@ def _answers(old: CaseResult, new: CaseResult, compare: Answers, exact: bool) ->
         yield found("worse", f"it no longer gives an answer to {_listed(lost)}")
     shared = alike & before & after
     for names, is_expected in ((shared - expected, False), (shared & expected, True)):
-        change = compare(names) if names else AnswerChange()
-        if change.differs:
-            yield found("same" if is_expected else "worse", change.differs)
-        elif change.uncompared:
-            yield found("same" if is_expected else "undecided", change.uncompared)
-        elif change.doubt:
-            yield found("same", change.doubt)
+        if names and ((match := compare(names)).why or not match.agree):
+            verdict: DifferenceVerdict = "undecided" if match.agree is None else "worse"
+            yield found("same" if is_expected or match.agree else verdict, match.why or "they differ")
     if unmatched := after - shared - expected:
-        verdict: DifferenceVerdict = "undecided" if before and not shared else "added"
+        verdict = "undecided" if before and not shared else "added"
         yield found(verdict, f"the old side has no answer to this very input: {_listed(unmatched)}")
     elif before and not after and not lost:
         yield found("undecided", "the inputs changed, and the new side gives no answer")
@@ -183,23 +171,17 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(first_few(sorted(names), _MOST_NAMED))
 
 
-def _recorded_answers(old: CaseResult, new: CaseResult, exact: bool, names: Collection[str]) -> AnswerChange:
+def _recorded_answers(old: CaseResult, new: CaseResult, exact: bool, names: Collection[str]) -> AnswerMatch:
     earlier = {answer.name: answer for answer in old.inputs}
-    pairs = [(earlier[answer.name], answer) for answer in new.inputs if answer.name in names]
-    pairs = [(was, now) for was, now in pairs if was != now]
-    if exact:
-        other = [now.name for was, now in pairs if was.output_hash != now.output_hash]
-        return AnswerChange(f"the output for {_listed(other)} is not identical" if other else None)
-    if not pairs:
-        return AnswerChange()
-    if old.task != new.task:
-        return AnswerChange(uncompared=f"a {old.task} and a {new.task} answer cannot be compared")
-    try:
-        changed = find_task(new.task).changed
-    except UsageError:
-        return AnswerChange(uncompared=f"the {new.task} task is not installed, to compare its answers")
-    said = [f"{now.name}: {change}" for was, now in pairs if (change := changed(was, now))]
-    return AnswerChange("; ".join(first_few(said, _MOST_NAMED)) or None)
+    others = [answer for answer in new.inputs if answer.name in names and answer != earlier[answer.name]]
+    for now in others:
+        if now.unsteady and not earlier[now.name].unsteady:
+            return AnswerMatch(False, f"{now.name}: in a later launch, {now.unsteady}")
+        if exact and now.output_hash != earlier[now.name].output_hash:
+            return AnswerMatch(False, f"the output for {now.name} is not identical")
+    if exact or not others:
+        return AnswerMatch(True)
+    return stored_match(old, new.model_copy(update={"inputs": others}))
 
 
 def _placement(old: CaseResult, new: CaseResult) -> Iterator[CaseFinding]:
@@ -254,13 +236,19 @@ def _movement(old: CaseResult, new: CaseResult, was: Metric, now: Metric | None,
         return Movement("worse" if is_the_models else "undecided", "the new side gave no such figure, or 0")
     if (was.unit, was.better) != (now.unit, now.better):
         return Movement("undecided", f"it is now in {now.unit or 'no unit'}, and {now.better} is better")
-    if now.kind == "quality" and old.set_size != new.set_size:
+    if now.kind == "quality" and _sets_differ(old, new):
         return Movement("undecided", "the labelled sets differ")
     if was.value and not now.value and now.better == "higher":
         return Movement("worse", "it fell to 0")
     if was.value and not now.value and now.kind != "quality" and now.name not in _MAY_BE_ZERO:
         return Movement("undecided", "it fell to 0, as it would if it were no longer measured")
     return noise(was, now)
+
+
+def _sets_differ(old: CaseResult, new: CaseResult) -> bool:
+    """Older records know a labelled set only by its size."""
+    hashes = {case.dataset.content_hash for case in (old, new) if case.dataset}
+    return old.set_size != new.set_size or len(hashes - {None}) > 1
 
 
 class CaseTraits(NamedTuple):

@@ -116,7 +116,7 @@ def compare(measured: Sequence[Measurement]) -> tuple[list[Measurement], list[Co
 def _against(fast: Measurement, cpu: Measurement) -> tuple[Measurement, Comparison]:
     answers = partial(compare_answers, fast, cpu, excuse_synthetic=True)
     found = compare_results(cpu.result, fast.result, _rounds, answers=answers)
-    agreement = answers([answer.name for answer in fast.result.inputs]).agreement
+    agreement = answers([answer.name for answer in fast.result.inputs]).figures
     # Another tool may print only times, but the one that answered on the CPU can answer here too.
     may_be_silent = not fast.result.inputs and _tool(fast.case) != _tool(cpu.case)
     for finding in found.about("answer") if cpu.result.inputs and not may_be_silent else ():
