@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from farm.results import Agreement, Check
 from farm.runner.measurement import Measurement
 from farm.tasks.values import AnswerMatch, Outcome
 
@@ -30,32 +29,3 @@ def compare_answers(
     if match.agree is False and excuse_synthetic and own.task.is_synthetic(ours[0]):
         return replace(match, agree=True, why=f"{match.why}, on a synthetic input")
     return match
-
-
-def held_together(
-    own: Measurement, other: Measurement, what: str
-) -> tuple[Agreement, list[Check], list[str]]:
-    """How far they agree, with the checks and warnings for `own`. `what` words a disagreement."""
-    names = {one.sample.name for one in own.outcomes} & {one.sample.name for one in other.outcomes}
-    if not names:
-        return Agreement(), [], []
-    whole = compare_answers(own, other, names, excuse_synthetic=True)
-    unproven = [name for name in names if not _is_judged(own, name)]
-    if (
-        whole.agree is False
-        and (rest := compare_answers(own, other, unproven, excuse_synthetic=True)).agree is False
-    ):
-        advice = "if both may be right, say what is under `expect`"
-        check = Check(
-            name="agreement", passed=False, detail=f"{what}: {rest.why}", advice=advice, kind="answer"
-        )
-        return whole.figures, [check], []
-    return whole.figures, [], [f"{what}: {whole.why}"] if whole.why else []
-
-
-def _is_judged(measured: Measurement, sample: str) -> bool:
-    """Whether a stated expectation on the answer covers this input."""
-    return any(
-        check.kind in ("answer", "quality") and check.passed is not None and check.input in (None, sample)
-        for check in measured.checklist.checks
-    )

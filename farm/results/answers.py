@@ -77,6 +77,7 @@ class InputResult(Record):
     tied_top1: list[int] = []  # every class that shares the best score, when several do
     thumbnail: str | None = None
     output_hash: str | None = None
+    unsteady: str | None = None  # how the answer of a later launch differed
     outputs: list[OutputSummary] = []
     score: float | None = None  # what `expect.score` is held against
     size: tuple[int, int] | None = None  # the photo's width and height

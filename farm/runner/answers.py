@@ -62,7 +62,9 @@ class Answers:
     def records(self, folder: Path) -> list[InputResult]:
         task, theirs = self._launcher.task, self._reference.theirs if self._reference else {}
         keep = partial(keep_picture, folder, task.thumbnail_side)
-        return [task.record(outcome, theirs.get(outcome.sample.name), keep) for outcome in self.outcomes]
+        records = (task.record(outcome, theirs.get(outcome.sample.name), keep) for outcome in self.outcomes)
+        unsteady = {name: how for name, (_, how) in self.strays.items()}
+        return [record.model_copy(update={"unsteady": unsteady.get(record.name)}) for record in records]
 
     def remarks(self) -> tuple[list[str], list[str]]:
         """The warnings and the notes."""

@@ -2,8 +2,7 @@
 
 import math
 import statistics
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from farm.results import Metric
@@ -148,21 +147,3 @@ class _Pairs:
         else:
             differs = abs(loss) >= JUMP
         return "same" if not differs else "worse" if loss > 0 else "better"
-
-
-Measure = Callable[[], Figures | None]
-
-
-def ab_test(
-    old: Measure,
-    new: Measure,
-    metrics: Mapping[str, Metric],
-    *,
-    deadline: float = math.inf,
-    cases: int = 1,
-    most_pairs: int = _LOOKS[-1],
-) -> dict[str, ABResult]:
-    test = PairedTest(metrics, cases=cases, most_pairs=most_pairs)
-    while test.pairs_wanted and time.monotonic() < deadline:
-        test.add(*((old(), new()) if test.old_goes_first else (new(), old())[::-1]))
-    return test.results()
