@@ -8,6 +8,7 @@ from pathlib import Path
 
 from farm.config.case import Case
 from farm.config.expand import named_paths
+from farm.config.inputs import NO_INPUT
 from farm.digests import tree_digest
 from farm.history.comparison import CaseComparison, Movement, Noise, compare_results, measured_metrics
 from farm.history.layers import layer_changes
@@ -135,17 +136,17 @@ def _compared(old: Measurement, new: Measurement, results: Mapping[str, ABResult
 
 
 def _with_answers_of(later: Measurement, first: Measurement) -> Measurement:
-    """Answers that a later launch gave are held against the base's too. Each different one is kept once."""
-    if not (task := first.task):
+    """The first later launch whose answer strays is held against the base too."""
+    timed = {sample.name for sample in later.case.samples or [NO_INPUT]}
+    names = [one.sample.name for one in first.outcomes if one.sample.name in timed]
+    if not (names and later.result.has_fair_figures):
         return first
-    seen = {(one.sample.name, task.digest(one)) for one in (*first.outcomes, *first.strays)}
-    fresh = [
-        one for one in (*later.outcomes, *later.strays) if (one.sample.name, task.digest(one)) not in seen
-    ]
-    if first.outcomes and later.result.has_fair_figures and not later.outcomes:
+    if not later.outcomes:
         detail = "in a later pair: the tool gave no answer"
-        first = first.plus([Check(name="agreement", passed=False, detail=detail, kind="answer")])
-    return replace(first, strays=[*first.strays, *fresh])
+        return first.plus([Check(name="agreement", passed=False, detail=detail, kind="answer")])
+    if first.strays or compare_answers(later, first, names, excuse_synthetic=False).agree:
+        return first
+    return replace(first, strays=[*later.outcomes, *later.strays])
 
 
 def _finding_checks(found: CaseComparison) -> Iterator[Check]:
