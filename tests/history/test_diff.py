@@ -17,7 +17,7 @@ from tests.support.stored_runs import case, farm, store
 from tests.support.workspace import scripted
 
 WRONG = {"status": "failed", "checks": [Check(name="top1", passed=False)], "reason": "top-1 is 7"}
-OVER = {"status": "failed", "checks": [Check(name="max_ms", passed=False)]}
+OVER = {"status": "failed", "checks": [Check(name="max_ms", passed=False, kind="timing")]}
 QUIET, LOUD = [0.004, -0.004] * 6, [0.2, -0.2] * 6
 
 

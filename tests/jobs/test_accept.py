@@ -99,7 +99,7 @@ def test_what_shows_only_under_load_rejects(ws, bench, later, check):
 
 @pytest.mark.parametrize(("late", "check"), [(2, "soak rate of m[b-cpu]"), (0, "soak failures"), (19, None)])
 def test_a_soak_watches_every_metric(ws, late, check):
-    rate = {"metrics": {"rate": {"pattern": r"rate (\S+)", "better": "higher", "kind": "timing"}}}
+    rate = {"metrics": {"rate": {"pattern": r"rate (\S+)", "better": "higher"}}}
     tool = f"R=20; [ -e {ws.root}/warm ] && R={late}; touch {ws.root}/warm; echo took 4 ms, rate $R"
     ws.suite(m=scripted(tool, parse=PATTERNS | rate))
     checks = run_job(ws, "accept", soak=0.1).acceptance.checks

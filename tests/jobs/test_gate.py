@@ -136,7 +136,7 @@ def test_models_that_are_built_in_lfs_or_ignored(repo):
 
 
 def test_a_case_with_no_inputs_is_held_to_its_answer_and_its_rates(repo):
-    rate = {"metrics": {"rate": {"pattern": r"rate (\S+)", "better": "higher", "kind": "timing"}}}
+    rate = {"metrics": {"rate": {"pattern": r"rate (\S+)", "better": "higher"}}}
     changes = {
         "wrong": model(index=7) + "rate 20",
         "stalled": model() + "rate 0",
