@@ -8,7 +8,7 @@ from farm.config.fields import AnyCase, Count, Fraction, Many, Positive, Section
 from farm.config.preprocess import Function
 from farm.text import did_you_mean
 
-DECODERS = ("ssd", "yolov5", "yolov8", "detr", "rows")
+DECODERS = ("ssd", "yolov5", "yolov8", "yolox", "detr", "rows")
 _DECODER_ALIASES = {"yolo11": "yolov8", "yolov11": "yolov8", "yolo8": "yolov8", "yolo5": "yolov5"}
 
 

@@ -1,5 +1,7 @@
 """Judges each launch's answers as they come, and keeps only those that the record needs."""
 
+from farm.tasks.repeats import Repeats
+from farm.runner.expectations import key_of
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -40,6 +42,11 @@ class Answers:
     def _judge(self, answers: Sequence[Answer], checklist: Checklist) -> Findings:
         outcomes = self._launcher.outcomes(answers, self._case.samples)
         found = answer_checks(self._case, self._launcher.task, outcomes, checklist.planned)
+        repeats = Repeats(self._launcher.task)
+        for outcome in outcomes if len(outcomes) > 1 else ():
+            repeats.add(outcome)
+        if repeated := repeats.check():
+            found[key_of(repeated)] = [repeated]
         if self._reference:
             checks = self._reference.checks(outcomes, self._case.samples)
             found[REFERENCE] = [check.model_copy(update={"kind": "answer"}) for check in checks]

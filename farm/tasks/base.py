@@ -1,5 +1,7 @@
 """A task decodes a model's outputs, checks and compares the results, scores a labelled set, and draws."""
 
+from farm.formats.info import TensorInfo
+from farm.tensors.shapes import declarations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -124,7 +126,7 @@ class Task(ABC, Generic[Result]):
         if outputs := list(answer.outputs):
             position = self._main_position(outputs)
             outputs[position] = self._as_described(outputs[position])
-            answer = replace(answer, outputs=as_declared(outputs, self.model.outputs if self.model else ()))
+            answer = replace(answer, outputs=as_declared(outputs, self._declared))
         return Outcome(sample, answer, self.decode(sample, answer))
 
     @abstractmethod
@@ -134,6 +136,10 @@ class Task(ABC, Generic[Result]):
         """The output that the suite's `output` describes, by default the first."""
         tensor = answer.outputs[self._main_position(answer.outputs)] if answer.outputs else None
         return tensor if tensor and tensor.data else None
+
+    @property
+    def _declared(self) -> Sequence[TensorInfo]:
+        return self.model.outputs if self.model else ()
 
     def _main_position(self, outputs: Sequence[Tensor]) -> int:
         wanted = self.settings.output.tensor
@@ -167,7 +173,11 @@ class Task(ABC, Generic[Result]):
 
     def flaw(self, outcome: Outcome[Result]) -> str | None:
         """What is wrong with the outputs whatever was expected, in words that follow "the output"."""
-        tensors = [tensor for tensor in outcome.answer.outputs if tensor.data]
+        outputs = outcome.answer.outputs
+        for tensor, declared in zip(outputs, declarations(outputs, self._declared), strict=True):
+            if not (tensor.data or self.may_be_empty(declared)):
+                return f"'{tensor.name}' is empty" if tensor.name and len(outputs) > 1 else "is empty"
+        tensors = [tensor for tensor in outputs if tensor.data]
         if not all(tensor.is_finite() for tensor in tensors):
             return "holds NaN or infinity"
         several = any(tensor.raw().size > 1 for tensor in tensors)
@@ -177,6 +187,10 @@ class Task(ABC, Generic[Result]):
     def is_synthetic(self, outcome: Outcome[Result]) -> bool:
         """Whether the model ran on zeros or noise, and not on a file or on a tool's own input."""
         return bool(self.model and self.model.inputs and outcome.answer.outputs and not outcome.sample.files)
+
+    def may_be_empty(self, output: TensorInfo) -> bool:
+        """Whether an output can have no values, as a list of what was found can."""
+        return None in (output.shape or ())
 
     def must_vary(self, sample: Sample) -> bool:
         """Whether one value throughout the outputs is a fault."""

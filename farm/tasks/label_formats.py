@@ -42,7 +42,7 @@ def names_in(text: str, path: Path) -> list[str]:
     """By class index. A class that the file leaves out has an empty name."""
     suffix = path.suffix.lower()
     if suffix in (".yaml", ".yml"):
-        return _from_data(_read_yaml(path), path)
+        return _from_data(read_yaml(path), path)
     if fenced := _CODE_FENCE.fullmatch(text):  # copied from a page of Markdown
         text = fenced[1]
     if (literal := _python_literal(text)) is not None:
@@ -87,7 +87,7 @@ def _parse_json(text: str, path: Path) -> Any:
         raise UsageError(f"{shown(path)}: is not a list or map of labels") from None
 
 
-def _read_yaml(path: Path) -> Any:
+def read_yaml(path: Path) -> Any:
     from farm.config.document import read_document
 
     problems: list[Problem] = []

@@ -75,6 +75,8 @@ def task_name(settings: Settings, model: ModelInfo | None = None, answer: Answer
     class_keys = {"label_offset", "softmax", "output"} & settings.model_fields_set
     if class_keys or own_set or settings.labels or (parse and parse.topk) or answer.topk:
         return "classify"
+    if max(len(answer.outputs), len(model.outputs) if model else 0) > 1:
+        return "tensor"
     shapes: list[Sequence[int | None] | None] = [tensor.shape for tensor in answer.outputs[:1]]
     shapes += [info.shape for info in model.outputs[:1]] if model else []
     shape = next((shape for shape in shapes if shape is not None), None)

@@ -1,5 +1,6 @@
 """Scores a labelled set for any task: its metrics and their limits, and the drop from a reference."""
 
+from farm.tasks.repeats import Repeats
 import hashlib
 from collections.abc import Iterator
 from typing import Any
@@ -21,10 +22,12 @@ class SetScoring:
         self._ours = task.scorer(wanted)
         self._theirs = reference.scorer(wanted) if reference else None
         self._dead = task.scorer(wanted) if reference and wanted.max_drop is not None else None
+        self._repeats = Repeats(task)
         self.samples = self._ours.samples
 
     def add(self, outcome: Outcome[Any], reference: Outcome[Any] | None = None) -> None:
         self._ours.add(outcome)
+        self._repeats.add(outcome)
         if self._theirs and reference:
             self._theirs.add(reference)
         if self._dead:
@@ -41,7 +44,8 @@ class SetScoring:
             for name, quality in qualities.items()
             if quality.tracked
         ]
-        checks = list(self._limit_checks(ours))
+        # A large set may well hold a few inputs that are nearly the same.
+        checks = [*self._limit_checks(ours), *filter(None, [self._repeats.check(least_share=0.5)])]
         if self._wanted.max_drop is not None:
             name = next(iter(ours))
             checks.append(self._drop_check(name, qualities[name], ours[name], theirs.get(name)))

@@ -60,6 +60,12 @@ def in_order_of(ours: Sequence[Output], theirs: Sequence[Output]) -> Sequence[Ou
     return theirs
 
 
+def same_shape(one: Sequence[int], other: Sequence[int]) -> bool:
+    """Sides of 1 do not count, and a flat output is one whose shape is not known."""
+    sides = [[side for side in shape if side != 1] for shape in (one, other)]
+    return sides[0] == sides[1] or (min(len(one), len(other)) <= 1 and math.prod(one) == math.prod(other))
+
+
 def _distances(mine: Tensor, theirs: Tensor, name: str) -> Iterator[Distance]:
     yield _between(mine, theirs, name)
     shaped = replace(theirs, shape=theirs.shape or mine.shape)
@@ -68,17 +74,18 @@ def _distances(mine: Tensor, theirs: Tensor, name: str) -> Iterator[Distance]:
 
 
 def _aligned(ours: Tensor, theirs: Tensor, extra_classes: int) -> tuple[Tensor, Tensor]:
-    mine, other = ours.raw(), theirs.raw()
+    mine, other, name = ours.raw(), theirs.raw(), f" '{ours.name}'" if ours.name else ""
     if mine.ndim == other.ndim == 4 and mine.shape != other.shape:
         # Compilers often turn NCHW feature maps into NHWC, or back.
         for turned in (mine.transpose(0, 3, 1, 2), mine.transpose(0, 2, 3, 1)):
             if turned.shape == other.shape:
                 return ours.holding(turned), theirs
+    if mine.size == other.size and not same_shape(mine.shape, other.shape):
+        raise CaseFailure(f"output{name} has the shape {[*mine.shape]}, and the other side's {[*other.shape]}")
     if extra_classes and mine.size - other.size == extra_classes:
         skipped = max(extra_classes, 0), max(-extra_classes, 0)
         return ours.holding(mine.ravel()[skipped[0] :]), theirs.holding(other.ravel()[skipped[1] :])
     if mine.size != other.size:
-        name = f" '{ours.name}'" if ours.name else ""
         raise CaseFailure(
             f"output{name} has {mine.size} values, and the other side's has {other.size}; "
             "check output.dtype and label_offset"

@@ -37,9 +37,14 @@ def photo_size(path: Path) -> tuple[int, int]:
         return (image.height, image.width) if turned else image.size
 
 
-def open_photo(path: Path) -> Image.Image:
+def upright_image(path: Path) -> Image.Image:
+    """In its own mode, so that a mask keeps its palette."""
     with _opened(path) as image:
-        upright = ImageOps.exif_transpose(image)
+        return ImageOps.exif_transpose(image)
+
+
+def open_photo(path: Path) -> Image.Image:
+    upright = upright_image(path)
     if upright.mode.startswith("I"):
         # Pillow would clip 16-bit grey to white rather than scale it.
         upright = Image.fromarray(np.clip(np.rint(np.asarray(upright) / 257), 0, 255).astype(np.uint8))

@@ -1,5 +1,6 @@
 """An output in a few figures, and whether two such summaries are of materially different outputs."""
 
+from farm.tensors.agreement import same_shape
 import math
 from collections.abc import Sequence
 
@@ -57,8 +58,10 @@ def outputs_changed(old: Sequence[OutputSummary], new: Sequence[OutputSummary]) 
 
 def _change(was: OutputSummary, now: OutputSummary) -> str | None:
     count = math.prod(now.shape or ())
-    if math.prod(was.shape or ()) != count:
+    if not same_shape(was.shape or (), now.shape or ()):
         return f"from shape {was.shape} to {now.shape}"
+    if was.max is not None and now.max is None:
+        return "now holds NaN or infinity"
     if not (was.sketch and len(was.sketch) == len(now.sketch)):
         return None
     peaks = was.peak_score, now.peak_score

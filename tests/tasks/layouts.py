@@ -73,6 +73,24 @@ def v8_heads(known, bins=True):
     return heads
 
 
+def yolox_heads(known):
+    heads = [np.full((1, HEIGHT // stride, WIDTH // stride, 5 + CLASSES), QUIET) for stride in STRIDES]
+    for head, stride, (index, score, box) in zip(heads, STRIDES, known, strict=False):
+        head[..., :4] = np.random.default_rng(0).uniform(-1, 2.5, (*head.shape[:3], 4))
+        centre, size = np.split(centred(box) / stride, 2)
+        cell = head[0, int(centre[1]), int(centre[0])]
+        cell[:5], cell[5 + index] = (*centre % 1, *np.log(size), 0.95), score / 0.95
+    return heads
+
+
+def finished(known, more=0):
+    """Corners, score and class, then `more` columns such as keypoints, in a table padded with zeros."""
+    table = np.zeros((1, 20, 6 + more))
+    for row, (index, score, box) in zip(table[0], known, strict=False):
+        row[:] = *box, score, index, *[33.5] * more
+    return table
+
+
 def nchw(array):
     return array.transpose(0, 3, 1, 2)
 
@@ -120,6 +138,27 @@ LAYOUTS = {
         nchw(part) for b, c in v8_heads(known) for part in (b, c, c.sum(-1, keepdims=True).clip(0, 1))
     ],
     "yolov8 without bins": lambda known: [part for b, c in v8_heads(known, False) for part in (logit(c), b)],
+    "yolov8 end to end, with keypoints": lambda known: [finished(known, 51)],
+    "yolov5 end to end, as YOLOv7 has it": lambda known: [
+        finished(known, 1)[0][:, [5, 0, 1, 2, 3, 5, 4]] * [0, *[1] * 6]
+    ],
+    "yolox fused": lambda known: [
+        np.concatenate([h.reshape(1, -1, 5 + CLASSES) for h in yolox_heads(known)], 1)
+    ],
+    "yolox Rockchip": lambda known: [nchw(head) for head in yolox_heads(known)],
+    "yolox in nine maps": lambda known: [
+        part
+        for head in yolox_heads(known)
+        for part in (logit(head[..., 5:]), head[..., :4], logit(head[..., 4:5]))
+    ],
+    "rows with a count and more columns": lambda known: [
+        finished(known, 3)[0][:, [5, 4, 0, 1, 2, 3, 6, 7, 8]],
+        [3],
+    ],
+    "rows with a count, as OpenVINO has them": lambda known: [
+        np.insert(rows(known, SIDES), 0, 0, 1),
+        [len(known)],
+    ],
     "ssd TF1": ssd,
     "ssd TF2": lambda known: [ssd(known)[at] for at in (2, 0, 3, 1)],
     "detr classes first": detr,

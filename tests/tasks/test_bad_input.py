@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from farm.config.answers import Accuracy
 from farm.errors import UsageError
-from farm.tasks.detect.coco import read_coco
+from farm.tasks.detect.sets import read_set
 from tests.support import write
 from tests.support.blocks import BLOCKS, write_set
 from tests.support.workspace import TINY, Workspace, scripted
@@ -35,6 +35,7 @@ def lab(tmp_path_factory):
     ws.write("suites/hooks.py", "def raises(path):\n    return {}['mel']\n")
     ws.write("suites/broken.py", "import os\ndef (:\n")
     ws.write("suites/pets.txt", "cat\ndog\nfish\n")
+    ws.write("suites/empty/notes.txt", "")
     document = write_set(suites / "coco", 2)
     ws.write("suites/coco/cut.json", json.dumps(document, indent=1)[:200])
     document["annotations"][1]["image_id"] = 77
@@ -73,7 +74,7 @@ MISTAKES = [
     (BLOCKS | {"expect": {"objects": {"label": 0, "box": [50, 50, 20, 20]}}}, "as two corners"),
     (on_set("cut"), "coco/cut.json:18: not valid JSON"),
     (on_set("orphan"), "orphan.json: annotations[1] has the image_id 77, which is not listed"),
-    (on_set("instances", "coco"), "2 of its photos do not exist, the first being suites/coco/0.png"),
+    (on_set("instances", "empty"), "2 of its photos do not exist, the first being suites/empty/0.png"),
     (on_set("instances") | {"labels": "pets.txt"}, "no label names any of the set's categories"),
 ]
 
@@ -96,7 +97,7 @@ def annotated(lab, folder, change):
     document = json.loads((lab.root / "suites/coco/instances.json").read_text())
     change(document)
     path = write(folder / "changed.json", json.dumps(document))
-    return read_coco(Accuracy(dataset=path, images=lab.root / "suites/coco/images"))
+    return read_set(Accuracy(dataset=path, images=lab.root / "suites/coco/images"))
 
 
 def test_annotations_that_went_through_a_data_frame_are_the_same_set(lab, tmp_path_factory):
@@ -148,7 +149,7 @@ def test_any_damage_to_annotations_is_read_or_refused(lab, tmp_path_factory, sec
     path = tmp_path_factory.mktemp("coco") / "damaged.json"
     path.write_text(json.dumps(document))
     try:
-        assert len(read_coco(Accuracy(dataset=path, images=lab.root / "suites/coco/images")).photos) == 2
+        assert len(read_set(Accuracy(dataset=path, images=lab.root / "suites/coco/images")).photos) == 2
     except UsageError as error:
         assert "damaged.json" in str(error)
 

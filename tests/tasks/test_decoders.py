@@ -76,7 +76,7 @@ def one_box_ssd():
 
 
 def square(*shape):
-    return np.full(shape, 0.01)
+    return np.full(shape, 0.2)
 
 
 AMBIGUOUS = {
@@ -88,7 +88,7 @@ AMBIGUOUS = {
     "outputs of four": ("detr", [square(1, 9, 4), square(1, 9, 4)], {"outputs": ["0", "1"]}),
     "outputs of 64": ("yolov8", [square(1, 64, 12, 12), square(1, 64, 12, 12)], {"outputs": ["0", "1"]}),
     "end_to_end": ("yolov8", [[[[10, 10, 50, 50, 0.9, 1]] * 9]], {"end_to_end": True}),
-    "scores": ("yolov8", [square(1, 9, 189) - 3], {"scores": "logits"}),
+    "scores": ("yolov8", [square(1, 9, 189) - 3 * (np.arange(9)[:, None] > 3)], {"scores": "logits"}),
     "anchors": ("yolov5", [square(1, 12, 12, 18)], {"anchors": [[10, 13, 16, 30, 33, 23]]}),
 }
 
@@ -111,11 +111,55 @@ def test_an_output_that_could_mean_two_things_names_the_setting_that_settles_it(
         ("ssd TF1", "yolov8", r"the outputs are \[1, 4, 4\]"),
         ("yolov8 end to end", "rows", "rows takes class, score"),
         ("yolov5 AXera", "ssd", "four outputs"),
+        ("yolox fused", "yolov8", "like yolox's"),
+        ("yolov8 fused, pixels", "yolox", "looks like yolov8's"),
+        ("yolov5 fused, fractions", "yolox", "FILE.py:NAME"),
     ],
 )
 def test_the_wrong_decoder_is_refused(name, decoder, message):
     with pytest.raises(CaseFailure, match=message):
         found(LAYOUTS[name](KNOWN), decoder)
+
+
+@pytest.mark.parametrize("told", [{}, {"coordinates": "pixels"}, {"coordinates": "fractions"}])
+def test_grid_offsets_are_never_read_as_pixels_or_fractions(told):
+    assert_known(found(LAYOUTS["yolox fused"](KNOWN), "yolov5", **told))
+
+
+@pytest.mark.parametrize("name", ["yolov5 AXera", "yolov8 AXera", "yolox Rockchip"])
+def test_split_maps_are_refused_by_the_other_families(name):
+    for decoder in {"yolov5", "yolov8", "yolox"} - {name.split()[0]}:
+        with pytest.raises(CaseFailure, match=f"look like {name.split()[0]}'s"):
+            found(LAYOUTS[name](KNOWN), decoder, classes=layouts.CLASSES)
+
+
+@pytest.mark.parametrize(
+    ("decoder", "output", "told", "message"),
+    [
+        (
+            "yolov8",
+            layouts.fused(KNOWN, objectness=False) / ([32] * 4 + [1] * 7),
+            {},
+            "not pixels or fractions",
+        ),
+        ("yolov8", layouts.fused(KNOWN, objectness=False), {"coordinates": "fractions"}, "not fractions"),
+        ("rows", [[0, 0.9, x, 50, x + 2, 52] for x in range(100)], {}, "100 of 100 boxes are a few pixels"),
+        ("rows", [[0, 0.9, 90, 60, 20, 20]], {}, "the wrong way round"),
+        ("rows", layouts.rows(KNOWN), {"coordinates": "fractions"}, "3 of 3 boxes lie outside"),
+    ],
+)
+def test_boxes_that_cannot_be_right_are_refused(decoder, output, told, message):
+    with pytest.raises(CaseFailure, match=message) as refusal:
+        found([output], decoder, **told)
+    assert "set detect.coordinates" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("name", [name for name in LAYOUTS if "pixels" in name])
+def test_scores_that_share_a_scale_with_pixels_are_refused(name):
+    (table,) = map(quantised, LAYOUTS[name](KNOWN))
+    for output in (table, table.real()) if "fused" in name else [table]:
+        with pytest.raises(CaseFailure, match=r"step of 0\.6\d+ cannot hold a score"):
+            found([output], name.split()[0])
 
 
 def test_integers_with_no_scale_are_refused():
@@ -159,7 +203,7 @@ def test_nms_keeps_what_the_textbook_loop_keeps(items):
 
 
 @given(
-    st.sampled_from(["ssd", "yolov5", "yolov8", "detr", "rows"]),
+    st.sampled_from(["ssd", "yolov5", "yolov8", "yolox", "detr", "rows"]),
     st.lists(
         st.lists(st.sampled_from([0, 1, 1, 3, 4, 5, 6, 12, 20, 64]), max_size=4), min_size=1, max_size=4
     ),

@@ -302,3 +302,13 @@ def test_a_large_output_costs_less_than_its_own_size_again(dtype):
         tracemalloc.stop()
     assert [item.index for item in record.topk] == [values.size - 7, 3, 0, 1, 2]
     assert all(check.passed for check in checks) and peak < size
+
+
+def test_a_model_with_several_outputs_is_no_classifier_unless_the_suite_says_so():
+    model = ModelInfo(
+        "tflite", outputs=(TensorInfo("points", (1, 195)), TensorInfo("mask", (1, 256, 256, 1)))
+    )
+    assert [task_name(task_of(**keys).settings, model) for keys in ({}, {"softmax": True})] == [
+        "tensor",
+        "classify",
+    ]

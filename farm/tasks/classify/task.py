@@ -1,5 +1,6 @@
 """Classification: an output's classes in order, and whether the expected one leads."""
 
+from farm.formats.info import TensorInfo
 import math
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -82,6 +83,9 @@ class Classification(Task[Ranking]):
     def _class_count(self) -> int | None:
         shape = self.model.outputs[0].shape if self.model and len(self.model.outputs) == 1 else None
         return math.prod(side or 1 for side in shape) if shape and None not in shape[1:] else None
+
+    def may_be_empty(self, output: TensorInfo) -> bool:
+        return False
 
     def must_vary(self, sample: Sample) -> bool:
         expect = self.expected

@@ -1,17 +1,21 @@
-"""Reads a set of photos annotated in COCO's JSON format."""
+"""A set of annotated photos, and reading one from COCO's JSON format."""
 
 import importlib.util
 import json
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import lru_cache
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+from urllib.parse import unquote
 
 from farm.config.answers import Accuracy
-from farm.errors import UsageError
+from farm.config.document import files_under
+from farm.config.inputs import PHOTO_SUFFIXES
+from farm.errors import CaseFailure, UsageError
 from farm.tasks.labels import Labels
 from farm.tasks.listed import is_file, listed_file
 from farm.text import read_text, shown
@@ -21,13 +25,15 @@ INSTALL = "mAP needs pycocotools; install it with `pip install pycocotools`"
 
 _WHOLE_NUMBER = re.compile(r"(\d{1,30})(?:\.0)?")
 _KEYS = {"images", "annotations", "categories", "id", "file_name", "width", "height", "name"}
-_KEYS |= {"image_id", "category_id", "bbox", "iscrowd"}
+_KEYS |= {"image_id", "category_id", "bbox", "iscrowd", "supercategory"}
+_OUTLINE_KEYS = {"segmentation", "keypoints", "area"}
 
 
 class Annotation(NamedTuple):
     category: int
     bbox: tuple[float, ...]  # x, y, width, height
-    crowd: bool
+    crowd: bool  # or otherwise neither to be found nor missed
+    more: Mapping[str, Any] = {}  # segmentation, keypoints and area, as COCO has them, if asked for
 
 
 @dataclass(frozen=True)
@@ -38,21 +44,40 @@ class Photo:
 
 
 @dataclass(frozen=True)
-class CocoSet:
+class PhotoSet:
     photos: list[Photo]
     categories: dict[int, str]  # in the order of their ids
+    # What the ids say of a model's classes: they are its indices, they are in its order, or nothing.
+    ids: Literal["indices", "ordered", "arbitrary"] = "ordered"
+    umbrella: bool = False  # Roboflow's unused category 0 was left out
+    files: Sequence[Path] = ()  # those that hold the annotations
 
-    def category_by_class(self, labels: Labels | None) -> dict[int, int]:
-        """By name where there are labels, else in the order of the ids."""
-        if not labels:
-            return dict(enumerate(self.categories))
-        return {index: id_ for id_, name in self.categories.items() for index in labels.classes_named(name)}
+    def category_by_class(self, labels: Labels | None, classes: int | None = None) -> dict[int, int]:
+        """By name where there are labels. Without, `classes` of the model must show how they are numbered."""
+        ids = list(self.categories)
+        if labels and any(self.categories.values()):
+            return {at: id_ for id_, name in self.categories.items() for at in labels.classes_named(name)}
+        is_coco = (len(ids), ids[-1]) == (80, 90)
+        if self.ids == "indices" or (self.umbrella and classes == ids[-1] + 1) or (is_coco and classes == 91):
+            return {id_: id_ for id_ in ids}
+        if is_coco and classes == 90:
+            return {id_ - 1: id_ for id_ in ids}
+        is_plain = ids[-1] - ids[0] == len(ids) - 1 and not self.umbrella
+        if self.ids == "ordered" and (classes == len(ids) if classes else is_plain):
+            return dict(enumerate(ids))
+        model = f"the model's {classes} classes" if classes else "the model's classes"
+        raise CaseFailure(
+            f"nothing says which of {model} are the set's {len(ids)} categories",
+            advice="give `labels`, a file that names the model's classes in order",
+        )
 
     def unnamed(self, labels: Labels) -> list[str]:
         """The categories that have objects, and that no label names."""
         used = {item.category for photo in self.photos for item in photo.objects}
         return [
-            name for id_, name in self.categories.items() if id_ in used and not labels.classes_named(name)
+            name
+            for id_, name in self.categories.items()
+            if name and id_ in used and not labels.classes_named(name)
         ]
 
 
@@ -60,27 +85,55 @@ def can_evaluate() -> bool:
     return importlib.util.find_spec("pycocotools") is not None
 
 
-def read_coco(accuracy: Accuracy) -> CocoSet:
-    if not accuracy.dataset.is_file():
-        raise UsageError(
-            f"{shown(accuracy.dataset)}: is not a file; name the annotations, in COCO's JSON format"
-        )
-    return _read(accuracy, accuracy.dataset.stat().st_mtime_ns)
+class PhotoFinder:
+    """Finds a photo by the path that a labelling tool wrote, or else by its name, if only one has it."""
+
+    def __init__(self, accuracy: Accuracy, folder: Path) -> None:
+        self._folder = accuracy.images or folder
+        # CVAT and VOC keep the photos in a folder beside that of the annotations.
+        beside = [] if accuracy.images else [folder.parent / name for name in ("images", "JPEGImages")]
+        self._searched = [self._folder, *beside]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for file in {file for top in self._searched for file in files_under(top, PHOTO_SUFFIXES)}:
+            for name in (file.name, file.stem):
+                found.setdefault(unicodedata.normalize("NFC", name), []).append(file)
+        return found
+
+    def find(self, written: str) -> Path:
+        """The written path, if the photo is nowhere."""
+        if is_file(direct := listed_file(self._folder, written)):
+            return direct
+        for spelling in (written, unquote(written)):  # Label Studio writes URLs
+            parts = re.split(r"[/\\]|\?d=", unicodedata.normalize("NFC", spelling))
+            found = sorted(self._by_name.get(parts[-1], ()))
+            for depth in range(2, len(parts) + 1):
+                found = [file for file in found if file.parts[-depth:-1] == (*parts[-depth:-1],)] or found
+            if len(found) > 1:
+                raise UsageError(
+                    f"'{written}' could be {shown(found[0])} or {shown(found[1])}",
+                    advice="name the right folder with `images`",
+                )
+            if found:
+                return found[0]
+        return direct
 
 
-@lru_cache(maxsize=2)
-def _read(accuracy: Accuracy, _version: int) -> CocoSet:
+def read_coco(accuracy: Accuracy, *, outlines: bool = False) -> PhotoSet:
     path = accuracy.dataset
-    document = _parse(path)
+    document = _parse(path, _KEYS | _OUTLINE_KEYS if outlines else _KEYS)
     categories = _categories(document, path)
     photos: dict[Any, Photo] = {}
-    folder = accuracy.images or path.parent
+    names: dict[Any, str] = {}
     for place, item in _entries(document, "images", path, ("id", "file_name")):
         if item["id"] in photos:
             raise UsageError(f"{place} has the id of an earlier image; give each its own")
         sides = _numbers([item.get("width"), item.get("height")])
         size = (sides[0], sides[1]) if sides and min(sides) > 0 else None
-        photos[item["id"]] = Photo(listed_file(folder, str(item["file_name"])), size)
+        photos[item["id"]] = Photo(Path(), size)
+        names[item["id"]] = str(item["file_name"])
     for place, item in _entries(document, "annotations", path, ("image_id", "category_id")):
         for key, known in (("image_id", photos), ("category_id", categories)):
             if item[key] not in known:
@@ -91,28 +144,25 @@ def _read(accuracy: Accuracy, _version: int) -> CocoSet:
         if not bbox or len(bbox) != 4 or min(bbox[2:]) < 0:
             raise UsageError(f"{place} needs a bbox of four numbers: x, y, width and height")
         crowd = str(item.get("iscrowd")).lower() in ("1", "1.0", "true")
-        photos[item["image_id"]].objects.append(Annotation(item["category_id"], bbox, crowd))
-    listed = list(photos.values())
-    chosen = [listed[at] for at in accuracy.positions(len(listed))]
-    boxes = [item.bbox for photo in chosen for item in photo.objects if not item.crowd]
-    if not boxes:
-        raise UsageError(f"{shown(path)}: the photos used have no objects, so there is no mAP; annotate some")
-    if max(map(max, boxes)) <= 1:
-        raise UsageError(f"{shown(path)}: its boxes are fractions of the photo; export them in pixels")
-    if missing := [photo.path for photo in chosen if not is_file(photo.path)]:
-        raise UsageError(
-            f"{shown(path)}: {len(missing)} of its photos do not exist, the first being {shown(missing[0])}; "
-            "name their folder with `images`, or drop them from the file"
-        )
-    return CocoSet(chosen, dict(sorted(categories.items())))
+        more = {key: item[key] for key in item.keys() & _OUTLINE_KEYS}
+        photos[item["image_id"]].objects.append(Annotation(item["category_id"], bbox, crowd, more))
+    used = {item.category for photo in photos.values() for item in photo.objects}
+    parents = [str(item.get("supercategory")) for item in document["categories"] if item["id"]]
+    if umbrella := 0 not in used and categories.get(0) in parents:
+        del categories[0]
+    ids, finder = list(photos), PhotoFinder(accuracy, path.parent)
+    chosen = [
+        replace(photos[ids[at]], path=finder.find(names[ids[at]])) for at in accuracy.positions(len(ids))
+    ]
+    return PhotoSet(chosen, dict(sorted(categories.items())), umbrella=umbrella)
 
 
-def _parse(path: Path) -> Any:
+def _parse(path: Path, keys: set[str]) -> Any:
     try:
-        # Outlines are most of a real file, and are dropped as they are read.
+        # Outlines are most of a real file, so unless they are wanted they are dropped as they are read.
         return json.loads(
             read_text(path, MAX_FILE_BYTES),
-            object_pairs_hook=lambda pairs: {key: value for key, value in pairs if key in _KEYS},
+            object_pairs_hook=lambda pairs: {key: value for key, value in pairs if key in keys},
         )
     except json.JSONDecodeError as error:
         raise UsageError(

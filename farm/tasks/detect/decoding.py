@@ -1,7 +1,7 @@
 """What every decoder is given and hands back, and the readings that several of them share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,9 @@ Array = NDArray[Any]
 # Quantisation can put a probability a little outside 0 to 1.
 _ROUNDING = 0.05
 # A coordinate of a box that runs off the picture is a little over 1, but far from a size in pixels.
-_SURELY_FRACTIONS, _SURELY_PIXELS = 2, 8
+SURELY_FRACTIONS, SURELY_PIXELS = 2, 8
+_USELESS_STEP = 0.5  # for a score
+OWN_DECODER = "check detect.decoder, or decode this head yourself with `decoder: FILE.py:NAME`"
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,11 @@ class Context:
         unit = self.settings.coordinates
         if unit is None and corners.size:
             largest = float(np.abs(corners).max()) if largest is None else largest
-            if _SURELY_FRACTIONS < largest < _SURELY_PIXELS:
+            if SURELY_FRACTIONS < largest < SURELY_PIXELS:
                 raise ambiguous(
                     f"coordinates of up to {largest:.3g} could be pixels or fractions", "coordinates"
                 )
-            unit = "fractions" if largest <= _SURELY_FRACTIONS else "pixels"
+            unit = "fractions" if largest <= SURELY_FRACTIONS else "pixels"
         height, width = self.size
         return corners * (width, height, width, height) if unit == "fractions" else corners
 
@@ -69,16 +71,27 @@ class Candidates:
     classes: Array
     class_count: int | None = None
     final: bool = False  # the model has removed overlapping boxes itself
+    extras: Array | None = None  # what follows each box in a table, such as mask weights or keypoints
+    cells: Array | None = None  # each box's place in split yolov8 maps: finest stride first, row by row
+
+    def chosen(self, order: Array) -> "Candidates":
+        columns: dict[str, Any] = {
+            key: value for key, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        return replace(self, **{key: column[order] for key, column in columns.items()})
 
     @classmethod
     def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
         columns = zip(*((part.corners, part.scores, part.classes) for part in parts), strict=True)
         corners, scores, classes = map(np.concatenate, columns)
-        return cls(corners, scores, classes, parts[0].class_count)
+        cells = [part.cells for part in parts if part.cells is not None]
+        return cls(
+            corners, scores, classes, parts[0].class_count, cells=np.concatenate(cells) if cells else None
+        )
 
 
 def ambiguous(what: str, setting: str) -> CaseFailure:
-    return CaseFailure(f"{what}; set detect.{setting}")
+    return CaseFailure(what, advice=f"set detect.{setting}")
 
 
 def sigmoid(values: Array) -> Array:
@@ -119,9 +132,28 @@ def without_batch(tensor: Tensor, rank: int) -> Array:
 def not_of(decoder: str, outputs: Sequence[Tensor], wanted: str) -> CaseFailure:
     shapes = ", ".join(str(list(tensor.raw().shape)) for tensor in outputs[:12])
     unshaped = any(tensor.shape is None for tensor in outputs)
-    fix = (
-        "set output.shape, or have the tool save .npy files"
-        if unshaped
-        else "check detect.decoder and outputs"
-    )
-    return CaseFailure(f"{decoder} takes {wanted}, and the outputs are {shapes}; {fix}")
+    fix = "set output.shape, or have the tool save .npy files" if unshaped else OWN_DECODER
+    return CaseFailure(f"{decoder} takes {wanted}, and the outputs are {shapes}", advice=fix)
+
+
+def require_fine_step(tensor: Tensor, scores: Array) -> None:
+    """Refuse a table whose scores were rounded away, because they share a scale with pixels."""
+    step = tensor.scale or 0
+    if not step and len(np.unique(scores)) <= 3:
+        # A model that dequantises its own output shows its step only in the values.
+        levels = np.unique(tensor.raw()).astype(float)
+        if 8 <= len(levels) <= 256:
+            steps = (levels - levels[0]) / (gap := np.diff(levels).min())
+            is_quantised = is_whole(steps) and steps[-1] < 255.5 and (steps[-1] > 250 or not is_whole(gap))
+            step = gap if is_quantised else 0
+    if step >= _USELESS_STEP:
+        raise CaseFailure(
+            f"the output's quantisation step of {step:.3g} cannot hold a score, which runs from 0 to 1",
+            evidence=["its boxes and its scores share one scale"],
+            advice="export the model with split heads, or with boxes as fractions of the input",
+        )
+
+
+def grid_boxes(values: Array, cells: Array, strides: Array | int) -> Array:
+    """The corners of YOLOX's boxes, which are an offset from their cell and a logarithm of their size."""
+    return corners_of((values[:, :2] + cells) * strides, np.exp(np.minimum(values[:, 2:4], 20)) * strides)

@@ -7,6 +7,7 @@ import numpy as np
 from farm.config.preprocess import Function
 from farm.errors import CaseFailure
 from farm.tasks.detect.decoding import (
+    OWN_DECODER,
     Array,
     Candidates,
     Context,
@@ -15,6 +16,7 @@ from farm.tasks.detect.decoding import (
     corners_of,
     is_whole,
     not_of,
+    require_fine_step,
     sigmoid,
     softmax,
     without_batch,
@@ -98,11 +100,17 @@ def rows(outputs: Sequence[Tensor], context: Context) -> Candidates:
     tables = [tensor for tensor in outputs if tensor.raw().size != 1]
     counts = [tensor.real().item() for tensor in outputs if tensor.raw().size == 1]
     values = tables[0].real() if tables else np.empty(0)
-    if len(tables) > 1 or values.size % 6 or (values.ndim > 1 and values.size and values.shape[-1] != 6):
-        raise not_of("rows", outputs, "one table [N, 6] of class, score, x0, y0, x1, y1")
-    table = values.reshape(-1, 6)[: max(round(counts[0]), 0) if counts else None]
+    width = values.shape[-1] if values.ndim > 1 and values.size else 6
+    if len(tables) > 1 or width < 6 or values.size % width:
+        raise not_of("rows", outputs, "one table with rows of class, score, x0, y0, x1, y1")
+    table = values.reshape(-1, width)[: max(round(counts[0]), 0) if counts else None]
     table = table[table[:, 0] >= 0]
-    return from_rows(table[:, [2, 3, 4, 5, 1, 0]], context, "rows takes class, score, x0, y0, x1, y1")
+    if width == 7 and not table[:, 0].any() and is_whole(table[:, 1]):
+        table = table[:, 1:]  # OpenVINO and Caffe start a row with the photo's place in the batch
+    if tables:
+        require_fine_step(tables[0], table[:, 1])
+    order = [2, 3, 4, 5, 1, 0, *range(6, table.shape[1])]
+    return from_rows(table[:, order], context, f"rows takes class, score, x0, y0, x1, y1; {OWN_DECODER}")
 
 
 def by_function(function: Function, outputs: Sequence[Tensor], context: Context) -> Candidates:
@@ -122,11 +130,11 @@ def by_function(function: Function, outputs: Sequence[Tensor], context: Context)
 
 
 def from_rows(table: Array, context: Context, fix: str, *, fractions: bool = False) -> Candidates:
-    """Rows of x0, y0, x1, y1, score, class. `fractions` says which unit the format itself has."""
+    """Rows of x0, y0, x1, y1, score, class and any more. `fractions` is the format's own unit."""
     if not are_scores(table[:, 4]) or np.abs(table[:, 5] - np.rint(table[:, 5])).max(initial=0) > 0.3:
         raise CaseFailure(f"the scores are not within 0 to 1, or the classes are not whole numbers; {fix}")
     kept = table[(table[:, 4] >= context.threshold) & (table[:, 4] > 0)]
     # A very weak box may lie far off the picture, so the best ones tell the unit.
     largest = float(np.median(kept[:, :4].max(1))) if len(kept) else None
     corners = context.in_pixels(kept[:, :4], 1 if fractions and (largest or 0) < 8 else largest)
-    return Candidates(corners, kept[:, 4], np.rint(kept[:, 5]).astype(int), final=True)
+    return Candidates(corners, kept[:, 4], np.rint(kept[:, 5]).astype(int), final=True, extras=kept[:, 6:])

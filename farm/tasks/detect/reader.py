@@ -14,7 +14,7 @@ from farm.results import Box
 from farm.tasks.base import Task
 from farm.tasks.detect import final, split
 from farm.tasks.detect.boxes import MAX_BOXES, Detections
-from farm.tasks.detect.decoding import Array, Candidates, Context, without_batch
+from farm.tasks.detect.decoding import OWN_DECODER, SURELY_PIXELS, Array, Candidates, Context, without_batch
 from farm.tasks.detect.fused import fused
 from farm.tasks.labels import Labels, printed_class
 from farm.tasks.values import Answer
@@ -30,6 +30,7 @@ _DECODERS = {
     "rows": final.rows,
     "yolov5": split.yolov5,
     "yolov8": split.yolov8,
+    "yolox": split.yolox,
 }
 
 
@@ -74,11 +75,9 @@ class BoxReader:
         decoder = self.detect.decoder or ("ssd" if any(roles) else None)
         if decoder is None:
             raise CaseFailure(f"set detect.decoder to one of {', '.join(DECODERS)}, or to FILE.py:NAME")
-        fit = self.task.fit(sample)
+        fit, unit = self.task.fit(sample), self.detect.coordinates
         assert self.task.recipe.size
-        if self.detect.coordinates == "photo" or (
-            "scale_factor" in sample.files and not self.detect.coordinates
-        ):
+        if on_photo := unit == "photo" or ("scale_factor" in sample.files and not unit):
             fit = Fit(fit.photo, fit.photo)
         offset = self.task.settings.label_offset
         counts = {len(self.labels), len(self.labels.without_background)} if self.labels else set()
@@ -86,6 +85,8 @@ class BoxReader:
             self.detect, self.task.recipe.size, self.detect.score, tuple(n + offset for n in counts), roles
         )
         found = decode(decoder, outputs, context, self.detect.iou)
+        if sample.files:  # on zeros, a sound model may find anything
+            refuse_impossible(found, fit.photo[::-1] if on_photo else context.size)
         labels = self.labels and self.labels.for_classes(found.class_count, offset)
         if self.labels and decoder == "ssd" and not offset:
             labels = self.labels.without_background  # the operator leaves it out
@@ -106,18 +107,20 @@ class BoxReader:
         )
 
 
-def _boxes(found: Candidates, fit: Fit, offset: int, labels: Labels | None) -> list[Box]:
+def photo_boxes(found: Candidates, fit: Fit, offset: int, labels: Labels | None) -> list[Box | None]:
+    """One for each candidate, or None if it lies wholly in the padding."""
     boxes = []
-    for corners, score, raw_class in zip(
-        found.corners.tolist(), found.scores.tolist(), found.classes.tolist(), strict=True
+    for corners, score, index in zip(
+        found.corners.tolist(), found.scores.tolist(), (found.classes - offset).tolist(), strict=True
     ):
         x0, y0, x1, y1 = (round(value, 2) for value in fit.to_photo(corners))
-        if x0 < x1 and y0 < y1:  # not wholly in the padding
-            index = raw_class - offset
-            boxes.append(
-                Box(index=index, label=labels and labels.name(index), score=score, box=(x0, y0, x1, y1))
-            )
+        box = Box(index=index, label=labels and labels.name(index), score=score, box=(x0, y0, x1, y1))
+        boxes.append(box if x0 < x1 and y0 < y1 else None)
     return boxes
+
+
+def _boxes(found: Candidates, fit: Fit, offset: int, labels: Labels | None) -> list[Box]:
+    return list(filter(None, photo_boxes(found, fit, offset, labels)))
 
 
 def decode(decoder: str | Function, outputs: Sequence[Tensor], context: Context, iou: float) -> Candidates:
@@ -128,24 +131,37 @@ def decode(decoder: str | Function, outputs: Sequence[Tensor], context: Context,
     if isinstance(decoder, Function):
         found = final.by_function(decoder, outputs, context)
     elif decoder.startswith("yolo"):
-        _require_scales(outputs)
+        require_scales(outputs)
         one_table = len(outputs) == 1 and without_batch(outputs[0], 2).ndim <= 2
         found = fused(decoder, outputs[0], context) if one_table else _DECODERS[decoder](outputs, context)
     else:
-        _require_scales(outputs if decoder == "detr" else ())
+        require_scales(outputs if decoder == "detr" else ())
         found = _DECODERS[decoder](outputs, context)
     passing = np.flatnonzero(found.scores >= context.threshold)
     order = passing[np.argsort(-found.scores[passing], kind="stable")][:_MOST_CANDIDATES]
     if not found.final:
         groups = found.classes[order] if settings.nms == "by_class" else np.zeros(len(order))
         order = order[_survivors(found.corners[order], groups, iou, settings.max_boxes)]
-    order = order[: settings.max_boxes]
-    return replace(
-        found, corners=found.corners[order], scores=found.scores[order], classes=found.classes[order]
-    )
+    return found.chosen(order[: settings.max_boxes])
 
 
-def _require_scales(outputs: Sequence[Tensor]) -> None:
+def refuse_impossible(found: Candidates, size: tuple[int, int]) -> None:
+    """Boxes that cannot be objects show that the outputs were read wrongly."""
+    x0, y0, x1, y1 = found.corners.T
+    height, width = size
+    signs = {
+        "have their corners the wrong way round": ((x1 < x0) | (y1 < y0), 1),
+        "lie outside the input": ((x1 <= 0) | (y1 <= 0) | (x0 >= width) | (y0 >= height), 3),
+        "are a few pixels in the input's corner": (np.maximum(x1, y1) < min(SURELY_PIXELS, min(size) / 8), 3),
+        "are a few pixels across": (np.maximum(x1 - x0, y1 - y0) < min(4, min(size) / 16), 20),
+    }
+    for sign, (wrong, least) in signs.items():
+        if wrong.sum() >= max(least, 0.75 * len(wrong)):
+            what = f"the decoder does not fit these outputs: {wrong.sum()} of {len(wrong)} boxes {sign}"
+            raise CaseFailure(what, advice=OWN_DECODER)
+
+
+def require_scales(outputs: Sequence[Tensor]) -> None:
     for position, tensor in enumerate(outputs):
         if "int" in tensor.dtype and not tensor.scale:
             raise CaseFailure(

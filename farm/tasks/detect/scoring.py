@@ -9,7 +9,7 @@ from farm.errors import CaseFailure
 from farm.results import Box, InputResult
 from farm.results.answers import Picture
 from farm.tasks.detect.boxes import FAINTEST_SCORE, Detections, mark, unpaired
-from farm.tasks.detect.coco import CocoSet, Photo
+from farm.tasks.detect.coco import Photo, PhotoSet
 from farm.tasks.values import Keep, Outcome, Scorer, Scores, Worst
 from farm.text import shown
 
@@ -17,9 +17,10 @@ MAP_IOU = 0.65
 
 
 class MapScorer(Scorer[Detections]):
-    def __init__(self, truth: CocoSet) -> None:
+    def __init__(self, truth: PhotoSet, classes: int | None, offset: int) -> None:
+        """`classes` is how many the suite says that the model has, and `offset` its `label_offset`."""
         self.samples = [Sample.of(photo.path) for photo in truth.photos]
-        self._truth = truth
+        self._truth, self.files, self._classes, self._offset = truth, truth.files, classes, offset
         self._positions = {id_: position for position, id_ in enumerate(truth.categories)}
         self._tables: list[Any] = []
         self._worst: Worst[tuple[Photo, InputResult]] = Worst()
@@ -33,19 +34,26 @@ class MapScorer(Scorer[Detections]):
 
     def _categorised(self, boxes: list[Box], found: Detections) -> Iterator[tuple[Box, int]]:
         """A box of a class that the set does not annotate is neither right nor wrong."""
-        by_class = self._truth.category_by_class(found.labels)
         by_name = {name.casefold(): id_ for id_, name in self._truth.categories.items()}
+        by_class = None
         for box in boxes:
-            category = by_class.get(-1 if box.index is None else box.index)
-            if box.label and not found.labels:  # a name that the tool printed
-                category = by_name.get(box.label.casefold(), category)
+            if box.label and not found.labels and box.label.casefold() in by_name:  # as the tool printed it
+                category: int | None = by_name[box.label.casefold()]
+            elif box.index is None:
+                continue
+            else:
+                classes = found.class_count or self._classes
+                by_class = by_class or self._truth.category_by_class(
+                    found.labels, classes and classes - self._offset
+                )
+                category = by_class.get(box.index)
             if category is not None:
                 yield box, category
 
     def _table(self, photo: Photo, found: Detections) -> Any:
         import numpy as np
 
-        scale = _annotated_scale(photo, found)
+        scale = annotated_scale(photo, found.size)
         rows = [
             (*box.box, 1 if box.score is None else box.score, self._positions[category])
             for box, category in self._categorised(found.again(FAINTEST_SCORE, MAP_IOU), found)
@@ -57,7 +65,11 @@ class MapScorer(Scorer[Detections]):
 
     def _note_mistakes(self, photo: Photo, found: Detections) -> None:
         """At the suite's own threshold. The worst photo has the largest share of missed and false boxes."""
-        scale, names = _annotated_scale(photo, found), self._truth.categories
+        scale, labels = annotated_scale(photo, found.size), found.labels
+        names = {
+            id_: name or (labels and labels.name(id_)) or f"class {id_}"
+            for id_, name in self._truth.categories.items()
+        }
         wanted = [
             Box(label=names[item.category], box=(x / scale, y / scale, (x + w) / scale, (y + h) / scale))
             for item in photo.objects
@@ -67,6 +79,12 @@ class MapScorer(Scorer[Detections]):
         boxes = found.boxes or []
         named = [box.model_copy(update={"label": names[id_]}) for box, id_ in self._categorised(boxes, found)]
         missed, false = unpaired(wanted, named)
+        crowds = [item for item in photo.objects if item.crowd]
+        false = [
+            box
+            for box in false
+            if not any(_is_within(box, names[one.category], one.bbox, scale) for one in crowds)
+        ]
         if mistakes := len(missed) + len(false):
             result = InputResult(
                 name=photo.path.name,
@@ -91,20 +109,25 @@ class MapScorer(Scorer[Detections]):
         return replace(scores, dataset=scores.dataset.model_copy(update={"reference_map": theirs}))
 
 
-def _annotated_scale(photo: Photo, found: Detections) -> float:
+def _is_within(box: Box, name: str, region: Sequence[float], scale: float) -> bool:
+    x, y = ((box.box[axis] + box.box[axis + 2]) / 2 * scale - region[axis] for axis in (0, 1))
+    return box.label == name and 0 <= x <= region[2] and 0 <= y <= region[3]
+
+
+def annotated_scale(photo: Photo, size: tuple[int, int] | None) -> float:
     """Photos are often scaled down after they were annotated."""
-    if not (photo.size and found.size):
+    if not (photo.size and size):
         return 1.0
-    across, down = (annotated / real for annotated, real in zip(photo.size, found.size, strict=True))
+    across, down = (annotated / real for annotated, real in zip(photo.size, size, strict=True))
     if abs(across / down - 1) > 0.02:
         raise CaseFailure(
-            f"{shown(photo.path)} is {found.size[0]}x{found.size[1]} when upright, and its annotations "
+            f"{shown(photo.path)} is {size[0]}x{size[1]} when upright, and its annotations "
             f"are for {photo.size[0]:g}x{photo.size[1]:g}; correct the one that is wrong"
         )
     return across
 
 
-def mean_average_precision(truth: CocoSet, found: Sequence[Any]) -> tuple[float, float]:
+def mean_average_precision(truth: PhotoSet, found: Sequence[Any]) -> tuple[float, float]:
     """mAP and mAP50. `found` has a table for each photo: x, y, width, height, score, category's position."""
     import numpy as np
     from pycocotools import coco, cocoeval

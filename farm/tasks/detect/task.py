@@ -1,5 +1,6 @@
 """Detection: a photo's boxes, whether the expected objects are among them, and mAP."""
 
+from farm.formats.info import TensorInfo
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -14,8 +15,9 @@ from farm.results.answers import Picture
 from farm.tasks.base import Task
 from farm.tasks.detect.agreement import boxes_changed, compare_boxes, match_boxes
 from farm.tasks.detect.boxes import Detections, mark, unpaired
-from farm.tasks.detect.coco import INSTALL, can_evaluate, read_coco
+from farm.tasks.detect.coco import INSTALL, can_evaluate
 from farm.tasks.detect.objects import ExpectedObjects, best_score, object_checks
+from farm.tasks.detect.sets import read_set
 from farm.tasks.values import (
     Answer,
     AnswerMatch,
@@ -58,7 +60,7 @@ class Detection(Task[Detections]):
         if expect.reference and "min_cosine" in expect.reference.model_fields_set:
             yield "expect.reference.min_cosine", "does not apply to boxes; use min_match and max_error"
         accuracy, labels = expect.accuracy, self.labels
-        if accuracy and labels and not accuracy.function and (unnamed := read_coco(accuracy).unnamed(labels)):
+        if accuracy and labels and not accuracy.function and (unnamed := read_set(accuracy).unnamed(labels)):
             names = ", ".join(unnamed[:8])
             yield "labels", f"no label names these categories, which lowers mAP: {names}; spell them alike"
 
@@ -85,10 +87,13 @@ class Detection(Task[Detections]):
 
         return BoxReader(self, self.detect, self.labels).read(sample, answer)
 
+    def may_be_empty(self, output: TensorInfo) -> bool:
+        return self.detect.decoder is not None  # it refuses those that it cannot read
+
     def must_vary(self, sample: Sample) -> bool:
         """A model that picks its own boxes gives only zeros for an empty photo."""
         return (
-            self.detect.decoder in ("yolov5", "yolov8", "detr")
+            self.detect.decoder in ("yolov5", "yolov8", "yolox", "detr")
             and not self.detect.end_to_end
             and super().must_vary(sample)
         )
@@ -163,11 +168,11 @@ class Detection(Task[Detections]):
             raise LabError(INSTALL)
         from farm.tasks.detect.scoring import MapScorer
 
-        truth, labels = read_coco(accuracy), self.labels
+        truth, labels = read_set(accuracy), self.labels
         if labels and not truth.category_by_class(labels):
             names = ", ".join(list(truth.categories.values())[:5])
             raise CaseFailure(f"no label names any of the set's categories ({names}); spell them alike")
-        return MapScorer(truth)
+        return MapScorer(truth, self.detect.classes, self.settings.label_offset)
 
     @classmethod
     def changed(cls, old: InputResult, new: InputResult) -> str | None:
