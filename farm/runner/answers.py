@@ -1,7 +1,5 @@
 """Judges each launch's answers as they come, and keeps only those that the record needs."""
 
-from farm.tasks.repeats import Repeats
-from farm.runner.expectations import key_of
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,9 +12,10 @@ from farm.digests import file_digest
 from farm.errors import CaseFailure
 from farm.results import InputResult
 from farm.runner.checks import answer_checks
-from farm.runner.expectations import REFERENCE, Checklist, Findings
+from farm.runner.expectations import REFERENCE, Checklist, Findings, key_of
 from farm.runner.launcher import Launcher
 from farm.tasks.base import Answer, Outcome
+from farm.tasks.repeats import Repeats
 
 if TYPE_CHECKING:
     from farm.runner.reference import ReferenceJudge

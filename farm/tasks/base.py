@@ -1,7 +1,5 @@
 """A task decodes a model's outputs, checks and compares the results, scores a labelled set, and draws."""
 
-from farm.formats.info import TensorInfo
-from farm.tensors.shapes import declarations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +14,7 @@ from farm.config.fields import Section
 from farm.config.inputs import Sample
 from farm.config.preprocess import Preprocess
 from farm.errors import CaseFailure, UsageError
-from farm.formats.info import ModelInfo
+from farm.formats.info import ModelInfo, TensorInfo
 from farm.results import Check, InputResult
 from farm.results.answers import Picture
 from farm.tasks import vetting
@@ -36,7 +34,7 @@ from farm.tasks.values import (
 )
 from farm.tensors.fit import Fit, fit_of
 from farm.tensors.raw import Tensor, output_position
-from farm.tensors.shapes import as_declared
+from farm.tensors.shapes import as_declared, declarations
 
 __all__ = ["Answer", "Outcome", "Scores", "Task", "TensorTask"]
 

@@ -45,7 +45,9 @@ class Repeats:
                     kind="answer",
                     input=twin.name,
                     detail="the model is not reading its input",
-                    evidence=[f"{self._first[digest].name} and {twin.name} gave the same output, byte for byte"],
+                    evidence=[
+                        f"{self._first[digest].name} and {twin.name} gave the same output, byte for byte"
+                    ],
                     advice="check that the tool loads each input, and writes its output afresh",
                 )
         return None
@@ -67,6 +69,8 @@ class Repeats:
         if set(map(file_digest, one.files.values())) & set(map(file_digest, other.files.values())):
             return False
         with suppress(CaseFailure):  # a tool that loads the files itself may need no recipe
-            feeds = [[tensor.data for tensor in self._task.feed(it) if not tensor.made_up] for it in (one, other)]
+            feeds = [
+                [tensor.data for tensor in self._task.feed(it) if not tensor.made_up] for it in (one, other)
+            ]
             return all(mine != theirs for mine, theirs in zip(*feeds, strict=False))
         return True

@@ -1,6 +1,5 @@
 """Scores a labelled set for any task: its metrics and their limits, and the drop from a reference."""
 
-from farm.tasks.repeats import Repeats
 import hashlib
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +10,7 @@ from farm.errors import CaseFailure
 from farm.results import Check, DatasetResult, Metric
 from farm.results.checks import limit_check
 from farm.tasks.base import Task
+from farm.tasks.repeats import Repeats
 from farm.tasks.values import Keep, Outcome, Quality, Scorer, Scores
 
 

@@ -81,7 +81,9 @@ def _aligned(ours: Tensor, theirs: Tensor, extra_classes: int) -> tuple[Tensor, 
             if turned.shape == other.shape:
                 return ours.holding(turned), theirs
     if mine.size == other.size and not same_shape(mine.shape, other.shape):
-        raise CaseFailure(f"output{name} has the shape {[*mine.shape]}, and the other side's {[*other.shape]}")
+        raise CaseFailure(
+            f"output{name} has the shape {[*mine.shape]}, and the other side's {[*other.shape]}"
+        )
     if extra_classes and mine.size - other.size == extra_classes:
         skipped = max(extra_classes, 0), max(-extra_classes, 0)
         return ours.holding(mine.ravel()[skipped[0] :]), theirs.holding(other.ravel()[skipped[1] :])

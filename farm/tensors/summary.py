@@ -1,13 +1,12 @@
 """An output in a few figures, and whether two such summaries are of materially different outputs."""
 
-from farm.tensors.agreement import same_shape
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from farm.results import OutputSummary
-from farm.tensors.agreement import in_order_of, score_rows
+from farm.tensors.agreement import in_order_of, same_shape, score_rows
 from farm.tensors.raw import Tensor
 
 SKETCH_SIZE = 32

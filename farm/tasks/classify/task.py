@@ -1,6 +1,5 @@
 """Classification: an output's classes in order, and whether the expected one leads."""
 
-from farm.formats.info import TensorInfo
 import math
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -9,6 +8,7 @@ from farm.config.answers import Accuracy, ByInput, Reference
 from farm.config.fields import Many, Section, Text
 from farm.config.inputs import Sample
 from farm.errors import CaseFailure
+from farm.formats.info import TensorInfo
 from farm.results import Check, InputResult, Prediction
 from farm.results.answers import Picture
 from farm.tasks.base import Task

@@ -1,6 +1,5 @@
 """Detection: a photo's boxes, whether the expected objects are among them, and mAP."""
 
-from farm.formats.info import TensorInfo
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -10,6 +9,7 @@ from farm.config.detect import DECODERS, Detect
 from farm.config.inputs import Sample
 from farm.config.preprocess import Function
 from farm.errors import CaseFailure, LabError
+from farm.formats.info import TensorInfo
 from farm.results import Box, Check, InputResult
 from farm.results.answers import Picture
 from farm.tasks.base import Task
