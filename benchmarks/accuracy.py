@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.figure import Figure, conclude, cost_of
-from farm.demo.tiny import COLOURS
 from tests.support import FARM
 from tests.support.blocks import BLOCKS, write_set
 from tests.support.boards import OpenSsh
+from tests.support.starter_models import COLOURS
 from tests.support.workspace import TINY, Workspace
 
 FEW, MANY = 100, 1000

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = ["__version__", "judge_latency", "load_results"]
 
 

@@ -11,16 +11,9 @@ from farm.config.fields import AnyCase, Environment, Many, Seconds, Section, Siz
 from farm.config.links import AdbLink, LabgridLink, Power, SerialLink, SshLink
 from farm.config.meter import Meter
 
-# For editors to offer. The runtimes' registry decides, and knows those of other packages too.
-_RUNTIMES = (
-    "onnxruntime litert command benchmark_model label_image paddle_demo paddle_benchmark ax_run_model "
-    "ax_sample rknn_benchmark llama_bench zhouyi console mlperf_tiny "
-    "rknn_sim pulsar2_sim aipu_sim thinker_sim"
-)
-
-RuntimeName = Annotated[str, AnyCase, Field(examples=_RUNTIMES.split())]
+RuntimeName = Annotated[str, AnyCase]
 Accelerator = Annotated[Text, spelt("[^,]+", "is several names in one; write a list, as in [A, B]")]
-Backend = Annotated[BackendName, AnyCase]
+BackendKey = Annotated[BackendName, AnyCase]
 TransportName = Annotated[Literal["local", "ssh", "adb", "serial"], AnyCase]
 
 
@@ -63,7 +56,7 @@ class Traits(Section):
     """What a board type sets, and any one board may override."""
 
     runtime: RuntimeName | None = None
-    backend: Backend = "cpu"
+    backend: BackendKey = "cpu"
     workdir: str = "/tmp/npu-farm"
     tools: dict[str, Many[str]] = Field(default_factory=dict)
     env: Environment = Field(default_factory=dict)

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, fie
 
 from farm.backends import BACKENDS
 from farm.config.answers import AnswerExpectations, Bounds, TaskSettings
-from farm.config.board import Backend, RuntimeName
+from farm.config.board import BackendKey, RuntimeName
 from farm.config.build import Build
 from farm.config.fields import (
     AnyCase,
@@ -41,7 +41,7 @@ def _reason_to_skip(text: str) -> str | None:
 
 
 LimitByBackend = Annotated[
-    dict[Backend, Milliseconds],
+    dict[BackendKey, Milliseconds],
     BeforeValidator(_for_every_backend),
     WithJsonSchema({"type": ["number", "string", "object"]}),
 ]
@@ -80,7 +80,7 @@ class Settings(TaskSettings):
 
     model: LocalPath | None = None
     build: Build | None = None
-    backend: Annotated[Many[Backend], Field(min_length=1)] | None = None
+    backend: Annotated[Many[BackendKey], Field(min_length=1)] | None = None
     runtime: RuntimeName | None = None
     tool: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)

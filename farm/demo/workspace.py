@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
+from ruamel.yaml import YAML
 
 from farm.demo.starter import STARTER
 from farm.errors import UsageError
@@ -68,17 +69,11 @@ def _made_once(folder: Path, write_models: Callable[[Path], dict[str, Any]]) -> 
             for name in ("devices", "suites"):
                 (draft / name).mkdir(parents=True)
             shutil.copyfile(_PHOTO, draft / "suites" / _PHOTO.name)
-            _write_yaml(draft / "devices" / "host.yaml", {"boards": {"host": {"type": "host"}}})
-            _write_yaml(draft / "suites" / "demo.yaml", {"benchmarks": write_models(draft / "suites")})
+            YAML().dump({"boards": {"host": {"type": "host"}}}, draft / "devices" / "host.yaml")
+            YAML().dump({"benchmarks": write_models(draft / "suites")}, draft / "suites" / "demo.yaml")
             if not folder.exists():
                 draft.rename(folder)
     return folder
-
-
-def _write_yaml(path: Path, data: dict[str, Any]) -> None:
-    from ruamel.yaml import YAML
-
-    YAML().dump(data, path)
 
 
 def _write_resnet(suites: Path, weights: Path, config: Path) -> dict[str, Any]:
@@ -102,9 +97,8 @@ def _write_resnet(suites: Path, weights: Path, config: Path) -> dict[str, Any]:
 
 
 def _write_tiny(suites: Path) -> dict[str, Any]:
-    from farm.demo.tiny import write_tiny
-
-    write_tiny(suites)
+    for name in ("colour.onnx", "colours.txt"):
+        shutil.copyfile(STARTER / "suites" / "models" / name, suites / name)
     benchmark = {"inputs": _PHOTO.name, "labels": "colours.txt", "preprocess": {"std": 255}, "repeat": 30}
     return {
         "colour": benchmark

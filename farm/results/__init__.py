@@ -14,7 +14,7 @@ from farm.results.answers import (
     OutputSummary,
     Prediction,
 )
-from farm.results.base import PLACEMENT_ORDER, SCHEMA, Fact, Kind, Placement, Record, Status
+from farm.results.base import SCHEMA, Fact, Kind, Placement, Record, Status
 from farm.results.case import Attempt, CaseResult
 from farm.results.checks import Check, Reason
 from farm.results.conditions import Conditions, Counts, Snapshot, Trace
@@ -22,46 +22,3 @@ from farm.results.differences import Difference
 from farm.results.metrics import BUILT_IN_METRICS, Latency, Layer, Metric
 from farm.results.run import Acceptance, Comparison, Run, SoakPoint, Verdict, Void
 from farm.results.trend import ABTest, Change, MetricPoint, MetricTrend, Trend, TrendPoint
-
-__all__ = [
-    "BUILT_IN_METRICS",
-    "PLACEMENT_ORDER",
-    "SCHEMA",
-    "ABTest",
-    "Acceptance",
-    "AccuracyResult",
-    "Agreement",
-    "Attempt",
-    "Box",
-    "CaseResult",
-    "Change",
-    "Check",
-    "Comparison",
-    "Conditions",
-    "Counts",
-    "DatasetResult",
-    "Difference",
-    "Fact",
-    "InputResult",
-    "Kind",
-    "Latency",
-    "Layer",
-    "Metric",
-    "MetricPoint",
-    "MetricTrend",
-    "Mistake",
-    "OutputSummary",
-    "Placement",
-    "Prediction",
-    "Reason",
-    "Record",
-    "Run",
-    "Snapshot",
-    "SoakPoint",
-    "Status",
-    "Trace",
-    "Trend",
-    "TrendPoint",
-    "Verdict",
-    "Void",
-]

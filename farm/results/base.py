@@ -15,8 +15,6 @@ Status = Literal["passed", "failed", "invalid", "error", "skipped"]
 Kind = str  # the job that made a run, such as "run" or "gate"
 Fact = str | int | float | bool
 
-PLACEMENT_ORDER: tuple[Placement, ...] = ("cpu", "gpu", "unknown", "partial", "npu")  # worst first
-
 
 class Record(BaseModel):
     # Unknown fields are ignored, so that a record written by a later release still opens.

@@ -34,7 +34,7 @@ class CaseResult(Record):
     spoiled: str | None = None  # why its times do not count, such as throttling, whatever its status
     throttled: str | None = None  # set even under `throttling: warn`
     task: str = "classify"
-    answer: Answered | None = None  # None for a Python test, and in runs of the first release
+    answer: Answered | None = None  # None for a Python test
     placement: Placement | None = None
     latency_ms: Latency | None = None
     samples_ms: list[float] = []

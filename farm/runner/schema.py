@@ -15,7 +15,7 @@ from farm.tasks.registry import BUILT_IN_TASKS, built_in_task
 KINDS = ("inventory", "suite")
 
 
-class Inventory(Section):
+class InventoryFile(Section):
     """Boards, and how to reach them."""
 
     boards: dict[str, Board] | None = None
@@ -28,7 +28,7 @@ class Benchmark(Settings):
     targets: Many[Target | Text]
 
 
-class Suite(Section):
+class SuiteDocument(Section):
     """Benchmarks, and the boards to run them on."""
 
     benchmarks: dict[str, Benchmark] = Field(default_factory=dict)
@@ -36,12 +36,14 @@ class Suite(Section):
 
 
 def json_schema(kind: str) -> dict[str, Any]:
-    schema = Inventory.model_json_schema() if kind == "inventory" else _suite_schema()
+    schema = InventoryFile.model_json_schema() if kind == "inventory" else _suite_schema()
     for name, definition in schema["$defs"].items():
         # A benchmark and its target each give a part of these maps, so neither need be whole.
         if name not in ("Board", "Benchmark", "Target"):
             for form in definition.get("anyOf", [definition]):
                 form.pop("required", None)
+        for form in definition.get("anyOf", [definition]):
+            form.get("properties", {}).get("runtime", {})["examples"] = list(BUILT_IN_RUNTIMES)
     if kind == "inventory":
         schema["$defs"]["Board"]["properties"]["type"]["examples"] = sorted(built_in_types())
     return {
@@ -54,7 +56,7 @@ def json_schema(kind: str) -> dict[str, Any]:
 def _suite_schema() -> dict[str, Any]:
     """With the `options` of each built-in runtime, and the `expect` keys of each built-in task."""
     options = {name: find_runtime(name).Options for name in BUILT_IN_RUNTIMES}
-    models: list[type[BaseModel]] = [Suite, *dict.fromkeys(options.values())]
+    models: list[type[BaseModel]] = [SuiteDocument, *dict.fromkeys(options.values())]
     expects = [keys for name in BUILT_IN_TASKS if (keys := built_in_task(name).Expect).model_fields]
     references, whole = models_json_schema([(model, "validation") for model in (*models, *expects)])
     definitions = whole["$defs"]
@@ -73,4 +75,4 @@ def _suite_schema() -> dict[str, Any]:
     offered = [*(references[model, "validation"] for model in models[1:]), {}]
     for section in ("Benchmark", "Target"):
         definitions[section]["properties"]["options"]["anyOf"] = offered
-    return {**definitions.pop("Suite"), "$defs": definitions}
+    return {**definitions.pop("SuiteDocument"), "$defs": definitions}

@@ -70,6 +70,6 @@ def test_the_schema_knows_the_options_of_the_runtime_that_a_target_names(target,
 
 
 def test_names_that_later_stages_define_are_kept_in_step():
-    offered = json_schema("suite")["$defs"]["Target"]["properties"]["runtime"]["anyOf"][0]["examples"]
+    offered = json_schema("suite")["$defs"]["Target"]["properties"]["runtime"]["examples"]
     assert sorted(offered) == sorted(BUILT_IN_RUNTIMES)
     assert {name for name, metric in BUILT_IN_METRICS.items() if not metric.unit} == SHARES

@@ -5,10 +5,10 @@ import onnx
 from onnx import TensorProto, helper
 from PIL import Image
 
-from farm.demo.tiny import COLOURS
 from tests.support.boards import Dropbear
 from tests.support.boards.base import SMALL_DISK
 from tests.support.browser import open_page
+from tests.support.starter_models import COLOURS
 from tests.support.workspace import CLASSES, TINY, scripted
 
 

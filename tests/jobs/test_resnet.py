@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from farm.demo import blocks
 from farm.demo.resnet import PREPROCESS
-from farm.demo.tiny import tiny_model
 from tests.support import farm_json, free_port, need, run_farm
+from tests.support import starter_models as blocks
 from tests.support.boards import OpenSsh
 from tests.support.browser import open_page
+from tests.support.starter_models import tiny_model
 from tests.support.workspace import CAT, TINY, Workspace
 
 

@@ -3,8 +3,8 @@
 import json
 import random
 
-from farm.demo.blocks import CLASSES, picture
 from tests.support import ROOT
+from tests.support.starter_models import CLASSES, picture
 
 BLOCKS = {
     "model": ROOT / "suites/models/blocks.onnx",

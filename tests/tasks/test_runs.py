@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 from farm.config.inputs import Sample
-from farm.demo import blocks
 from tests.support import ROOT
+from tests.support import starter_models as blocks
 from tests.support.blocks import BLOCKS, write_set
 from tests.support.workspace import Workspace, scripted
 from tests.tasks.support import save_graph, task_of, write_wav

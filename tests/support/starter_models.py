@@ -1,6 +1,6 @@
-"""A tiny ONNX detector that finds a red, a green and a blue block, and a picture for it.
+"""The example suite's two tiny models: one finds coloured blocks, and one names a photo's average colour.
 
-`python -m farm.demo.blocks suites` writes the copies that the example suite uses.
+`python -m tests.support.starter_models suites` writes the copies that ship.
 """
 
 import sys
@@ -61,11 +61,39 @@ def picture(blocks: dict[str, tuple[int, int, int, int]], size: tuple[int, int] 
     return image
 
 
-def write_blocks(suites: Path) -> None:
-    onnx.save(detector(), suites / "models" / "blocks.onnx")
-    (suites / "models" / "blocks.txt").write_text("\n".join(CLASSES) + "\n")
-    picture(BLOCKS).save(suites / "images" / "blocks.png")
+_COLOUR_SIDE = 64
+COLOURS = {
+    "black": (0, 0, 0),
+    "white": (255, 255, 255),
+    "grey": (128, 128, 128),
+    "red": (210, 30, 30),
+    "green": (40, 160, 60),
+    "blue": (40, 80, 200),
+    "yellow": (240, 220, 40),
+    "orange": (245, 140, 20),
+    "brown": (140, 100, 70),
+    "purple": (130, 50, 160),
+}
+_SHARPNESS = 40
+
+
+def tiny_model() -> onnx.ModelProto:
+    """Softmax over minus the squared distance to each colour, which is linear in the average pixel."""
+    centres = np.array(list(COLOURS.values()), np.float32) / 255
+    graph = Graph()
+    average = graph.add("Flatten", graph.add("GlobalAveragePool", "image"))
+    weights = graph.constant(2 * _SHARPNESS * centres)
+    bias = graph.constant(-_SHARPNESS * (centres**2).sum(axis=1))
+    graph.add("Softmax", graph.add("Gemm", average, weights, bias, transB=1), output="scores")
+    return graph.model("colour", _COLOUR_SIDE, "scores", [1, len(COLOURS)])
 
 
 if __name__ == "__main__":
-    write_blocks(Path(sys.argv[1]))
+    suites = Path(sys.argv[1])
+    for model, labels, stems in (
+        (detector(), CLASSES, ("blocks", "blocks")),
+        (tiny_model(), COLOURS, ("colour", "colours")),
+    ):
+        onnx.save(model, suites / f"models/{stems[0]}.onnx")
+        (suites / f"models/{stems[1]}.txt").write_text("\n".join(labels) + "\n")
+    picture(BLOCKS).save(suites / "images/blocks.png")
