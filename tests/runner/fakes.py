@@ -13,6 +13,7 @@ from farm.results import Conditions
 from farm.runner.plan import Plan, RunContext
 from farm.runner.rig import Observation
 
+BOARD = Board(type="linux", name="b", transport="local")
 PARSE = {
     "sample": r"took (\S+) ms",
     "npu": "on NPU",
@@ -32,9 +33,9 @@ def plan(folder, name="net", backend="npu", inputs=(), **keys):
     command = f"tool {name}" + " {input}" * bool(inputs or "accuracy" in keys.get("expect", ()))
     keys = {"board": "b", "command": command, "parse": PARSE, "warmup": 0, "repeat": 1, **keys}
     settings = Target.model_validate(keys, context={"folder": folder})
-    board = Board(type="linux", name="b", transport="local")
+
     samples = tuple(Sample.of(folder / file) for file in inputs)
-    case = Case(name, name, board, backend, "command", settings, samples, folder / "suite.yaml", 1)
+    case = Case(name, name, BOARD, backend, "command", settings, samples, folder / "suite.yaml", 1)
     return Plan.of(case, RunContext(folder, LeaseOptions("test"), lambda *_: "farm run"))
 
 
@@ -47,7 +48,7 @@ class FakeRig:
     def __init__(self, **script):
         self.script = {step: list(turns) for step, turns in script.items()}
         self.steps, self.commands, self.learnt = [], [], {}
-        self.station = self
+        self.station, self.board = self, BOARD
 
     def _step(self, name, healthy=None):
         self.steps.append(name)
