@@ -322,7 +322,7 @@ def _record(got: Gathered, checklist: Checklist, stop: Stop | None) -> CaseResul
         inputs=got.inputs,
         metrics=_metrics(got) if readings else {},
         warnings=list(dict.fromkeys(warnings)),
-        notes=list(dict.fromkeys([*notes, *got.notes])),
+        notes=list(dict.fromkeys([*notes, *(scores.notes if scores else ()), *got.notes])),
         conditions=conditions,
         attempts=1 + len(got.retries),
         retries=got.retries,
