@@ -20,7 +20,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from benchmarks.figure import Figure
-from farm.history.entry import Entry, series_of
+from farm.history.entry import IndexedCase, series_of
 from farm.history.good_files import CaseFiles
 from farm.history.index import INDEX_NAME, Source, consult, counted_source
 from farm.history.record import RECORD_NAME, RunWriter
@@ -95,7 +95,7 @@ class Year:
     def __init__(self, reports: Path, boards: int) -> None:
         self._reports, self._boards = reports, boards
         self._cases, self._lines = _typical_cases(reports.parent / "typical", boards)
-        self._entries = [(series_of(case), Entry.of(case, 0)) for case in self._cases]
+        self._entries = [(series_of(case), IndexedCase.of(case, 0)) for case in self._cases]
         self._unindexed: dict[str, Source] = {}
 
     def store(self, night: int) -> None:

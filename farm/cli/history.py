@@ -3,19 +3,19 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from farm.cli.options import DEVICES, REPORTS, Devices, Json, Out, require_writable, write_json
 from farm.cli.terminal import one_line, warn
 from farm.errors import UsageError
-from farm.text import shown
+from farm.text import did_you_mean, shown
 
 if TYPE_CHECKING:
     from farm.history.index import Index
-    from farm.history.views import SeriesView
     from farm.results import Run
 
 T = TypeVar("T")
@@ -36,32 +36,35 @@ def history(
     json: Json = None,
 ) -> None:
     """Show past results, and which runs form each baseline."""
-    from farm.cli.history_text import print_overview, print_series
+    from pydantic_core import to_jsonable_python
+
+    from farm.cli import history_text as text
     from farm.history.views import newest_of_each_case, replay, select, summarise
 
-    if serial is not None:
-        if case or board:
-            raise UsageError("--serial lists acceptance tests, and takes no CASE or --board; leave them out")
-        _list_acceptances(out, serial, json)
-        return
+    if serial is not None and (case or board):
+        raise UsageError("--serial lists acceptance tests, and takes no CASE or --board; leave them out")
 
-    def question(index: "Index") -> list["SeriesView"]:
+    def question(index: "Index") -> list[dict[str, Any]]:
         chosen = select(index.series(), case, board)
         if case is None:
             return [summarise(series) for series in newest_of_each_case(chosen)]
         return [replay(index, series) for series in chosen]
 
-    views = sorted(_ask(out, question), key=lambda view: view.case)
-    write_json(json, {"series": [view.model_dump(mode="json") for view in views]})
+    views = (
+        sorted(_ask(out, question), key=itemgetter("case")) if serial is None else _acceptances(out, serial)
+    )
+    write_json(json, to_jsonable_python({"series" if serial is None else "acceptances": views}))
     if json == "-":
         return
-    if not views:
+    if serial is not None:
+        text.print_acceptances(views)
+    elif not views:
         print(f"There are no nightly runs in {shown(out)} yet; `farm run` makes one.")
     elif case is None:
-        print_overview(views)
+        text.print_overview(views)
     else:
         for view in views:
-            print_series(view)
+            text.print_series(view)
 
 
 def baseline(
@@ -95,7 +98,11 @@ def baseline(
     for event in events:
         write_accepted(out, event)
         if json != "-":
-            print(one_line(f"{event.case}: accepted {accepted_figures(event)}, from run {event.run}"))
+            print(
+                one_line(
+                    f"{event.case}: accepted {accepted_figures(event.model_dump())}, from run {event.run}"
+                )
+            )
     write_json(json, {"accepted": [event.model_dump(mode="json") for event in events]})
 
 
@@ -189,11 +196,19 @@ def _ask(out: Path, question: "Callable[[Index], T]") -> T:
     return answer
 
 
-def _list_acceptances(out: Path, serial: str, json: str | None) -> None:
-    from farm.cli.history_text import print_acceptances
-    from farm.history.views import acceptances
+def _acceptances(out: Path, serial: str) -> list[dict[str, Any]]:
+    """Every acceptance test of a serial number, oldest first."""
+    from farm.jobs.lot import acceptance_tests
 
-    views = acceptances(_ask(out, lambda index: index.runs("accept")), serial, warn)
-    write_json(json, {"acceptances": [view.model_dump(mode="json") for view in views]})
-    if json != "-":
-        print_acceptances(views)
+    tests = list(acceptance_tests(out, warn))
+    views = [
+        {"run": run.run, "started": run.started, "verdict": verdict, "void": run.void}
+        | sheet.model_dump(include={"serial", "board", "unit_id", "operator", "lot"})
+        | {"report": str(folder / "index.html")}
+        for folder, run, sheet, verdict in tests
+        if sheet.serial.casefold() == serial.strip().casefold()
+    ]
+    if not views:
+        hint = did_you_mean(serial, {test.serial for test in tests})
+        raise UsageError(f"--serial {serial}: no acceptance record has it; {hint}")
+    return views

@@ -67,7 +67,7 @@ def answers_of(case: CaseResult) -> str:
     )
 
 
-class Figure(NamedTuple):
+class IndexedFigure(NamedTuple):
     """One metric of one run."""
 
     value: float
@@ -79,7 +79,7 @@ class Figure(NamedTuple):
     set_hash: str | None = None  # of the labelled set behind a quality metric
 
     @classmethod
-    def of(cls, metric: Metric, case: CaseResult, trend: MetricTrend | None = None) -> "Figure":
+    def of(cls, metric: Metric, case: CaseResult, trend: MetricTrend | None = None) -> "IndexedFigure":
         assert metric.value is not None
         tick = metric.resolution if is_latency(metric.resolution) else None
         set_hash = case.dataset.content_hash if case.dataset and metric.kind == "quality" else None
@@ -114,7 +114,7 @@ def described(name: str, basis: str | None) -> tuple[Metric, int]:
     return Metric.model_validate(fields), int(samples)
 
 
-class Entry(NamedTuple):
+class IndexedCase(NamedTuple):
     """What the index keeps of one case in one run."""
 
     case: str
@@ -131,10 +131,10 @@ class Entry(NamedTuple):
     answers: str
     answers_differ: bool
     failures: list[str]
-    figures: dict[str, Figure]
+    figures: dict[str, IndexedFigure]
 
     @classmethod
-    def of(cls, case: CaseResult, offset: int) -> "Entry":
+    def of(cls, case: CaseResult, offset: int) -> "IndexedCase":
         trend, conditions, trends = case.trend, case.conditions, case.metric_trends
         is_doubted = any(one.verdict in ("suspect", "regressed") for one in trends.values())
         is_sound = case.has_fair_figures and not case.throttled
@@ -154,7 +154,7 @@ class Entry(NamedTuple):
             answers_differ=bool(trend and trend.answers_differ),
             failures=failure_kinds(case),
             figures={
-                name: Figure.of(metric, case, trends.get(name))
+                name: IndexedFigure.of(metric, case, trends.get(name))
                 for name, metric in judged_metrics(case).items()
             },
         )
@@ -168,6 +168,8 @@ class Entry(NamedTuple):
         return json.dumps([*self[:-1], figures], separators=(",", ":"))
 
     @classmethod
-    def unpacked(cls, packed: str) -> "Entry":
+    def unpacked(cls, packed: str) -> "IndexedCase":
         fields = json.loads(packed)
-        return cls._make([*fields[:-1], {name: Figure(*figure) for name, figure in fields[-1].items()}])
+        return cls._make(
+            [*fields[:-1], {name: IndexedFigure(*figure) for name, figure in fields[-1].items()}]
+        )

@@ -20,8 +20,8 @@ from typing import IO, Literal, NamedTuple
 
 from farm.digests import file_digest
 from farm.history.index import Index, Stored, consult
-from farm.history.record import DAMAGE
-from farm.host.files import replacing
+from farm.host.files import replacing, write_whole
+from farm.results import Conditions
 
 FOLDER = "objects"
 
@@ -45,7 +45,7 @@ class _Item(NamedTuple):
 @dataclass(frozen=True)
 class Listing:
     key: str
-    text: bytes
+    text: str
     sources: dict[str, Path]  # by digest
 
     @classmethod
@@ -55,13 +55,13 @@ class Listing:
         found = [
             pair for slot, root in roots.items() for pair in _walk(root, f"{slot}/{root.name}", root, ())
         ]
-        text = json.dumps([item for item, _ in found]).encode()
+        text = json.dumps([item for item, _ in found])
         sources = {item.content: path for item, path in found if item.kind in ("file", "program")}
         return cls(_key(text), text, sources)
 
 
-def _key(text: bytes) -> str:
-    return hashlib.sha256(text).hexdigest()[:24]
+def _key(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def _walk(path: Path, name: str, root: Path, above: tuple[Path, ...]) -> Iterator[tuple[_Item, Path]]:
@@ -100,9 +100,9 @@ class GoodFiles:
             self._hold = (self._folder / ".lock").open("a+")
             fcntl.flock(self._hold, fcntl.LOCK_SH)
 
-    def listing(self, files: CaseFiles, hashes: Iterable[str | None]) -> Listing:
-        """`hashes` are the case's own, so that a file rebuilt during the run is listed again."""
-        memo = (files, *hashes)
+    def listing(self, files: CaseFiles, conditions: Conditions) -> Listing:
+        """Remembered by the case's own hashes, so that a file rebuilt during the run is listed again."""
+        memo = (files, conditions.model_hash, *conditions.runtime_hashes.values())
         if memo not in self._listings:
             self._listings[memo] = Listing.of(files)
         return self._listings[memo]
@@ -113,9 +113,11 @@ class GoodFiles:
                 return
             for digest, source in listing.sources.items():
                 if not (self._folder / digest).exists():
-                    self._write(self._folder / digest, source)
+                    with replacing(self._folder / digest) as draft:
+                        if not _copies_whole(source, draft, digest):
+                            raise OSError(f"{source.name} has changed since it was hashed")
             if not (self._sets / listing.key).exists():
-                self._write(self._sets / listing.key, listing.text)
+                write_whole(self._sets / listing.key, listing.text)
             self._kept.add(listing.key)
 
     @contextmanager
@@ -144,16 +146,11 @@ class GoodFiles:
     def _wanted(self, stored: Iterable[Stored]) -> set[str]:
         return self._kept.union(*(series.kept_files for series in stored))
 
-    def _write(self, target: Path, content: Path | bytes) -> None:
-        with replacing(target) as draft:
-            if isinstance(content, bytes):
-                draft.write_bytes(content)
-            else:
-                _copy_checked(content, draft, target.name)
-
     def _restore(self, key: str, folder: Path) -> CaseFiles:
         """Lay a set of files out in an empty folder. Raises OSError if it is missing or damaged."""
         items = self._items(key)
+        if not (self._sets / Path(key).name).exists():
+            raise OSError("the list of files was damaged")
         # Links come last, so that nothing is written through one.
         for item in sorted(items, key=lambda item: item.kind == "link"):
             target = folder / item.path
@@ -174,20 +171,18 @@ class GoodFiles:
     def _restore_file(self, item: _Item, target: Path) -> None:
         if not _OURS.fullmatch(item.content):
             raise OSError(f"{item.path} has no digest")
-        try:
-            _copy_checked(self._folder / item.content, target, item.content)
-        except _Changed:
+        if not _copies_whole(self._folder / item.content, target, item.content):
             (self._folder / item.content).unlink()  # so that the next good run stores it afresh
-            raise
+            raise OSError(f"the copy of {item.path} is damaged")
         target.chmod(0o755 if item.kind == "program" else 0o644)
 
     def _items(self, key: str) -> list[_Item]:
-        text = (self._sets / Path(key).name).read_bytes()
-        with suppress(*DAMAGE):
-            if _key(text) == key:
-                return [_Item(*item) for item in json.loads(text)]
-        (self._sets / Path(key).name).unlink()
-        raise _DamagedList("the list of files is damaged")
+        """Empty if the list is damaged. It is then deleted, so that the next good run stores it afresh."""
+        path = self._sets / Path(key).name
+        if _key(text := path.read_text("ascii", "replace")) == key:
+            return [_Item(*item) for item in json.loads(text)]
+        path.unlink()
+        return []
 
     def keys(self) -> set[str]:
         return {path.name for path in self._sets.iterdir()}
@@ -197,8 +192,7 @@ class GoodFiles:
         needed: set[str] = set()
         for key in self.keys():
             if key in wanted:
-                with suppress(_DamagedList):
-                    needed |= {item.content for item in self._items(key)}
+                needed |= {item.content for item in self._items(key)}
             else:
                 (self._sets / key).unlink()
         for path in self._folder.iterdir():
@@ -206,15 +200,6 @@ class GoodFiles:
                 path.unlink()
 
 
-class _Changed(OSError):
-    pass
-
-
-class _DamagedList(OSError):
-    pass
-
-
-def _copy_checked(source: Path, target: Path, digest: str) -> None:
+def _copies_whole(source: Path, target: Path, digest: str) -> bool:
     shutil.copyfile(source, target)
-    if file_digest(target) != digest:
-        raise _Changed(f"{source.name} has changed since it was hashed")
+    return file_digest(target) == digest

@@ -10,7 +10,7 @@ import os
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -18,18 +18,25 @@ from typing import NamedTuple, TypeVar
 from filelock import FileLock
 
 from farm.history import baselines
-from farm.history.entry import Entry, series_of
-from farm.history.record import DAMAGE, RECORD_NAME, VOID_NAME, read_results, read_start, run_order
+from farm.history.entry import IndexedCase, series_of
+from farm.history.record import (
+    DAMAGE,
+    RECORD_NAME,
+    VOID_NAME,
+    read_results,
+    read_start,
+    run_folders,
+    run_order,
+)
 from farm.history.series import Series
 from farm.results import Run, Status
 
 INDEX_NAME = "index.sqlite"
 
-_ACCEPTED = "baseline"  # the kind of a source that is an accepted change
-_VERSION = 6  # raise it when the tables, a stored class or the method changes
+_VERSION = 7  # raise it when the tables, a stored class or the method changes
 _TABLES = f"""
 BEGIN;
-CREATE TABLE sources (id INTEGER PRIMARY KEY, name TEXT UNIQUE, stamp TEXT, position TEXT, kind TEXT,
+CREATE TABLE sources (id INTEGER PRIMARY KEY, name TEXT UNIQUE, stamp TEXT, position TEXT,
                       scope TEXT, warnings TEXT);
 CREATE INDEX in_order ON sources (position);
 CREATE TABLE rows (source INTEGER, series TEXT, data TEXT, PRIMARY KEY (source, series)) WITHOUT ROWID;
@@ -60,10 +67,10 @@ class Stored(NamedTuple):
         return Series.unpacked(self.state)
 
 
-class Row(NamedTuple):
+class IndexRow(NamedTuple):
     position: str
     source: str  # a run's folder, or the file of an accepted change
-    entry: Entry | None  # None for an accepted change
+    entry: IndexedCase | None  # None for an accepted change
 
     @property
     def started(self) -> datetime:
@@ -79,7 +86,7 @@ class Index:
         found = self._database.execute("SELECT warnings FROM sources WHERE warnings != '[]' ORDER BY name")
         warnings = [warning for (packed,) in found for warning in json.loads(packed)]
         query = "SELECT name FROM sources WHERE position LIKE '0%' AND scope IS NOT NULL ORDER BY position"
-        if ahead := [json.loads(name) for (name,) in self._database.execute(query)]:
+        if ahead := [name for (name,) in self._database.execute(query)]:
             more = f" and {len(ahead) - 1} more" if ahead[1:] else ""
             warnings.append(
                 f"runs dated in the future count as the oldest: {ahead[0]}{more}; "
@@ -87,35 +94,26 @@ class Index:
             )
         return warnings
 
-    def newest_counted(self, *, but: str, scope: str | None = None) -> Path | None:
+    def newest_counted(self, *, but: str, scope: str | None = None) -> Run | None:
         """The newest run that feeds the history; with a scope, the newest of that scope that finished."""
         query = """SELECT name FROM sources WHERE name != ? AND scope = coalesce(?, scope)
                    ORDER BY position DESC LIMIT 1"""
         packed = None if scope is None else json.dumps(scope)
-        found = self._database.execute(query, (json.dumps(but), packed)).fetchone()
-        return self.reports / json.loads(found[0]) if found else None
-
-    def runs(self, kind: str) -> list[Path]:
-        """The folders of the runs of one kind, oldest first."""
-        found = self._database.execute("SELECT name FROM sources WHERE kind = ? ORDER BY position", (kind,))
-        return [self.reports / json.loads(name) for (name,) in found]
+        found = self._database.execute(query, (but, packed)).fetchone()
+        return read_start(self.reports / found[0] / RECORD_NAME, lambda _: None) if found else None
 
     def series(self) -> list[Stored]:
         """Every series, the one that ran last at the end."""
         found = self._database.execute("SELECT * FROM series")
         return sorted(map(_checked, found), key=lambda stored: stored.position)
 
-    def rows(self, key: str, after: str = "") -> Iterator[Row]:
+    def rows(self, key: str, after: str = "") -> Iterator[IndexRow]:
         """The rows of a series in order. A run that was copied under a second name counts once."""
-        query = """SELECT position, name, kind, data FROM sources CROSS JOIN rows ON source = id
+        query = """SELECT position, name, data FROM sources CROSS JOIN rows ON source = id
                    WHERE series = ? AND position > ? ORDER BY position, length(name), name"""
-        for position, name, kind, data in self._database.execute(query, (key, after)).fetchall():
+        for position, name, data in self._database.execute(query, (key, after)).fetchall():
             if position != after:
-                yield Row(
-                    position,
-                    json.loads(name),
-                    None if kind == _ACCEPTED else Entry.unpacked(data),
-                )
+                yield IndexRow(position, name, IndexedCase.unpacked(data) if data else None)
             after = position
 
     def update(self) -> None:
@@ -125,9 +123,9 @@ class Index:
             if database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
                 raise sqlite3.DatabaseError("the index is of another version")
             database.executescript(_TABLES)
-        present = _source_stamps(self.reports)
+        present = dict(_source_stamps(self.reports))
         known = {
-            json.loads(name): "" if _has_moved(position) else stamp
+            name: "" if _has_moved(position) else stamp
             for name, stamp, position in database.execute("SELECT name, stamp, position FROM sources")
         }
         earliest: dict[str, str] = {}
@@ -141,22 +139,20 @@ class Index:
 
     def _replace(self, name: str, stamp: str | None) -> list[tuple[str, str]]:
         """Read a source again, or forget it, and return the series and position of each row that changed."""
-        database, packed_name = self._database, json.dumps(name)
+        database = self._database
         query = "SELECT series, position, data FROM sources CROSS JOIN rows ON source = id WHERE name = ?"
-        old = set(database.execute(query, (packed_name,)))
-        database.execute(
-            "DELETE FROM rows WHERE source = (SELECT id FROM sources WHERE name = ?)", (packed_name,)
-        )
-        database.execute("DELETE FROM sources WHERE name = ?", (packed_name,))
+        old = set(database.execute(query, (name,)))
+        database.execute("DELETE FROM rows WHERE source = (SELECT id FROM sources WHERE name = ?)", (name,))
+        database.execute("DELETE FROM sources WHERE name = ?", (name,))
         new = set()
         if stamp is not None:
             warnings: list[str] = []
-            kind, position, scope, rows = read_source(self.reports, name, warnings)
+            position, scope, rows = read_source(self.reports, name, warnings)
             # A failure to read may pass while the file stays as it is, so such a source is read again.
             stamp = "" if warnings else stamp
             source = database.execute(
-                "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-                (packed_name, stamp, position, kind, scope, json.dumps(warnings)),
+                "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?, ?)",
+                (name, stamp, position, scope, json.dumps(warnings)),
             ).lastrowid
             database.executemany(
                 "INSERT INTO rows VALUES (?, ?, ?)", [(source, *r) for r in sorted(rows.items())]
@@ -172,10 +168,7 @@ class Index:
             series, position = stored.unpack(), stored.position
         for row in self.rows(key, after=position):
             position = row.position
-            if row.entry:
-                series.add(row.source, row.entry)
-            else:
-                series.accept()
+            series.add(row.source, row.entry)
         if not series.case:
             database.execute("DELETE FROM series WHERE key = ?", (key,))
             return
@@ -247,32 +240,17 @@ def scope_of(run: Run) -> str:
     return f"{run.title}: {run.scope}" if run.title else run.scope
 
 
-def _source_stamps(reports: Path) -> dict[str, str]:
+def _source_stamps(reports: Path) -> Iterator[tuple[str, str]]:
     """Each source's name, and text that changes when its file does."""
-    files = {name: f"{name}/{RECORD_NAME}" for name in _names(reports)}
-    events = (f"{baselines.FOLDER}/{name}" for name in _names(reports / baselines.FOLDER))
-    files |= {name: name for name in events if name.endswith(".json")}
-    stamps = {}
-    for name, file in files.items():
-        try:
-            status = (reports / file).stat()
-        except OSError:
-            continue
-        is_void = os.access(reports / name / VOID_NAME, os.F_OK)
-        stamps[name] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {is_void}"
-    return stamps
-
-
-def _names(folder: Path) -> list[str]:
-    try:
-        with os.scandir(folder) as entries:
-            return [entry.name for entry in entries if entry.name.isprintable()]
-    except OSError:
-        return []
+    files = {folder.name: folder / RECORD_NAME for folder in run_folders(reports)}
+    files |= {f"{baselines.FOLDER}/{path.name}": path for path in reports.glob(f"{baselines.FOLDER}/*.json")}
+    for name in filter(str.isprintable, files):
+        with suppress(OSError):
+            status, is_void = files[name].stat(), os.access(reports / name / VOID_NAME, os.F_OK)
+            yield name, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {is_void}"
 
 
 class Source(NamedTuple):
-    kind: str = ""
     position: str = ""
     scope: str | None = None  # as JSON, of a run that feeds the history; "null" if it did not finish
     rows: Mapping[str, str] = {}  # by series
@@ -283,18 +261,18 @@ def read_source(reports: Path, name: str, warnings: list[str]) -> Source:
         event = baselines.read_accepted(reports / name, warnings.append)
         if event is None:
             return Source()
-        return Source(_ACCEPTED, _position_of(event.started, f"~{name}"), None, {event.series: ""})
+        return Source(_position_of(event.started, f"~{name}"), None, {event.series: ""})
     record = reports / name / RECORD_NAME
     run = read_start(record, warnings.append)
-    if run is None:
+    if run is None or not run.rules.feeds_history or not run.history or run.void:
         return Source()
-    if not run.rules.feeds_history or not run.history or run.void:
-        return Source(run.kind, _position_of(run.started, run.run))
     run, cases = read_results(record, warnings.append) or (run, [])
-    return counted_source(run, {series_of(case): Entry.of(case, offset).packed() for offset, case in cases})
+    return counted_source(
+        run, {series_of(case): IndexedCase.of(case, offset).packed() for offset, case in cases}
+    )
 
 
 def counted_source(run: Run, rows: Mapping[str, str]) -> Source:
     """Of a run that feeds the history."""
     scope = scope_of(run) if run.finished and not run.interrupted else None
-    return Source(run.kind, _position_of(run.started, run.run), json.dumps(scope), rows)
+    return Source(_position_of(run.started, run.run), json.dumps(scope), rows)

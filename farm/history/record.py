@@ -7,9 +7,10 @@ import errno
 import json
 import os
 import secrets
+import shutil
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -63,23 +64,15 @@ def run_order(started: datetime) -> tuple[bool, datetime]:
     return not is_ahead(started), in_utc(started)
 
 
-class _Parts:
-    """A run's start, and the events since."""
-
-    def __init__(self, start: Run) -> None:
-        self._start = start
-        self._lists: dict[str, list[Any]] = {event: list(getattr(start, f"{event}s")) for event in _LISTS}
-        self._fields: dict[str, Any] = {}
-
-    def add(self, event: str, part: Any) -> None:
-        if event in self._lists:
-            self._lists[event].append(part)
-        else:
-            self._fields |= part if event == "end" else {event: part}
-
-    def run(self) -> Run:
-        lists = {f"{event}s": list(parts) for event, parts in self._lists.items()}
-        return self._start.model_copy(update=lists | self._fields)
+def _with(start: Run, events: Iterable[tuple[str, Any]]) -> Run:
+    """A run's start, with the events since."""
+    fields: dict[str, Any] = {f"{event}s": list(getattr(start, f"{event}s")) for event in _LISTS}
+    for event, part in events:
+        if event in _LISTS:
+            fields[f"{event}s"].append(part)
+        elif part is not None:
+            fields |= part if event == "end" else {event: part}
+    return start.model_copy(update=fields)
 
 
 class RunWriter:
@@ -92,38 +85,28 @@ class RunWriter:
     def __init__(self, reports: Path, run: Run) -> None:
         self.folder = reports / run.run
         self._path = self.folder / RECORD_NAME
-        self._parts = _Parts(run)
+        self._start, self._events = run, list[tuple[str, Any]]()
         self._lock = threading.Lock()
         self._waiting: deque[bytes] = deque()
         self._refusal: str | None = None
         later = {"cases", "comparisons", "differences", "acceptance", "finished", "interrupted", "void"}
         try:
             self.folder.mkdir(parents=True)
-            self._create(_line("start", run.as_json(exclude=later)))
+            self._size = self._path.write_bytes(_line("start", run.as_json(exclude=later)))
         except OSError as error:
+            if not isinstance(error, FileExistsError):
+                shutil.rmtree(self.folder, ignore_errors=True)
             problem = f"cannot write to {shown(reports)}: {error.strerror}"
             if error.errno in _NO_ROOM:
                 raise LabError(f"{problem}; free some space there, or pass --out DIR") from None
             raise UsageError(f"{problem}; pass --out DIR") from None
 
-    def _create(self, line: bytes) -> None:
-        try:
-            self._path.write_bytes(line)
-        except OSError:
-            self._path.unlink(missing_ok=True)
-            self.folder.rmdir()
-            raise
-        self._size = len(line)
-
     @property
     def run(self) -> Run:
         """The run so far."""
         with self._lock:
-            run = self._parts.run()
-            if not self._refusal:
-                return run
             gap = f"the record is not complete: cannot write to {shown(self._path)}: {self._refusal}"
-            return run.model_copy(update={"gaps": [*run.gaps, gap]})
+            return _with(self._start, self._events + [("gap", gap)] * bool(self._refusal))
 
     def add(self, part: Part) -> None:
         """Record a part. A later acceptance replaces the earlier."""
@@ -146,7 +129,7 @@ class RunWriter:
     def _append(self, event: str, part: object, fields: dict[str, Any]) -> None:
         line = _line(event, fields)
         with self._lock:
-            self._parts.add(event, part)
+            self._events.append((event, part))
             self._waiting.append(line)
             try:
                 self._write_waiting(sync=event == "end")
@@ -191,19 +174,9 @@ def run_folders(reports: Path) -> list[Path]:
 def read_run(folder: Path) -> Run:
     """A whole run. Damage is an error, bar a last line that a kill or power cut left unfinished."""
     record = folder / RECORD_NAME
-    if found := _read(record, _refuse, charts=True):
+    if found := read_results(record, _refuse, charts=True):
         return found[0]
     raise UsageError(f"{shown(record)}: holds no run; delete its folder")
-
-
-def read_results(record: Path, warn: Warn) -> tuple[Run, list[tuple[int, CaseResult]]] | None:
-    """What can be read of a run, and each case with the offset of its line. Trends lack their charts."""
-    return _read(record, warn, charts=False)
-
-
-def read_cases(record: Path, warn: Warn) -> list[tuple[int, CaseResult]]:
-    found = read_results(record, warn)
-    return found[1] if found else []
 
 
 def read_start(record: Path, warn: Warn) -> Run | None:
@@ -224,12 +197,15 @@ def _refuse(problem: str) -> NoReturn:
     raise UsageError(problem) from None
 
 
-def _read(record: Path, warn: Warn, *, charts: bool) -> tuple[Run, list[tuple[int, CaseResult]]] | None:
+def read_results(
+    record: Path, warn: Warn, *, charts: bool = False
+) -> tuple[Run, list[tuple[int, CaseResult]]] | None:
+    """What can be read of a run, and each case with the offset of its line. Charts are optional."""
     with closing(_lines(record, warn)) as lines:
         start = _start(record, lines, warn)
         if start is None:
             return None
-        parts, damaged = _Parts(start), []
+        events, damaged = [], []
         cases: dict[str, tuple[int, CaseResult]] = {}
         for number, offset, line in lines:
             try:
@@ -237,14 +213,13 @@ def _read(record: Path, warn: Warn, *, charts: bool) -> tuple[Run, list[tuple[in
             except DAMAGE:
                 damaged += [number] if line.endswith(b"\n") else []
                 continue
-            if part is not None:
-                parts.add(event, part)
+            events.append((event, part))
             if isinstance(part, CaseResult):
                 cases[part.id] = (offset, part)
     if damaged:
         others = f" (and {len(damaged) - 1} more)" if len(damaged) > 1 else ""
         warn(f"{shown(record)}:{damaged[0]}: damaged{others}; restore or delete this line")
-    return parts.run(), list(cases.values())
+    return _with(start, events), list(cases.values())
 
 
 def _lines(record: Path, warn: Warn) -> Generator[tuple[int, int, bytes], None, None]:

@@ -6,14 +6,14 @@ from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import TypeAdapter
 
-from farm.history.entry import CRASHED, Entry, Figure, described
+from farm.history.entry import CRASHED, IndexedCase, IndexedFigure, described
 from farm.results import Status
 from farm.stats.baseline_state import Point
 from farm.stats.quality import QualityTracker, tolerance
 from farm.stats.scale import Scale
-from farm.stats.tracker import Alarm, Tracker
+from farm.stats.tracker import Tracker
 
 RECENT_RUNS = 30
 
@@ -91,8 +91,6 @@ class Standing:
 class Series:
     """What the runs so far add up to. The index stores it, so that a new run needs no replay."""
 
-    __pydantic_config__ = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-
     case: str = ""
     board: str = ""
     family: str = ""
@@ -127,16 +125,12 @@ class Series:
         """The sets of files that a later A/B test may need."""
         return self.good_files
 
-    @property
-    def alarms(self) -> dict[str, Alarm]:
-        return {name: alarm for name, track in self.tracks.items() if (alarm := track.tracker.alarm)}
-
     def points(self, metric: str) -> list[Point]:
         """A metric's recent runs, oldest first."""
         nights = (night for night in self.recent if metric in night.values)
         return [Point(night.values[metric], night.run, night.files, night.offset) for night in nights]
 
-    def track(self, name: str, figure: Figure) -> Track:
+    def track(self, name: str, figure: IndexedFigure) -> Track:
         """The track that takes this figure. One of another unit or labelled set starts afresh."""
         track = self.tracks.get(name)
         is_other_set = track and track.set_hash and figure.set_hash not in (None, track.set_hash)
@@ -146,7 +140,7 @@ class Series:
             if metric.kind == "quality":
                 track.quality = QualityTracker(Scale.of(metric))
             else:
-                track.costs = self.new_tracker(Scale.of(metric))
+                track.costs = Tracker(Scale.of(metric))
             for night in self.recent:
                 night.values.pop(name, None)
         track.set_hash = figure.set_hash or track.set_hash
@@ -154,10 +148,11 @@ class Series:
             track.costs.ticks.stated = figure.tick
         return track
 
-    def new_tracker(self, scale: Scale) -> Tracker:
-        return Tracker(scale)
-
-    def add(self, run: str, entry: Entry) -> None:
+    def add(self, run: str, entry: IndexedCase | None) -> None:
+        """Take a run, or with None a change that was accepted."""
+        if entry is None:
+            self._accept_newest()
+            return
         self.case, self.board, self.status = entry.case, entry.board, entry.status
         # A board that told no unit id, or could not be reached at all, must not cut the series off.
         if (entry.sound and (entry.unit or not self.unit)) or not self.family:
@@ -203,7 +198,7 @@ class Series:
         if len(alike) > RECENT_RUNS:
             del self.recent[0 if night.values else alike[0] : alike[0] + 1]
 
-    def _note_status(self, place: RecordPosition, entry: Entry) -> None:
+    def _note_status(self, place: RecordPosition, entry: IndexedCase) -> None:
         if entry.status in ("error", "invalid"):
             self.spoiled_since = self.spoiled_since or place
         elif entry.status == "failed":
@@ -228,7 +223,7 @@ class Series:
         if files:
             self.good_files = [*(key for key in self.good_files if key != files), files][-_GOOD_SETS_KEPT:]
 
-    def accept(self) -> None:
+    def _accept_newest(self) -> None:
         """Make the newest sound run's figures and answers the usual ones."""
         if self.newest_sound is None:
             return

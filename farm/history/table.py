@@ -6,14 +6,13 @@ import os
 import re
 import tempfile
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any
 
 from farm.errors import UsageError
 from farm.history.record import RECORD_NAME, Warn, read_results, read_start, run_folders, run_order
-from farm.results import CaseResult, Run, Verdict
 from farm.text import printable, shown
 
 if TYPE_CHECKING:
@@ -21,73 +20,38 @@ if TYPE_CHECKING:
 
 _FIRST_METRICS = ("metric_latency", "metric_top1")  # always there
 _ROWS_IN_MEMORY = 32 << 20  # bytes
-
-
-class _Row(NamedTuple):
-    run: Run
-    case: CaseResult
-    verdict: Verdict | None  # of an acceptance test
-
-
-_Getter = Callable[[_Row], Any]
-
-
-def _field(path: str) -> _Getter:
-    """Follows attributes, keys and list places from a case, as far as they were measured."""
-    steps = path.split(".")
-
-    def get(row: _Row) -> Any:
-        value: Any = row.case
-        for step in steps:
-            if isinstance(value, list):
-                value = value[int(step)] if value else None
-            elif isinstance(value, dict):
-                value = value.get(step)
-            elif value is not None:
-                value = getattr(value, step)
-        return value
-
-    return get
-
-
-_COLUMNS: dict[str, tuple[str, _Getter]] = {
-    "run": ("object", lambda row: row.run.run),
-    "kind": ("object", lambda row: row.run.kind),
-    "started": ("datetime64[us, UTC]", lambda row: row.run.started),
-    **{
-        name: ("object", _field(name))
-        for name in ("id", "benchmark", "board", "board_type", "backend", "target", "status", "reason")
-    },
-    "placement": ("object", _field("placement")),
-    "latency_ms": ("float64", _field("typical_ms")),
-    **{
-        f"{name}_ms": ("float64", _field(f"latency_ms.{name}"))
-        for name in ("min", "median", "mean", "max", "std", "p90", "p99")
-    },
-    "n": ("Int64", _field("latency_ms.n")),
-    "load_ms": ("float64", _field("conditions.load_ms")),
-    "first_inference_ms": ("float64", _field("conditions.first_inference_ms")),
-    "top1": ("Int64", _field("topk.0.index")),
-    "top1_label": ("object", _field("topk.0.label")),
-    "top1_score": ("float64", _field("topk.0.score")),
-    "accuracy": ("float64", _field("accuracy.top1")),
-    "verdict": ("object", _field("trend.verdict")),
-    "baseline_ms": ("float64", _field("trend.baseline_ms")),
-    "threads": ("Int64", _field("conditions.threads")),
-    **{
-        name: ("object", _field(f"conditions.{name}"))
-        for name in ("runtime", "precision", "model", "model_hash", "settings_key", "unit_id")
-    },
-    **{name: ("object", _field(f"conditions.versions.{name}")) for name in ("tool", "driver", "kernel")},
-    "temperature_c": ("float64", _field("conditions.after.temperature_c")),
-    "attempts": ("Int64", _field("attempts")),
-    "warnings": ("object", lambda row: "; ".join(row.case.warnings) or None),
-    "git_commit": ("object", lambda row: row.run.git_commit),
-    "serial": ("object", lambda row: row.run.acceptance and row.run.acceptance.serial),
-    "acceptance": ("object", lambda row: row.verdict),
-    "lot": ("object", lambda row: row.run.acceptance and row.run.acceptance.lot),
-    "label": ("object", lambda row: row.run.label),
-    "void": ("object", lambda row: row.run.void and row.run.void.why),
+_STATISTICS = ("min", "median", "mean", "max", "std", "p90", "p99")
+_CONDITIONS = ("runtime", "precision", "model", "model_hash", "settings_key", "unit_id")
+# Each column's type for pandas, and its path in a row.
+_TEXT, _NUMBER, _COUNT = "object", "float64", "Int64"
+_COLUMNS = {
+    "run": (_TEXT, "run.run"),
+    "kind": (_TEXT, "run.kind"),
+    "started": ("datetime64[us, UTC]", "run.started"),
+    **{name: (_TEXT, f"case.{name}") for name in ("id", "benchmark", "board", "board_type", "backend")},
+    **{name: (_TEXT, f"case.{name}") for name in ("target", "status", "reason", "placement")},
+    "latency_ms": (_NUMBER, "case.typical_ms"),
+    **{f"{name}_ms": (_NUMBER, f"case.latency_ms.{name}") for name in _STATISTICS},
+    "n": (_COUNT, "case.latency_ms.n"),
+    **{name: (_NUMBER, f"case.conditions.{name}") for name in ("load_ms", "first_inference_ms")},
+    "top1": (_COUNT, "case.topk.0.index"),
+    "top1_label": (_TEXT, "case.topk.0.label"),
+    "top1_score": (_NUMBER, "case.topk.0.score"),
+    "accuracy": (_NUMBER, "case.accuracy.top1"),
+    "verdict": (_TEXT, "case.trend.verdict"),
+    "baseline_ms": (_NUMBER, "case.trend.baseline_ms"),
+    "threads": (_COUNT, "case.conditions.threads"),
+    **{name: (_TEXT, f"case.conditions.{name}") for name in _CONDITIONS},
+    **{name: (_TEXT, f"case.conditions.versions.{name}") for name in ("tool", "driver", "kernel")},
+    "temperature_c": (_NUMBER, "case.conditions.after.temperature_c"),
+    "attempts": (_COUNT, "case.attempts"),
+    "warnings": (_TEXT, "warnings"),
+    "git_commit": (_TEXT, "run.git_commit"),
+    "serial": (_TEXT, "run.acceptance.serial"),
+    "acceptance": (_TEXT, "acceptance"),
+    "lot": (_TEXT, "run.acceptance.lot"),
+    "label": (_TEXT, "run.label"),
+    "void": (_TEXT, "run.void.why"),
 }
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\n]")
 
@@ -115,7 +79,25 @@ def rows(records: list[Path], warn: Warn) -> Iterator[tuple[list[Any], dict[str,
             verdict = run.verdict if run.rules.is_certificate else None
             for _, case in cases:
                 metrics = {f"metric_{name}": metric.value for name, metric in case.all_metrics.items()}
-                yield [get(_Row(run, case, verdict)) for _, get in _COLUMNS.values()], metrics
+                row = {
+                    "run": run,
+                    "case": case,
+                    "acceptance": verdict,
+                    "warnings": "; ".join(case.warnings) or None,
+                }
+                yield [_follow(row, path) for _, path in _COLUMNS.values()], metrics
+
+
+def _follow(value: Any, path: str) -> Any:
+    """Through attributes, keys and places in lists, as far as they were measured."""
+    for step in path.split("."):
+        if isinstance(value, list):
+            value = value[int(step)] if value else None
+        elif isinstance(value, dict):
+            value = value.get(step)
+        elif value is not None:
+            value = getattr(value, step)
+    return value
 
 
 def _metric_titles(titles: Iterable[str]) -> list[str]:

@@ -30,12 +30,6 @@ _ABANDONED = timedelta(days=7)
 _BUILD = re.compile(r"\w+-[0-9a-f]{20}")
 
 
-class _OldRun(NamedTuple):
-    folder: Path
-    run: Run
-    files: list[Path]
-
-
 class Freed(NamedTuple):
     kind: Literal["run", "build", "diff"]
     path: Path
@@ -44,9 +38,10 @@ class Freed(NamedTuple):
 
 def prune(reports: Path, cutoff: datetime, *, dry_run: bool) -> Iterator[Freed]:
     """Each thing as it goes. It can be stopped at any point, and run again."""
-    for stale in _old_runs(reports, cutoff):
-        if freed := _prune_run(stale, dry_run=dry_run):
-            yield Freed("run", stale.folder, freed)
+    last_good = consult(reports, _last_good_runs)
+    for folder, run in _old_runs(reports, cutoff):
+        if freed := _prune_run(folder, run, keep_profiles=folder.name in last_good, dry_run=dry_run):
+            yield Freed("run", folder, freed)
     for build in _old_builds(reports, cutoff):
         yield Freed("build", build, _removed(build, dry_run=dry_run))
     for page in sorted((reports / DIFFS).glob("*.html")):
@@ -65,9 +60,11 @@ def _removed(path: Path, *, dry_run: bool) -> int:
     return size
 
 
-def _prune_run(stale: _OldRun, *, dry_run: bool) -> int:
+def _prune_run(folder: Path, run: Run, *, keep_profiles: bool, dry_run: bool) -> int:
     """An acceptance test's sheet is drawn again without its logs. Any other page gives way to a short one."""
-    folder, run, files = stale
+    names = (
+        ["logs"] if run.rules.is_certificate else ["logs", "thumbnails", *["profiles"] * (not keep_profiles)]
+    )
     page, freed = folder / PAGE_NAME, 0
     short = None if run.rules.is_certificate else render("pruned.html", run=run, name=folder.name)
     if short:
@@ -75,7 +72,7 @@ def _prune_run(stale: _OldRun, *, dry_run: bool) -> int:
     was_pruned = is_pruned(folder)
     if short and not dry_run and (freed or not was_pruned):
         replace_file(page, short)
-    freed += sum(_removed(path, dry_run=dry_run) for path in files)
+    freed += sum(_removed(folder / name, dry_run=dry_run) for name in names)
     if not (dry_run or was_pruned):
         if not short:
             write_report(run, folder)
@@ -102,16 +99,12 @@ def _last_written(path: Path) -> datetime:
     return datetime.fromtimestamp(max((status.st_mtime for status in _tree(path)), default=0), UTC)
 
 
-def _has_ended(folder: Path) -> bool:
-    with (folder / RECORD_NAME).open("rb") as record:
-        record.seek(max(0, record.seek(0, os.SEEK_END) - 4096))
-        return b'{"event":"end"' in record.read()
-
-
 def _may_be_running(folder: Path) -> bool:
     """Only a job writes the record and the logs. Its pages may be drawn again by anyone."""
-    if _has_ended(folder):
-        return False
+    with (folder / RECORD_NAME).open("rb") as record:
+        record.seek(max(0, record.seek(0, os.SEEK_END) - 4096))
+        if b'{"event":"end"' in record.read():
+            return False
     written = max(_last_written(folder / name) for name in (RECORD_NAME, "logs"))
     return written > datetime.now(UTC) - _ABANDONED
 
@@ -121,20 +114,13 @@ def _last_good_runs(index: Index) -> set[str]:
     return {good.run for series in all_series for good in (series.last_good, series.last_passed) if good}
 
 
-def _old_runs(reports: Path, cutoff: datetime) -> Iterator[_OldRun]:
-    """Those that ended before `cutoff`, with what may go from each. The newest run stays whole."""
-    last_good = consult(reports, _last_good_runs)
+def _old_runs(reports: Path, cutoff: datetime) -> Iterator[tuple[Path, Run]]:
+    """Those that ended before `cutoff`. The newest run stays whole."""
     for folder, start in run_starts(reports)[:-1]:
-        if start.started >= cutoff or _may_be_running(folder):
-            continue
-        found = read_results(folder / RECORD_NAME, lambda _: None)
-        if found is None or (found[0].finished or start.started) >= cutoff:
-            continue
-        names = ["logs"]
-        # An acceptance test keeps its sheet, and what that shows.
-        if not start.rules.is_certificate:
-            names += ["thumbnails"] if folder.name in last_good else ["thumbnails", "profiles"]
-        yield _OldRun(folder, found[0], [folder / name for name in names if os.path.lexists(folder / name)])
+        if start.started < cutoff and not _may_be_running(folder):
+            found = read_results(folder / RECORD_NAME, lambda _: None)
+            if found and (found[0].finished or start.started) < cutoff:
+                yield folder, found[0]
 
 
 def _old_builds(reports: Path, cutoff: datetime) -> Iterator[Path]:

@@ -83,18 +83,8 @@ class ListedRun(NamedTuple):
         # A rejected unit's line counts checks that passed, and that must not make it a match for "passed".
         verdict = run.headline.partition(":")[0] if run.rules.is_certificate else run.headline
         marks = {"failed": run.tone == "bad", "selection": run.scope, "no-history": not run.history}
-        words = [
-            self.name,
-            run.date,
-            self.kind,
-            verdict,
-            run.title,
-            run.serial,
-            run.board,
-            run.label,
-            run.lot,
-            run.branch,
-        ]
+        words = [self.name, run.date, self.kind, verdict, run.title, run.serial, run.board]
+        words += [run.label, run.lot, run.branch]
         return " ".join(filter(None, words + [word for word, holds in marks.items() if holds]))
 
 

@@ -11,6 +11,10 @@ from farm.results.base import Record
 TrendVerdict = Literal["learning", "ok", "suspect", "regressed", "improved"]
 ABVerdict = Literal["same", "better", "worse", "undecided"]
 
+# The fields of latency's MetricTrend, by their names in a Trend.
+_STORED_AS = {name: name for name in ("verdict", "baseline_count", "detectable_change", "jump", "frozen")}
+_STORED_AS |= {"baseline": "baseline_ms", "reruns": "reruns_ms"}
+
 
 class Change(Record):
     what: str
@@ -89,43 +93,20 @@ class Trend(Record):
 
     @classmethod
     def holding(cls, latency: MetricTrend, **fields: Any) -> Self:
-        ab = latency.ab
-        return cls(
-            verdict=latency.verdict,
-            baseline_ms=latency.baseline,
-            baseline_count=latency.baseline_count,
-            detectable_change=latency.detectable_change,
-            recent=[TrendPoint(point.run, point.value) for point in latency.recent],
-            reruns_ms=latency.reruns,
-            jump=latency.jump,
-            ab=ABTest(
-                old_ms=ab.old,
-                new_ms=ab.new,
-                slower=ab.outcome == "worse",
-                verdict=ab.outcome,
-                change=ab.change,
+        if ab := latency.ab:
+            slower = ab.outcome == "worse"
+            fields["ab"] = ABTest(
+                old_ms=ab.old, new_ms=ab.new, slower=slower, verdict=ab.outcome, change=ab.change
             )
-            if ab
-            else None,
-            frozen=latency.frozen,
-            **fields,
-        )
+        fields |= {stored: getattr(latency, name) for name, stored in _STORED_AS.items()}
+        return cls(recent=[TrendPoint(point.run, point.value) for point in latency.recent], **fields)
 
     @property
     def latency(self) -> MetricTrend:
-        ab = self.ab
+        fields = {name: getattr(self, stored) for name, stored in _STORED_AS.items()}
+        if ab := self.ab:
+            fields["ab"] = MetricABTest(old=ab.old_ms, new=ab.new_ms, outcome=ab.verdict, change=ab.change)
+        recent = [MetricPoint(point.run, point.ms) for point in self.recent]
         return MetricTrend(
-            verdict=self.verdict,
-            baseline=self.baseline_ms,
-            baseline_count=self.baseline_count,
-            detectable_change=self.detectable_change,
-            recent=[MetricPoint(point.run, point.ms) for point in self.recent],
-            reruns=self.reruns_ms,
-            jump=self.jump,
-            ab=MetricABTest(old=ab.old_ms, new=ab.new_ms, outcome=ab.verdict, change=ab.change)
-            if ab
-            else None,
-            frozen=self.frozen,
-            last_good_run=self.last_good_run,
-            first_bad_run=self.first_bad_run,
+            recent=recent, last_good_run=self.last_good_run, first_bad_run=self.first_bad_run, **fields
         )

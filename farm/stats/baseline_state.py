@@ -6,13 +6,13 @@
 import math
 import statistics
 from array import array
+from base64 import b64decode, b64encode
 from bisect import insort
 from collections.abc import Iterable, MutableSequence
 from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
-from pydantic import GetPydanticSchema
-from pydantic_core import core_schema
+from pydantic import PlainSerializer, PlainValidator
 
 from farm.stats.baseline import (
     FEWEST_VISITS,
@@ -40,13 +40,11 @@ _RAREST_SPEED = 0.07  # as a share of the runs
 
 
 # A year's scores as JSON numbers would be most of the cost of judging a case, so they are stored as bytes.
-_AS_BYTES = core_schema.no_info_after_validator_function(
-    lambda packed: array("d", packed),
-    core_schema.bytes_schema(),
-    serialization=core_schema.plain_serializer_function_ser_schema(
-        bytes, return_schema=core_schema.bytes_schema()
-    ),
-)
+_Scores = Annotated[
+    MutableSequence[float],
+    PlainValidator(lambda text: array("d", b64decode(text))),
+    PlainSerializer(lambda scores: b64encode(scores).decode()),
+]
 
 
 class Point(NamedTuple):
@@ -59,7 +57,7 @@ class Point(NamedTuple):
 
 
 @dataclass(slots=True)
-class Fit:
+class BaselineFit:
     """What the first `runs` settled scores show, at one resolution."""
 
     runs: int
@@ -81,14 +79,14 @@ class BaselineState:
     slower: list[Point] = field(default_factory=list)  # at a known slower speed, until a fast run follows
     glimpses: list[float] = field(default_factory=list)  # slow scores that did not last
     doubted: list[Point] = field(default_factory=list)  # the newest runs, if far beyond a short history
-    fitted: Fit | None = None
-    # The baseline's scores, oldest first.
-    settled: Annotated[MutableSequence[float], GetPydanticSchema(lambda *_: _AS_BYTES)] = field(
-        default_factory=lambda: array("d")
-    )
+    fitted: BaselineFit | None = None
+    settled: _Scores = field(default_factory=lambda: array("d"))  # the baseline's, oldest first
 
     def __post_init__(self) -> None:
         self._ordered: list[float] = []
+        self.replayed_runs: list[
+            str
+        ] = []  # those of `settled`. They are not stored, so only a replay has all
 
     def baseline(self) -> Baseline | None:
         """What the next run is held against: the slower of two speeds, and None while runs are too few."""
@@ -134,11 +132,12 @@ class BaselineState:
         """Forget the past, and learn from these runs."""
         self.waiting, self.faster, self.slower, self.glimpses, self.doubted = [], [], [], [], []
         self.first_settled = self.last_settled = self.fitted = None
-        self.settled, self._ordered = array("d"), []
+        self.settled, self._ordered, self.replayed_runs = array("d"), [], []
         self._keep(points)
 
     def settle(self, point: Point) -> None:
         self.settled.append(self.scale.score(point.value))
+        self.replayed_runs.append(point.run)
         if self.last_settled:
             self.ticks.see_step(abs(point.value - self.last_settled.value))
         self.first_settled = self.first_settled or point
@@ -152,25 +151,27 @@ class BaselineState:
     def _glimpse(self, value: float) -> None:
         self.glimpses = [*self.glimpses[1 - _GLIMPSES :], self.scale.score(value)]
 
-    def _fit(self) -> Fit:
+    def _fit(self) -> BaselineFit:
         fit, tick = self.fitted, self.ticks.size
         if fit is None or fit.runs != len(self.settled) or fit.tick != tick:
             fit = self.fitted = self._fit_afresh(tick)
         return fit
 
-    def _fit_afresh(self, tick: float) -> Fit:
+    def _fit_afresh(self, tick: float) -> BaselineFit:
         ordered, scale, runs = self._ordered, self.scale, len(self.settled)
         if runs == len(ordered) + 1:
             insort(ordered, self.settled[-1])
         else:
             ordered[:] = sorted(self.settled)
         if runs < LEARNING_RUNS - _WINDOW:
-            return Fit(runs, tick, ordered[runs // 2] if runs else None)
+            return BaselineFit(runs, tick, ordered[runs // 2] if runs else None)
         middle = ordered[runs // 2]
         floor = self._least_deviation(scale.value(middle))
         speeds = Speeds.of(self.settled, ordered, floor, scale.smallest_change)
         slow = speeds.slow if speeds and speeds.are_far_apart else None
-        return Fit(runs, tick, middle, slow or Baseline.of(ordered, floor, scale.smallest_change), speeds)
+        return BaselineFit(
+            runs, tick, middle, slow or Baseline.of(ordered, floor, scale.smallest_change), speeds
+        )
 
     def _scores(self, points: Iterable[Point]) -> list[float]:
         return [self.scale.score(point.value) for point in points]

@@ -35,11 +35,6 @@ def _central_share(angle: float, freedom: int) -> float:
     return (angle + total) * 2 / math.pi if odd else total
 
 
-def log_ratio(above: Sequence[float], below: Sequence[float]) -> tuple[float, float]:
-    """The mean log ratio of two or more pairs, and its standard error."""
-    return _mean_and_error([math.log(first / second) for first, second in zip(above, below, strict=True)])
-
-
 def _mean_and_error(values: Sequence[float]) -> tuple[float, float]:
     count, mean = len(values), statistics.fmean(values)
     return mean, math.dist(values, [mean] * count) / math.sqrt(count * (count - 1) or 1)
@@ -93,7 +88,7 @@ def speedup_interval(
         raise ValueError("every time must be finite and above zero")
     if len(cpu) == 1:
         return cpu[0] / npu[0], None
-    mean, error = log_ratio(cpu, npu)
+    mean, error = _mean_and_error([math.log(slow / fast) for slow, fast in zip(cpu, npu, strict=True)])
     margin = math.hypot(
         t_quantile(0.975, len(cpu) - 1) * error,
         _hidden_rounding(cpu, cpu_resolution_ms),

@@ -1,6 +1,6 @@
 import random
 
-from farm.history.entry import Entry, Figure
+from farm.history.entry import IndexedCase, IndexedFigure
 from farm.history.series import Series
 
 
@@ -12,7 +12,11 @@ def entries(seed):
         ms = level * chance.gauss(1, 0.005) * (1.5 if chance.random() < slow_share else 1)
         status = chance.choices(["passed", "failed", "error"], [20, 1, 1])[0]
         sound = status == "passed"
-        figures = {"latency": Figure(ms), "power": Figure(level), "top1": Figure(chance.choice([0.7, 0.6]))}
+        figures = {
+            "latency": IndexedFigure(ms),
+            "power": IndexedFigure(level),
+            "top1": IndexedFigure(chance.choice([0.7, 0.6])),
+        }
         about = (
             "net[a-npu]",
             "a",
@@ -29,7 +33,7 @@ def entries(seed):
             False,
             ["answer"] * (status == "failed"),
         )
-        yield Entry(*about, figures if sound else {})
+        yield IndexedCase(*about, figures if sound else {})
 
 
 def test_a_series_that_is_packed_every_night_stays_like_one_that_never_was():
@@ -41,7 +45,7 @@ def test_a_series_that_is_packed_every_night_stays_like_one_that_never_was():
             for series in (live, stored):
                 series.add(f"run-{number}", entry)
                 if number == 50:
-                    series.accept()
+                    series.add("", None)
             packed = stored.packed()
             assert packed == live.packed()
             # Unlike ==, this tells a named tuple from a plain one.

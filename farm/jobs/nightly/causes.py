@@ -16,18 +16,13 @@ from farm.jobs.nightly.findings import MetricFinding
 from farm.results import CaseResult, Change, Layer, Run
 
 
-class Cause(NamedTuple):
+class TroubleCause(NamedTuple):
     """These fields of a Trend."""
 
     changes: list[Change]
     last_good_run: str | None = None
     first_bad_run: str | None = None
     known: bool = False
-
-
-class Departures(NamedTuple):
-    warnings: list[str]
-    lasts: bool = False  # later runs are still held against the earlier result
 
 
 class PastRecords:
@@ -42,7 +37,7 @@ class PastRecords:
         findings: Mapping[str, MetricFinding],
         previous: Stored | None,
         found: Stored | None,
-    ) -> Cause:
+    ) -> TroubleCause:
         """`previous` is the series that the case last ran in, and `found` the one that it continues."""
         cause = self._trouble(series, result, findings)
         if previous is None or previous is found:
@@ -53,13 +48,15 @@ class PastRecords:
             changes.append(Change(what="unit", old=previous.unit, new=unit))
         return cause._replace(changes=changes)
 
-    def _trouble(self, series: Series, result: CaseResult, findings: Mapping[str, MetricFinding]) -> Cause:
+    def _trouble(
+        self, series: Series, result: CaseResult, findings: Mapping[str, MetricFinding]
+    ) -> TroubleCause:
         tonight = RecordPosition(self._run.run, 0)
         troubles = list(_troubles(series, result, findings, tonight))
         if not troubles:
             if not any(finding.tonight.verdict in ("suspect", "improved") for finding in findings.values()):
-                return Cause([])
-            return Cause(
+                return TroubleCause([])
+            return TroubleCause(
                 self._changes(series.last_good, None, result), series.last_good and series.last_good.run
             )
         # A new kind of failure is news, whatever else the case has. Of old ones, the latest is told.
@@ -67,17 +64,17 @@ class PastRecords:
         (first_bad, last_good), known = new[0] if new else max(troubles, key=lambda one: one[0].first_bad.run)
         # What broke it changed by its first bad run; later changes would only hide that.
         changes = self._changes(last_good, None if first_bad.run == tonight.run else first_bad, result)
-        return Cause(changes, last_good and last_good.run, first_bad.run, known)
+        return TroubleCause(changes, last_good and last_good.run, first_bad.run, known)
 
-    def departures(self, series: Series, result: CaseResult) -> Departures:
+    def departures(self, series: Series, result: CaseResult) -> tuple[list[str], bool]:
         """How the answers, the placement and the set of metrics differ from the usual ones.
 
-        What is worse is told every night, until it is accepted or undone.
+        With them comes whether any is worse. That is told every night, until it is accepted or undone.
         """
         place = series.answered
         differs = result.status in ("passed", "failed") and series.answers != answers_of(result)
         if not (place and differs and (old := self._case(place))):
-            return Departures([])
+            return [], False
         # The trackers have judged the figures that both runs have. The CPU's share comes with --profile.
         found = compare_results(old, result, lambda *_: Movement("same"), ignore=("cpu_share", "load"))
         findings = [
@@ -92,7 +89,7 @@ class PastRecords:
         if names := ", ".join(one.metric for one in lost):
             warnings.append(f"run {place.run} had metrics that this run lacks: {names}")
         verdicts = [one.verdict for one in findings] + [one.verdict for one in lost]
-        return Departures(warnings, "worse" in verdicts and result.status == "passed")
+        return warnings, "worse" in verdicts and result.status == "passed"
 
     def layers(self, place: RecordPosition | None) -> list[Layer]:
         case = self._case(place) if place else None

@@ -1,6 +1,6 @@
 """What history found of each metric tonight: its trend for the record, and its check or warning."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from farm.history.entry import described
@@ -106,7 +106,7 @@ def unconfirmed_check(finding: MetricFinding, causes: Sequence[str]) -> Check:
     )
 
 
-def ab_doubts(findings: Sequence[MetricFinding]) -> list[str]:
+def ab_doubts(findings: Iterable[MetricFinding]) -> list[str]:
     """Why an A/B test that was due gave no answer."""
     tests = {finding.metric.name: ab for finding in findings if (ab := finding.tonight.ab)}
     if tests and all(ab.lost and not ab.olds for ab in tests.values()):

@@ -3,11 +3,12 @@
 import shlex
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Literal
 
-from farm.history.entry import Figure, judged_metrics
+from farm.history.entry import IndexedFigure, judged_metrics
 from farm.history.good_files import CaseFiles, GoodFiles, Listing
 from farm.history.index import Index, Stored, consult
 from farm.history.layers import layer_changes
@@ -17,41 +18,56 @@ from farm.jobs.nightly.causes import PastRecords
 from farm.jobs.nightly.findings import MetricFinding, metric_trend
 from farm.jobs.nightly.matching import SeriesMatcher, run_warnings, series_warning
 from farm.results import CaseResult, Change, Check, Layer, MetricTrend, Run, Trend
+from farm.runner.measure import layers_of, measure
+from farm.runner.measurement import Measurement
 from farm.runner.metrics import cpu_share
+from farm.runner.plan import Plan
+from farm.runner.rig import Rig
 from farm.stats.ab import ABResult, Figures, PairedTest
 from farm.stats.baseline_state import Point
 from farm.stats.confirm import Confirmation, NightlyTest, TrackedFigure
-from farm.tasks.base import Task
 from farm.text import shown
 
 # Under `ab`, only what a noisy computer cannot fake fails: a lost A/B test, or a drop in quality.
 Mode = Literal["fail", "ab", "warn", "off"]
-Findings = Mapping[str, MetricFinding]
 
 _SAME_FILES = "no file changed, so the time is likely spread evenly: look at the clocks and the driver"
+_THROTTLED = "as it was throttled, its costs are not compared with earlier runs, and join no baseline"
 
 
-class MeasuredCase(Protocol):
-    """Tonight's case. A measurement gives None if it was not valid."""
+class MeasuredCase:
+    """A measured case, with the further launches that the nightly verdict may ask for."""
+
+    def __init__(self, rig: Rig, measured: Measurement) -> None:
+        self._rig, self.measured, self.task = rig, measured, measured.task
 
     @property
     def files(self) -> CaseFiles | None:
         """None if they are no longer the ones that ran."""
-
-    @property
-    def task(self) -> Task[Any] | None: ...
+        plan = self.measured.plan
+        with suppress(OSError):
+            if plan.files and not plan.files.changed(plan.case):
+                return CaseFiles(plan.files.model, plan.case.settings.files)
+        return None
 
     def result(self) -> CaseResult:
-        """As it stands. A re-run that went wrong has failed it."""
+        return self.measured.result
 
     def again(self) -> Figures | None:
-        """Its own files once more, held to every check."""
+        """Its own files once more, held to every check. None if the launch was not valid."""
+        (further,) = measure(self._rig, [self._plan()])
+        self.measured = self.measured.with_further(further, "in a re-run")
+        return further.figures
 
     def measure(self, files: CaseFiles) -> Figures | None:
         """Other files. What they do is not held against the case."""
+        return measure(self._rig, [self._plan(files)])[0].figures
 
     def profile(self, files: CaseFiles | None = None) -> list[Layer]:
-        """The layers of these files, or of its own. Empty if its runtime cannot profile."""
+        return layers_of(self._rig, self._plan(files))
+
+    def _plan(self, files: CaseFiles | None = None) -> Plan:
+        return self.measured.plan.with_files(files.model, files.files) if files else self.measured.again()
 
 
 @dataclass(frozen=True)
@@ -77,205 +93,186 @@ class Nightly:
             stored = index.series()
             return stored, index.warnings() + run_warnings(index, stored, run)
 
-        self._store, self._past = GoodFiles(reports), PastRecords(reports, run)
-        self._run = run
+        self.run, self.store, self.past = run, GoodFiles(reports), PastRecords(reports, run)
         self._stored, self.warnings = consult(reports, question)
+        self.out = shown(reports)
         self._matcher = SeriesMatcher(self._stored, run.planned, boards)
 
     def judge(self, case: MeasuredCase, *, mode: Mode, ab_seconds: float = 600) -> Judgement:
-        result = case.result()
-        key, stored = self._matcher.claim(result, case.task.model if case.task else None)
-        series = stored.unpack() if stored else Series()
-        warnings: list[str] = []
-        listing = self._listing(case, result, warnings)
-        point = Point(0, self._run.run, listing.key if listing else None)
-        with self._store.restoring() as restore:
-            launches = None if mode == "off" else _Launches(case, series, point.files, restore, ab_seconds)
-            findings = _judge_metrics(series, result, point, launches, warnings)
-            layers, blame = self._blame(launches, series, findings) if launches else ([], [])
-        result, previous = case.result(), self._matcher.previous(result)
-        cause = self._past.cause(series, result, findings, previous, stored)
-        departures = self._past.departures(series, result)
-        if departures.lasts:
-            departures.warnings[-1] += f"; {self._how_to_accept(result)}"
-        restarted = previous and series_warning(result, previous, stored, [c.what for c in cause.changes])
-        checks: list[Check] = []
-        if launches:
-            found, doubts = self._verdicts(result, findings, _changed(result, cause.changes), blame)
-            checks = [check for check in found if _counts(check, mode, findings, launches.has_new_files)]
-            warnings += doubts + [str(check.reason) for check in found if check not in checks]
-            verdicts = {finding.tonight.verdict for finding in findings.values()}
-            if listing and result.status == "passed" and not verdicts & {"suspect", "regressed"}:
-                self._keep(listing, warnings)
-        failed = result.status == "failed" or any(check.passed is False for check in checks)
-        trends = {
-            name: metric_trend(series, name, point.run, findings.get(name))
-            for name in {"latency": None} | findings
-        }
-        latency = findings.get("latency")
-        trend = Trend.holding(
-            trends.pop("latency"),
-            series=key,
-            files=point.files,
-            baseline_runs=list(
-                (latency.before if latency else Standing.of(series.tracks.get("latency"))).ends
-            ),
-            bad_runs=[past.run for past in series.recent if past.failed] + [point.run] * failed,
-            answers_differ=departures.lasts,
-            **cause._asdict(),
-        )
-        return Judgement(
-            trend, trends, checks, [*filter(None, [restarted]), *departures.warnings, *warnings], layers
-        )
+        key, stored = self._matcher.claim(case.result(), case.task.model if case.task else None)
+        with self.store.restoring() as restore:
+            judge = _CaseJudge(self, case, stored.unpack() if stored else Series(), restore)
+            judge.measure(mode, ab_seconds)
+        return judge.conclude(mode, key, stored, self._matcher.previous(case.result()))
 
     def close(self) -> None:
         """Call it once the cases are recorded."""
-        self._store.close(self._stored)
-
-    def _listing(self, case: MeasuredCase, result: CaseResult, warnings: list[str]) -> Listing | None:
-        if not result.has_fair_figures or result.throttled or result.backend is None:
-            return None
-        if (files := case.files) is None:
-            warnings.append("its files changed on this computer after it ran, so they are not kept as good")
-            return None
-        try:
-            return self._store.listing(
-                files, [result.conditions.model_hash, *result.conditions.runtime_hashes.values()]
-            )
-        except OSError as error:
-            warnings.append(f"the case's files could not be read again, for A/B tests: {error}")
-            return None
-
-    def _keep(self, listing: Listing, warnings: list[str]) -> None:
-        try:
-            if self._run.history:
-                self._store.keep(listing)
-        except OSError as error:
-            warnings.append(f"the case's files could not be kept for A/B tests: {error}")
-
-    def _blame(
-        self, launches: "_Launches", series: Series, findings: Findings
-    ) -> tuple[list[Layer], list[str]]:
-        """Tonight's layers, and what they say of a regression in time."""
-        bad = [one.metric for one in findings.values() if one.regression and not one.regression.back]
-        if not bad or not (layers := launches.case.profile()):
-            return [], []
-        old = launches.old_files()
-        before = launches.case.profile(old) if old else self._past.layers(series.last_good)
-        said = layer_changes(before, layers) or (None if launches.has_new_files else _SAME_FILES)
-        is_about_time = any(metric.kind == "timing" for metric in bad)
-        return layers, [said] if said and (is_about_time or said.startswith("layers")) else []
-
-    def _verdicts(
-        self, result: CaseResult, findings: Findings, changed: list[str], blame: list[str]
-    ) -> tuple[list[Check], list[str]]:
-        """A check for each regression and a warning for each doubt. The first of each gives the causes."""
-        checks: list[Check] = []
-        doubts: list[str] = []
-        for finding in sorted(findings.values(), key=lambda one: bool(one.alarm and one.alarm.back)):
-            if alarm := finding.regression:
-                causes, advice = [] if checks else [*blame, *changed], self._how_to_accept(result)
-                checks.append(wording.regression_check(finding, alarm, self._run.run, causes, advice))
-            elif finding.tonight.unconfirmed:
-                checks.append(wording.unconfirmed_check(finding, [] if checks else changed))
-            elif finding.tonight.verdict == "suspect":
-                doubts.append(str(wording.doubt(finding, [] if doubts else changed)))
-        return checks, ([] if checks else wording.ab_doubts(list(findings.values()))) + doubts
-
-    def _how_to_accept(self, result: CaseResult) -> str:
-        reports = shown(self._past.reports)
-        out = [] if reports == "reports" else ["--out", reports]
-        return f"if this is meant, run: {shlex.join(['farm', 'baseline', result.id, *out, '--why', 'TEXT'])}"
+        self.store.close(self._stored)
 
 
-class _Launches:
-    """Makes the launches that the statistics ask for, beyond the case's own."""
+class _CaseJudge:
+    """Makes the launches that one case's statistics ask for, and puts what they find into words."""
 
     def __init__(
-        self,
-        case: MeasuredCase,
-        series: Series,
-        files: str | None,
-        restore: Callable[[str], CaseFiles | None],
-        ab_seconds: float,
+        self, nightly: Nightly, case: MeasuredCase, series: Series, restore: Callable[[str], CaseFiles | None]
     ) -> None:
-        self.case, self._restore, self._ab_seconds = case, restore, ab_seconds
-        self._old = series.good_files[-1] if series.good_files else ""
-        self.has_new_files = bool(files and self._old and files != self._old)
+        self._nightly, self._case, self._series, self._restore = nightly, case, series, restore
+        self._warnings: list[str] = []
+        self._findings: dict[str, MetricFinding] = {}
+        self._layers: list[Layer] = []
+        self._blame: list[str] = []
+        self._listing = self._list_files(case.result())
+        self._run, self._files = nightly.run.run, self._listing.key if self._listing else None
+        self._has_new_files = bool(self._files) and series.good_files[-1:] not in ([], [self._files])
 
-    def old_files(self) -> CaseFiles | None:
-        """The last good files, if they differ from tonight's and are still kept."""
-        return self._restore(self._old) if self.has_new_files else None
+    def _list_files(self, result: CaseResult) -> Listing | None:
+        if not result.has_fair_figures:
+            return None
+        try:
+            if result.throttled:
+                self._warnings.append(_THROTTLED)
+            elif files := self._case.files:
+                return self._nightly.store.listing(files, result.conditions)
+            else:
+                self._warnings.append(
+                    "its files changed on this computer after it ran, so they are not kept as good"
+                )
+        except OSError as error:
+            self._warnings.append(f"the case's files could not be read again, for A/B tests: {error}")
+        return None
 
-    def confirm(self, test: NightlyTest) -> dict[str, Confirmation]:
-        while test.reruns_wanted:
+    def measure(self, mode: Mode, ab_seconds: float) -> None:
+        """Add the case's figures to its series, after any re-runs and A/B test."""
+        result, series = self._case.result(), self._series
+        metrics, before, costs, found = judged_metrics(result), {}, {}, {}
+        for name, metric in metrics.items():
+            figure, earlier = IndexedFigure.of(metric, result), series.tracks.get(name)
+            track, point = series.track(name, figure), Point(figure.value, self._run, self._files)
+            if earlier and earlier is not track:
+                self._warnings.append(wording.other_basis(name, earlier.basis, figure.basis))
+            before[name] = Standing.of(track, figure.tick)
+            if track.costs:
+                costs[name] = TrackedFigure(metric, point, track.costs)
+            elif track.quality:
+                found[name] = Confirmation(track.quality.add(point, figure.tick), before[name].usual)
+        test, may_launch = NightlyTest(costs), mode != "off"
+        while may_launch and test.reruns_wanted:
             # Only a profile gives the CPU's share.
             test.add_rerun(self._rerun(profile="cpu_share" in test.in_doubt))
-        deadline = time.monotonic() + self._ab_seconds
-        return test.conclude(self._side_by_side(test.paired_test(), deadline) if self.has_new_files else {})
+        is_due = may_launch and self._has_new_files
+        ab = self._side_by_side(test.paired_test(), time.monotonic() + ab_seconds) if is_due else {}
+        found |= test.conclude(ab, may_launch=may_launch)
+        for name, metric in metrics.items():
+            series.date_alarm(name, self._run)
+            self._findings[name] = MetricFinding(
+                metric, before[name], found[name], series.tracks[name].tracker.alarm
+            )
+        if may_launch:
+            self._blame_layers()
 
     def _rerun(self, *, profile: bool) -> Figures | None:
-        figures = self.case.again()
+        figures = self._case.again()
         if figures is None or "cpu_share" in figures or not profile:
             return figures
-        return {**figures, **{m.name: m.value for m in cpu_share(self.case.profile()) if m.value is not None}}
+        return {
+            **figures,
+            **{m.name: m.value for m in cpu_share(self._case.profile()) if m.value is not None},
+        }
 
     def _side_by_side(self, test: PairedTest, deadline: float) -> dict[str, ABResult]:
         if not test.pairs_wanted:
             return {}
         while test.pairs_wanted and time.monotonic() < deadline:
-            if (old := self.old_files()) is None:
+            if (old := self._restore(self._series.good_files[-1])) is None:
                 test.add(None, None)
             elif test.old_goes_first:
-                test.add(self.case.measure(old), self.case.again())
+                test.add(self._case.measure(old), self._case.again())
             else:
-                test.add(new=self.case.again(), old=self.case.measure(old))
+                test.add(new=self._case.again(), old=self._case.measure(old))
         return test.results()
 
+    def _blame_layers(self) -> None:
+        """Profile a case that has regressed, and say what its layers show."""
+        bad = [one.metric for one in self._findings.values() if one.regression and not one.regression.back]
+        self._layers = self._case.profile() if bad else []
+        if not self._layers:
+            return
+        old = self._restore(self._series.good_files[-1]) if self._has_new_files else None
+        before = self._case.profile(old) if old else self._nightly.past.layers(self._series.last_good)
+        said = layer_changes(before, self._layers) or (None if self._has_new_files else _SAME_FILES)
+        if said and (any(metric.kind == "timing" for metric in bad) or said.startswith("layers")):
+            self._blame.append(said)
 
-def _judge_metrics(
-    series: Series, result: CaseResult, tonight: Point, launches: _Launches | None, warnings: list[str]
-) -> dict[str, MetricFinding]:
-    """Add the case's figures to its series. `tonight` gives the run and its files."""
-    metrics, before, costs, found = judged_metrics(result), {}, {}, {}
-    if result.throttled and result.has_fair_figures:
-        warnings.append(
-            "as it was throttled, its costs are not compared with earlier runs, and join no baseline"
+    def conclude(self, mode: Mode, key: str, stored: Stored | None, previous: Stored | None) -> Judgement:
+        """`previous` is the series that the case last ran in, and `stored` the one that it continues."""
+        result, series, past = self._case.result(), self._series, self._nightly.past
+        cause = past.cause(series, result, self._findings, previous, stored)
+        advice = _how_to_accept(result, self._nightly.out)
+        said, answers_differ = past.departures(series, result)
+        if answers_differ:
+            said[-1] += f"; {advice}"
+        if restarted := previous and series_warning(
+            result, previous, stored, [c.what for c in cause.changes]
+        ):
+            said.insert(0, restarted)
+        checks = [] if mode == "off" else self._checks(mode, _changed(result, cause.changes), advice)
+        verdicts = {finding.tonight.verdict for finding in self._findings.values()}
+        if mode != "off" and result.status == "passed" and not verdicts & {"suspect", "regressed"}:
+            self._keep_files()
+        failed = result.status == "failed" or any(check.passed is False for check in checks)
+        trends = {name: metric_trend(series, name, self._run, one) for name, one in self._findings.items()}
+        latency = self._findings.get("latency")
+        standing = latency.before if latency else Standing.of(series.tracks.get("latency"))
+        trend = Trend.holding(
+            trends.pop("latency") if latency else metric_trend(series, "latency", self._run, None),
+            series=key,
+            files=self._files,
+            baseline_runs=list(standing.ends),
+            bad_runs=[run.run for run in series.recent if run.failed] + [self._run] * failed,
+            answers_differ=answers_differ,
+            **cause._asdict(),
         )
-    for name, metric in metrics.items():
-        figure, earlier = Figure.of(metric, result), series.tracks.get(name)
-        track, point = series.track(name, figure), tonight._replace(value=figure.value)
-        if earlier and earlier is not track:
-            warnings.append(wording.other_basis(name, earlier.basis, figure.basis))
-        before[name] = Standing.of(track, figure.tick)
-        if track.costs:
-            costs[name] = TrackedFigure(metric, point, track.costs)
-        elif track.quality:
-            found[name] = Confirmation(track.quality.add(point, figure.tick), before[name].usual)
-    test = NightlyTest(costs)
-    found |= launches.confirm(test) if launches else test.conclude({}, may_launch=False)
-    for name in costs:
-        series.date_alarm(name, tonight.run)
-    return {
-        name: MetricFinding(metric, before[name], found[name], series.tracks[name].tracker.alarm)
-        for name, metric in metrics.items()
-    }
+        return Judgement(trend, trends, checks, said + self._warnings, self._layers)
+
+    def _checks(self, mode: Mode, changed: list[str], advice: str) -> list[Check]:
+        """A check for each regression and a warning for each doubt. The first of each gives the causes."""
+        found: list[tuple[Check, MetricFinding]] = []
+        doubts: list[str] = []
+        for one in sorted(self._findings.values(), key=lambda one: bool(one.alarm and one.alarm.back)):
+            if alarm := one.regression:
+                causes = [] if found else [*self._blame, *changed]
+                found.append((wording.regression_check(one, alarm, self._run, causes, advice), one))
+            elif one.tonight.unconfirmed:
+                found.append((wording.unconfirmed_check(one, [] if found else changed), one))
+            elif one.tonight.verdict == "suspect":
+                doubts.append(str(wording.doubt(one, [] if doubts else changed)))
+        checks = [check for check, one in found if mode == "fail" or (mode == "ab" and self._is_sure(one))]
+        self._warnings += ([] if found else wording.ab_doubts(self._findings.values())) + doubts
+        self._warnings += [str(check.reason) for check, _ in found if check not in checks]
+        return checks
+
+    def _is_sure(self, finding: MetricFinding) -> bool:
+        """Whether a regression holds on a noisy computer too."""
+        alarm, ab = finding.regression, finding.tonight.ab
+        is_of_files = alarm and alarm.by_files and self._has_new_files
+        return finding.metric.kind == "quality" or bool(
+            is_of_files and not (ab and ab.verdict in ("same", "better"))
+        )
+
+    def _keep_files(self) -> None:
+        try:
+            if self._listing and self._nightly.run.history:
+                self._nightly.store.keep(self._listing)
+        except OSError as error:
+            self._warnings.append(f"the case's files could not be kept for A/B tests: {error}")
 
 
-def _counts(check: Check, mode: Mode, findings: Findings, has_new_files: bool) -> bool:
-    """Whether a check goes on the record, or is only a warning."""
-    if mode != "ab":
-        return mode == "fail"
-    finding = findings[check.metric or ""]
-    alarm, ab = finding.regression, finding.tonight.ab
-    is_refuted = bool(ab and ab.verdict in ("same", "better"))
-    return check.kind == "quality" or bool(alarm and alarm.by_files and has_new_files and not is_refuted)
+def _how_to_accept(result: CaseResult, reports: str) -> str:
+    out = [] if reports == "reports" else ["--out", reports]
+    return f"if this is meant, run: {shlex.join(['farm', 'baseline', result.id, *out, '--why', 'TEXT'])}"
 
 
 def _changed(result: CaseResult, changes: list[Change]) -> list[str]:
-    names = {"model": f"model {result.conditions.model or ''}".rstrip()}
-    return (
-        ["changed: " + ", ".join(names.get(change.what, change.what) for change in changes)]
-        if changes
-        else []
-    )
+    model = f"model {result.conditions.model or ''}".rstrip()
+    names = ", ".join(model if change.what == "model" else change.what for change in changes)
+    return [f"changed: {names}"] if changes else []

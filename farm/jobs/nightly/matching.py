@@ -6,12 +6,10 @@ It also warns of what is no longer compared: a case that dropped out, or a histo
 import threading
 from collections import defaultdict
 from collections.abc import Collection
-from pathlib import Path
 
 from farm.formats.info import ModelInfo
 from farm.history.entry import family_of, shapes_of, short_key
 from farm.history.index import Index, Stored, scope_of
-from farm.history.record import RECORD_NAME, read_start
 from farm.results import CaseResult, Run
 from farm.results.checks import first_few
 
@@ -96,7 +94,7 @@ def _fed_alike(case: CaseResult, series: Stored, model: ModelInfo | None) -> boo
 def run_warnings(index: Index, stored: list[Stored], run: Run) -> list[str]:
     """Cases that the last finished run of this scope had, and a change of git branch."""
     warnings = []
-    alike = _start(index.newest_counted(but=run.run, scope=scope_of(run)))
+    alike = index.newest_counted(but=run.run, scope=scope_of(run))
     if alike and (gone := set(alike.planned) - set(run.planned)):
         newest = {series.case: series for series in stored}
         failing = {case for case in gone if case in newest and newest[case].status == "failed"}
@@ -104,17 +102,13 @@ def run_warnings(index: Index, stored: list[Stored], run: Run) -> list[str]:
         warnings.append(
             f"run {alike.run} had cases that this run lacks: {', '.join(first_few(names, _MOST_NAMED))}"
         )
-    last = _start(index.newest_counted(but=run.run))
+    last = index.newest_counted(but=run.run)
     if run.history and last and last.git_branch and run.git_branch not in (None, last.git_branch):
         warnings.append(
             f"the git branch changed from {last.git_branch} to {run.git_branch}, and both feed one history; "
             "try a branch with `farm gate` or `farm run --no-history`, and `farm void` its stored runs"
         )
     return warnings
-
-
-def _start(folder: Path | None) -> Run | None:
-    return read_start(folder / RECORD_NAME, lambda _: None) if folder else None
 
 
 def series_warning(
@@ -135,9 +129,6 @@ def series_warning(
     elif shapes and "settings" not in changed:
         why = f"the shape fed is {shapes}, where earlier runs set each dynamic dimension to 1"
     else:
-        why = "its settings changed" + (f" ({', '.join(named)})" if (named := _settings(changed)) else "")
+        named = ", ".join(what for what in changed if what in ("runtime", "threads", "input shape"))
+        why = "its settings changed" + (f" ({named})" if named else "")
     return f"its history starts afresh, so it is not compared with earlier runs: {why}"
-
-
-def _settings(changed: list[str]) -> list[str]:
-    return [what for what in changed if what in ("runtime", "threads", "input shape")]

@@ -1,17 +1,10 @@
 """`farm run`: every case once, each held against its own history."""
 
-from typing import Any
-
-from farm.history.good_files import CaseFiles
-from farm.jobs.nightly.judge import Nightly
-from farm.results import CaseResult, Layer, Run
-from farm.runner.measure import layers_of, measure
+from farm.jobs.nightly.judge import MeasuredCase, Nightly
+from farm.results import Run
 from farm.runner.measurement import Measurement
-from farm.runner.plan import Plan
 from farm.runner.rig import Rig
 from farm.runner.session import Session
-from farm.stats.ab import Figures
-from farm.tasks.base import Task
 
 
 class RunSession(Session):
@@ -27,7 +20,7 @@ class RunSession(Session):
 
     def conclude(self, rig: Rig, measured: list[Measurement]) -> list[Measurement]:
         assert self._nightly
-        case, tonight = measured[0].case, _Tonight(rig, measured[0])
+        case, tonight = measured[0].case, MeasuredCase(rig, measured[0])
         mode = case.settings.regression or case.board.regression
         judged = self._nightly.judge(tonight, mode=mode, ab_seconds=case.settings.ab_timeout)
         notes = []
@@ -39,41 +32,3 @@ class RunSession(Session):
     def on_closed(self) -> None:
         if self._nightly:
             self._nightly.close()
-
-
-class _Tonight:
-    """A measured case, with the further launches that the nightly verdict may ask for."""
-
-    def __init__(self, rig: Rig, measured: Measurement) -> None:
-        self._rig, self.measured = rig, measured
-
-    @property
-    def files(self) -> CaseFiles | None:
-        plan = self.measured.plan
-        try:
-            if plan.files is None or plan.files.changed(plan.case):
-                return None
-        except OSError:
-            return None
-        return CaseFiles(plan.files.model, plan.case.settings.files)
-
-    @property
-    def task(self) -> Task[Any] | None:
-        return self.measured.task
-
-    def result(self) -> CaseResult:
-        return self.measured.result
-
-    def again(self) -> Figures | None:
-        (further,) = measure(self._rig, [self._plan()])
-        self.measured = self.measured.with_further(further, "in a re-run")
-        return further.figures
-
-    def measure(self, files: CaseFiles) -> Figures | None:
-        return measure(self._rig, [self._plan(files)])[0].figures
-
-    def profile(self, files: CaseFiles | None = None) -> list[Layer]:
-        return layers_of(self._rig, self._plan(files))
-
-    def _plan(self, files: CaseFiles | None = None) -> Plan:
-        return self.measured.plan.with_files(files.model, files.files) if files else self.measured.again()

@@ -122,7 +122,7 @@ class Result(NamedTuple):
     brief: CaseSummary
 
 
-class Problem(NamedTuple):
+class StandingTrouble(NamedTuple):
     """The newest bad result of a case, and when it went bad."""
 
     brief: CaseSummary
@@ -134,7 +134,7 @@ class Problem(NamedTuple):
 class DownBoard(NamedTuple):
     board: str
     cases: int
-    problem: Problem
+    problem: StandingTrouble
 
 
 @dataclass
@@ -152,19 +152,19 @@ class CaseHistory:
         return next((result for result in reversed(self.results) if result.brief.values), None)
 
     @cached_property
-    def failure(self) -> Problem | None:
+    def failure(self) -> StandingTrouble | None:
         """Only a pass ends a failure. An error or a skip since then says nothing about the model."""
         return self._streak("bad")
 
     @cached_property
-    def fault(self) -> Problem | None:
+    def fault(self) -> StandingTrouble | None:
         return self._streak("lab") if self.latest.brief.status in (ERROR, INVALID) else None
 
     @property
     def status(self) -> DisplayStatus:
         return (self.failure or self.latest).brief.status
 
-    def _streak(self, tone: Tone) -> Problem | None:
+    def _streak(self, tone: Tone) -> StandingTrouble | None:
         bad: list[Result] = []
         last_good = None
         for result in reversed(self.results):
@@ -185,7 +185,7 @@ class CaseHistory:
             first_bad = brief.first_bad_run
             if brief.last_good_run and brief.last_good_run not in self.void:
                 last_good = brief.last_good_run
-        return Problem(brief, night.name, first_bad, last_good)
+        return StandingTrouble(brief, night.name, first_bad, last_good)
 
 
 class Lab:
@@ -246,7 +246,7 @@ class Lab:
         return [(tone, text) for applies, tone, text in found if applies]
 
 
-def _outage(cases: list[CaseHistory]) -> Problem:
+def _outage(cases: list[CaseHistory]) -> StandingTrouble:
     """Of a board whose cases all ended in an error. It was last up when any of them ran, well or badly."""
     problem = _newest_first([case.fault for case in cases if case.fault])[0]
     results = sorted((result for case in cases for result in case.results), key=lambda one: one.night.started)
@@ -259,5 +259,5 @@ def _outage(cases: list[CaseHistory]) -> Problem:
     return problem._replace(first_bad_run=next(down, up[-1].name), last_good_run=up[-1].name)
 
 
-def _newest_first(problems: list[Problem]) -> list[Problem]:
+def _newest_first(problems: list[StandingTrouble]) -> list[StandingTrouble]:
     return sorted(problems, key=lambda problem: problem.first_bad_run, reverse=True)

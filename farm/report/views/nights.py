@@ -25,18 +25,18 @@ _CELLS = [f'<i class="{status.tone}"></i>' for status in BY_RANK]
 Link = Callable[[str, str], str | None]  # to a case in a run
 
 
-class Change(NamedTuple):
+class SetupChange(NamedTuple):
     night: Night
     what: str
     old: str
     new: str
 
 
-class Row(NamedTuple):
+class CaseRow(NamedTuple):
     case: CaseHistory
     strip: Markup  # a cell for each day. A template is too slow for tens of thousands of them
     charts: list[plots.Chart]
-    changes: list[Change]  # the last few
+    changes: list[SetupChange]  # the last few
 
 
 def days(lab: Lab) -> dict[date, Night]:
@@ -44,7 +44,7 @@ def days(lab: Lab) -> dict[date, Night]:
     return {night.started.date(): night for night in lab.nights}
 
 
-def rows(lab: Lab, link: Link) -> Iterator[Row]:
+def rows(lab: Lab, link: Link) -> Iterator[CaseRow]:
     columns = {when: column for column, when in enumerate(days(lab))}
     column_of = {night.name: columns[night.started.date()] for night in lab.nights}
     times = {night.name: night.started for night in lab.nights}
@@ -65,7 +65,7 @@ def rows(lab: Lab, link: Link) -> Iterator[Row]:
         changes = list(_changes(case))
         in_full = number < FULL_ROWS
         charts = _charts(case, axes[runs], changes, every=in_full) if runs[1:] else []
-        yield Row(case, Markup(strip), charts, changes[-_MOST_CHANGES if in_full else -1 :])
+        yield CaseRow(case, Markup(strip), charts, changes[-_MOST_CHANGES if in_full else -1 :])
 
 
 def _linked_cell(night: Night, brief: CaseSummary, link: Link) -> str:
@@ -75,7 +75,7 @@ def _linked_cell(night: Night, brief: CaseSummary, link: Link) -> str:
     return f'<a class="{brief.status.tone}" tabindex="-1" title="{title}"{href}></a>'
 
 
-def _changes(case: CaseHistory) -> Iterator[Change]:
+def _changes(case: CaseHistory) -> Iterator[SetupChange]:
     known: dict[str, str] = {}
     before: CaseSummary | None = None
     for night, brief in case.results:
@@ -83,14 +83,14 @@ def _changes(case: CaseHistory) -> Iterator[Change]:
             continue
         setup = brief.setup | ({"model": brief.model} if brief.model else {})
         yield from (
-            Change(night, what, known[what], new)
+            SetupChange(night, what, known[what], new)
             for what, new in setup.items()
             if known.get(what, new) != new
         )
         known, before = known | setup, brief
 
 
-def _charts(case: CaseHistory, axis: Axis, changes: list[Change], *, every: bool) -> list[plots.Chart]:
+def _charts(case: CaseHistory, axis: Axis, changes: list[SetupChange], *, every: bool) -> list[plots.Chart]:
     newest = case.last_measured.brief if case.last_measured else None
     if newest is None or newest.main is None:
         return []
