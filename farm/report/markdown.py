@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from farm.report.job_page import JobPage, Table
 from farm.report.views import answers, formatting, trends
-from farm.report.views.lab import Problem
+from farm.report.views.lab import StandingTrouble
 from farm.report.views.metrics import main_figure
 from farm.report.views.status import (
     MARKS,
@@ -29,7 +29,7 @@ MAX_TEXT = 300
 _SPECIAL = re.compile(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
 
-def markdown_summary(page: JobPage, standing: Sequence[Problem] = ()) -> str:
+def markdown_summary(page: JobPage, standing: Sequence[StandingTrouble] = ()) -> str:
     """`standing` holds the failures of earlier runs that a selection left untouched."""
     run = page.run
     about = [f"Run {run.run}", formatting.moment(run.started), run.title, run.label]

@@ -15,7 +15,7 @@ from farm.report.links import PAGE_NAME, RunLinks, anchor
 from farm.report.markdown import markdown_summary
 from farm.report.render import render, replace_file
 from farm.report.summaries import lab_of, listed_runs, record_stamp, store_summaries
-from farm.report.views.lab import Problem
+from farm.report.views.lab import StandingTrouble
 from farm.report.views.status import failures_first
 from farm.results import Run
 from farm.results.run import job_folder, job_module
@@ -66,7 +66,7 @@ def _log_bytes(sharers: int, most: int) -> int:
     return min(max(LOG_BUDGET // max(sharers, 1), MIN_LOG_BYTES), most)
 
 
-def _still_standing(run: Run, folder: Path) -> list[Problem]:
+def _still_standing(run: Run, folder: Path) -> list[StandingTrouble]:
     """The trouble of earlier runs that a selection did not look at again."""
     if not run.rules.feeds_history or not run.scope or not run.cases:
         return []

@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,12 +15,11 @@ from farm.config.expand import Suite, SuiteReader
 from farm.config.suite import AcceptanceLimits
 from farm.digests import file_digest
 from farm.errors import CaseFailure, ConfigError, FarmError, LabError, Problem, UsageError
-from farm.history.index import consult
-from farm.history.record import read_run
 from farm.jobs.accept import unit_checks
 from farm.jobs.accept.soak import Soak
 from farm.jobs.accept.unit_checks import Unit
 from farm.jobs.compare.session import ROUNDS, compare, demands_speedup, side_by_side
+from farm.jobs.lot import acceptance_tests
 from farm.lab.doctor import has_npu_device
 from farm.lab.identity import is_placeholder
 from farm.lab.station import Station
@@ -165,14 +163,12 @@ class AcceptSession(Session):
         """Earlier tests that tied a unit to a serial number. One whose identity was in doubt ties nothing."""
         if not (self._unit.identity and self._unit.identity.unit_id):
             return []
-        filed = []
-        for folder in consult(self.request.out, lambda index: index.runs("accept")):
-            with suppress(UsageError):
-                run = read_run(folder)
-                checks = run.acceptance.checks if run.acceptance and not run.void else ()
-                if any(check.name == "identity" and check.passed for check in checks):
-                    filed.append(run)
-        return filed
+        return [
+            test.run
+            for test in acceptance_tests(self.request.out, lambda _: None)
+            if not test.run.void
+            and any(check.name == "identity" and check.passed for check in test.sheet.checks)
+        ]
 
     def _acceptance(self, checks: list[Check]) -> Acceptance:
         asked, unit = self._asked, self._unit
