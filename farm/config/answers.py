@@ -1,5 +1,6 @@
 """The keys that say what a right answer is."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, GetJsonSchemaHandler, model_validator
@@ -71,10 +72,10 @@ class Accuracy(ShortForm):
         """Whether it is in a detector's form, which decides the task where the suite names none."""
         return bool(self.images) or self.dataset.suffix.lower() in (".json", ".yaml", ".yml")
 
-    def positions(self, total: int) -> list[int]:
+    def chosen(self, inputs: Sequence[T]) -> list[T]:
         """Which of a set's inputs are used. They are spread over it, since it is often sorted by class."""
-        count = min(self.limit or total, total)
-        return [step * total // count for step in range(count)]
+        count = min(self.limit or len(inputs), len(inputs))
+        return [inputs[step * len(inputs) // count] for step in range(count)]
 
     @classmethod
     def _expand(cls, text: str) -> dict[str, Any]:

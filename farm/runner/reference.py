@@ -4,13 +4,13 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from farm.config.answers import Reference
 from farm.config.board import Board
-from farm.config.case import Case
 from farm.config.inputs import Sample
 from farm.config.suite import Expect
 from farm.errors import CaseFailure, LabError, LinkError
@@ -105,17 +105,8 @@ def reference_launcher(own: Launcher, reference: Reference) -> Launcher:
     }
     # Named by what decides its outputs, so that fifty boards share one run of the same reference.
     name = file_name(repr((runtime, changes, settings.labels, settings.softmax, settings.shapes)))
-    case = Case(
-        id=name,
-        benchmark=name,
-        board=_host_board(),
-        backend="cpu",
-        runtime=runtime,
-        settings=settings.model_copy(update=changes),
-        samples=own.case.samples,
-        suite=own.case.suite,
-        line=own.case.line,
-    )
+    on_host = replace(own.case, id=name, benchmark=name, board=_host_board(), backend="cpu", runtime=runtime)
+    case = replace(on_host, settings=settings.model_copy(update=changes))
     return Launcher(case, Files.of(case, model, own.built if model == own.model else None), own.log)
 
 

@@ -17,7 +17,6 @@ from farm.errors import CaseFailure, UsageError
 from farm.formats.info import ModelInfo, TensorInfo
 from farm.results import Check, InputResult
 from farm.results.answers import Picture
-from farm.tasks import vetting
 from farm.tasks.labels import Labels, class_of, index_in, read_labels
 from farm.tasks.values import (
     Answer,
@@ -81,20 +80,17 @@ class Task(ABC, Generic[Result]):
     # Vet the suite
 
     def mistakes(self, *, fed: bool = False) -> Iterator[Finding]:
-        """The suite's mistakes, for `farm check`. `fed` says that the runtime feeds tensors to the model."""
-        found = list(vetting.finding("labels", lambda: self.labels))
-        if not found:
-            scored = (self.settings.expect.score or {}).items()
-            named = [(f"expect.score.{name}", limits.label) for name, limits in scored if limits.label]
-            found += vetting.class_mistakes(self, named)
-            accuracy = self.settings.expect.accuracy
-            found += vetting.finding("expect.accuracy", self.scorer, accuracy) if accuracy else ()
-        found += vetting.key_mistakes(self)
-        yield from found or (vetting.feed_mistakes(self) if fed else ())
+        """This task's own mistakes in the suite. `fed` says that the runtime feeds tensors to the model."""
+        yield from ()
+
+    def named_classes(self) -> Iterator[tuple[str, str]]:
+        """Each key of the suite that names a class, with that class, which the labels must have."""
+        scored = (self.settings.expect.score or {}).items()
+        return ((f"expect.score.{name}", limits.label) for name, limits in scored if limits.label)
 
     def doubts(self) -> Iterator[Finding]:
         """What is allowed but probably not meant. Each is a warning, at `farm check` and on the case."""
-        return vetting.rate_doubts(self.case)
+        yield from ()
 
     # Feed and decode
 
@@ -218,9 +214,12 @@ class Task(ABC, Generic[Result]):
 
         Where no limit is stated, allow only what rounding and quantising explain.
         """
+        if not all(side.answer.outputs for pair in pairs for side in pair):
+            return AnswerMatch(None, "the tool gave no raw outputs to compare")
         from farm.tasks.outputs import compare_outputs
 
-        return compare_outputs(pairs, limits, (self.model, other.model))
+        extra = self.settings.label_offset - other.settings.label_offset
+        return compare_outputs(pairs, limits, (self.model, other.model), extra)
 
     @classmethod
     def changed(cls, old: InputResult, new: InputResult) -> str | None:

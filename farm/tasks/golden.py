@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -36,12 +37,11 @@ def golden_outcomes(
                 f"reference.golden holds {len(saved)} tensors; the inputs and outputs need {sum(counts)}"
             )
         counts = list(map(len, by_file))
-    remaining = iter(saved)
-    groups = [[next(remaining) for _ in range(count)] for count in counts]
-    answers = [Answer(_like(group, mine.answer.outputs)) for group, mine in zip(groups, ours, strict=True)]
-    return [
-        Outcome(one, answer, task.decode(one, answer)) for one, answer in zip(samples, answers, strict=True)
-    ]
+    remaining, outcomes = iter(saved), []
+    for mine, count in zip(ours, counts, strict=True):
+        answer = Answer(_like(list(islice(remaining, count)), mine.answer.outputs))
+        outcomes.append(Outcome(mine.sample, answer, task.decode(mine.sample, answer)))
+    return outcomes
 
 
 def _tensors(file: Path) -> list[Tensor]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from farm.config.document import read_document
 from farm.errors import ConfigError, Problem, UsageError
 from farm.tasks.listed import cells_by
 from farm.text import shown
@@ -48,10 +49,15 @@ def names_in(text: str, path: Path) -> list[str]:
     if (literal := _python_literal(text)) is not None:
         return _from_data(literal, path)
     if suffix == ".json" or re.match(r'\s*(\[\s*["\[{]|\{\s*")', text):
-        return _from_data(_parse_json(text, path), path)
+        return _from_data(parse_json(text, path, "write a list or map of labels"), path)
     if "{" in text and re.search(r"(?m)^[ \t]*item\s*:?\s*\{", text):
         return _from_pbtxt(text, path)
-    return names_in_lines(text, path)
+    is_sheet = suffix in (".csv", ".tsv")
+    lines = _content(_EXCEL_HINT.sub("", text) if is_sheet else text, is_sheet)
+    filled = [(number, line) for number, line in lines if line]
+    if (table := _from_table(filled, path, is_sheet)) is not None:
+        return table
+    return _from_numbered(filled, path) or _from_indexed_names(filled, path) or _from_plain(lines, path)
 
 
 def _python_literal(text: str) -> Any:
@@ -78,18 +84,18 @@ def _from_pbtxt(text: str, path: Path) -> list[str]:
     return by_index(entries, path)
 
 
-def _parse_json(text: str, path: Path) -> Any:
+def parse_json(text: str, path: Path, advice: str, **hooks: Any) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, **hooks)
     except json.JSONDecodeError as error:
-        raise UsageError(f"{shown(path)}:{error.lineno}: not valid JSON: {error.msg}") from None
+        raise UsageError(
+            f"{shown(path)}:{error.lineno}: not valid JSON: {error.msg}", advice=advice
+        ) from None
     except (RecursionError, ValueError):
-        raise UsageError(f"{shown(path)}: is not a list or map of labels") from None
+        raise UsageError(f"{shown(path)}: its JSON is too deep or too large to read", advice=advice) from None
 
 
 def read_yaml(path: Path) -> Any:
-    from farm.config.document import read_document
-
     problems: list[Problem] = []
     document = read_document(path, problems)
     if document is None:
@@ -114,15 +120,6 @@ def _name(item: Any, path: Path) -> str:
     if not all(isinstance(part, str | int) for part in parts):
         raise UsageError(f"{shown(path)}: a label must be text, not {json.dumps(item, default=str)[:40]}")
     return " ".join(map(str, parts)).strip()
-
-
-def names_in_lines(text: str, path: Path) -> list[str]:
-    is_sheet = path.suffix.lower() in (".csv", ".tsv")
-    lines = _content(_EXCEL_HINT.sub("", text) if is_sheet else text, is_sheet)
-    filled = [(number, line) for number, line in lines if line]
-    if (table := _from_table(filled, path, is_sheet)) is not None:
-        return table
-    return _from_numbered(filled, path) or _from_indexed_names(filled, path) or _from_plain(lines, path)
 
 
 def _content(text: str, is_sheet: bool) -> list[Line]:

@@ -94,7 +94,7 @@ def printed_class(
 
 def same_label(word: str, label: str | None) -> bool:
     """Whether `word` is the label, or one of its comma-separated synonyms."""
-    return label is not None and _fold(word) in _names(label)
+    return word == label or (label is not None and _fold(word) in _names(label))
 
 
 def _names(label: str) -> set[str]:

@@ -18,11 +18,9 @@ _SAME_DIRECTION = 0.98  # the cosine of that error, for outputs whose scale is n
 
 
 def compare_outputs(
-    pairs: Pairs, limits: Reference | None, models: Sequence[ModelInfo | None], extra_classes: int = 0
+    pairs: Pairs, limits: Reference | None, models: Sequence[ModelInfo | None], extra_classes: int
 ) -> AnswerMatch:
     """`extra_classes` is how many more leading values our side has, such as a background class."""
-    if not all(side.answer.outputs for pair in pairs for side in pair):
-        return AnswerMatch(None, "the tool gave no raw outputs to compare")
     measured = []
     for ours, theirs in pairs:
         try:

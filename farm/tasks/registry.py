@@ -4,21 +4,18 @@ A built-in task is a folder here whose task.py defines it. A plug-in of the same
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from farm.config.suite import SHARES, Expect, Settings
-from farm.config.validate import Entry
+from farm.config.suite import Settings
 from farm.errors import UsageError
 from farm.formats.info import ModelInfo
 from farm.host.plugins import load_by_name
 from farm.tasks.base import Task, TensorTask
 from farm.tasks.values import Answer, Quality
 from farm.tensors.shapes import long_sides
-from farm.text import did_you_mean
 
 ENTRY_POINT_GROUP = "farm.tasks"
 BUILT_IN_TASKS = (*sorted(file.parent.name for file in Path(__file__).parent.glob("*/task.py")), "tensor")
@@ -55,7 +52,7 @@ def task_metric(name: str) -> Quality | None:
     return next(filter(None, declared), None)
 
 
-def _owner(key: str) -> str | None:
+def owner_of(key: str) -> str | None:
     """The built-in task that has this key of `expect`."""
     return next((name for name in BUILT_IN_TASKS if key in built_in_task(name).Expect.model_fields), None)
 
@@ -67,7 +64,7 @@ def task_name(settings: Settings, model: ModelInfo | None = None, answer: Answer
     accuracy, parse, answer = settings.expect.accuracy, settings.parse, answer or Answer()
     if settings.detect or (parse and parse.box):
         return "detect"
-    if owner := next(filter(None, map(_owner, settings.expect.of_tasks)), None):
+    if owner := next(filter(None, map(owner_of, settings.expect.of_tasks)), None):
         return owner
     own_set = accuracy and not accuracy.function
     if (accuracy and own_set and accuracy.has_boxes) or (answer.boxes is not None and not answer.topk):
@@ -90,43 +87,3 @@ def expectations(settings: Settings, folder: Path) -> Iterator[tuple[str, Mappin
         yield from ((key, by_input) for key, by_input in own if by_input is not None)
     if settings.expect.score:
         yield "score", settings.expect.score
-
-
-def check_task_keys(settings: Settings, entry: Entry) -> None:
-    """Report the mistakes in the keys of a target that belong to its task."""
-    try:
-        task = find_task(task_name(settings))
-    except UsageError as error:
-        entry.report(["task"], str(error))
-        return
-    if not isinstance(entry.data.get("expect"), dict) or not (expect := entry.child("expect")):
-        return
-    for key in expect.data.keys() - Expect.model_fields.keys():
-        owner = _owner(key) if key not in task.Expect.model_fields else None
-        keys = built_in_task(owner).Expect if owner else task.Expect
-        if key not in keys.model_fields:
-            of_tasks = (key for name in BUILT_IN_TASKS for key in built_in_task(name).Expect.model_fields)
-            known = [*Expect.model_fields, *keys.model_fields, *of_tasks]
-            expect.report([key], f"unknown key; {did_you_mean(key, known)}")
-        elif owner and key in settings.expect.of_tasks:
-            expect.report([key], f"this task cannot measure it; remove it, or set task: {owner}")
-        else:
-            replace(expect, data=expect.data.without(*expect.data.keys() - {key})).validate(keys)
-    _check_shares(settings, expect, task)
-
-
-def _check_shares(settings: Settings, expect: Entry, task: type[Task[Any]]) -> None:
-    """90% is 0.9, which a figure from 0 to 100 always passes. A fraction always passes `max: 10`."""
-    written = expect.data.get("metrics")
-    for spelt, limits in written.items() if isinstance(written, dict) else ():
-        name = spelt.strip().lower()
-        if not (bounds := settings.expect.metrics.get(name)):
-            continue
-        if name not in SHARES and name not in task.metrics:
-            if any(str(limit).endswith("%") for limit in limits.values()):
-                expect.report(
-                    ["metrics"], f"a limit on {name} is a plain number in its own unit; remove the %"
-                )
-        elif wrong := next((limit for _, limit in bounds.each if not 0 <= limit <= 1), None):
-            fix = "write a percentage with its sign, as in 25%"
-            expect.report(["metrics"], f"a limit on {name} must be from 0 to 1, not {wrong:g}; {fix}")

@@ -107,7 +107,6 @@ class Scores:
     checks: list[Check]
     dataset: DatasetResult
     accuracy: AccuracyResult | None = None
-    notes: Sequence[str] = ()
 
 
 class Scorer(ABC, Generic[Result]):

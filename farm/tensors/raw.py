@@ -65,9 +65,9 @@ class Tensor:
         """This tensor's name and quantisation, with other raw values."""
         return replace(self, data=raw.tobytes(), shape=raw.shape)
 
-    def extremes(self) -> tuple[float, float]:
-        """The least and the greatest dequantised value. Both are NaN if any value is."""
-        raw = self.raw()
+    def extremes(self, part: "NDArray[Any] | None" = None) -> tuple[float, float]:
+        """The least and the greatest dequantised value, of all or of some raw ones. NaN if any is."""
+        raw = self.raw() if part is None else part
         low, high = (
             (float(end) - (self.zero_point or 0)) * (self.scale or 1.0) for end in (raw.min(), raw.max())
         )

@@ -26,17 +26,8 @@ class Answered(NamedTuple):
 
 def wrong_first(case: CaseResult) -> list[Answered]:
     broken = [check for check in case.checks if check.passed is False]
-    found = [
-        Answered(item, [check for check in broken if _is_about(check, item.name)]) for item in case.inputs
-    ]
+    found = [Answered(item, [check for check in broken if check.input == item.name]) for item in case.inputs]
     return sorted(found, key=lambda answered: not answered.is_wrong)
-
-
-def _is_about(check: Check, name: str) -> bool:
-    if check.input is not None:
-        return check.input == name
-    # The first release named the input in the check's words alone.
-    return check.name.endswith(f" {name}") or (check.detail or "").startswith(f"{name}:")
 
 
 class Frame(NamedTuple):

@@ -4,7 +4,7 @@ import math
 import statistics
 from dataclasses import replace
 
-from farm.results import Prediction
+from farm.results import InputResult, Prediction
 from farm.tasks.classify.ranking import TOP_K, Ranking, named
 from farm.tasks.labels import same_label
 from farm.tasks.values import AnswerMatch, Pairs
@@ -63,14 +63,23 @@ def _compare(ours: Ranking, theirs: Ranking, about: str) -> AnswerMatch:
     return AnswerMatch(False, said)
 
 
-def top1_changed(old: list[Prediction], new: list[Prediction], tied: list[int]) -> str | None:
-    """For two stored answers. `tied` are the classes that share the new one's first place."""
-    was, now = old[0], new[0]
-    again = _counterpart(was, Ranking(new, None, None))
-    is_tie = (
-        again and again.score is not None and math.isclose(again.score, now.score or 0, rel_tol=_FLOAT_TIE)
-    )
-    return None if again is now or is_tie or was.index in tied else f"top-1 from {named(was)} to {named(now)}"
+def top1_changed(old: InputResult, new: InputResult) -> str | None:
+    was, now = old.topk[0], new.topk[0]
+    again = _counterpart(was, Ranking(new.topk, None, None))
+    is_tie = again and math.isclose(again.score or math.nan, now.score or 0, rel_tol=_FLOAT_TIE)
+    is_same = again is now or is_tie or was.index in new.tied_top1
+    return None if is_same else f"top-1 from {named(was)} to {named(now)}"
+
+
+def score_changed(was: Prediction, now: Prediction) -> str | None:
+    """A printed score must move by a quarter, and by 0.05."""
+    if (
+        was.score is None
+        or now.score is None
+        or math.isclose(was.score, now.score, rel_tol=0.25, abs_tol=0.05)
+    ):
+        return None
+    return f"the score of {named(now)} from {was.score:.3g} to {now.score:.3g}"
 
 
 def _counterpart(item: Prediction, ranking: Ranking) -> Prediction | None:

@@ -2,14 +2,15 @@
 
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import dropwhile
 from pathlib import Path
+from typing import NamedTuple
 
 from farm.config.answers import Accuracy
 from farm.config.inputs import INPUT_SUFFIXES, Sample, input_files
 from farm.errors import UsageError
-from farm.results import AccuracyResult, Metric, Mistake, Prediction
+from farm.results import AccuracyResult, Metric, Mistake
 from farm.tasks.classify.ranking import TOP_K, Ranking
 from farm.tasks.labels import Labels, class_of, index_in
 from farm.tasks.listed import cells, is_file, listed_file
@@ -28,8 +29,7 @@ MISTAKES_SHOWN = 48
 _Z_95 = 1.959964
 
 
-@dataclass(frozen=True, slots=True)
-class Example:
+class Example(NamedTuple):
     path: Path
     answer: str  # an index, a synset id or a label
 
@@ -163,24 +163,25 @@ def wilson_interval(right: int, total: int) -> tuple[float, float]:
 
 class TopKScorer(Scorer[Ranking]):
     def __init__(self, wanted: Accuracy, labels: Labels | None) -> None:
-        examples = read_dataset(wanted.dataset, labels)
-        chosen = [examples[at] for at in wanted.positions(len(examples))]
+        chosen = wanted.chosen(read_dataset(wanted.dataset, labels))
         self.samples = [Sample(f"{one.path.parent.name}/{one.path.name}", {"": one.path}) for one in chosen]
         self._answers = iter([one.answer for one in chosen])
         self._top1 = self._top5 = 0
         self._saw_several = False
-        self._mistakes: Worst[tuple[Sample, Prediction, list[Prediction]]] = Worst(MISTAKES_SHOWN)
+        self._mistakes: Worst[tuple[Path | None, Mistake]] = Worst(MISTAKES_SHOWN)
 
     def add(self, outcome: Outcome[Ranking]) -> None:
         answer, ranking = next(self._answers), outcome.result
         self._saw_several |= len(ranking.ranked) > 1
         self._top5 += (near := ranking.within(answer, TOP_K))
-        if _is_right(answer, ranking):
+        # A tie goes to the lowest class, as argmax has it; counting every tied class would flatter int8.
+        if ranking.within(answer, 1) and ranking.tied_best[:1] in ([], [ranking.index_of(answer)]):
             self._top1 += 1
             return
         # The worst mistake leaves the right class out of the top five, and is the surest of itself.
-        sureness = ranking.ranked[0].score or 0 if ranking.ranked else math.inf
-        self._mistakes.offer((not near, sureness), (outcome.sample, ranking.prediction(answer), ranking.topk))
+        got = next(iter(ranking.ranked), None)
+        mistake = Mistake(name=outcome.sample.name, expected=ranking.prediction(answer), got=got)
+        self._mistakes.offer((not near, got.score or 0 if got else math.inf), (outcome.sample.photo, mistake))
 
     def figures(self) -> dict[str, float]:
         total = len(self.samples)
@@ -198,20 +199,9 @@ class TopKScorer(Scorer[Ranking]):
             drop=None if theirs is None else round(theirs - ours["top1"], 12),
             wrong=total - self._top1,
             mistakes=[
-                Mistake(
-                    name=sample.name,
-                    expected=expected,
-                    got=next(iter(topk), None),
-                    thumbnail=keep(sample.photo) if sample.photo else None,
-                )
-                for sample, expected, topk in self._mistakes.items
+                mistake.model_copy(update={"thumbnail": photo and keep(photo)})
+                for photo, mistake in self._mistakes.items
             ],
         )
         top1 = Metric.built_in("top1", result.top1, resolution=1 / total, interval=result.top1_interval)
         return replace(scores, metrics=[top1], accuracy=result)
-
-
-def _is_right(answer: str, ranking: Ranking) -> bool:
-    """A tie goes to the lowest class, as argmax has it; counting every tied class would flatter int8."""
-    tied = ranking.tied_best
-    return ranking.within(answer, 1) and (not tied or tied[0] == ranking.index_of(answer))

@@ -12,7 +12,7 @@ from farm.formats.info import TensorInfo
 from farm.results import Check, InputResult, Prediction
 from farm.results.answers import Picture
 from farm.tasks.base import Task
-from farm.tasks.classify.agreement import compare_classes, top1_changed
+from farm.tasks.classify.agreement import compare_classes, score_changed, top1_changed
 from farm.tasks.classify.ranking import TOP_K, Ranking, hints, named, scores_at
 from farm.tasks.values import (
     Answer,
@@ -25,12 +25,8 @@ from farm.tasks.values import (
     Scorer,
     keep_nothing,
 )
-from farm.tasks.vetting import class_mistakes
 from farm.tensors.raw import Tensor
 from farm.tensors.shapes import long_sides, shape_text
-
-# A printed top score has changed when it moves by both of these.
-_SCORE_SHARE, _SCORE_NOISE = 0.25, 0.05
 
 
 class ExpectedClasses(Section):
@@ -43,15 +39,13 @@ class Classification(Task[Ranking]):
     metrics: ClassVar = {"top1": Quality("top-1 accuracy"), "top5": Quality("top-5 accuracy", tracked=False)}
     thumbnail_side = 192
 
-    def mistakes(self, *, fed: bool = False) -> Iterator[Finding]:
-        yield from super().mistakes(fed=fed)
-        wanted = [(f"expect.top1.{name}", word) for name, word in (self.expected.top1 or {}).items()]
+    def named_classes(self) -> Iterator[tuple[str, str]]:
+        yield from super().named_classes()
+        yield from ((f"expect.top1.{name}", word) for name, word in (self.expected.top1 or {}).items())
         for name, words in (self.expected.in_top5 or {}).items():
-            wanted += [(f"expect.in_top5.{name}", word) for word in words]
-        yield from class_mistakes(self, wanted)
+            yield from ((f"expect.in_top5.{name}", word) for word in words)
 
     def doubts(self) -> Iterator[Finding]:
-        yield from super().doubts()
         yield from self._idle_checks(self._class_count())
         shape = self.model.outputs[0].shape if self.model and self.model.outputs else None
         if shape and long_sides(shape) > 1 and not (self.settings.task or self.settings.output.tensor):
@@ -191,29 +185,14 @@ class Classification(Task[Ranking]):
         return TopKScorer(accuracy, self.labels)
 
     def compare(self, other: Task[Any], pairs: Pairs, limits: Reference | None = None) -> AnswerMatch:
-        raw = AnswerMatch(None, "the tool gave no raw outputs to compare")
-        if all(side.answer.outputs for pair in pairs for side in pair):
-            from farm.tasks.outputs import compare_outputs
-
-            extra = self.settings.label_offset - other.settings.label_offset
-            raw = compare_outputs(pairs, limits, (self.model, other.model), extra)
-        if limits or not all(
-            side.result.ranked and side.result.classes != 1 for pair in pairs for side in pair
-        ):
-            return raw
-        return compare_classes(pairs, raw)
+        raw = super().compare(other, pairs, limits)
+        are_ranked = all(side.result.ranked and side.result.classes != 1 for pair in pairs for side in pair)
+        return compare_classes(pairs, raw) if are_ranked and not limits else raw
 
     @classmethod
     def changed(cls, old: InputResult, new: InputResult) -> str | None:
         if not (old.topk and new.topk):
             return "its classes are gone" if old.topk else None
-        if change := top1_changed(old.topk, new.topk, new.tied_top1):
-            return change
-        was, now = old.topk[0], new.topk[0]
         if old.outputs and new.outputs:
-            return super().changed(old, new)
-        if was.score is not None and now.score is not None:
-            noise = max(_SCORE_NOISE, _SCORE_SHARE * max(abs(was.score), abs(now.score)))
-            if abs(now.score - was.score) > noise:
-                return f"the score of {named(now)} from {was.score:.3g} to {now.score:.3g}"
-        return None
+            return top1_changed(old, new) or super().changed(old, new)
+        return top1_changed(old, new) or score_changed(old.topk[0], new.topk[0])

@@ -27,22 +27,25 @@ class Detections:
     shows_faint: bool = False  # `again` finds every weak box: neither the tool nor the model drops any
 
 
+def overlaps(box: Sequence[float], corners: Any) -> Any:
+    """The IoU of a box with each row of an array. Boxes with no area overlap only if they are the same."""
+    x0, y0, x1, y1 = corners.T
+    shared = (x1.clip(max=box[2]) - x0.clip(box[0])).clip(0) * (y1.clip(max=box[3]) - y0.clip(box[1])).clip(0)
+    area = (box[2] - box[0]) * (box[3] - box[1])
+    whole = (x1 - x0) * (y1 - y0) + area - shared
+    return shared / whole.clip(1e-12) if area > 0 else (corners == box).all(1) * 1.0
+
+
 def iou(one: Sequence[float], other: Sequence[float]) -> float:
-    across = min(one[2], other[2]) - max(one[0], other[0])
-    down = min(one[3], other[3]) - max(one[1], other[1])
-    shared = max(across, 0) * max(down, 0)
-    whole = sum((box[2] - box[0]) * (box[3] - box[1]) for box in (one, other)) - shared
-    return shared / whole if whole > 0 else float(tuple(one) == tuple(other))
+    import numpy as np
+
+    return float(overlaps(one, np.array([other]))[0])
 
 
 def same_class(one: Box, other: Box) -> bool:
     """Names come first: two models may number the same classes differently."""
     if one.label and other.label:
-        return (
-            one.label == other.label
-            or same_label(one.label, other.label)
-            or same_label(other.label, one.label)
-        )
+        return same_label(one.label, other.label) or same_label(other.label, one.label)
     if one.index is None and other.index is None:
         return not (one.label or other.label)
     return one.index == other.index
@@ -55,8 +58,7 @@ def partners(wanted: Sequence[Box], found: Sequence[Box], least_iou: float = SAM
         return chosen
     import numpy as np
 
-    x0, y0, x1, y1 = np.array([box.box for box in found]).T.copy()
-    areas, free = (x1 - x0) * (y1 - y0), np.ones(len(found), bool)
+    corners, free = np.array([box.box for box in found]), np.ones(len(found), bool)
     kinds = {(box.index, box.label): box for box in found}
     numbers = {kind: number for number, kind in enumerate(kinds)}
     kind_of = np.array([numbers[box.index, box.label] for box in found])
@@ -66,17 +68,11 @@ def partners(wanted: Sequence[Box], found: Sequence[Box], least_iou: float = SAM
         box = Box(index=index, label=label, box=(0, 0, 0, 0))
         return np.array([same_class(box, other) for other in kinds.values()])[kind_of]
 
-    def overlaps(box: Box) -> Any:
-        left, top, right, bottom = box.box
-        across = np.maximum(np.minimum(x1, right) - np.maximum(x0, left), 0)
-        shared = across * np.maximum(np.minimum(y1, bottom) - np.maximum(y0, top), 0)
-        whole = areas + (right - left) * (bottom - top) - shared
-        # Two boxes with no area overlap only if they are the same.
-        same = (x0 == left) & (y0 == top) & (x1 == right) & (y1 == bottom)
-        return np.maximum(shared / np.maximum(whole, 1e-12), same) * of_class(box.index, box.label)
+    def fits(box: Box) -> Any:
+        return overlaps(box.box, corners) * of_class(box.index, box.label)
 
-    for at in sorted(range(len(wanted)), key=lambda at: -overlaps(wanted[at]).max()):
-        row = overlaps(wanted[at]) * free
+    for at in sorted(range(len(wanted)), key=lambda at: -fits(wanted[at]).max()):
+        row = fits(wanted[at]) * free
         if row[best := int(row.argmax())] >= least_iou:
             chosen[at], free[best] = found[best], False
     return chosen

@@ -1,7 +1,5 @@
 """A set of annotated photos, and reading one from COCO's JSON format."""
 
-import importlib.util
-import json
 import math
 import re
 import unicodedata
@@ -16,12 +14,13 @@ from farm.config.answers import Accuracy
 from farm.config.document import files_under
 from farm.config.inputs import PHOTO_SUFFIXES
 from farm.errors import CaseFailure, UsageError
+from farm.tasks.label_formats import parse_json
 from farm.tasks.labels import Labels
 from farm.tasks.listed import is_file, listed_file
 from farm.text import read_text, shown
 
 MAX_FILE_BYTES = 512 * 1024**2
-INSTALL = "mAP needs pycocotools; install it with `pip install pycocotools`"
+_AGAIN = "export it again, in COCO's format"
 
 _WHOLE_NUMBER = re.compile(r"(\d{1,30})(?:\.0)?")
 _KEYS = {"images", "annotations", "categories", "id", "file_name", "width", "height", "name"}
@@ -74,15 +73,8 @@ class PhotoSet:
     def unnamed(self, labels: Labels) -> list[str]:
         """The categories that have objects, and that no label names."""
         used = {item.category for photo in self.photos for item in photo.objects}
-        return [
-            name
-            for id_, name in self.categories.items()
-            if name and id_ in used and not labels.classes_named(name)
-        ]
-
-
-def can_evaluate() -> bool:
-    return importlib.util.find_spec("pycocotools") is not None
+        names = (name for id_, name in self.categories.items() if id_ in used)
+        return [name for name in names if name and not labels.classes_named(name)]
 
 
 class PhotoFinder:
@@ -122,18 +114,21 @@ class PhotoFinder:
 
 
 def read_coco(accuracy: Accuracy, *, outlines: bool = False) -> PhotoSet:
-    path = accuracy.dataset
-    document = _parse(path, _KEYS | _OUTLINE_KEYS if outlines else _KEYS)
+    path, keys = accuracy.dataset, _KEYS | _OUTLINE_KEYS if outlines else _KEYS
+
+    def wanted(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        """Outlines are most of a real file, so unless they are asked for they go as they are read."""
+        return {key: value for key, value in pairs if key in keys}
+
+    document = parse_json(read_text(path, MAX_FILE_BYTES), path, _AGAIN, object_pairs_hook=wanted)
     categories = _categories(document, path)
     photos: dict[Any, Photo] = {}
-    names: dict[Any, str] = {}
     for place, item in _entries(document, "images", path, ("id", "file_name")):
         if item["id"] in photos:
             raise UsageError(f"{place} has the id of an earlier image; give each its own")
         sides = _numbers([item.get("width"), item.get("height")])
         size = (sides[0], sides[1]) if sides and min(sides) > 0 else None
-        photos[item["id"]] = Photo(Path(), size)
-        names[item["id"]] = str(item["file_name"])
+        photos[item["id"]] = Photo(Path(str(item["file_name"])), size)
     for place, item in _entries(document, "annotations", path, ("image_id", "category_id")):
         for key, known in (("image_id", photos), ("category_id", categories)):
             if item[key] not in known:
@@ -150,32 +145,17 @@ def read_coco(accuracy: Accuracy, *, outlines: bool = False) -> PhotoSet:
     parents = [str(item.get("supercategory")) for item in document["categories"] if item["id"]]
     if umbrella := 0 not in used and categories.get(0) in parents:
         del categories[0]
-    ids, finder = list(photos), PhotoFinder(accuracy, path.parent)
+    finder = PhotoFinder(accuracy, path.parent)
     chosen = [
-        replace(photos[ids[at]], path=finder.find(names[ids[at]])) for at in accuracy.positions(len(ids))
+        replace(photo, path=finder.find(str(photo.path))) for photo in accuracy.chosen([*photos.values()])
     ]
     return PhotoSet(chosen, dict(sorted(categories.items())), umbrella=umbrella)
-
-
-def _parse(path: Path, keys: set[str]) -> Any:
-    try:
-        # Outlines are most of a real file, so unless they are wanted they are dropped as they are read.
-        return json.loads(
-            read_text(path, MAX_FILE_BYTES),
-            object_pairs_hook=lambda pairs: {key: value for key, value in pairs if key in keys},
-        )
-    except json.JSONDecodeError as error:
-        raise UsageError(
-            f"{shown(path)}:{error.lineno}: not valid JSON: {error.msg}; export it again, in COCO's format"
-        ) from None
-    except (RecursionError, ValueError):
-        raise UsageError(f"{shown(path)}: is not in COCO's JSON format; export it again") from None
 
 
 def _entries(document: Any, key: str, path: Path, needed: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
     items = document.get(key) if isinstance(document, dict) else None
     if not isinstance(items, list):
-        raise UsageError(f"{shown(path)}: has no list of '{key}'; export it again, in COCO's format")
+        raise UsageError(f"{shown(path)}: has no list of '{key}'", advice=_AGAIN)
     name = shown(path)
     for position, item in enumerate(items):
         place = f"{name}: {key}[{position}]"

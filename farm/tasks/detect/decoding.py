@@ -81,6 +81,12 @@ class Candidates:
         return replace(self, **{key: column[order] for key, column in columns.items()})
 
     @classmethod
+    def scored(cls, corners: Array, chances: Array, *, objectness: bool) -> "Candidates":
+        """Each box takes its best class. With `objectness`, the first column scales the others."""
+        chances = chances[:, 1:] * chances[:, :1] if objectness else chances
+        return cls(corners, chances.max(1), chances.argmax(1), chances.shape[1])
+
+    @classmethod
     def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
         columns = zip(*((part.corners, part.scores, part.classes) for part in parts), strict=True)
         corners, scores, classes = map(np.concatenate, columns)
@@ -105,12 +111,6 @@ def softmax(values: Array) -> Array:
 
 def corners_of(centres: Array, sizes: Array) -> Array:
     return np.concatenate([centres - sizes / 2, centres + sizes / 2], -1)
-
-
-def value_range(tensor: Tensor, raw: Array) -> tuple[float, float]:
-    """Of a part of a tensor's raw values, dequantised."""
-    low, high = tensor.dequantised(np.array([raw.min(), raw.max()]))
-    return float(low), float(high)
 
 
 def is_whole(values: Array) -> bool:

@@ -1,6 +1,7 @@
 """YOLO exports with one output: a table with a box and its class scores for every anchor."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -21,7 +22,6 @@ from farm.tasks.detect.decoding import (
     not_of,
     require_fine_step,
     sigmoid,
-    value_range,
     without_batch,
 )
 from farm.tasks.detect.final import from_rows
@@ -55,7 +55,7 @@ def fused(decoder: str, tensor: Tensor, context: Context) -> Candidates:
     scores = table[4 : first + count]
     best = scores[0] if first == 5 else scores.max(0)
     require_fine_step(tensor, best)
-    low, high = value_range(tensor, scores)
+    low, high = tensor.extremes(scores)
     logits = context.are_logits(low, high)
     if logits and context.settings.scores is None and count not in context.class_counts:
         raise ambiguous(
@@ -65,14 +65,13 @@ def fused(decoder: str, tensor: Tensor, context: Context) -> Candidates:
     kept = np.flatnonzero(tensor.dequantised(best) >= context.raw_threshold(logits))
     values = tensor.dequantised(table[:, kept]).T
     chances = sigmoid(values[:, 4 : first + count]) if logits else values[:, 4 : first + count]
-    if first == 5:
-        chances = chances[:, 1:] * chances[:, :1]
     if on_grid:
         grid = _grid(_stride_choices(context)[table.shape[1]], context)[kept]
         corners = grid_boxes(values, grid[:, :2], grid[:, 2:])
     else:
-        corners = _in_pixels(values, value_range(tensor, table[:2])[1], context)
-    return Candidates(corners, chances.max(1), chances.argmax(1), count, extras=values[:, first + count :])
+        corners = _in_pixels(values, tensor.extremes(table[:2])[1], context)
+    found = Candidates.scored(corners, chances, objectness=first == 5)
+    return replace(found, extras=values[:, first + count :])
 
 
 def _in_pixels(values: Array, furthest: float, context: Context) -> Array:
@@ -106,7 +105,7 @@ def _grid(strides: list[int], context: Context) -> Array:
 
 def _has_grid_offsets(decoder: str, tensor: Tensor, table: Array, context: Context) -> bool:
     """Whether the boxes are YOLOX's raw ones: too small for pixels, and outside the range of fractions."""
-    (low, high), (least, most) = value_range(tensor, table[:2]), value_range(tensor, table[2:4])
+    (low, high), (least, most) = tensor.extremes(table[:2]), tensor.extremes(table[2:4])
     if high >= 2 * SURELY_PIXELS:
         return False
     is_asked = decoder == "yolox" and context.settings.coordinates != "fractions"
@@ -124,14 +123,13 @@ def _has_grid_offsets(decoder: str, tensor: Tensor, table: Array, context: Conte
 
 def _finished_rows(decoder: str, tensor: Tensor, raw: Array, context: Context) -> Array | None:
     """The table as rows of x0, y0, x1, y1, score, class and any more, if the model chose its own boxes."""
-    told, anchors = (
-        context.settings.end_to_end,
-        _anchor_counts("yolov5", context) | {*_stride_choices(context)},
-    )
+    told, anchors = context.settings.end_to_end, _anchor_counts("yolov5", context)
     raw = raw.T if context.settings.layout == "nchw" else raw
     if told and raw.shape[1] < 6:
         raise not_of("end_to_end", [tensor], "a table of six columns or more")
-    if not told and (told is False or raw.shape[1] < 6 or anchors & set(raw.shape)):
+    if not told and (
+        told is False or raw.shape[1] < 6 or {*anchors, *_stride_choices(context)} & {*raw.shape}
+    ):
         return None
     rows = tensor.dequantised(raw)
     if rows.shape[1] == 7 and not rows[:, 0].any() and is_whole(rows[:, 5]) and not are_scores(rows[:, 4]):

@@ -1,7 +1,7 @@
 """A tool's answer as labelled boxes in the photo's own pixels: chooses the decoder, then applies NMS."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from farm.errors import CaseFailure
 from farm.results import Box
 from farm.tasks.base import Task
 from farm.tasks.detect import final, split
-from farm.tasks.detect.boxes import MAX_BOXES, Detections
+from farm.tasks.detect.boxes import MAX_BOXES, Detections, overlaps
 from farm.tasks.detect.decoding import OWN_DECODER, SURELY_PIXELS, Array, Candidates, Context, without_batch
 from farm.tasks.detect.fused import fused
 from farm.tasks.labels import Labels, printed_class
@@ -34,77 +34,62 @@ _DECODERS = {
 }
 
 
-@dataclass(frozen=True)
-class BoxReader:
-    task: Task[Any]
-    detect: Detect
-    labels: Labels | None
+def read_boxes(task: Task[Any], detect: Detect, sample: Sample, answer: Answer) -> Detections:
+    size, outputs = photo_size(sample.photo) if sample.photo else None, answer.outputs
+    nothing = Detections(None, lambda score, iou: [], detect.score, size)
+    if answer.boxes is not None and not (outputs and detect.decoder):
+        return _printed(task, detect, answer.boxes, nothing)
+    # What a model makes of zeros is no answer, and a case that only times it need name no decoder.
+    if not (outputs and (sample.files or detect.decoder) and all(tensor.is_finite() for tensor in outputs)):
+        return nothing
+    return _decoded(task, detect, sample, outputs, nothing)
 
-    def read(self, sample: Sample, answer: Answer) -> Detections:
-        size = photo_size(sample.photo) if sample.photo else None
-        if answer.boxes is not None and not (answer.outputs and self.detect.decoder):
-            return self._printed(answer.boxes, size)
-        # What a model makes of zeros is no answer, and a case that only times it need name no decoder.
-        idle = not sample.files and not self.detect.decoder
-        if idle or not answer.outputs or not all(tensor.is_finite() for tensor in answer.outputs):
-            return Detections(None, lambda score, iou: [], self.detect.score, size)
-        return self._decoded(sample, answer.outputs, size)
 
-    def _printed(self, printed: Sequence[Box], size: tuple[int, int] | None) -> Detections:
-        if len(printed) > MAX_BOXES:
-            raise CaseFailure(
-                f"the tool printed {len(printed):,} boxes for one photo, over the limit of {MAX_BOXES:,}; "
-                "raise its threshold"
-            )
-        offset = self.task.settings.label_offset
-        labels = self.labels and self.labels.for_classes(self.detect.classes, offset)
-        boxes = []
-        for box in sorted(printed, key=lambda box: -(box.score or 0)):
-            index, label = printed_class(box.index, box.label and box.label.strip(), offset, labels)
-            boxes.append(box.model_copy(update={"index": index, "label": label}))
+def _printed(task: Task[Any], detect: Detect, printed: Sequence[Box], base: Detections) -> Detections:
+    if len(printed) > MAX_BOXES:
+        what = f"the tool printed {len(printed):,} boxes for one photo, over the limit of {MAX_BOXES:,}"
+        raise CaseFailure(what, advice="raise its threshold")
+    offset, boxes = task.settings.label_offset, []
+    labels = task.labels and task.labels.for_classes(detect.classes, offset)
+    for box in sorted(printed, key=lambda box: -(box.score or 0)):
+        index, label = printed_class(box.index, box.label and box.label.strip(), offset, labels)
+        boxes.append(box.model_copy(update={"index": index, "label": label}))
 
-        def over(score: float, _iou: float = 0) -> list[Box]:
-            return [box for box in boxes if box.score is None or box.score >= score]
+    def over(score: float, _iou: float = 0) -> list[Box]:
+        return [box for box in boxes if box.score is None or box.score >= score]
 
-        return Detections(over(self.detect.score), over, self.detect.score, size, labels)
+    return replace(base, boxes=over(detect.score), again=over, labels=labels)
 
-    def _decoded(self, sample: Sample, outputs: Sequence[Tensor], size: tuple[int, int] | None) -> Detections:
-        roles = [
-            info.role for info in declarations(outputs, self.task.model.outputs if self.task.model else ())
-        ]
-        decoder = self.detect.decoder or ("ssd" if any(roles) else None)
-        if decoder is None:
-            raise CaseFailure(f"set detect.decoder to one of {', '.join(DECODERS)}, or to FILE.py:NAME")
-        fit, unit = self.task.fit(sample), self.detect.coordinates
-        assert self.task.recipe.size
-        if on_photo := unit == "photo" or ("scale_factor" in sample.files and not unit):
-            fit = Fit(fit.photo, fit.photo)
-        offset = self.task.settings.label_offset
-        counts = {len(self.labels), len(self.labels.without_background)} if self.labels else set()
-        context = Context(
-            self.detect, self.task.recipe.size, self.detect.score, tuple(n + offset for n in counts), roles
-        )
-        found = decode(decoder, outputs, context, self.detect.iou)
-        if sample.files:  # on zeros, a sound model may find anything
-            refuse_impossible(found, fit.photo[::-1] if on_photo else context.size)
-        labels = self.labels and self.labels.for_classes(found.class_count, offset)
-        if self.labels and decoder == "ssd" and not offset:
-            labels = self.labels.without_background  # the operator leaves it out
 
-        def again(score: float, iou: float) -> list[Box]:
-            return _boxes(
-                decode(decoder, outputs, replace(context, threshold=score), iou), fit, offset, labels
-            )
+def _decoded(
+    task: Task[Any], detect: Detect, sample: Sample, outputs: Sequence[Tensor], base: Detections
+) -> Detections:
+    roles = [info.role for info in declarations(outputs, task.model.outputs if task.model else ())]
+    if (decoder := detect.decoder or ("ssd" if any(roles) else None)) is None:
+        raise CaseFailure(f"set detect.decoder to one of {', '.join(DECODERS)}, or to FILE.py:NAME")
+    fit, unit, offset, labels = task.fit(sample), detect.coordinates, task.settings.label_offset, task.labels
+    assert task.recipe.size
+    if on_photo := unit == "photo" or ("scale_factor" in sample.files and not unit):
+        fit = Fit(fit.photo, fit.photo)
+    counts = {len(labels) + offset, len(labels.without_background) + offset} if labels else set()
+    context = Context(detect, task.recipe.size, detect.score, tuple(counts), roles)
+    found = decode(decoder, outputs, context, detect.iou)
+    if sample.files:  # on zeros, a sound model may find anything
+        refuse_impossible(found, fit.photo[::-1] if on_photo else context.size)
+    if labels and decoder == "ssd" and not offset:
+        labels = labels.without_background  # the operator leaves it out
+    elif labels:
+        labels = labels.for_classes(found.class_count, offset)
 
-        return Detections(
-            _boxes(found, fit, offset, labels),
-            again,
-            self.detect.score,
-            size,
-            labels,
-            found.class_count,
-            not found.final,
-        )
+    def boxes(candidates: Candidates) -> list[Box]:
+        return list(filter(None, photo_boxes(candidates, fit, offset, labels)))
+
+    def again(score: float, iou: float) -> list[Box]:
+        return boxes(decode(decoder, outputs, replace(context, threshold=score), iou))
+
+    return Detections(
+        boxes(found), again, detect.score, base.size, labels, found.class_count, not found.final
+    )
 
 
 def photo_boxes(found: Candidates, fit: Fit, offset: int, labels: Labels | None) -> list[Box | None]:
@@ -117,10 +102,6 @@ def photo_boxes(found: Candidates, fit: Fit, offset: int, labels: Labels | None)
         box = Box(index=index, label=labels and labels.name(index), score=score, box=(x0, y0, x1, y1))
         boxes.append(box if x0 < x1 and y0 < y1 else None)
     return boxes
-
-
-def _boxes(found: Candidates, fit: Fit, offset: int, labels: Labels | None) -> list[Box]:
-    return list(filter(None, photo_boxes(found, fit, offset, labels)))
 
 
 def decode(decoder: str | Function, outputs: Sequence[Tensor], context: Context, iou: float) -> Candidates:
@@ -172,8 +153,6 @@ def require_scales(outputs: Sequence[Tensor]) -> None:
 
 def _survivors(corners: Array, groups: Array, iou: float, most: int) -> list[int]:
     """Non-maximum suppression, of boxes that come best first."""
-    x0, y0, x1, y1 = corners.T
-    areas = (x1 - x0) * (y1 - y0)
     members = {group: np.flatnonzero(groups == group) for group in np.unique(groups)}
     alive, kept = np.ones(len(corners), bool), []
     for best in range(len(corners)):
@@ -183,8 +162,5 @@ def _survivors(corners: Array, groups: Array, iou: float, most: int) -> list[int
         if len(kept) == most:
             break
         rest = members[groups[best]]
-        across = np.minimum(x1[rest], x1[best]) - np.maximum(x0[rest], x0[best])
-        down = np.minimum(y1[rest], y1[best]) - np.maximum(y0[rest], y0[best])
-        shared = np.maximum(across, 0) * np.maximum(down, 0)
-        alive[rest[shared > iou * (areas[rest] + areas[best] - shared)]] = False
+        alive[rest[overlaps(corners[best], corners[rest]) > iou]] = False
     return kept

@@ -70,21 +70,14 @@ class MapScorer(Scorer[Detections]):
             id_: name or (labels and labels.name(id_)) or f"class {id_}"
             for id_, name in self._truth.categories.items()
         }
-        wanted = [
-            Box(label=names[item.category], box=(x / scale, y / scale, (x + w) / scale, (y + h) / scale))
-            for item in photo.objects
-            if not item.crowd
-            for x, y, w, h in [item.bbox]
-        ]
-        boxes = found.boxes or []
+        labelled: dict[bool, list[Box]] = {False: [], True: []}  # by whether it is a crowd
+        for category, (x, y, w, h), crowd, _ in photo.objects:
+            corners = (x / scale, y / scale, (x + w) / scale, (y + h) / scale)
+            labelled[crowd].append(Box(label=names[category], box=corners))
+        wanted, boxes = labelled[False], found.boxes or []
         named = [box.model_copy(update={"label": names[id_]}) for box, id_ in self._categorised(boxes, found)]
         missed, false = unpaired(wanted, named)
-        crowds = [item for item in photo.objects if item.crowd]
-        false = [
-            box
-            for box in false
-            if not any(_is_within(box, names[one.category], one.bbox, scale) for one in crowds)
-        ]
+        false = [box for box in false if not any(_is_within(box, crowd) for crowd in labelled[True])]
         if mistakes := len(missed) + len(false):
             result = InputResult(
                 name=photo.path.name,
@@ -109,9 +102,9 @@ class MapScorer(Scorer[Detections]):
         return replace(scores, dataset=scores.dataset.model_copy(update={"reference_map": theirs}))
 
 
-def _is_within(box: Box, name: str, region: Sequence[float], scale: float) -> bool:
-    x, y = ((box.box[axis] + box.box[axis + 2]) / 2 * scale - region[axis] for axis in (0, 1))
-    return box.label == name and 0 <= x <= region[2] and 0 <= y <= region[3]
+def _is_within(box: Box, crowd: Box) -> bool:
+    inside = (crowd.box[at] <= (box.box[at] + box.box[at + 2]) / 2 <= crowd.box[at + 2] for at in (0, 1))
+    return box.label == crowd.label and all(inside)
 
 
 def annotated_scale(photo: Photo, size: tuple[int, int] | None) -> float:

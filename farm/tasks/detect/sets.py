@@ -64,7 +64,7 @@ def _from_folder(accuracy: Accuracy) -> PhotoSet:
             return _from_yolo_yaml(accuracy, folder / name)
     split = next((folder / name for name in _SPLITS if (folder / name).is_dir()), folder)
     if files := files_under(split, (".xml",)):
-        return _from_voc(accuracy, files)
+        return _from_voc(accuracy, accuracy.chosen(files))
     # Roboflow's, Label Studio's and CVAT's names for COCO's file.
     exports = [*split.glob("*.coco.json"), *split.glob("result.json"), *split.glob("annotations/*.json")]
     if len(exports) == 1:
@@ -121,7 +121,7 @@ def _from_yolo(accuracy: Accuracy, listed: list[Path], names_file: Path | None, 
         )
     names = read_labels(names_file) if names_file else []
     photos, files = [], [names_file] if names_file else []
-    for path in (listed[at] for at in accuracy.positions(len(listed))):
+    for path in accuracy.chosen(listed):
         photo = Photo(path, photo_size(path) if is_file(path) else None)
         places = (_swapped(path, "images", "labels"), path, accuracy.dataset / path.name)
         # A photo with no file has no objects.
@@ -177,8 +177,7 @@ def _number(text: str | None) -> float:
         return math.nan
 
 
-def _from_voc(accuracy: Accuracy, listed: list[Path]) -> PhotoSet:
-    files = [listed[at] for at in accuracy.positions(len(listed))]
+def _from_voc(accuracy: Accuracy, files: list[Path]) -> PhotoSet:
     finder, photos = PhotoFinder(accuracy, accuracy.dataset), []
     ids: dict[str, int] = {}
     for file in files:

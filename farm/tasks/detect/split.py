@@ -17,7 +17,6 @@ from farm.tasks.detect.decoding import (
     not_of,
     sigmoid,
     softmax,
-    value_range,
     without_batch,
 )
 from farm.tensors.raw import Tensor
@@ -74,7 +73,7 @@ def _channels_last(raw: Array, layout: str) -> Array:
 
 
 def _are_logits(maps: Sequence[FeatureMap], context: Context) -> bool:
-    lows, highs = zip(*(value_range(item.tensor, item.raw) for item in maps), strict=True)
+    lows, highs = zip(*(item.tensor.extremes(item.raw) for item in maps), strict=True)
     return context.are_logits(min(lows), max(highs))
 
 
@@ -105,8 +104,7 @@ def yolov5(outputs: Sequence[Tensor], context: Context) -> Candidates:
         values = sigmoid(values) if logits else values
         centres = (2 * values[:, :2] - 0.5 + np.column_stack([x, y])) * stride
         corners = corners_of(centres, (2 * values[:, 2:4]) ** 2 * sizes[anchor])
-        chances = values[:, 5:] * values[:, 4:5]
-        parts.append(Candidates(corners, chances.max(1), chances.argmax(1), count))
+        parts.append(Candidates.scored(corners, values[:, 4:], objectness=True))
     return Candidates.joined(parts)
 
 
@@ -153,11 +151,8 @@ def yolox(outputs: Sequence[Tensor], context: Context) -> Candidates:
         y, x = np.nonzero(head[..., 4] >= context.raw_threshold(logits))
         values = head[y, x, : 5 + count]
         chances = sigmoid(values[:, 4:]) if logits else values[:, 4:]
-        chances, corners = (
-            chances[:, 1:] * chances[:, :1],
-            grid_boxes(values, np.column_stack([x, y]), stride),
-        )
-        parts.append(Candidates(corners, chances.max(1), chances.argmax(1), count))
+        corners = grid_boxes(values, np.column_stack([x, y]), stride)
+        parts.append(Candidates.scored(corners, chances, objectness=True))
     return Candidates.joined(parts)
 
 
@@ -183,11 +178,8 @@ def _boxes_and_classes(group: list[FeatureMap], context: Context) -> tuple[Featu
         direct = whole.channels - 4 in context.class_counts or whole.channels <= 4 * _BINS
         first = 4 if direct else 4 * _BINS
         classes = whole.raw[..., first:][..., : context.settings.classes]
-        return (
-            (FeatureMap(whole.tensor, whole.raw[..., :first]), FeatureMap(whole.tensor, classes))
-            if classes.size
-            else None
-        )
+        boxes = FeatureMap(whole.tensor, whole.raw[..., :first])
+        return (boxes, FeatureMap(whole.tensor, classes)) if classes.size else None
     if len(group) == 3:
         spare = next((item for item in reversed(group) if item.channels == 1), None)
         group = [item for item in group if item is not spare]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any, ClassVar
 
 from farm.config.answers import Accuracy, Reference
@@ -15,7 +16,6 @@ from farm.results.answers import Picture
 from farm.tasks.base import Task
 from farm.tasks.detect.agreement import boxes_changed, compare_boxes, match_boxes
 from farm.tasks.detect.boxes import Detections, mark, unpaired
-from farm.tasks.detect.coco import INSTALL, can_evaluate
 from farm.tasks.detect.objects import ExpectedObjects, best_score, object_checks
 from farm.tasks.detect.sets import read_set
 from farm.tasks.values import (
@@ -29,7 +29,7 @@ from farm.tasks.values import (
     Scorer,
     keep_nothing,
 )
-from farm.tasks.vetting import class_mistakes, finding
+from farm.tasks.vetting import finding
 from farm.tensors.hooks import load_function
 from farm.tensors.raw import Tensor
 
@@ -44,11 +44,12 @@ class Detection(Task[Detections]):
     def detect(self) -> Detect:
         return self.settings.detect or Detect()
 
+    def named_classes(self) -> Iterator[tuple[str, str]]:
+        yield from super().named_classes()
+        for name, items in (self.expected.objects or {}).items():
+            yield from ((f"expect.objects.{name}", item.label) for item in items)
+
     def mistakes(self, *, fed: bool = False) -> Iterator[Finding]:
-        yield from super().mistakes(fed=fed)
-        objects = (self.expected.objects or {}).items()
-        named = [(f"expect.objects.{name}", item.label) for name, items in objects for item in items]
-        yield from class_mistakes(self, named)
         if isinstance(self.detect.decoder, Function):
             yield from finding("detect.decoder", load_function, self.detect.decoder)
         says_roles = not self.model or any(output.role for output in self.model.outputs)
@@ -83,20 +84,17 @@ class Detection(Task[Detections]):
         ]
 
     def decode(self, sample: Sample, answer: Answer) -> Detections:
-        from farm.tasks.detect.reader import BoxReader
+        from farm.tasks.detect.reader import read_boxes
 
-        return BoxReader(self, self.detect, self.labels).read(sample, answer)
+        return read_boxes(self, self.detect, sample, answer)
 
     def may_be_empty(self, output: TensorInfo) -> bool:
         return self.detect.decoder is not None  # it refuses those that it cannot read
 
     def must_vary(self, sample: Sample) -> bool:
         """A model that picks its own boxes gives only zeros for an empty photo."""
-        return (
-            self.detect.decoder in ("yolov5", "yolov8", "yolox", "detr")
-            and not self.detect.end_to_end
-            and super().must_vary(sample)
-        )
+        is_dense = self.detect.decoder in ("yolov5", "yolov8", "yolox", "detr") and not self.detect.end_to_end
+        return is_dense and super().must_vary(sample)
 
     def checks(self, outcome: Outcome[Detections]) -> Iterator[Check]:
         yield from super().checks(outcome)
@@ -164,8 +162,8 @@ class Detection(Task[Detections]):
         return warnings, notes
 
     def scorer(self, accuracy: Accuracy) -> Scorer[Detections]:
-        if not can_evaluate():
-            raise LabError(INSTALL)
+        if not find_spec("pycocotools"):
+            raise LabError("mAP needs pycocotools", advice="install it with `pip install pycocotools`")
         from farm.tasks.detect.scoring import MapScorer
 
         truth, labels = read_set(accuracy), self.labels
