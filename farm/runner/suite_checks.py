@@ -16,8 +16,9 @@ from farm.results import BUILT_IN_METRICS
 from farm.runtimes import Runtime
 from farm.runtimes.common.parse_metrics import check_metrics
 from farm.runtimes.registry import find_runtime
-from farm.tasks.registry import check_task_keys, find_task, task_name
+from farm.tasks.registry import find_task, task_name
 from farm.tasks.values import Finding
+from farm.tasks.vetting import check_task_keys, task_doubts, task_mistakes
 from farm.text import did_you_mean, shown
 
 
@@ -61,7 +62,7 @@ class SuiteChecks:
         name = task_name(case.settings, model)
         task = find_task(name)(case, model)
         findings = [
-            *task.mistakes(fed=runtime.takes_feeds),
+            *task_mistakes(task, fed=runtime.takes_feeds),
             *_needs(case),
             *_unknown_metrics(case, (*runtime.metrics, *task.metrics)),
         ]
@@ -72,7 +73,7 @@ class SuiteChecks:
         for key, message in findings:
             entry.report(_keys(key), message)
         self._check_units(case, entry)
-        return [] if findings else [entry.problem(_keys(key), message) for key, message in task.doubts()]
+        return [] if findings else [entry.problem(_keys(key), message) for key, message in task_doubts(task)]
 
     def _check_units(self, case: Case, entry: Entry) -> None:
         for name, metric in case.settings.parse.metrics.items() if case.settings.parse else ():

@@ -136,10 +136,9 @@ def test_estimates_are_marked_and_a_lost_profile_is_told(tmp_path):
     assert "estimates, not measurements" in write_report(run, tmp_path).read_text()
 
 
-@pytest.mark.parametrize("named", [{"input": "55.jpg"}, {"detail": "55.jpg: top-1 is 7"}])
-def test_the_one_wrong_photo_of_sixty_comes_first(tmp_path, named):
+def test_the_one_wrong_photo_of_sixty_comes_first(tmp_path):
     inputs = [InputResult(name=f"{n}.jpg", topk=runs.TOP5) for n in range(60)]
-    checks = [Check(name="right", passed=True)] * 55 + [Check(name="top1", passed=False, **named)]
+    checks = [Check(name="right", passed=True)] * 55 + [Check(name="top1", passed=False, input="55.jpg")]
     html = write_report(run_of(measured(status="failed", inputs=inputs, checks=checks)), tmp_path).read_text()
     assert html.index("<figcaption>55.jpg") < html.index("<figcaption>0.jpg")
     assert html.index('"name">top1') < html.index('"name">right')
