@@ -107,6 +107,7 @@ class Scores:
     checks: list[Check]
     dataset: DatasetResult
     accuracy: AccuracyResult | None = None
+    notes: Sequence[str] = ()
 
 
 class Scorer(ABC, Generic[Result]):

@@ -8,7 +8,6 @@ from farm.config.answers import Accuracy, ByInput, Reference
 from farm.config.fields import Many, Section, Text
 from farm.config.inputs import Sample
 from farm.errors import CaseFailure
-from farm.formats.info import TensorInfo
 from farm.results import Check, InputResult, Prediction
 from farm.results.answers import Picture
 from farm.tasks.base import Task
@@ -78,20 +77,18 @@ class Classification(Task[Ranking]):
         shape = self.model.outputs[0].shape if self.model and len(self.model.outputs) == 1 else None
         return math.prod(side or 1 for side in shape) if shape and None not in shape[1:] else None
 
-    def may_be_empty(self, output: TensorInfo) -> bool:
-        return False
-
-    def must_vary(self, sample: Sample) -> bool:
-        expect = self.expected
-        return bool(sample.pick(expect.top1) or sample.pick(expect.in_top5) or sample.photo)
-
     def flaw(self, outcome: Outcome[Ranking]) -> str | None:
-        ranking = outcome.result
+        ranking, sample = outcome.result, outcome.sample
+        must_vary = bool(
+            sample.pick(self.expected.top1) or sample.pick(self.expected.in_top5) or sample.photo
+        )
         if not all(math.isfinite(item.score or 0) for item in ranking.ranked):
             return "holds NaN or infinity"
-        if not outcome.answer.outputs and ranking.is_flat and self.must_vary(outcome.sample):
-            return "is constant"
-        return super().flaw(outcome)
+        if outcome.answer.outputs:
+            return self.output_flaw(outcome.answer, must_vary=must_vary) or (
+                None if ranking.ranked else "is empty"
+            )
+        return "is constant" if ranking.is_flat and must_vary else None
 
     def checks(self, outcome: Outcome[Ranking]) -> Iterator[Check]:
         yield from super().checks(outcome)

@@ -10,7 +10,6 @@ from farm.config.detect import DECODERS, Detect
 from farm.config.inputs import Sample
 from farm.config.preprocess import Function
 from farm.errors import CaseFailure, LabError
-from farm.formats.info import TensorInfo
 from farm.results import Box, Check, InputResult
 from farm.results.answers import Picture
 from farm.tasks.base import Task
@@ -88,13 +87,11 @@ class Detection(Task[Detections]):
 
         return read_boxes(self, self.detect, sample, answer)
 
-    def may_be_empty(self, output: TensorInfo) -> bool:
-        return self.detect.decoder is not None  # it refuses those that it cannot read
-
-    def must_vary(self, sample: Sample) -> bool:
-        """A model that picks its own boxes gives only zeros for an empty photo."""
+    def flaw(self, outcome: Outcome[Detections]) -> str | None:
+        """A model that picks its own boxes gives only zeros, or no row at all, for an empty photo."""
         is_dense = self.detect.decoder in ("yolov5", "yolov8", "yolox", "detr") and not self.detect.end_to_end
-        return is_dense and super().must_vary(sample)
+        must_vary = is_dense and outcome.sample.photo is not None
+        return self.output_flaw(outcome.answer, must_vary=must_vary, may_be_empty=bool(self.detect.decoder))
 
     def checks(self, outcome: Outcome[Detections]) -> Iterator[Check]:
         yield from super().checks(outcome)
