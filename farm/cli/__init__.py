@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from farm import __version__
-from farm.cli import bench, boards, build, diff, files, health, history, inspect, jobs, lot, parse, stored
+from farm.cli import bench, boards, build, diff, files, history, inspect, jobs, lot, parse, stored
 from farm.cli.front import discard_old_results
 from farm.cli.terminal import tell
 from farm.errors import CaseFailure, FarmError, UsageError
@@ -18,7 +18,7 @@ _COMMANDS = (
     bench.bench,
     files.init,
     files.check,
-    health.doctor,
+    boards.doctor,
     jobs.run,
     jobs.compare,
     jobs.accept,
@@ -31,7 +31,7 @@ _COMMANDS = (
     stored.report,
     history.export,
     stored.prune,
-    health.status,
+    boards.status,
     boards.exec_,
     boards.push,
     boards.pull,

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 from farm.config.suite import Cool
 from farm.errors import CaseFailure, LabError, LinkError
-from farm.lab.governor import pin_governor
 from farm.lab.recovery import make_ready, recover
 from farm.lab.sampling.monitor import Monitor, Sampled
 from farm.lab.station import Station
@@ -73,8 +72,7 @@ class Rig:
         try:
             spoiled = self._wait_to_cool(cool, warnings) if cool and board.shell else None
             if governor and board.shell:
-                station.needs_tidying()
-                warnings += filter(None, [pin_governor(station.shell, board.sensors, governor)])
+                warnings += filter(None, [station.pin_governor(governor)])
             with Monitor(station) as monitor:
                 monitor.start(_PUSH_SECONDS + sum(map(_longest_seconds, plans)))
                 work()
