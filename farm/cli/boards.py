@@ -1,16 +1,17 @@
-"""The commands for one board by hand: `exec`, `push`, `pull` and `trust`."""
+"""The commands for boards by hand: `doctor`, `status`, `exec`, `push`, `pull` and `trust`."""
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 import typer
 
 from farm.cli.options import DEVICES, WAIT, Devices, Json, Verbose, Verify, Wait, seconds, write_json
-from farm.cli.terminal import configure_logging, one_line, tell
+from farm.cli.terminal import configure_logging, one_line, print_table, tell
 from farm.digests import hash_afresh
 from farm.errors import CaseFailure, LabError, UsageError
 from farm.signals import unwind_when_stopped
@@ -25,9 +26,10 @@ LINK_FAILED = 255
 TIMED_OUT = 124
 
 BoardName = Annotated[str, typer.Argument(metavar="BOARD", help="A name in the inventory.")]
+BoardNames = Annotated[list[str] | None, typer.Argument(metavar="BOARD", help="Default: all enabled.")]
 
 
-def lease_options(job: str, wait: str, verbose: bool) -> "LeaseOptions":
+def _lease_options(job: str, wait: str, verbose: bool) -> "LeaseOptions":
     from farm.lab.station import LeaseOptions
 
     configure_logging(verbose)
@@ -39,7 +41,7 @@ def lease_options(job: str, wait: str, verbose: bool) -> "LeaseOptions":
     )
 
 
-def chosen_boards(devices: Path, names: list[str] | None) -> list["Board"]:
+def _chosen_boards(devices: Path, names: list[str] | None) -> list["Board"]:
     from farm.config.inventory import load_inventory
 
     inventory = load_inventory(devices)
@@ -51,7 +53,7 @@ def chosen_boards(devices: Path, names: list[str] | None) -> list["Board"]:
 def _leased(devices: Path, name: str, options: "LeaseOptions") -> Iterator["Station"]:
     from farm.lab.station import Station
 
-    (board,) = chosen_boards(devices, [name])
+    (board,) = _chosen_boards(devices, [name])
     if not board.shell:
         raise UsageError(f"{name} is a microcontroller, with no shell or files; use it through a suite")
     with Station(board, options) as station:
@@ -74,7 +76,7 @@ def exec_(
     """Run a command on a board. Exits as it does, or 255 if the link failed."""
     limit = seconds("--timeout", timeout) if timeout else None
     try:
-        with _leased(devices, board, lease_options("exec", wait, verbose)) as station:
+        with _leased(devices, board, _lease_options("exec", wait, verbose)) as station:
             status = station.shell.run(
                 " ".join(command),
                 timeout=limit,
@@ -113,14 +115,8 @@ def push(
         hash_afresh()
     if not source.exists():
         raise UsageError(f"{source} does not exist; check the path")
-    with (
-        _leased(devices, board, lease_options("push", wait, verbose)) as station,
-        _progress_bar() as progress,
-    ):
-        done = transfer.push(
-            station.shell, source, destination, verify=verify, durable=True, progress=progress
-        )
-    _say_copied(done, json)
+    copy = partial(transfer.push, source=source, destination=destination, verify=verify, durable=True)
+    _copy(copy, _leased(devices, board, _lease_options("push", wait, verbose)), json)
 
 
 def pull(
@@ -135,12 +131,18 @@ def pull(
     """Copy a file, or a folder's contents, from a board. Each is verified."""
     from farm.transports.files import transfer
 
-    with (
-        _leased(devices, board, lease_options("pull", wait, verbose)) as station,
-        _progress_bar() as progress,
-    ):
-        done = transfer.pull(station.shell, source, destination, progress=progress)
-    _say_copied(done, json)
+    copy = partial(transfer.pull, source=source, destination=destination)
+    _copy(copy, _leased(devices, board, _lease_options("pull", wait, verbose)), json)
+
+
+def _copy(
+    copy: Callable[..., "Transfer"], lease: AbstractContextManager["Station"], json: str | None
+) -> None:
+    with lease as station, _progress_bar() as progress:
+        done = copy(station.shell, progress=progress)
+    write_json(json, asdict(done))
+    if json != "-":
+        print(f"{done.copied} copied ({size_text(done.bytes)}), {done.skipped} unchanged")
 
 
 @contextmanager
@@ -157,15 +159,57 @@ def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def _say_copied(done: "Transfer", json: str | None) -> None:
-    write_json(json, asdict(done))
-    if json != "-":
-        print(f"{done.copied} copied ({size_text(done.bytes)}), {done.skipped} unchanged")
-
-
 def trust(board: BoardName, devices: Devices = DEVICES, wait: Wait = WAIT) -> None:
     """Record the ssh host key that a board shows now. Use it after a re-flash."""
     from farm.transports.connect import trust_host_key
 
-    with _leased(devices, board, lease_options("trust", wait, verbose=False)) as station:
+    with _leased(devices, board, _lease_options("trust", wait, verbose=False)) as station:
         print(f"{printable(board)} is now known by the key {trust_host_key(station.board)}")
+
+
+def doctor(
+    names: BoardNames = None,
+    devices: Devices = DEVICES,
+    json: Json = None,
+    wait: Wait = "0",
+    verbose: Verbose = False,
+) -> None:
+    """Probe boards, and say how to fix what is wrong. Exits 3 if a probe failed."""
+    from farm.lab.doctor import examine
+
+    boards, options = _chosen_boards(devices, names), _lease_options("doctor", wait, verbose)
+    findings = _for_each(boards, lambda board: examine(board, options))
+    listed = [{"board": name, "findings": list(map(asdict, found))} for name, found in findings.items()]
+    write_json(json, {"boards": listed})
+    for name, found in findings.items() if json != "-" else ():
+        print(printable(name))
+        print_table([("", f.status, f.name, f.found + (f". Fix: {f.fix}" if f.fix else "")) for f in found])
+    if not boards:
+        raise LabError("no board is enabled; remove `enabled: false` from one")
+    if any(finding.status == "failed" for found in findings.values() for finding in found):
+        raise typer.Exit(3)
+
+
+def status(names: BoardNames = None, devices: Devices = DEVICES, json: Json = None) -> None:
+    """Show who holds each board, and its health. Touches no board."""
+    from farm.lab.lease import describe_holder, read_health
+
+    states = _for_each(_chosen_boards(devices, names), lambda b: (b.type, describe_holder(b), read_health(b)))
+    rows = [
+        (name, kind, holder, health.state, health.checked, health.reason)
+        for name, (kind, holder, health) in states.items()
+    ]
+    fields = ("board", "type", "holder", "health", "checked", "reason")
+    write_json(json, {"boards": [dict(zip(fields, row, strict=True)) for row in rows]})
+    if json != "-":
+        print_table([fields, *((*row[:2], row[2] or "free", *row[3:]) for row in rows)])
+
+
+def _for_each(boards: list["Board"], work: Callable[["Board"], Any]) -> dict[str, Any]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from farm.host.capacity import make_room_for, naming_shortages
+
+    make_room_for(len(boards))
+    with naming_shortages(), ThreadPoolExecutor(max(len(boards), 1)) as pool:
+        return dict(zip((board.name for board in boards), pool.map(work, boards), strict=True))

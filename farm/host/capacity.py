@@ -56,13 +56,11 @@ turns_to_connect = Turns(_CONNECTING_AT_ONCE)
 
 def make_room_for(boards: int) -> None:
     """Raise this process's limit on open files as far as it may."""
-    needed = _FILES_BESIDES + _FILES_A_BOARD * boards
+    wanted = 2 * (_FILES_BESIDES + _FILES_A_BOARD * boards)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < 2 * needed:
+    if 0 <= soft < wanted:
         with suppress(ValueError, OSError):
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (2 * needed if hard < 0 else min(2 * needed, hard), hard)
-            )
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
 
 
 @contextmanager
@@ -83,28 +81,20 @@ def raise_if_shortage(error: BaseException) -> None:
 
 def shortage(error: BaseException) -> HostShortage | None:
     """The cause of an error, if the host ran out of files or threads. No board is to blame for that."""
-    cause: BaseException | None = error
-    while cause:
-        if isinstance(cause, HostShortage):
-            return cause
-        if isinstance(cause, OSError) and cause.errno in (errno.EMFILE, errno.ENFILE):
-            limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-            return HostShortage(
-                f"this computer ran out of open files ({limit} are allowed); raise `ulimit -n` or the "
-                "service's LimitNOFILE, or run fewer boards at once with --board"
-            )
-        if isinstance(cause, ValueError) and "out of range in select" in str(cause):
-            return HostShortage(
-                "a socket:// serial port cannot be used beside 1024 open files; use rfc2217://, "
-                "or run fewer boards at once with --board"
-            )
-        if _could_not_fork(cause) or (isinstance(cause, RuntimeError) and "new thread" in str(cause)):
-            return HostShortage(
-                "this computer ran out of threads or processes; raise `ulimit -u` or the service's "
-                "TasksMax, or run fewer boards at once with --board"
-            )
-        cause = cause.__cause__ or cause.__context__
-    return None
+    if isinstance(error, HostShortage):
+        return error
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        what = f"this computer ran out of open files ({limit} are allowed)"
+        fix = "raise `ulimit -n` or the service's LimitNOFILE"
+    elif isinstance(error, ValueError) and "out of range in select" in str(error):
+        what, fix = "a socket:// serial port cannot be used beside 1024 open files", "use rfc2217://"
+    elif _could_not_fork(error) or (isinstance(error, RuntimeError) and "new thread" in str(error)):
+        what = "this computer ran out of threads or processes"
+        fix = "raise `ulimit -u` or the service's TasksMax"
+    else:
+        return shortage(cause) if (cause := error.__cause__ or error.__context__) else None
+    return HostShortage(what, advice=f"{fix}, or run fewer boards at once with --board")
 
 
 def _could_not_fork(error: BaseException) -> bool:

@@ -22,15 +22,12 @@ class _Clock:
 
     def now(self) -> float:
         if not self._is_running:
-            self._start()
+            with self._lock:
+                if not self._is_running:
+                    threading.Thread(target=self._run, name="clock", daemon=True).start()
+                    self._is_running = True
         last, counted = self._beat
         return counted + min(time.monotonic() - last, _MOST_FOR_ONE_BEAT)
-
-    def _start(self) -> None:
-        with self._lock:
-            if not self._is_running:
-                threading.Thread(target=self._run, name="clock", daemon=True).start()
-                self._is_running = True
 
     def _run(self) -> None:
         while True:
@@ -40,7 +37,10 @@ class _Clock:
                 due = [key for key, (when, _) in self._alarms.items() if when <= now]
                 actions = [self._alarms.pop(key)[1] for key in due]
             for action in actions:
-                _aside(action)
+                try:  # on its own thread, since closing a link can block
+                    threading.Thread(target=action, daemon=True).start()
+                except RuntimeError:
+                    action()
 
     @contextmanager
     def deadline(self, seconds: float, action: Callable[[], object]) -> Iterator[None]:
@@ -53,14 +53,6 @@ class _Clock:
         finally:
             with self._lock:
                 self._alarms.pop(key, None)
-
-
-def _aside(action: Callable[[], object]) -> None:
-    """Run `action` on its own thread, since closing a link can block."""
-    try:
-        threading.Thread(target=action, daemon=True).start()
-    except RuntimeError:
-        action()
 
 
 _clock = _Clock()

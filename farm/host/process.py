@@ -6,17 +6,14 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, Any
 
 from farm.errors import LabError
 from farm.host.secrets import masked, masked_bytes, protect_variables
 from farm.text import size_text
-
-if TYPE_CHECKING:
-    from _typeshed import FileDescriptorLike
 
 OUTPUT_LIMIT = 4 * 1024**2
 LOG_LIMIT = 8 * 1024**2
@@ -50,16 +47,13 @@ def run_on_host(
     """Run a lab tool, which may leave a daemon. With `log`, both streams go to it and to stdout, in order."""
     # Files, not pipes: a daemon that the command starts would hold a pipe open for ever.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-
-        def watch() -> None:
-            _pause(process)
-            if max(_size(stdout), _size(stderr)) > OUTPUT_LIMIT:
-                raise LabError(f"{what} printed more than {size_text(OUTPUT_LIMIT)}; make it quieter")
-
         process = _start(argv, what, cwd, env, stdout, stdout if log else stderr)
         try:
-            status = _wait(process, what, timeout, watch, raise_if_cancelled)
-            return subprocess.CompletedProcess(argv, status, _text(stdout), _text(stderr))
+            for _ in _polling(process, what, timeout, raise_if_cancelled):
+                _pause(process)
+                if max(os.fstat(file.fileno()).st_size for file in (stdout, stderr)) > OUTPUT_LIMIT:
+                    raise LabError(f"{what} printed more than {size_text(OUTPUT_LIMIT)}; make it quieter")
+            return subprocess.CompletedProcess(argv, process.returncode, _text(stdout), _text(stderr))
         finally:
             if process.poll() is None:
                 _signal_group(process, signal.SIGKILL)
@@ -82,13 +76,11 @@ def run_contained(
     with _start(argv, what, cwd, env, subprocess.PIPE, subprocess.STDOUT) as process:
         assert process.stdout
         output = _BoundedLog(process.stdout.fileno(), log)
-
-        def watch() -> None:
-            if not output.copy_some():
-                _pause(process)
-
         try:
-            return _wait(process, what, timeout, watch, raise_if_cancelled)
+            for _ in _polling(process, what, timeout, raise_if_cancelled):
+                if not output.copy_some():
+                    _pause(process)
+            return process.returncode
         finally:
             _signal_group(process, signal.SIGTERM)
             try:
@@ -128,24 +120,15 @@ def _start(
         raise LabError(f"{what} cannot be started: {error.strerror}") from None
 
 
-def _wait(
-    process: Process,
-    what: str,
-    timeout: float,
-    watch: Callable[[], None],
-    raise_if_cancelled: Callable[[], None],
-) -> int:
-    """`watch` takes a moment, and runs once more after the program has ended."""
+def _polling(process: Process, what: str, timeout: float, check_cancel: Callable[[], None]) -> Iterator[None]:
+    """Yields while the program runs, and once more after it has ended."""
     deadline = time.monotonic() + timeout
-    while True:
-        status = process.poll()
-        watch()
-        if status is not None:
-            return status
-        if process.returncode is None:
-            raise_if_cancelled()
-            if time.monotonic() > deadline:
-                raise HostTimeout(f"{what} did not finish in {timeout:g} s")
+    while process.poll() is None:
+        check_cancel()
+        if time.monotonic() > deadline:
+            raise HostTimeout(f"{what} did not finish in {timeout:g} s")
+        yield
+    yield
 
 
 def _pause(process: Process) -> None:
@@ -156,10 +139,6 @@ def _pause(process: Process) -> None:
 def _signal_group(process: Process, number: signal.Signals) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, number)
-
-
-def _size(file: IO[bytes]) -> int:
-    return os.fstat(file.fileno()).st_size
 
 
 def _text(file: IO[bytes]) -> str:
@@ -205,7 +184,7 @@ class _BoundedLog:
         self._file.write(self._tail)
 
 
-def ready(streams: "Iterable[FileDescriptorLike]", timeout: float, *, to_write: bool = False) -> set[int]:
+def ready(streams: Iterable[Any], timeout: float, *, to_write: bool = False) -> set[int]:
     """The descriptors that are ready, or EOFError if one is closed. `select` fails past 1024 open files."""
     poller = select.poll()
     for stream in streams:

@@ -1,7 +1,8 @@
 """Reads a board's temperature, clocks, cooling and load, and tells when they spoil a measurement."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+import shlex
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
@@ -61,6 +62,25 @@ def snapshot_script(sensors: Sensors) -> str:
     return "\n".join(lines)
 
 
+def pin_governor_script(sensors: Sensors, governor: str, workdir: str) -> str:
+    """Prints what each policy reads back. The old values wait on the board, so they outlive a killed job."""
+    return f"""mkdir -p {shlex.quote(workdir)}
+        for d in {shell_glob(sensors.cpufreq)}; do
+            f="$d"/scaling_governor
+            old=; read -r old <"$f"; [ -n "$old" ] || continue
+            if [ -e "$d"/affected_cpus ]; then
+                cpus=; read -r cpus <"$d"/affected_cpus; [ -n "$cpus" ] || continue
+            fi
+            echo "$old $f" >>{shlex.quote(workdir)}/.farm-governors && echo {shlex.quote(governor)} >"$f"
+            read -r now <"$f"; echo "$now"
+        done"""
+
+
+def restore_governor_script(workdir: str) -> str:
+    saved = f"{shlex.quote(workdir)}/.farm-governors"
+    return f'if [ -f {saved} ]; then while read -r old f; do echo "$old" >"$f"; done <{saved}; rm {saved}; fi'
+
+
 def sensor_files(output: str) -> SensorFiles:
     found = re.findall(r"^(\w+)\|(.*)\|(.+)$", output, re.MULTILINE)
     return {(kind, file): value.strip() for kind, file, value in found}
@@ -86,7 +106,7 @@ def snapshot_of(files: SensorFiles) -> Snapshot:
     android = _android_state("\n".join(of_kind("android").values()))
     temperatures = [*_parsed(thermometers, _celsius).values(), *android.pop("temperatures", ())]
     return Snapshot(
-        temperature_c=_highest(c for c in temperatures if -60 < c < 200),
+        temperature_c=max((c for c in temperatures if -60 < c < 200), default=None),
         **_devfreq("npu", of_kind("npu")),
         **_devfreq("ddr", of_kind("ddr")),
         **android,
@@ -96,7 +116,7 @@ def snapshot_of(files: SensorFiles) -> Snapshot:
         governor=named("clock", "scaling_governor"),
         cpufreq_driver=next(iter(named("clock", "scaling_driver").values()), None),
         cooling={f"{device} {types.get(device, '')}".strip(): state for device, state in states.items()},
-        load=_highest(_parsed(of_kind("load"), lambda text: float(text.partition(" ")[0])).values()),
+        load=max(_parsed(of_kind("load"), lambda text: float(text.partition(" ")[0])).values(), default=None),
     )
 
 
@@ -110,8 +130,8 @@ def _devfreq(device: str, files: Mapping[str, str]) -> dict[str, Any]:
     mhz = _parsed(files, lambda hz: int(hz) / 1e6)
     limits = {file: mhz.pop(file) for file in list(mhz) if file.endswith("/max_freq")}
     return {
-        f"{device}_mhz": _highest(mhz.values()),
-        f"{device}_limit_mhz": _highest(limits.values()),
+        f"{device}_mhz": max(mhz.values(), default=None),
+        f"{device}_limit_mhz": max(limits.values(), default=None),
         f"{device}_governor": next(
             (text for file, text in files.items() if file.endswith("/governor")), None
         ),
@@ -141,10 +161,6 @@ def _parsed(texts: Mapping[str, str], parse: Callable[[str], T]) -> dict[str, T]
         with suppress(ValueError):
             values[name] = parse(text)
     return values
-
-
-def _highest(values: Iterable[float]) -> float | None:
-    return max(values, default=None)
 
 
 def _highest_mhz(khz: str) -> float:

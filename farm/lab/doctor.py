@@ -61,9 +61,8 @@ def examine(board: Board, options: LeaseOptions) -> list[Diagnosis]:
             record_health(station.board, None)
         except LinkError as error:
             name = "health" if stage == "health" else "link"
-            found = "; ".join(
-                filter(None, [str(error), console_verdict(station) if stage == "login" else None])
-            )
+            verdict = console_verdict(station) if stage == "login" else None
+            found = f"{error}; {verdict}" if verdict else str(error)
             findings.append(Diagnosis(name, "failed", found, "check its power, cable and address"))
             record_health(station.board, found)
         except (LabError, CaseFailure) as error:
@@ -71,6 +70,10 @@ def examine(board: Board, options: LeaseOptions) -> list[Diagnosis]:
         if board.link != "local":
             findings.append(_power(station))
     return [replace(one, found=masked(one.found), fix=one.fix and masked(one.fix)) for one in findings]
+
+
+def _probe(name: str, found: str, fix: str, *, is_well: object) -> Diagnosis:
+    return Diagnosis(name, "ok", found) if is_well else Diagnosis(name, "warning", found, fix)
 
 
 def _failed(name: str, error: Exception) -> Diagnosis:
@@ -93,10 +96,9 @@ def _on_the_board(station: Station) -> Iterator[Diagnosis]:
             yield Diagnosis("npu device", "ok", board.npu_device)
         else:
             yield Diagnosis("npu device", "failed", f"no {board.npu_device}", "load the NPU's kernel module")
-    if driver := identity.versions.get("driver"):
-        yield Diagnosis("npu driver", "ok", driver)
-    elif board.probes.driver:
-        yield Diagnosis("npu driver", "warning", "version not found", "mount debugfs, or set probes.driver")
+    if (driver := identity.versions.get("driver")) or board.probes.driver:
+        fix = "mount debugfs, or set probes.driver"
+        yield _probe("npu driver", driver or "version not found", fix, is_well=driver)
     space = _space(station)
     yield space
     if space.status != "failed":
@@ -118,7 +120,11 @@ def _space(station: Station) -> Diagnosis:
 
 
 def _runs_programs(station: Station) -> Diagnosis:
-    if fault := station.shell.workdir_fault():
+    try:
+        station.shell.require_usable_workdir()
+    except LinkError:
+        raise
+    except LabError as fault:
         return _failed("workdir", fault)
     return Diagnosis("workdir", "ok", f"programs start from {station.shell.workdir}")
 
@@ -128,26 +134,20 @@ def _conditions(station: Station) -> Iterator[Diagnosis]:
     assert state
     if cause := throttling(state, state, station.board.limits):
         yield Diagnosis("throttling", "warning", cause, "cool the board; reboot it if its clock stays down")
-    if state.temperature_c is None:
-        yield Diagnosis("temperature", "warning", "no sensor", "set sensors.temperature, if it has one")
-    else:
-        yield Diagnosis("temperature", "ok", f"{state.temperature_c:.1f} °C")
+    degrees = "no sensor" if state.temperature_c is None else f"{state.temperature_c:.1f} °C"
+    yield _probe("temperature", degrees, "set sensors.temperature, if it has one", is_well="°" in degrees)
     if (charge := state.battery_percent) is not None:
-        if charge < _LOW_BATTERY_PERCENT:
-            yield Diagnosis("battery", "warning", f"{charge:g}%", "charge it: a low battery slows a phone")
-        else:
-            yield Diagnosis("battery", "ok", f"{charge:g}%" + ", plugged in" * bool(state.is_charging))
+        found, fix = f"{charge:g}%" + ", plugged in" * bool(state.is_charging), "charge it, or it may be slow"
+        yield _probe("battery", found, fix, is_well=charge >= _LOW_BATTERY_PERCENT)
     if state.is_awake is False:
         fix = "wake it, and run `settings put global stay_on_while_plugged_in 7` on it"
         yield Diagnosis("screen", "warning", "asleep", fix)
     if state.ddr_mhz:
         governor = f", under {state.ddr_governor}" if state.ddr_governor else ""
         yield Diagnosis("ddr clock", "ok", f"{state.ddr_mhz:g} MHz{governor}")
-    governors = ", ".join(sorted(set(state.governor.values())))
-    if governors in ("performance", ""):
-        yield Diagnosis("governor", "ok", governors or "no cpufreq")
-    else:
-        yield Diagnosis("governor", "warning", governors, "for steady figures set `governor: performance`")
+    found = ", ".join(sorted(set(state.governor.values()))) or "no cpufreq"
+    fix = "for steady figures set `governor: performance`"
+    yield _probe("governor", found, fix, is_well=found in ("performance", "no cpufreq"))
 
 
 def _meter(station: Station) -> Diagnosis:
@@ -158,11 +158,8 @@ def _meter(station: Station) -> Diagnosis:
         found, _, fix = sampled.warnings[0].partition("; ")
         return Diagnosis("meter", "warning", found, fix or "mend the board's `meter`")
     level = statistics.median(watts for _, watts in sampled.power)
-    if not _LEAST_WATTS <= level <= _MOST_WATTS:
-        return Diagnosis(
-            "meter", "warning", f"{level:.4g} W", "check meter.unit and meter.scale, and the meter's wiring"
-        )
-    return Diagnosis("meter", "ok", f"{level:.4g} W")
+    fix = "check meter.unit and meter.scale, and the meter's wiring"
+    return _probe("meter", f"{level:.4g} W", fix, is_well=_LEAST_WATTS <= level <= _MOST_WATTS)
 
 
 def _power(station: Station) -> Diagnosis:
@@ -183,7 +180,7 @@ def _power(station: Station) -> Diagnosis:
 def _output_of(station: Station, command: str) -> str:
     """What a command prints in the environment that a case gets."""
     done = station.shell.run(command, env=station.board.env)
-    return printable(done.stdout.decode(errors="replace")).strip()
+    return printable(done.text).strip()
 
 
 def board_tools(station: Station) -> Iterator[Diagnosis]:
@@ -217,7 +214,7 @@ def _board_tool(station: Station, name: str) -> Diagnosis:
         done = station.shell.run(command, env=station.board.env, timeout=_START_SECONDS)
     except CommandTimeout:
         return Diagnosis(name, "ok", path)
-    return _started(name, path, done.exit_code, done.stdout.decode(errors="replace"))
+    return _started(name, path, done.exit_code, done.text)
 
 
 def _started(name: str, path: str, status: int, output: str) -> Diagnosis:

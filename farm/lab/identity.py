@@ -67,10 +67,5 @@ def identify(shell: Shell, board: Board) -> Identity:
 
 
 def _answers(commands: Sequence[str], run: Callable[[str], Completed]) -> list[str]:
-    parts = (
-        run(f"\necho {_SEPARATOR}\n".join(commands))
-        .stdout.decode(errors="replace")
-        .replace("\0", "")
-        .split(_SEPARATOR)
-    )
+    parts = run(f"\necho {_SEPARATOR}\n".join(commands)).text.replace("\0", "").split(_SEPARATOR)
     return [part.strip() for part in (parts + [""] * len(commands))[: len(commands)]]

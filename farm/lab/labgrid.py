@@ -18,7 +18,7 @@ from pydantic import SecretStr
 from farm.config.board import Board
 from farm.config.links import LabgridLink, SerialLink, SshLink
 from farm.errors import Cancelled, LabError
-from farm.host.process import last_words, run_on_host
+from farm.host.process import HostTimeout, last_words, run_on_host
 from farm.host.secrets import protect
 from farm.host.user import start_time, user_name
 
@@ -108,7 +108,7 @@ class Place:
         try:
             # Waiting is also what keeps a reservation from expiring.
             self._client("wait", str(self._token), timeout=patience)
-        except _NoAnswer:
+        except HostTimeout:
             return False
         reservation = _blocks(self._client("reservations"), "Reservation").get(self._token or "", {})
         if reservation.get("state") != "allocated":
@@ -173,17 +173,13 @@ class Place:
         env = self.environment | dict.fromkeys(("LG_ENV", "LG_PLACE", "LG_TOKEN"), "")
         try:
             done = run_on_host([program, *arguments], what="labgrid-client", timeout=timeout, env=env)
-        except LabError as error:
-            raise _NoAnswer(f"{error}; is the coordinator at {self._link.coordinator} up?") from None
+        except HostTimeout as error:
+            raise HostTimeout(f"{error}; is the coordinator at {self._link.coordinator} up?") from None
         if done.returncode:
             # Never from stdout, where a place's password may be.
             done.stdout = ""
             raise LabError(f"labgrid at {self._link.coordinator}: {last_words(done)}")
         return done.stdout
-
-
-class _NoAnswer(LabError):
-    pass
 
 
 def _blocks(output: str, heading: str) -> dict[str, Fields]:

@@ -6,7 +6,6 @@ import os
 import socket
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -27,8 +26,7 @@ _POLL_SECONDS = 0.05
 # `farm status` holds a lock for an instant to test it, so even a job that will not wait tries this long.
 _SHORTEST_WAIT = 0.25
 
-_wanted: Counter[Path] = Counter()
-_wanted_lock = threading.Lock()
+_waiting: set["Lease"] = set()
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,7 @@ class Lease:
     def acquire(self, job: str, wait: float, cancel: threading.Event, say: Callable[[str], None]) -> None:
         deadline = time.monotonic() + max(wait, _SHORTEST_WAIT)
         announced = None
-        self._want(1)
+        _waiting.add(self)
         try:
             while holder := self._try(job):
                 if holder.pid == os.getpid():
@@ -94,7 +92,7 @@ class Lease:
                 if cancel.wait(_POLL_SECONDS):
                     raise Cancelled("stopped while waiting for the board")
         finally:
-            self._want(-1)
+            _waiting.discard(self)
 
     def release(self) -> None:
         while self._held:
@@ -105,25 +103,20 @@ class Lease:
 
     @property
     def wanted_by_this_job(self) -> bool:
-        with _wanted_lock:
-            return any(_wanted[path] for path in self._paths)
+        return any(set(other._paths) & set(self._paths) for other in _waiting.copy())
 
     def holder(self) -> Holder | None:
         for path in self._paths:
-            descriptor = open_shared(path)
-            try:
-                if not _lock(descriptor, fcntl.LOCK_SH):
-                    return _read_holder(descriptor)
-            finally:
-                os.close(descriptor)
+            with os.fdopen(open_shared(path)) as file:
+                if holder := _lock(file.fileno(), fcntl.LOCK_SH):
+                    return holder
         return None
 
     def _try(self, job: str) -> Holder | None:
         own = Holder(user_name(), os.getpid(), job, _now())
         for path in self._paths:
             descriptor = open_shared(path)
-            if not _lock(descriptor, fcntl.LOCK_EX):
-                holder = _read_holder(descriptor)
+            if holder := _lock(descriptor, fcntl.LOCK_EX):
                 os.close(descriptor)
                 self.release()
                 return holder
@@ -132,11 +125,6 @@ class Lease:
                 os.ftruncate(descriptor, 0)
                 os.pwrite(descriptor, json.dumps(asdict(own)).encode(), 0)
         return None
-
-    def _want(self, change: int) -> None:
-        with _wanted_lock:
-            for path in self._paths:
-                _wanted[path] += change
 
 
 def describe_holder(board: Board) -> str | None:
@@ -155,19 +143,15 @@ def _now() -> str:
     return f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
-def _lock(descriptor: int, kind: int) -> bool:
+def _lock(descriptor: int, kind: int) -> Holder | None:
+    """Take the lock, or else say who has it."""
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:
-        return False
-    return True
-
-
-def _read_holder(descriptor: int) -> Holder:
-    try:
-        return Holder(**json.loads(os.pread(descriptor, 4096, 0)))
-    except (ValueError, TypeError):
+        with suppress(ValueError, TypeError):
+            return Holder(**json.loads(os.pread(descriptor, 4096, 0)))
         return Holder()
+    return None
 
 
 def addresses_of(board: Board) -> list[str]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -166,9 +165,8 @@ def _send_reboot(station: Station, shell: Shell, board: Board) -> bool:
             raise LabError(f"`{board.reboot}` exited with status {done.exit_code}")
         # A board answers for a while after `reboot`; measuring on it then would lose the case again.
         # A console is left alone instead, and shows when the board is back.
-        for _ in range(
-            round(min(board.boot_timeout, 30) * 2) if station.connected and board.link != "serial" else 0
-        ):
+        seconds = min(board.boot_timeout, 30) if station.connected and board.link != "serial" else 0
+        for _ in range(round(2 * seconds)):
             shell.run(":", timeout=5)
             station.pause(0.5)
     return True
@@ -247,14 +245,10 @@ def _run_setup(station: Station, command: str) -> str | None:
         raise_if_cancelled=station.raise_if_cancelled,
     )
     if done.returncode:
-        raise _setup_failure(what, done)
+        said = "".join(f": {line}" for line in (_lines(done.stderr) or _lines(done.stdout))[-1:])
+        failure = with_cause(f"{what} {exit_text(done.returncode)}{said}", f"{done.stderr}\n{done.stdout}")
+        raise LabError(f"{failure}; no case runs on the board until that is mended")
     return next(reversed(_lines(done.stdout)), None)
-
-
-def _setup_failure(what: str, done: subprocess.CompletedProcess[str]) -> LabError:
-    said = "".join(f": {line}" for line in (_lines(done.stderr) or _lines(done.stdout))[-1:])
-    failure = with_cause(f"{what} {exit_text(done.returncode)}{said}", f"{done.stderr}\n{done.stdout}")
-    return LabError(f"{failure}; no case runs on the board until that is mended")
 
 
 def _lines(text: str) -> list[str]:

@@ -6,18 +6,23 @@ import shlex
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from farm.config.board import Board
 from farm.config.links import SerialLink
-from farm.errors import Cancelled, FarmError, LabError, LinkError
+from farm.errors import Cancelled, CaseFailure, FarmError, LabError, LinkError
 from farm.host.capacity import naming_shortages, turns_to_connect
 from farm.host.secrets import masked
-from farm.lab.conditions import sensor_files, snapshot_of, snapshot_script
-from farm.lab.governor import restore_script
+from farm.lab.conditions import (
+    pin_governor_script,
+    restore_governor_script,
+    sensor_files,
+    snapshot_of,
+    snapshot_script,
+)
 from farm.lab.identity import Identity, identify
 from farm.lab.lease import Lease
 from farm.results import Snapshot
@@ -53,7 +58,7 @@ class LeaseOptions:
     token: str = field(default_factory=lambda: secrets.token_hex(8))  # tells this job from every other
 
 
-class Station:
+class Station(AbstractContextManager["Station"]):
     """Used by one thread at a time; only `interrupt` may come from another."""
 
     def __init__(self, board: Board, options: LeaseOptions) -> None:
@@ -75,9 +80,6 @@ class Station:
         self._workloads: list[Station] = [self]  # shared with its neighbours
         self._deploying = threading.Lock()
         self._slot = ""  # of the deploy cache, as last used
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.release()
@@ -192,9 +194,7 @@ class Station:
         if self.board.probes.health and self.board.shell:
             try:
                 done = self.shell.run(self.board.probes.health, timeout=30, env=self.board.env)
-            except (LabError, Cancelled):
-                raise
-            except FarmError as error:
+            except CaseFailure as error:
                 raise LinkError(f"its health check hung: {error}") from None
             if done.exit_code:
                 said = masked(printable((done.stderr or done.stdout).decode(errors="replace"))).strip()[-200:]
@@ -209,12 +209,19 @@ class Station:
         """Run a script for its output. Tidying rides along, to save a round trip."""
         if then_tidy and self._untidy:
             script += "\n" + self._tidy_script()
-        said = self.shell.chore(script, timeout=60, env=env).stdout.decode(errors="replace")
+        said = self.shell.chore(script, timeout=60, env=env).text
         self._untidy = self._untidy and not then_tidy
         return said
 
-    def needs_tidying(self) -> None:
+    def pin_governor(self, governor: str) -> str | None:
+        """Set every online cpufreq policy until `tidy`. Returns what went wrong, if anything did."""
         self._untidy = True
+        script = pin_governor_script(self.board.sensors, governor, self.shell.workdir)
+        if (found := set(self.shell.run(script).text.split())) == {governor}:
+            return None
+        others = ", ".join(sorted(found - {governor}))
+        cause = f"it reads back as {others}" if found else "there is no cpufreq"
+        return f"the governor could not be pinned to {governor}: {cause}"
 
     def tidy(self) -> None:
         """Restore the governor and remove outputs. If the link is down, the next login does it."""
@@ -227,7 +234,7 @@ class Station:
 
     def _tidy_script(self) -> str:
         outputs = shlex.quote(self._scratch_root)
-        return f"{restore_script(self.shell)}\n[ ! -e {outputs} ] || rm -rf {outputs}"
+        return f"{restore_governor_script(self.shell.workdir)}\n[ ! -e {outputs} ] || rm -rf {outputs}"
 
     @property
     def _scratch_root(self) -> str:
@@ -235,7 +242,7 @@ class Station:
 
     def scratch(self) -> str:
         self.shell.require_writable_workdir()
-        self.needs_tidying()
+        self._untidy = True
         return f"{self._scratch_root}/{next(self._scratch_names)}"
 
     def deploy(self, slot: str, files: Mapping[str, Path | bytes]) -> str:
@@ -253,16 +260,8 @@ class Station:
     def _slots_of_others(self) -> list[str]:
         return [other._slot for other in self._workloads if other is not self]
 
-    def run(
-        self,
-        command: str,
-        *,
-        timeout: float | None = 60,
-        cwd: str | None = None,
-        env: Mapping[str, str] | None = None,
-        on_stdout: Callable[[bytes], None] | None = None,
-    ) -> Completed:
-        return self.shell.run(command, timeout=timeout, cwd=cwd, env=env, on_stdout=on_stdout)
+    def run(self, command: str, **options: Any) -> Completed:
+        return self.shell.run(command, **options)
 
     def fetch(self, folder: str) -> dict[str, bytes]:
         return read_folder(self.shell, folder)
@@ -321,18 +320,15 @@ class ConsoleRecorder:
     def __init__(self) -> None:
         self.boot = BootWatch()
         self._text = bytearray()
-        self._lock = threading.Lock()
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
 
     def add(self, data: bytes) -> None:
-        with self._lock:
-            self._text += data
-            del self._text[:-_CONSOLE_BYTES]
+        self._text += data
+        del self._text[:-_CONSOLE_BYTES]
 
     def text(self) -> bytes:
-        with self._lock:
-            return bytes(self._text)
+        return bytes(self._text)
 
     def listen(self, link: SerialLink) -> None:
         """Read a port that no transport is using."""
@@ -349,11 +345,8 @@ class ConsoleRecorder:
             self._thread.join()
 
     def _read(self, console: Console) -> None:
-        try:
-            # A USB adapter vanishes when its board loses power; `listen` opens it again after recovery.
-            with suppress(LabError):
-                while not self._stop.is_set():
-                    self.add(data := console.read(0.1))
-                    self.boot.feed(data)
-        finally:
-            console.close()
+        # A USB adapter vanishes when its board loses power; `listen` opens it again after recovery.
+        with console, suppress(LabError):
+            while not self._stop.is_set():
+                self.add(data := console.read(0.1))
+                self.boot.feed(data)

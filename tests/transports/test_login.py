@@ -5,13 +5,14 @@ import shutil
 
 import pytest
 
+from farm.config.board import Board
 from farm.config.links import SshLink
 from farm.errors import LabError, LinkError
 from farm.lab.identity import identify
 from farm.transports.connect import connect
 from farm.transports.files.transfer import push, read_folder
 from farm.transports.shell.base import Completed
-from farm.transports.ssh.route import HostSettings, look_up
+from farm.transports.ssh.route import route
 from tests.support import write
 from tests.support.boards import Adb, Dropbear, OpenSsh, SerialBoard
 from tests.transports.conftest import FAST
@@ -123,16 +124,11 @@ def test_the_ssh_config_is_read_as_openssh_reads_it(tmp_path, monkeypatch):
           User tester
         """,
     )
-    assert look_up(SshLink(host="board")) == HostSettings(
-        "127.0.0.1",
-        2201,
-        "tester",
-        (tmp_path / "keys/100%-tester",),
-        None,
-        "relay 127.0.0.1:2201 --zone=%p",
-        None,
-    )
-    assert look_up(SshLink(host="other", user="me")) == HostSettings("other", 22, "me", (), None, None, None)
+    key, board = write(tmp_path / "keys/100%-tester", "a key"), Board(type="linux")
+    (hop,), (other,) = route(board, SshLink(host="board")), route(board, SshLink(host="other", user="me"))
+    assert (hop.host, hop.port, hop.user, hop.keys) == ("127.0.0.1", 2201, "tester", (key,))
+    assert hop.proxy_command == "relay 127.0.0.1:2201 --zone=%p"
+    assert (other.host, other.port, other.user, other.proxy_command) == ("other", 22, "me", None)
     monkeypatch.setattr(shutil, "which", lambda _: None)
-    with pytest.raises(ValueError, match="install openssh-client"):
-        look_up(SshLink(host="board"))
+    with pytest.raises(LabError, match="install openssh-client"):
+        route(board, SshLink(host="board"))

@@ -27,7 +27,7 @@ def test_a_noexec_workdir_is_the_fault_of_the_lab_once_it_stops_a_program(virtua
         with pytest.raises(LabError, match=r"/small/work, .*noexec.*; set workdir"):
             shell.run("./t", cwd=shell.workdir)
     with connect(virtual.board()) as shell:
-        assert shell.run(": >t; ./t", cwd=shell.workdir).exit_code == 126 and not shell.workdir_fault()
+        assert shell.run(": >t; ./t", cwd=shell.workdir).exit_code == 126
 
 
 def test_a_read_only_workdir_is_the_fault_of_the_lab(virtual):

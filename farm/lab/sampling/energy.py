@@ -9,7 +9,7 @@ from typing import NamedTuple
 from farm.results import Metric
 from farm.runtimes.base import Reading
 
-Span = tuple[float, float]
+Interval = tuple[float, float]
 Readings = Sequence[tuple[float, float]]
 
 _FEWEST_READINGS = 3
@@ -25,7 +25,7 @@ class MeteredLaunch(NamedTuple):
     """One fresh process: what it reported, when its commands ran, and how many inferences were asked for."""
 
     reading: Reading
-    spans: Sequence[Span]
+    spans: Sequence[Interval]
     repeat: int
 
 
@@ -68,23 +68,23 @@ def consumption(
         )
         note = f"power includes loading and warm-up, and there is no energy, since {why}"
         return Consumption([_metric("power", whole)], notes=[note])
-    if not launches:
+    if not (launches and readings):
         return Consumption()
     if not any(launch.spans for launch in launches):
-        return Consumption(warnings=["no power was measured: this runtime does not say when its tool ran"])
-    if not any(value > 0 for _, value in readings):
-        return Consumption(
-            warnings=["no power was measured: the meter never read above 0 W; check its wiring"]
-        )
-    few = f"the meter gave fewer than {_FEWEST_READINGS} readings over a launch"
-    return Consumption(warnings=[f"no power was measured: {few}; raise repeat, or lower meter.interval"])
+        why = "this runtime does not say when its tool ran"
+    elif not any(value > 0 for _, value in readings):
+        why = "the meter never read above 0 W; check its wiring"
+    else:
+        few = f"the meter gave fewer than {_FEWEST_READINGS} readings over a launch"
+        why = f"{few}; raise repeat, or lower meter.interval"
+    return Consumption(warnings=[f"no power was measured: {why}"])
 
 
 def _metric(name: str, runs: list[float]) -> Metric:
     return Metric.built_in(name, statistics.median(runs)).model_copy(update={"runs": runs})
 
 
-def _timed_command(launch: MeteredLaunch) -> Span:
+def _timed_command(launch: MeteredLaunch) -> Interval:
     """The first command that was long enough to hold the timed inferences, or else the longest.
 
     Those before it ask a tool for its help. Those after it get further inputs' answers, and may take longer.
@@ -105,20 +105,12 @@ def _lead_and_timed_seconds(launch: MeteredLaunch) -> tuple[float, float]:
     return ((reading.load_ms or 0) + sum(warm_ups)) / 1000, (summary.n or launch.repeat) * ms / 1000
 
 
-def timed_window(launch: MeteredLaunch, clock: Clock | None, *, on_board: bool) -> Span | None:
+def timed_window(launch: MeteredLaunch, clock: Clock | None, *, on_board: bool) -> Interval | None:
     """A time that surely held nothing but timed inferences, if one can be found."""
     error = clock.error if clock else 0
     if (span := launch.reading.timed_span) and clock:
         margin = 0 if on_board else error
         return span[0] + clock.offset + margin, span[1] + clock.offset - margin
-    if window := _estimated_window(launch):
-        margin = error if on_board else 0
-        return window[0] + margin, window[1] - margin
-    return None
-
-
-def _estimated_window(launch: MeteredLaunch) -> Span | None:
-    """Trim the untimed duration from both ends of the launch, since we cannot tell where it fell."""
     lead, timed = _lead_and_timed_seconds(launch)
     if not (launch.spans and timed):
         return None
@@ -126,10 +118,12 @@ def _estimated_window(launch: MeteredLaunch) -> Span | None:
     slack = end - start - lead - timed
     if not -_OVERRUN * timed <= slack <= _MOST_SLACK * timed:
         return None
-    return start + lead + max(slack, 0), end - max(slack, 0)
+    # Trim the untimed duration from both ends of the launch, since we cannot tell where it fell.
+    margin = max(slack, 0) + (error if on_board else 0)
+    return start + lead + margin, end - margin
 
 
-def mean_power(readings: Readings, window: Span) -> float | None:
+def mean_power(readings: Readings, window: Interval) -> float | None:
     """Weighted by time. Readings outside the window play no part: they saw other work."""
     start, end = window
     inside = [(at, value) for at, value in readings if start <= at <= end]

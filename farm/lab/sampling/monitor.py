@@ -5,9 +5,8 @@ import re
 import statistics
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Self
 
 from farm.config.meter import Meter
 from farm.errors import FarmError, LabError
@@ -43,12 +42,10 @@ class Sampled:
     throttled_at: float | None = None  # seconds from then to the first sample that showed it
 
     def consumption(self, launches: Sequence[MeteredLaunch]) -> Consumption:
-        if not self.power:
-            return Consumption()
         return consumption(self.power, launches, self.clock, on_board=self.on_board)
 
 
-class Monitor:
+class Monitor(AbstractContextManager["Monitor"]):
     """Samples a board between `start` and `finish`, one command each. Leaving the block stops it."""
 
     def __init__(self, station: Station) -> None:
@@ -63,9 +60,6 @@ class Monitor:
         self._battery: set[str] = set()  # what the meter's gauge said of it, before and after
         self._offsets: list[tuple[float, float]] = []  # bounds on the host's time less the board's
         self._began = self._idle_until = time.monotonic()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self._stop_host_meter()

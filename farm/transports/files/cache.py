@@ -4,8 +4,8 @@ import re
 import shlex
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from farm.errors import DiskFull
 from farm.text import size_text
@@ -32,17 +32,9 @@ _USE_LINE = re.compile(rf"^{_USE}([^/\n]+)/(?:(\d+) (\d+))?", re.MULTILINE)
 _OVERHEAD = 8192
 
 
-@dataclass(frozen=True, order=True)
-class _Slot:
-    used: int
-    size: int
-    name: str
-
-
-@dataclass(frozen=True)
-class _Stock:
+class _Stock(NamedTuple):
     free: int | None
-    others: list[_Slot]  # oldest first
+    others: list[tuple[int, int, str]]  # each other slot's last use, size and name, oldest first
     donors: dict[str, str]  # where the cache should already hold each file's content
 
 
@@ -94,19 +86,16 @@ class DeployCache:
         has_room = self._make_room(landing.size + _OVERHEAD * len(landing.files), stock, manifest)
         if not has_room:
             # The old version and the new do not fit side by side.
-            self._evict([slot])
+            self._evict(slot)
             survey = manifest.survey(verify=False)
             landing = StagedPush(manifest, survey.changed)
             stock = self._take_stock(slot, landing, note_use)
         landing.run(progress, stock.donors, _removing(manifest.folder, survey.blocked), has_room=has_room)
-
-        others = stock.others
-        excess = manifest.tree.size + sum(other.size for other in others) - self._size_limit
-        evicted = []
-        while excess > 0 and others:
-            evicted.append(oldest := others.pop(0))
-            excess -= oldest.size
-        self._evict([other.name for other in evicted])
+        excess = manifest.tree.size + sum(size for _, size, _ in stock.others) - self._size_limit
+        while excess > 0 and stock.others:
+            _, size, oldest = stock.others.pop(0)
+            self._evict(oldest)
+            excess -= size
 
     def _take_stock(self, slot: str, landing: StagedPush, note_use: str) -> _Stock:
         """Read free space, other slots and copies of the wanted files, and mark this slot as used."""
@@ -121,10 +110,10 @@ class DeployCache:
         ]
         space, _, listed = self._shell.chore("\n".join(script)).stdout.partition(b"\0")
         rows, found = _USE_LINE.findall(text := scripts.decode(listed)), holders(text, _MANIFEST)
-        slots = (_Slot(int(used or 0), int(size or 0), name) for name, used, size in rows)
+        spared = (".", "..", slot, *self._in_use())
         return _Stock(
             read_free_space(space),
-            sorted(other for other in slots if other.name not in (".", "..", slot, *self._in_use())),
+            sorted((int(used or 0), int(size or 0), name) for name, used, size in rows if name not in spared),
             {name: "/".join([self._root, *found[key]]) for name, key in wanted.items() if key in found},
         )
 
@@ -138,15 +127,14 @@ class DeployCache:
         if usage and (most := free + int(usage[0]) * 1024) < manifest.tree.size:
             raise no_room(self._shell, self._root, manifest.tree.size, most)
         while others:
-            self._evict([others.pop(0).name])
+            self._evict(others.pop(0)[2])
             if (free_space(self._shell, self._root) or 0) >= needed:
                 return True
         return False
 
-    def _evict(self, slots: list[str]) -> None:
-        places = (f"{self._root}/", f"{self._records}/{_MANIFEST}", f"{self._records}/{_USE}")
-        for batch in scripts.batches(place + slot for slot in slots for place in places):
-            self._shell.require(f"rm -rf {batch}", "evict from the deploy cache")
+    def _evict(self, slot: str) -> None:
+        places = (f"{self._root}/{slot}", *(f"{self._records}/{kind}{slot}" for kind in (_MANIFEST, _USE)))
+        self._shell.require(f"rm -rf {shlex.join(places)}", "evict from the deploy cache")
 
 
 def _removing(folder: str, names: Iterable[str]) -> str:

@@ -2,12 +2,13 @@
 
 import hashlib
 import shlex
-from typing import Protocol
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, closing
 
 from farm.errors import LabError
 from farm.transports.shell import checksums, scripts
 from farm.transports.shell.base import Shell
-from farm.transports.shell.output import Until, new_marker
+from farm.transports.shell.output import OnBytes, OutputStream, Until, new_marker
 
 _ABSENT = 44
 
@@ -22,15 +23,9 @@ done; }
 """
 
 
-class Receiver(Protocol):
-    def begin(self, kind: str, name: str) -> None:
-        """An entry starts. A source that is a single file has the name ""."""
-
-    def write(self, data: bytes) -> None:
-        """Part of a file's content or of a symlink's target."""
-
-    def end(self) -> None:
-        """The entry is whole and verified."""
+# Given an entry's kind and name ("" for a lone file), it takes the content or the link's target.
+# Its block ends well only if the entry is whole and verified.
+Receiver = Callable[[str, str], AbstractContextManager[OnBytes]]
 
 
 def _script(source: str, entry: str) -> str:
@@ -55,59 +50,39 @@ def download(shell: Shell, source: str, receiver: Receiver) -> bool:
         f'case $1 in [fx]) cat "$2" || exit; printf {marker}; {algorithm}sum <"$2";;\n'
         f'l) readlink "$2" || exit; echo {marker};; *) echo {marker};; esac'
     )
-    parser = _Parser(marker, algorithm, receiver, f"{source} on {shell.name}")
-    done = shell.chore(_script(source, entry), on_stdout=parser.feed)
+    with closing(_parse(marker, algorithm, receiver, f"{source} on {shell.name}")) as parser:
+        next(parser)
+        done = shell.chore(_script(source, entry), on_stdout=parser.send)
     if done.exit_code not in (0, _ABSENT):
         raise shell.failure(f"read {source}", done.stderr)
     return not done.exit_code
 
 
-class _Parser:
-    """Reads: kind, path, marker line; content, marker, hash line; and so on."""
+def _parse(marker: str, algorithm: str, receiver: Receiver, place: str) -> Generator[None, bytes, None]:
+    """Is sent a stream of: kind, path, marker line; content, marker, hash line; and so on."""
+    rest = b""
+    while True:
+        header, digest = OutputStream(None, 1 << 16), hashlib.new(algorithm, usedforsecurity=False)
+        rest = (yield from _through(marker, rest, header.add)).rest
+        if header.overflowed:
+            raise LabError(f"the listing of {place} is garbled")
+        kind, path = scripts.decode(bytes(header.kept[:1])), scripts.decode(bytes(header.kept[1:]))
+        name = path[2:] if path.startswith("./") else ""
+        if name and {"", ".", ".."} & set(name.split("/")):
+            raise LabError(f"{place} lists {name!r}, which is outside it")
+        with receiver(kind, name) as write:
+            end = yield from _through(marker, rest, write, digest.update)
+            if kind in "fx" and checksums.parse(end.trailer or b"") != [digest.hexdigest()]:
+                what = f"{name} in {place}" if name else place
+                raise LabError(
+                    f"{what} changed while it was being read; copy it on the board, and pull the copy"
+                )
+        rest = end.rest
 
-    def __init__(self, marker: str, algorithm: str, receiver: Receiver, place: str) -> None:
-        self._marker, self._algorithm, self._receiver, self._place = marker, algorithm, receiver, place
-        self._expect_header()
 
-    def _expect_header(self) -> None:
-        self._header = bytearray()
-        self._in_header = True
-        self._part = Until(self._marker, self._add_to_header)
-
-    def _add_to_header(self, data: bytes) -> None:
-        self._header += data
-        if len(self._header) > 1 << 16:
-            raise LabError(f"the listing of {self._place} is garbled")
-
-    def feed(self, data: bytes) -> None:
-        while data:
-            self._part.feed(data)
-            if self._part.trailer is None:
-                return
-            data = self._part.rest
-            if self._in_header:
-                self._begin()
-            else:
-                self._end(self._part.trailer)
-
-    def _begin(self) -> None:
-        header = scripts.decode(bytes(self._header))
-        self._kind, path = header[:1], header[1:]
-        self._name = path[2:] if path.startswith("./") else ""
-        if self._name and {"", ".", ".."} & set(self._name.split("/")):
-            raise LabError(f"{self._place} lists {self._name!r}, which is outside it")
-        self._hash = hashlib.new(self._algorithm, usedforsecurity=False)
-        self._in_header = False
-        self._part = Until(self._marker, self._write)
-        self._receiver.begin(self._kind, self._name)
-
-    def _write(self, data: bytes) -> None:
-        self._hash.update(data)
-        self._receiver.write(data)
-
-    def _end(self, trailer: bytes) -> None:
-        if self._kind in "fx" and checksums.parse(trailer) != [self._hash.hexdigest()]:
-            what = f"{self._name} in {self._place}" if self._name else self._place
-            raise LabError(f"{what} changed while it was being read; copy it on the board, and pull the copy")
-        self._receiver.end()
-        self._expect_header()
+def _through(marker: str, first: bytes, *takers: OnBytes) -> Generator[None, bytes, Until]:
+    part = Until(marker, lambda data: [take(data) for take in takers])
+    part.feed(first)
+    while part.trailer is None:
+        part.feed((yield))
+    return part

@@ -3,19 +3,21 @@
 import hashlib
 import os
 import posixpath
-import secrets
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from farm.errors import CaseFailure, LabError, UsageError
+from farm.host.files import replacing
 from farm.text import shown, size_text
 from farm.transports.files.download import download, total_size
 from farm.transports.files.manifest import Manifest
 from farm.transports.files.staging import Progress, StagedPush
 from farm.transports.shell import checksums, scripts
 from farm.transports.shell.base import Shell
+from farm.transports.shell.output import OnBytes, OutputStream
 from farm.transports.shell.sources import Tree, stays_within
 
 FOLDER_LIMIT = 256 * 1024**2
@@ -47,7 +49,7 @@ def push(
         raise UsageError(f"{shown(source)}: no such file or folder")
     if not destination:
         raise UsageError("the destination is empty; give a path on the board")
-    path, tree = shell.absolute(destination), Tree(checksums.for_manifests(shell))
+    path, tree = shell.absolute(destination), Tree(checksums.quickest(shell, None))
     with shell.operation():
         if source.is_dir():
             folder, name = path.rstrip("/") or "/", ""
@@ -85,42 +87,35 @@ def pull(shell: Shell, source: str, destination: Path, *, progress: Progress | N
         total = total_size(shell, path) if progress else 0
         writer = _Writer(destination, posixpath.basename(path), progress, total)
         try:
-            if not download(shell, path, writer):
+            if not download(shell, path, writer.receive):
                 raise UsageError(f"{source}: no such file or folder on {shell.name}")
             writer.make_links()
         except OSError as error:
             raise UsageError(f"{shown(writer.path)}: cannot be written: {error.strerror}") from None
-        finally:
-            writer.discard()
     return writer.transfer
 
 
 def read_folder(shell: Shell, folder: str) -> dict[str, bytes]:
     """Every file in a folder, by its path within it; none if the folder is absent."""
-    reader = _Reader(f"{folder} on {shell.name}")
-    download(shell, shell.absolute(folder), reader)
-    return reader.files
+    files: dict[str, bytes] = {}
+    content = OutputStream(None, FOLDER_LIMIT)
 
+    def add(data: bytes) -> None:
+        content.add(data)
+        if content.overflowed:
+            limit = size_text(FOLDER_LIMIT)
+            raise CaseFailure(f"{folder} on {shell.name} holds more than {limit}; write fewer outputs")
 
-class _Reader:
-    def __init__(self, place: str) -> None:
-        self.files: dict[str, bytes] = {}
-        self._place = place
-        self._size = 0
+    @contextmanager
+    def receive(kind: str, name: str) -> Iterator[OnBytes]:
+        yield add
+        if name and kind in "fx":
+            files[name] = bytes(content.kept)
+        content.limit -= len(content.kept)
+        content.kept.clear()
 
-    def begin(self, kind: str, name: str) -> None:
-        self._name = name if kind in "fx" else ""
-        self._content = bytearray()
-
-    def write(self, data: bytes) -> None:
-        self._size += len(data)
-        if self._size > FOLDER_LIMIT:
-            raise CaseFailure(f"{self._place} holds more than {size_text(FOLDER_LIMIT)}; write fewer outputs")
-        self._content += data
-
-    def end(self) -> None:
-        if self._name:
-            self.files[self._name] = bytes(self._content)
+    download(shell, shell.absolute(folder), receive)
+    return files
 
 
 class _Writer:
@@ -130,11 +125,10 @@ class _Writer:
         self.transfer = Transfer()
         self.path = self._top = destination
         self._source_name, self._progress, self._total = source_name, progress, total
-        self._file: IO[bytes] | None = None
         self._links: dict[Path, bytearray] = {}
 
-    def begin(self, kind: str, name: str) -> None:
-        self._kind = kind
+    @contextmanager
+    def receive(self, kind: str, name: str) -> Iterator[OnBytes]:
         if name:
             self.path = self._top / name
             if not self._is_inside(self.path if kind == "d" else self.path.parent):
@@ -143,36 +137,22 @@ class _Writer:
             self.path = self._top / self._source_name
         if kind == "d":
             self.path.mkdir(parents=True, exist_ok=True)
+            yield len
         elif kind == "l":
-            self._links[self.path] = bytearray()
+            yield self._links.setdefault(self.path, bytearray()).extend
+        elif self.path.exists() and not self.path.is_file():
+            raise UsageError(f"{shown(self.path)} is a folder or a device, so a file cannot replace it")
         else:
-            if self.path.exists() and not self.path.is_file():
-                raise UsageError(f"{shown(self.path)} is a folder or a device, so a file cannot replace it")
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._partial = self.path.with_name(f"{scripts.PARTIAL}-{secrets.token_hex(6)}")
-            mode = 0o777 if kind == "x" else 0o666
-            self._file = os.fdopen(os.open(self._partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb")
-
-    def write(self, data: bytes) -> None:
-        if self._kind == "l":
-            self._links[self.path] += data
-        elif self._file:
-            self._file.write(data)
-            self.transfer.bytes += len(data)
-            if self._progress:
-                self._progress(self.transfer.bytes, max(self._total, self.transfer.bytes))
-
-    def end(self) -> None:
-        if self._file:
-            self._file.close()
-            self._partial.replace(self.path)
-            self._file = None
+            with replacing(self.path) as draft:
+                draft.touch(0o777 if kind == "x" else 0o666, exist_ok=False)
+                with draft.open("wb") as file:
+                    yield lambda data: self._count(file.write(data))
             self.transfer.copied += 1
 
-    def discard(self) -> None:
-        if self._file:
-            self._partial.unlink(missing_ok=True)
-            self._file.close()
+    def _count(self, size: int) -> None:
+        self.transfer.bytes += size
+        if self._progress:
+            self._progress(self.transfer.bytes, max(self._total, self.transfer.bytes))
 
     def make_links(self) -> None:
         """Create the symlinks. This comes last, so that nothing is written through one."""

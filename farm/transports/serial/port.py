@@ -8,7 +8,6 @@ import termios
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
 
 import serial
 
@@ -23,7 +22,7 @@ _READ_SIZE = 4096
 _WRITE_SECONDS = 30
 
 
-class Console:
+class Console(contextlib.AbstractContextManager["Console"]):
     def __init__(self, link: SerialLink) -> None:
         self._name = link.port
         try:
@@ -42,9 +41,6 @@ class Console:
             self._port.open()
         except (OSError, ValueError, termios.error) as error:
             raise self._explain(error) from None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -12,10 +12,10 @@ import secrets
 import shlex
 import socket
 import threading
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from farm.errors import Cancelled, CaseFailure, CommandTimeout, DiskFull, LabError, LinkError
 from farm.host import clock
@@ -54,6 +54,10 @@ class Completed:
     stdout: bytes
     stderr: bytes
 
+    @property
+    def text(self) -> str:
+        return self.stdout.decode(errors="replace")
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -68,10 +72,8 @@ class Facts:
 
     @classmethod
     def parse(cls, reply: bytes) -> Self:
-        complaint, tools, workdir, home, login_folder, sh = scripts.decode(reply).split("\0")[-6:]
-        return cls(
-            frozenset(tools.split()), posixpath.normpath(workdir), home, login_folder, sh or "sh", complaint
-        )
+        complaint, tools, workdir, home, folder, sh = scripts.decode(reply).split("\0")[-6:]
+        return cls(frozenset(tools.split()), posixpath.normpath(workdir), home, folder, sh or "sh", complaint)
 
 
 def polling_factor() -> float:
@@ -79,13 +81,7 @@ def polling_factor() -> float:
     return min(max(len(_open_sessions) / _CROWD, 1), _MOST_POLLING_FACTOR)
 
 
-def _did_not_start(done: Completed) -> bool:
-    if done.exit_code in (0, _CANNOT_RUN):
-        return bool(done.exit_code)
-    return any(_CANNOT_LOAD.search(stream[-4096:]) for stream in (done.stdout, done.stderr))
-
-
-class Shell(ABC):
+class Shell(contextlib.AbstractContextManager["Shell"]):
     """Runs one command at a time. After a LinkError it is dead: connect again."""
 
     facts: Facts
@@ -105,9 +101,6 @@ class Shell(ABC):
         self._shows_commands = True
         self._interrupted = threading.Event()
         self._death: str | None = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -136,43 +129,20 @@ class Shell(ABC):
         env: Mapping[str, str] | None = None,
         on_stdout: OnBytes | None = None,
         on_stderr: OnBytes | None = None,
+        own_shell: bool = True,
     ) -> Completed:
         """Run shell text with no stdin. A stream that has a listener is passed on and not kept."""
-        done = self._run(command, self.facts.sh, timeout, cwd, env, (on_stdout, on_stderr))
-        in_workdir = cwd and cwd.startswith(self.workdir)
-        if in_workdir and _did_not_start(done) and (fault := self.workdir_fault()):
-            raise fault
-        return done
-
-    def chore(
-        self,
-        script: str,
-        *,
-        timeout: float | None = None,
-        env: Mapping[str, str] | None = None,
-        on_stdout: OnBytes | None = None,
-    ) -> Completed:
-        """Run the product's own housekeeping, which by default has no deadline while the board answers."""
-        sh = self.facts.sh if self.is_interactive else None
-        return self._run(script, sh, timeout, None, env, (on_stdout, None))
-
-    def _run(
-        self,
-        command: str,
-        sh: str | None,
-        timeout: float | None,
-        cwd: str | None,
-        env: Mapping[str, str] | None,
-        listeners: tuple[OnBytes | None, OnBytes | None],
-    ) -> Completed:
         with self.operation():
             self.raise_if_interrupted()
             if self._shows_commands:
                 log.debug("%s$ %s", self.name, masked(command))
             protect_variables(env or {})
             tag = f"{self._session}.{next(self._numbers)}."
+            sh = self.facts.sh if own_shell else None
             script = scripts.launch(command, sh, tag, cwd and self.absolute(cwd), env or {})
-            stdout, stderr = (OutputStream(listener, self.output_limit) for listener in listeners)
+            stdout, stderr = (
+                OutputStream(listener, self.output_limit) for listener in (on_stdout, on_stderr)
+            )
             running = RunningCommand(command, script, tag, stdout, stderr)
             self._run_to_end(running, math.inf if timeout is None else timeout)
             if stdout.overflowed or stderr.overflowed:
@@ -184,22 +154,26 @@ class Shell(ABC):
                 self.raise_if_interrupted()
                 message = f"timed out after {timeout:g} s on {self.name} and was killed"
                 raise CommandTimeout(message, bytes(stdout.kept), bytes(stderr.kept))
-            return Completed(running.exit_code, bytes(stdout.kept), bytes(stderr.kept))
+        done = Completed(running.exit_code, bytes(stdout.kept), bytes(stderr.kept))
+        did_not_load = done.exit_code and _CANNOT_LOAD.search(done.stdout[-4096:] + done.stderr[-4096:])
+        if cwd and cwd.startswith(self.workdir) and (done.exit_code == _CANNOT_RUN or did_not_load):
+            self.require_usable_workdir()
+        return done
+
+    def chore(self, script: str, *, timeout: float | None = None, **options: Any) -> Completed:
+        """Run the product's own housekeeping, which by default has no deadline while the board answers."""
+        return self.run(script, timeout=timeout, own_shell=self.is_interactive, **options)
 
     def require_writable_workdir(self) -> None:
         if found := _NOT_WRITABLE.search(self.facts.workdir_complaint):
             raise self._bad_workdir(f"cannot be written ({found[0]})")
 
-    def workdir_fault(self) -> LabError | None:
-        """Why the workdir cannot hold files or run programs, if that is so."""
-        try:
-            self.require_writable_workdir()
-        except LabError as error:
-            return error
+    def require_usable_workdir(self) -> None:
+        """Raise unless it can both hold files and run programs."""
+        self.require_writable_workdir()
         probe = shlex.quote(f"{self.tempdir}/runs")
         if self.run(f"echo : >{probe} && chmod 700 {probe} && {probe}").exit_code == _CANNOT_RUN:
-            return self._bad_workdir("lets no program run (it is mounted noexec)")
-        return None
+            raise self._bad_workdir("lets no program run (it is mounted noexec)")
 
     def _bad_workdir(self, why: str) -> LabError:
         return LabError(
@@ -230,9 +204,9 @@ class Shell(ABC):
         if command.exit_code is None:
             self._kill(command)
 
-    def require(self, script: str, purpose: str, *, on_stdout: OnBytes | None = None) -> bytes:
+    def require(self, script: str, purpose: str) -> bytes:
         """A chore that must succeed."""
-        done = self.chore(script, on_stdout=on_stdout)
+        done = self.chore(script)
         if done.exit_code:
             raise self.failure(purpose, done.stderr)
         return done.stdout
@@ -329,8 +303,7 @@ class Shell(ABC):
 
 def _begin_session() -> str:
     """A name for a connection, from which a later run can tell whether its owner still lives."""
-    name = f"{_owner(os.getpid())}-{secrets.token_hex(3)}"
-    _open_sessions.add(name)
+    _open_sessions.add(name := f"{_owner(os.getpid())}-{secrets.token_hex(3)}")
     return name
 
 

@@ -17,24 +17,15 @@ _LARGE = 4 << 20
 _OPENSSL = "openssl dgst -sha256 -r"
 
 
-def quickest(shell: Shell, files: Iterable[Payload] = ()) -> str:
+def quickest(shell: Shell, files: Iterable[Payload] | None = ()) -> str:
     """The fastest hash on the board, for finding damage in transit.
 
     `md5sum` is several times faster than `sha256sum`. OpenSSL is slow to start, but beats both on a CPU with
-    SHA-256 instructions, and the host needs that hash anyway.
+    SHA-256 instructions, and the host needs that hash anyway. With None for `files`, it is as for large ones.
     """
-    if _has_fast_sha256(shell) and _are_large(files):
+    if {scripts.SHA_INSTRUCTIONS, "sha256sum"} <= shell.facts.tools and (files is None or _are_large(files)):
         return "sha256"
     return _first(shell, "md5", "sha1", "sha256")
-
-
-def for_manifests(shell: Shell) -> str:
-    """The hash that a large push computes anyway."""
-    return "sha256" if _has_fast_sha256(shell) else quickest(shell)
-
-
-def _has_fast_sha256(shell: Shell) -> bool:
-    return {scripts.SHA_INSTRUCTIONS, "sha256sum"} <= shell.facts.tools
 
 
 def _are_large(files: Iterable[Payload]) -> bool:

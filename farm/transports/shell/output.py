@@ -45,12 +45,12 @@ class OutputStream:
         self.kept = bytearray()
         self.listener = listener
         self.overflowed = False
-        self._limit = limit
+        self.limit = limit
 
     def add(self, data: bytes) -> None:
         if self.listener:
             self.listener(data)
-        elif len(self.kept) + len(data) > self._limit:
+        elif len(self.kept) + len(data) > self.limit:
             self.overflowed = True
         elif not self.overflowed:
             self.kept += data

@@ -1,6 +1,5 @@
 """From an inventory's `ssh` key and `~/.ssh/config` to the hosts that a connection passes through."""
 
-import getpass
 import os
 import re
 import shutil
@@ -12,6 +11,7 @@ from farm.config.board import Board
 from farm.config.links import SshLink, password_for
 from farm.errors import LabError
 from farm.host.process import last_words, run_on_host
+from farm.host.user import user_name
 from farm.text import shown
 from farm.transports.ssh.hostkeys import KnownHost
 
@@ -55,17 +55,6 @@ class Hop:
         )
 
 
-@dataclass(frozen=True)
-class HostSettings:
-    host: str
-    port: int
-    user: str
-    keys: tuple[Path, ...]
-    key_alias: str | None
-    proxy_command: str | None
-    proxy_jump: str | None
-
-
 def route(board: Board, link: SshLink) -> list[Hop]:
     """The jump hosts in order, then the board."""
     try:
@@ -77,77 +66,49 @@ def route(board: Board, link: SshLink) -> list[Hop]:
 def _route(board: Board, link: SshLink, depth: int) -> list[Hop]:
     if depth > _DEEPEST:
         raise ValueError("its jump hosts form a loop")
-    settings = look_up(link)
-    jump = link.jump or _configured_jump(link, settings.proxy_jump)
-    before = _route(board, jump, depth + 1) if jump else []
-    return [*before, _hop(board, link, settings)]
+    if link.key and not link.key.is_file():
+        raise LabError(f"the ssh key of {board.name}, {shown(link.key)}, does not exist")
+    options = _ask_ssh(link) if config_path().is_file() else {}
+    first = {name: values[0] for name, values in options.items() if values[0].lower() != "none"}
+    host, port = first.get("hostname", link.host), link.port or int(first.get("port", 22))
+    user, here = link.user or first.get("user") or user_name(), socket.gethostname()
+    tokens = {"%": "%", "h": host, "p": port, "r": user, "n": link.host, "d": Path.home(), "i": os.getuid()}
+    tokens |= {"k": first.get("hostkeyalias", link.host), "l": here, "L": here.partition(".")[0]}
+    tokens |= {"u": user_name()}
+
+    def expand(text: str) -> str:
+        return re.sub("%(.)", lambda at: str(tokens.get(at[1], at[0])), text)
+
+    named = (expand(key) for key in options.get("identityfile", ()) if key != _NO_KEY)
+    chosen = [link.key] if link.key else [Path(os.path.expandvars(key)).expanduser() for key in named]
+    keys = chosen or [Path.home() / ".ssh" / name for name in _DEFAULT_KEYS]
+    name = first.get("hostkeyalias") or (host if port == 22 else f"[{host}]:{port}")
+    hop = Hop(
+        board=board.name,
+        link=link,
+        host=host,
+        port=port,
+        user=user,
+        keys=tuple(key for key in keys if key.is_file()),
+        keys_are_chosen=bool(chosen),
+        proxy_command=expand(first.get("proxycommand", "")) or None,
+        known=KnownHost(board, name.lower(), link.host_key, link.unit),
+        password=password_for(board.name, link),
+    )
+    jump = link.jump or _configured_jump(link, expand(first.get("proxyjump", "")))
+    return [*(_route(board, jump, depth + 1) if jump else ()), hop]
 
 
-def _configured_jump(link: SshLink, addresses: str | None) -> SshLink | None:
+def _configured_jump(link: SshLink, addresses: str) -> SshLink | None:
     jump = None
-    for address in addresses.split(",") if addresses else ():
+    for address in filter(None, addresses.split(",")):
         inherited = {"jump": jump, "host_key": link.host_key, "connect_timeout": link.connect_timeout}
         jump = SshLink.model_validate(address).model_copy(update=inherited)
     return jump
 
 
-def _hop(board: Board, link: SshLink, settings: HostSettings) -> Hop:
-    host, port = settings.host, settings.port
-    if link.key and not link.key.is_file():
-        raise LabError(f"the ssh key of {board.name}, {shown(link.key)}, does not exist")
-    chosen = (link.key,) if link.key else settings.keys
-    keys = chosen or [Path.home() / ".ssh" / name for name in _DEFAULT_KEYS]
-    name = settings.key_alias or (host if port == 22 else f"[{host}]:{port}")
-    return Hop(
-        board=board.name,
-        link=link,
-        host=host,
-        port=port,
-        user=settings.user,
-        keys=tuple(key for key in keys if key.is_file()),
-        keys_are_chosen=bool(chosen),
-        proxy_command=settings.proxy_command,
-        known=KnownHost(board, name.lower(), link.host_key, link.unit),
-        password=password_for(board.name, link),
-    )
-
-
 def config_path() -> Path:
     return Path.home() / ".ssh" / "config"
-
-
-def look_up(link: SshLink) -> HostSettings:
-    """The inventory's user and port come first. A file that cannot be used is a ValueError or an OSError."""
-    options = _ask_ssh(link) if config_path().is_file() else {}
-    first = {name: values[0] for name, values in options.items() if values and values[0].lower() != "none"}
-    host, port = first.get("hostname", link.host), link.port or int(first.get("port", 22))
-    user = link.user or first.get("user") or getpass.getuser()
-    here = socket.gethostname()
-    tokens = {
-        "%": "%",
-        "h": host,
-        "p": port,
-        "r": user,
-        "n": link.host,
-        "k": first.get("hostkeyalias", link.host),
-    }
-    tokens |= {"d": Path.home(), "i": os.getuid(), "l": here, "L": here.partition(".")[0]}
-
-    def expand(text: str) -> str:
-        return re.sub(
-            "%(.)", lambda at: getpass.getuser() if at[1] == "u" else str(tokens.get(at[1], at[0])), text
-        )
-
-    keys = (key for key in options.get("identityfile", ()) if key != _NO_KEY)
-    return HostSettings(
-        host=host,
-        port=port,
-        user=user,
-        keys=tuple(Path(os.path.expandvars(expand(key))).expanduser() for key in keys),
-        key_alias=first.get("hostkeyalias"),
-        proxy_command=expand(first.get("proxycommand", "")) or None,
-        proxy_jump=expand(first.get("proxyjump", "")) or None,
-    )
 
 
 def _ask_ssh(link: SshLink) -> Options:
