@@ -41,7 +41,8 @@ def inspect(
     if json and Path(json).resolve() == model.resolve():
         raise UsageError(f"--json {json} would overwrite the model; name another file, or - for stdout")
     size = model.stat().st_size
-    write_json(json, {"file": model, "size": size, **asdict(info)})
+    fields = {name: value for name, value in asdict(info).items() if name != "metadata"}
+    write_json(json, {"file": model, "size": size, **fields})
     if json != "-":
         rows = _rows(info, size)
         width = max(len(key) for key, _ in rows)

@@ -8,6 +8,7 @@ import typer
 
 from farm.cli.options import Json, write_json
 from farm.cli.terminal import tell
+from farm.errors import CaseFailure, LabError
 from farm.text import printable, read_text, shown
 
 if TYPE_CHECKING:
@@ -26,7 +27,8 @@ def parse(
     """Read a saved console log with a runtime's parser."""
     from dataclasses import replace
 
-    from farm.runtimes.common.failures import with_cause
+    from farm.runner.metrics import cpu_share
+    from farm.runtimes.common.failures import complaints, known_cause, last_lines, with_cause
     from farm.runtimes.registry import find_runtime
 
     parser = find_runtime(runtime)()
@@ -37,14 +39,27 @@ def parse(
     if reading.summary and 0 in (reading.summary.typical, reading.summary.max):
         reading.samples_ms, reading.latency = [], None
         reading.warnings.append("the tool printed a time of 0 ms, which is no measurement")
+    reading.metrics += cpu_share(reading.layers)
+    known = known_cause(text)
+    if known and known[1].blame == "lab" and not known[1].may_fall_back and reading.placement == "cpu":
+        reading.warnings.append(str(known[1].error(known[0])))
+    error = None
     if reason := _flaw(reading):
         reason = with_cause(reason, text)
+        error = known[1].error(reason) if known else CaseFailure(reason, evidence=last_lines(reason, text))
         reading = replace(
             reading, failure=reason, samples_ms=[], latency=None, answers=[], metrics=[], layers=[]
         )
-    write_json(json, _result(reading))
-    if reason:
-        tell(f"{shown(log)}: {reason}")
+    else:
+        reading.warnings += complaints(text)
+    blame = (
+        {"status": "error" if isinstance(error, LabError) else "failed", "advice": error.advice}
+        if error
+        else {}
+    )
+    write_json(json, _result(reading) | {"status": None, "advice": None} | blame)
+    if error:
+        tell("\n  ".join(filter(None, [f"{shown(log)}: {error.what}", *error.evidence, error.advice])))
         raise typer.Exit(1)
     if json != "-":
         typer.echo(printable("\n".join(f"{name:<10} {words}" for name, words in _rows(reading))))

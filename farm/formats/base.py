@@ -27,7 +27,7 @@ class Format:
     only_where_named: bool = False
 
 
-_NAMES |= {name: name for name in ("int4", "uint4", "int8", "uint8", "int16")}
+_NAMES |= {name: name for name in ("int4", "uint4", "int8", "uint8", "int16", "uint16")}
 
 
 def precision_of(weights: Iterable[tuple[str | None, Sequence[int | None] | None]]) -> str | None:
@@ -37,3 +37,12 @@ def precision_of(weights: Iterable[tuple[str | None, Sequence[int | None] | None
         if dtype in _NAMES:
             counts[_NAMES[dtype]] += math.prod(side or 1 for side in (shape or ())[:8])
     return counts.most_common(1)[0][0] if counts else None
+
+
+def precision_text(weights: str | None, activations: str | None) -> str | None:
+    """One name, unless the weights are integers and the model computes in another kind of type."""
+    if not (weights and activations) or "int" not in weights:
+        return weights or activations
+    if weights.removeprefix("u") == activations.removeprefix("u"):
+        return weights
+    return f"{weights} weights, {activations} activations"

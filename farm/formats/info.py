@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+_VERSIONS = ("version", "opset")
+
 Role = Literal["boxes", "classes", "scores", "count"]
 
 
@@ -24,8 +26,27 @@ class ModelInfo:
     format: str  # a key of farm.formats.inspect.FORMATS
     compiler: str | None = None
     target: str | None = None
-    precision: str | None = None  # of the weights: int8, uint8, fp16, fp32
+    precision: str | None = None  # such as int8, fp16, or "int4 weights, fp32 activations"
     inputs: tuple[TensorInfo, ...] = ()
     outputs: tuple[TensorInfo, ...] = ()
     facts: dict[str, str | int | float | bool] = field(default_factory=dict)
     external_files: tuple[str, ...] = ()  # ONNX weights kept beside the model, by relative path
+    metadata: dict[str, str] = field(default_factory=dict, repr=False)  # what its author stored in it
+
+    @property
+    def activations(self) -> str | None:
+        """The type that it computes in."""
+        return self.precision and self.precision.rpartition(", ")[2].removesuffix(" activations")
+
+    @property
+    def is_all_integer(self) -> bool:
+        """Whether it is known that no output can be NaN."""
+        return "int" in (self.activations or "") or (
+            bool(self.outputs) and all("int" in (output.dtype or "") for output in self.outputs)
+        )
+
+    @property
+    def made_with(self) -> str:
+        """Its compiler and the versions that a runtime must support."""
+        versions = (f"{name} {value}" for name, value in self.facts.items() if name.endswith(_VERSIONS))
+        return ", ".join(filter(None, [self.compiler, *versions])) or "no version"

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import replace
 
-from farm.formats.base import Format, precision_of
+from farm.formats.base import Format, precision_of, precision_text
 from farm.formats.binary.protobuf import Message, varint
 from farm.formats.binary.window import CutShort, Damaged, Span
 from farm.formats.info import ModelInfo, TensorInfo
@@ -21,7 +21,9 @@ _DTYPES = {
     15: "complex128", 16: "bfloat16", 21: "uint4", 22: "int4",
 }  # fmt: skip
 _SCALARS = {"float32": "f", "float16": "e", "uint8": "B", "int8": "b", "uint16": "H", "int16": "h"}
-_QUANTISED = re.compile(r"QLinear\w+|DequantizeLinear|\w*(Conv|MatMul)Integer\w*|QGemm|\w+2dInt|LinearInt")
+_INTEGER_OPERATOR = re.compile(r"QLinear\w+|(Conv|MatMul)Integer|QGemm|\w+2dInt|LinearInt")
+_INTEGER_WEIGHTS = re.compile(r"DequantizeLinear|\w*(Conv|MatMul)Integer\w*|DynamicQuantize\w+|MatMulNBits")
+_LONGEST_METADATA = 1 << 20
 _WORDS = re.compile(rb"[A-Za-z][\w .+-]{3,}")
 _GRAPH_START = re.compile(
     rb"\x0a[\x80-\xff]{0,4}[\x01-\x7f][\x0a\x12][\x80-\xff]?[\x01-\x7f][^\x00-\x1f]"  # a node's first name
@@ -73,16 +75,45 @@ def describe(model: Message) -> ModelInfo:
         if opset.text(1) in ("", "ai.onnx"):
             facts["opset"] = opset.integer(2)
     facts |= {"operators": len(nodes)} | ({"external_data": ", ".join(external)} if external else {})
-    typed = ((_DTYPES.get(tensor.integer(_DATA_TYPE)), tensor.integers(_DIMS)) for tensor in weights.values())
     return ModelInfo(
         format="onnx",
         compiler=f"{model.text(PRODUCER)} {model.text(_PRODUCER_VERSION)}".strip() or None,
-        precision="int8" if any(_QUANTISED.fullmatch(name) for name, _ in nodes) else precision_of(typed),
+        precision=_precision(nodes, weights),
         inputs=tuple(inputs),
         outputs=tuple(_tensor(value, quantised) for value in graph.messages(_OUTPUTS)),
         facts=facts,
         external_files=external,
+        metadata={
+            entry.text(1): value.peek(0, _LONGEST_METADATA).decode(errors="replace")
+            for entry in model.messages(METADATA)
+            for value in entry.spans(2)
+        },
     )
+
+
+def _precision(nodes: list[tuple[str, Message]], weights: dict[str, Message]) -> str | None:
+    dtypes = {name: _DTYPES.get(tensor.integer(_DATA_TYPE), "") for name, tensor in weights.items()}
+
+    def commonest(kind: str) -> str | None:
+        return precision_of(
+            (dtypes[name], weights[name].integers(_DIMS)) for name in weights if kind in dtypes[name]
+        )
+
+    operators = {name for name, _ in nodes}
+    has_integer_operator = any(map(_INTEGER_OPERATOR.fullmatch, operators))
+    if not (has_integer_operator or any(map(_INTEGER_WEIGHTS.fullmatch, operators))):
+        return commonest("")
+    # MatMulNBits packs its weights into bytes.
+    packed = (node.messages(ATTRIBUTES) for name, node in nodes if name == "MatMulNBits")
+    bits = next((item.integer(3) for items in packed for item in items if item.text(1) == "bits"), None)
+    stored = f"int{bits}" if bits else (commonest("int") or "int8").removeprefix("u")
+    # Weights are dequantised in either case. Only a model that computes in integers does so to the rest.
+    taken = ([*node.texts(_NODE_INPUTS), "", ""] for name, node in nodes if name == "DequantizeLinear")
+    zero_points = [dtypes.get(inputs[2], "") for inputs in taken if inputs[0] not in weights]
+    if zero_points or (has_integer_operator and "DynamicQuantizeLinear" not in operators):
+        wide = 2 * sum("16" in dtype for dtype in zero_points) > len(zero_points)
+        return precision_text(stored, "int16" if wide else "int8")
+    return precision_text(stored, commonest("float") or "fp32")
 
 
 def _tensor(value: Message, quantised: dict[str, tuple[Message, Message | None]]) -> TensorInfo:

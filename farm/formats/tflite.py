@@ -1,11 +1,11 @@
 """TensorFlow Lite and LiteRT models."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from farm.formats.base import Format, precision_of
+from farm.formats.base import Format, precision_of, precision_text
 from farm.formats.binary.flatbuffer import TEXT, Layout, Table, flex_integers
 from farm.formats.binary.window import Damaged, Span
 from farm.formats.info import ModelInfo, Role, TensorInfo
@@ -35,7 +35,12 @@ _DTYPES = {
     17: "int4", 18: "bfloat16",
 }  # fmt: skip
 # Operators that other vendors' compilers leave in place of the graph.
-_COMPILED_FOR = {"edgetpu-custom-op": "Edge TPU", "ethos-u": "Ethos-U", "NeutronGraph": "Neutron NPU"}
+_COMPILED_FOR = {
+    "edgetpu-custom-op": "Edge TPU",
+    "ethos-u": "Ethos-U",
+    "NeutronGraph": "Neutron NPU",
+    "NeutronOp": "Neutron NPU",
+}
 _DETECTION = "TFLite_Detection_PostProcess"
 
 
@@ -61,7 +66,8 @@ def read(file: Span) -> ModelInfo:
         for field, aliases in ((_INPUTS, input_names), (_OUTPUTS, output_names))
     )
     filled = {index for index, buffer in enumerate(buffers) if buffer.size}
-    weights = [_tensor(table) for table in tables if table.number(_BUFFER, "I") in filled]
+    weights = {at: _tensor(table) for at, table in enumerate(tables) if table.number(_BUFFER, "I") in filled}
+    precision = precision_text(_precision(weights.values()), _activations(operators, tables, weights))
     # A compiled program is stored as bytes, whatever it computes in. Its result shows that.
     results = (node.numbers(_GIVES, "i")[:1] for code, node in operators if code in _COMPILED_FOR)
     compiled = [_tensor(_item(tables, index)) for first in results for index in first]
@@ -79,15 +85,28 @@ def read(file: Span) -> ModelInfo:
         format="tflite",
         compiler=model.text(_DESCRIPTION) or None,
         target=next((_COMPILED_FOR[name] for name in custom if name in _COMPILED_FOR), None),
-        precision=_precision(compiled) or _precision(weights) or _precision(inputs),
+        precision=_precision(compiled) or precision or _precision(inputs),
         inputs=inputs,
         outputs=outputs,
         facts=facts,
     )
 
 
-def _precision(tensors: Sequence[TensorInfo]) -> str | None:
+def _precision(tensors: Iterable[TensorInfo]) -> str | None:
     return precision_of((tensor.dtype, tensor.shape) for tensor in tensors)
+
+
+def _activations(
+    operators: list[tuple[str | int, Table]], tables: list[Table], weights: dict[int, TensorInfo]
+) -> str | None:
+    """The type that the operators with weights give, each counted by the size of its weights."""
+    return precision_of(
+        (_DTYPES.get(_item(tables, result).number(_TYPE, "b")), weights[taken].shape)
+        for _, node in operators
+        for result in node.numbers(_GIVES, "i")[:1]
+        for taken in node.numbers(_TAKES, "i")
+        if taken in weights
+    )
 
 
 def _signature(model: Table) -> tuple[dict[int, str], dict[int, str]]:

@@ -26,6 +26,16 @@ def vet_model(path: Path, board: Board, formats: Sequence[str] = ()) -> ModelInf
     return None if info and FORMATS[info.format].only_where_named and not formats else info
 
 
+def float_hint(info: ModelInfo | None) -> str | None:
+    """Why this model may be slow on an NPU, or be left to the CPU."""
+    if not (info and re.match("fp|bf", info.activations or "")) or info.format == "gguf":
+        return None
+    return (
+        f"the model computes in floating point ({info.precision}), which NPUs run slowly or leave to "
+        "the CPU; quantise its weights and activations to int8"
+    )
+
+
 def loads_models_for(target: str, board: Board) -> bool:
     names = [*(board.compiled_for or ()), board.chip or ""]
     return _fold(target) in map(_fold, names)

@@ -7,18 +7,27 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel
 
+from farm.backends import NPU
 from farm.config.case import Case
 from farm.config.fields import Section
 from farm.config.parse import Parse
-from farm.errors import CaseFailure, CommandTimeout
+from farm.errors import CaseFailure, CommandTimeout, FarmError
+from farm.formats.vet import float_hint
 from farm.results import Fact, Latency, Layer, Metric, Placement
-from farm.runtimes.common.failures import output_of, require_started, with_cause
+from farm.runtimes.common.failures import (
+    NO_RESULT,
+    complaints,
+    known_cause,
+    last_lines,
+    output_of,
+    require_started,
+    with_cause,
+)
 from farm.runtimes.common.logs import Transcript
 from farm.runtimes.common.parse_metrics import read_metrics
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
 
-NO_RESULT = "the tool printed no result"
 _MIB = 1024**2
 
 
@@ -98,18 +107,43 @@ def run_job(runtime: Runtime, job: Job) -> Reading:
     """Run a job. A failure is raised, with its cause from the log, as the case's or the lab's."""
     try:
         reading = runtime.run(job)
-    except CaseFailure as failure:
-        if job.commands and not isinstance(failure, CommandTimeout):
-            require_started(job.commands[-1], job.case.runtime)
+        if reading.failure:
+            raise CaseFailure(with_cause(reading.failure, "".join(map(output_of, job.commands[-1:]))))
+    except CommandTimeout:
         raise
-    if reading.failure and job.commands:
-        require_started(job.commands[-1], job.case.runtime)
-        raise CaseFailure(with_cause(reading.failure, output_of(job.commands[-1])))
-    if reading.failure:
-        raise CaseFailure(reading.failure)
+    except CaseFailure as failure:
+        raise _explained(failure, job) from None
+    log = "\n".join(map(output_of, job.commands))
+    if job.case.unit.fell_back(reading.placement):
+        _require_usable_accelerator(job, log)
+    reading.warnings += complaints(log)
+    if job.case.unit is NPU and (hint := float_hint(job.info)):
+        # Some NPUs are built for fp16, but those that TensorFlow Lite's delegates drive are for integers.
+        is_suspect = reading.placement in ("cpu", "partial") or (job.info and job.info.format == "tflite")
+        (reading.warnings if is_suspect else reading.notes).append(hint)
     if job.case.settings.parse and job.commands and job.timed and not job.profile:
         _add_parsed_metrics(reading, job.case.settings.parse, job)
     return reading
+
+
+def _explained(failure: CaseFailure, job: Job) -> FarmError:
+    """The failure with the blame and advice that its cause calls for, if that is a known one."""
+    for done in job.commands[-1:]:
+        require_started(done, job.case.runtime)
+    log = "".join(map(output_of, job.commands[-1:])) or failure.what
+    if not (known := known_cause(log)):
+        shown = last_lines(failure.what, log) if job.commands else []
+        return CaseFailure(failure.what, evidence=shown, advice=failure.advice) if shown else failure
+    message = known[1]
+    cited = [f"the model's file says: {job.info.made_with}"] if message.cites_model and job.info else []
+    return message.error(with_cause(failure.what, log), job.case.board.name, cited)
+
+
+def _require_usable_accelerator(job: Job, log: str) -> None:
+    """A fallback is the lab's fault when the tool says that the device did not work."""
+    said, message = known_cause(log) or ("", None)
+    if message and message.blame == "lab" and not message.may_fall_back:
+        raise message.error(f"the {job.case.unit.title} could not be used: {said}", job.case.board.name)
 
 
 def _add_parsed_metrics(reading: Reading, parse: Parse, job: Job) -> None:

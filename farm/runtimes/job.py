@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from farm.transports.shell.base import Completed
 
 _LIBRARY = re.compile(r".+\.so(\.\d+)*")
+_DSP_LIBRARY = re.compile(r"(?:.*[Ss]kel.*|libggml-htp.*)\.so")
+DSP_FOLDERS = "/vendor/lib/rfsa/adsp;/vendor/dsp/cdsp;/system/lib/rfsa/adsp;/usr/lib/rfsa/adsp;/dsp"
 # In the shell, so that a value from the board's login environment stands too.
 TELEMETRY_OFF = 'export ORT_DISABLE_TELEMETRY="${ORT_DISABLE_TELEMETRY-1}"; '
 
@@ -221,6 +224,16 @@ class Job:
         self.commands.append(subprocess.CompletedProcess(command, done.exit_code, stdout, stderr))
         return self.commands[-1]
 
+    def prepare(self, command: str) -> subprocess.CompletedProcess[str]:
+        """Run a command that is no launch of the model. Its time and its errors are not the launch's."""
+        done = self.run(command)
+        del self.spans[-1], self.commands[-1]
+        return done
+
+    def has_program(self, name: str) -> bool:
+        question = f"command -v {name}"
+        return bool(self.once(question, lambda: self.board.run(question).stdout.decode(errors="replace")))
+
     def outputs(self) -> dict[str, bytes]:
         """Every file in the output folder, by its path within it."""
         return self.board.fetch(self.output_folder)
@@ -231,17 +244,26 @@ class Job:
         if libraries and self.folder:
             inherited = env.get("LD_LIBRARY_PATH", self.board.learnt.get("LD_LIBRARY_PATH", ""))
             env["LD_LIBRARY_PATH"] = ":".join(filter(None, [*libraries, inherited]))
+            # Qualcomm's DSP loads its half of a library by a path of its own.
+            if any(_DSP_LIBRARY.fullmatch(file.name) for _, file in self._pushed_libraries):
+                env["ADSP_LIBRARY_PATH"] = ";".join([*libraries, env.get("ADSP_LIBRARY_PATH", DSP_FOLDERS)])
         return env
+
+    @cached_property
+    def _pushed_libraries(self) -> list[tuple[Path, Path]]:
+        """Each library among the target's `files`, after the entry that it came with."""
+        return [
+            (path, file)
+            for path in self.case.settings.files
+            for file in (sorted(path.rglob("*.so*")) if path.is_dir() else [path])
+            if _LIBRARY.fullmatch(file.name)
+        ]
 
     def _library_folders(self) -> list[str]:
         """Pushed folders, those within them that hold libraries, and "" for a library pushed alone."""
-        folders: list[str] = []
-        for path in self.case.settings.files:
-            if path.is_dir():
-                inner = sorted(file.parent for file in path.rglob("*.so*") if _LIBRARY.fullmatch(file.name))
-                folders += [str(folder.relative_to(path.parent)) for folder in (path, *inner)]
-            elif _LIBRARY.fullmatch(path.name):
-                folders.append("")
+        folders = [path.name for path in self.case.settings.files if path.is_dir()]
+        for path, file in self._pushed_libraries:
+            folders.append(str(file.parent.relative_to(path.parent)) if path.is_dir() else "")
         return list(dict.fromkeys(folders))
 
 

@@ -21,7 +21,10 @@ DRIVER = "rknn_driver.py"
 
 _LARGEST_LIST = 16 << 20
 
-_ROW = re.compile(r"\] \d+ +(?P<op>\w+) +\w+ +(?P<target>NPU|CPU|GPU) .* (?P<name>\w+:\S*)")
+# An operator that the compiler added has no name at the end of its row.
+_ROW = re.compile(
+    r"\] (?P<id>\d+) +(?P<op>\S+) +\S+ +(?P<target>NPU|CPU|GPU) (?:.*? [A-Za-z]\w*:(?P<name>\S*))?"
+)
 _PLACES: dict[str, Placement] = {"NPU": "npu", "CPU": "cpu", "GPU": "gpu"}
 
 
@@ -206,7 +209,7 @@ def _layers(log: str) -> list[Layer]:
     unknown = set(re.findall(r"No lowering found for: .*, node type = (\w+)", log))
     return [
         Layer(
-            name=row["name"].partition(":")[2] or row["op"],
+            name=row["name"] or f"{row['op']} {row['id']}",
             op=row["op"],
             on=_PLACES[row["target"]],
             estimate=True,

@@ -2,19 +2,19 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from farm.config.fields import AnyCase, Many, Section, Text
-from farm.config.inputs import Sample
+from farm.config.inputs import NO_INPUT, Sample
 from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
 from farm.results import Fact, Latency, Metric
 from farm.runtimes.base import Reading, Runtime, memory_metric, no_result
-from farm.runtimes.common.launches import model_path, output_tensor, require_result
+from farm.runtimes.common.launches import model_path, output_tensor, require_result, synthetic_warnings
 from farm.runtimes.common.logs import COUNT, NUMBER, clean_log, first_match
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
@@ -54,14 +54,18 @@ class AxRunModel(Runtime):
     Options = AxOptions
 
     def run(self, job: Job) -> Reading:
-        job.deploy({_MODEL: model_path(job), **_feed_files(job)})
+        # The tool saves no output while it times. To see one, a case with no inputs is fed zeros.
+        fed = job.samples or ([NO_INPUT] if _has_fixed_inputs(job) else [])
+        job.deploy({_MODEL: model_path(job), **_feed_files(job, fed)})
         command = f"{job.tool(_TOOL)} {shlex.join(_flags(job.options))}"
         reading = Reading(placement="npu")
         if job.timed or not job.samples:
             done = job.run(f"{command} -w {job.warmup} -r {job.repeat}")
             reading = require_result(self.parse(done.stdout + done.stderr), done, _TOOL)
         if job.samples:
-            reading.answers = _feed(job, command)
+            reading.answers = _feed(job, command, job.samples)
+        elif fed:
+            reading.warnings += synthetic_warnings(job, lambda: _feed(job, command, fed))
         return reading
 
     def parse(self, log: str) -> Reading:
@@ -130,11 +134,11 @@ def _file_names(tensor: str) -> list[str]:
     return [f"{name}.bin" for name in dict.fromkeys([plain, kept if safe else plain])]
 
 
-def _feed_files(job: Job) -> dict[str, Path | bytes]:
-    if not job.samples:
+def _feed_files(job: Job, samples: Sequence[Sample]) -> dict[str, Path | bytes]:
+    if not samples:
         return {}
     files: dict[str, Path | bytes] = {}
-    for position, sample in enumerate(job.samples):
+    for position, sample in enumerate(samples):
         tensors = job.feeds(sample, layout="nhwc", dtype="uint8")
         names = [job.options.input_name or tensors[0].name or "input", *(other.name for other in tensors[1:])]
         own = [
@@ -143,24 +147,28 @@ def _feed_files(job: Job) -> dict[str, Path | bytes]:
         if len(dict(own)) < len(own):
             raise CaseFailure(f"two of the model's inputs would share one of {_TOOL}'s files; rename one")
         files |= {f"inputs/{position}/{file}": data for file, data in own}
-    return files | {"list.txt": "".join(f"{position}\n" for position in range(len(job.samples))).encode()}
+    return files | {"list.txt": "".join(f"{position}\n" for position in range(len(samples))).encode()}
 
 
-def _feed(job: Job, command: str) -> list[Answer]:
+def _has_fixed_inputs(job: Job) -> bool:
+    return bool(job.model_inputs) and all(item.shape and all(item.shape) for item in job.model_inputs)
+
+
+def _feed(job: Job, command: str, samples: Sequence[Sample]) -> list[Answer]:
     out = shlex.quote(job.output_folder)
     done = job.run(
         f"while read -r each; do mkdir -p {out}/$each; done < list.txt; "
         f"{command} -w 0 -r 1 -i inputs -o {out} -l list.txt",
-        launches=len(job.samples),
+        launches=len(samples),
     )
     # With several inputs, only the last one's fate decides the exit status.
     require_result(Reading(failure=_error(clean_log(done.stdout + done.stderr))), done, _TOOL)
-    saved: list[dict[str, bytes]] = [{} for _ in job.samples]
+    saved: list[dict[str, bytes]] = [{} for _ in samples]
     by_folder = {str(position): files for position, files in enumerate(saved)}
     for path, data in sorted(job.outputs().items()):
         folder, _, name = path.partition("/")
         by_folder.get(folder, {})[name] = data
-    return [_answer(job, sample, files) for sample, files in zip(job.samples, saved, strict=True)]
+    return [_answer(job, sample, files) for sample, files in zip(samples, saved, strict=True)]
 
 
 def _answer(job: Job, sample: Sample, files: dict[str, bytes]) -> Answer:

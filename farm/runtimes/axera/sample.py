@@ -6,7 +6,7 @@ from subprocess import CompletedProcess
 from typing import TYPE_CHECKING
 
 from farm.config.case import Case
-from farm.errors import CaseFailure, LabError
+from farm.errors import CaseFailure
 from farm.results import Latency, Prediction
 from farm.results.answers import Box
 from farm.runtimes.base import Reading, Runtime, no_result
@@ -17,6 +17,7 @@ from farm.runtimes.common.launches import (
     model_path,
     outside_cache,
     require_result,
+    synthetic_warnings,
 )
 from farm.runtimes.common.logs import COUNT, END, NUMBER, SCORE, clean_log, first_match
 from farm.runtimes.common.photos import (
@@ -45,10 +46,9 @@ _TIMING = re.compile(
 _CLASS = re.compile(rf"^({SCORE}), ({COUNT}){END}", re.MULTILINE)
 _CORNER = rf" *(-?{NUMBER})"
 _BOX = re.compile(rf"^({COUNT}): +({NUMBER})%, \[{','.join([_CORNER] * 4)}\], ?(.*)\n", re.MULTILINE)
-_NO_DRIVER = "Failed to open /proc/ax_proc"
 _FAILURE = (
     r"The input data size is not matched.*|Input .* is not (?:exist|allowed).*|Read .*failed\."
-    rf"|{_NO_DRIVER}.*|Segmentation fault"
+    r"|Failed to open /proc/ax_proc.*|Segmentation fault"
 )
 
 
@@ -76,6 +76,7 @@ class AxSample(Runtime):
 
         first, *others = images
         reading = joined(job, launch([first], job.repeat)[0], launch(others, 1))
+        reading.warnings += synthetic_warnings(job, lambda: reading.answers)
         reading.answers = reading.answers[: len(job.inputs)]
         if detects(job.case):
             reading.answers = [
@@ -87,8 +88,6 @@ class AxSample(Runtime):
 
     def _require_answer(self, job: Job, done: CompletedProcess[str]) -> Reading:
         reading = self.parse(done.stdout)
-        if reading.failure and _NO_DRIVER in reading.failure:
-            raise LabError(f"{_TOOL} failed: {reading.failure}; load AXera's drivers, and log in as root")
         require_result(reading, done, _TOOL)
         if not reading.answers and job.inputs:
             raise CaseFailure(f"{_TOOL} printed neither classes nor boxes; use ax_run_model for this model")

@@ -4,7 +4,7 @@ import math
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby
@@ -15,11 +15,13 @@ from typing import Any
 from farm.config.inputs import Sample
 from farm.errors import CaseFailure, CommandTimeout
 from farm.formats.info import TensorInfo
-from farm.runtimes.base import NO_RESULT, Reading
-from farm.runtimes.common.failures import output_of, require_started, require_success, with_cause
+from farm.runtimes.base import Reading
+from farm.runtimes.common.failures import NO_RESULT, output_of, require_started, require_success, with_cause
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
 from farm.tensors.raw import Tensor
+
+NOT_FINITE = "the model gave NaN or infinity for a synthetic input; add `inputs` to try it on real ones"
 
 _BATCH = 50  # launches in one command: few round trips, yet a short command line
 _END_OF_LAUNCH = "[farm: launch ended with status"
@@ -52,7 +54,6 @@ def require_result(reading: Reading, done: CompletedProcess[str], tool: str) -> 
     said = None if not reading.failure or reading.failure.startswith(NO_RESULT) else reading.failure
     require_success(done, tool, said)
     if reading.failure:
-        require_started(done, tool)
         raise CaseFailure(with_cause(f"{tool} failed: {said}" if said else reading.failure, output_of(done)))
     return reading
 
@@ -76,7 +77,7 @@ def naming_synthetic_inputs(feeds: Sequence[Tensor]) -> Iterator[None]:
         if not made_up or isinstance(failure, CommandTimeout):
             raise
         raise CaseFailure(
-            f"{failure}; no file gave {made_up}, so zeros were made up: feed inputs by name"
+            failure, evidence=[f"no file gave {made_up}, so zeros were made up"], advice="feed inputs by name"
         ) from None
 
 
@@ -84,11 +85,26 @@ def help_text(job: Job, command: str) -> str:
     """A tool's usage text. Its exit status is ignored, since many tools exit with an error after it."""
 
     def ask() -> str:
-        done = job.run(f"{command} 2>&1")
+        done = job.prepare(f"{command} 2>&1")
         require_started(done, job.case.runtime)
         return done.stdout
 
     return job.once(f"help {job.folder} {command}", ask)
+
+
+def synthetic_warnings(job: Job, answers: Callable[[], Sequence[Answer]]) -> list[str]:
+    """Look at what a model gave for a synthetic input. `answers` is called only if that could be NaN."""
+    if job.samples or job.profile or (job.info and job.info.is_all_integer):
+        return []
+    import numpy as np
+
+    try:
+        given = answers()
+        outputs = [tensor.raw() for answer in given for tensor in answer.outputs]
+    except CaseFailure:
+        return []  # no answer was asked for, so a tool that saves none has done no wrong
+    scores = [entry.score or 0 for answer in given for entry in (*answer.topk, *(answer.boxes or ()))]
+    return [] if all(np.isfinite(values).all() for values in (*outputs, np.array(scores))) else [NOT_FINITE]
 
 
 def model_path(job: Job) -> Path:

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 from functools import cached_property
+from typing import cast
 
+from farm.errors import CaseFailure
 from farm.text import strip_ansi
 
 # A kernel line can land in the middle of a tool's line; taking its newline too joins the halves.
@@ -20,6 +22,7 @@ _STAMPS = (
     r"\[ *\d+\.\d{6} +\d+\.\d{6}\]",  # grabserial
 )
 _STAMP = re.compile(rf"(?m)^[ \t>]*(?:\[{_MOMENT}\][ \t]?|(?:{'|'.join(_STAMPS)})(?:[ \t]|$))")
+_PATTERN_SECONDS, _BYTES_A_SECOND = 3, 5e6
 _MARGIN = " \t>"
 
 # A log may end anywhere, so every pattern built from these also matches the text that follows the number.
@@ -46,10 +49,25 @@ class Transcript:
         """The matches in the log as it was printed; if there are none, those without its margin."""
         if not pattern:
             return []
-        compiled = re.compile(pattern, re.MULTILINE)
         if self._interrupted:
-            return list(compiled.finditer(self._bare)) or list(compiled.finditer(self._printed))
-        return list(compiled.finditer(self._printed)) or list(compiled.finditer(self._bare))
+            return _matches(pattern, self._bare) or _matches(pattern, self._printed)
+        return _matches(pattern, self._printed) or _matches(pattern, self._bare)
+
+
+def _matches(pattern: str, text: str) -> list[re.Match[str]]:
+    """Match under a deadline, which `re` lacks: a user's pattern may backtrack for hours."""
+    import regex
+
+    limit = _PATTERN_SECONDS + len(text) / _BYTES_A_SECOND
+    try:
+        found = list(regex.finditer(pattern, text, regex.MULTILINE, timeout=limit, concurrent=False))
+    except TimeoutError:
+        raise CaseFailure(
+            f"the pattern '{pattern}' took more than the limit of {limit:.0f} s",
+            evidence=[f"the tool's longest line has {max(map(len, text.splitlines()))} characters"],
+            advice="begin the pattern with fixed text or ^, or make the tool print shorter lines",
+        ) from None
+    return cast("list[re.Match[str]]", found)
 
 
 def clean_log(log: str) -> str:

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from farm.errors import CaseFailure
 from farm.results import Box, Prediction
-from farm.runtimes.base import NO_RESULT
+from farm.runtimes.common.failures import NO_RESULT
 
 T = TypeVar("T")
 Matches = Sequence[re.Match[str]]

@@ -7,7 +7,8 @@ from farm.backends import BACKENDS
 from farm.config.parse import Parse
 from farm.errors import CaseFailure
 from farm.results import Latency, Placement
-from farm.runtimes.base import NO_RESULT, Reading
+from farm.runtimes.base import Reading
+from farm.runtimes.common.failures import NO_RESULT
 from farm.runtimes.common.logs import Transcript, clean_log
 from farm.runtimes.common.parse_answers import Iterations, read_boxes, read_classes
 from farm.runtimes.common.parse_metrics import captured, last_digit, read_metrics
@@ -27,8 +28,9 @@ def read_with_patterns(
 ) -> Reading:
     """With counts of None, any number of samples is accepted. Unless `timed`, only the answer is read."""
     printed = Transcript(log)
-    reading = Reading(placement=_placement(printed, parse, backend))
+    reading = Reading()
     try:
+        reading.placement = _placement(printed, parse, backend)
         _require_clean_end(printed, parse)
         if timed and parse.sample:
             _read_samples(reading, printed, parse, warmup, repeat)

@@ -67,11 +67,13 @@ class Command(Runtime):
         inputs = [_board_input(job, position, sample) for position, sample in enumerate(job.samples)] or [
             _BoardInput()
         ]
-        job.deploy(job.model_files | {name: file for item in inputs for name, file in item.files.items()})
+        files = job.model_files | {name: file for item in inputs for name, file in item.files.items()}
+        job.deploy(files)
         reading = _launch(job, 0, inputs[0], timed=job.timed)
         for position, item in enumerate(inputs[1:], 1):
             if reading.failure:
                 break
+            job.deploy(files)  # removes what the last launch wrote, which this one might pass off as its own
             other = _launch(job, position, item, timed=False)
             reading.failure = other.failure and f"{job.samples[position].name}: {other.failure}"
             joined(job, reading, [other])

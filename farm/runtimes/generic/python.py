@@ -22,7 +22,7 @@ from farm.results import Layer, Metric, Placement
 from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.common.accelerators import cpu_only, placement_of, runs_on, unknown_note
 from farm.runtimes.common.failures import first_cause, output_of, require_success
-from farm.runtimes.common.launches import model_path, naming_synthetic_inputs
+from farm.runtimes.common.launches import NOT_FINITE, model_path, naming_synthetic_inputs
 from farm.runtimes.generic.onboard.engine import MISSING_LIBRARY, Json
 from farm.runtimes.generic.onboard.lite_engine import CPU
 from farm.runtimes.generic.onboard.measure import REPORT_NAME
@@ -55,6 +55,10 @@ class PythonRuntime(Runtime):
 
     @abstractmethod
     def layers(self, job: Job, nodes: Sequence[Json], units: Mapping[str, Placement]) -> list[Layer]: ...
+
+    def setup(self, job: Job) -> str:
+        """Shell text to put before the script."""
+        return ""
 
     def run(self, job: Job) -> Reading:
         samples = [job.feeds(sample) for sample in job.samples] or [job.feeds()]
@@ -96,7 +100,8 @@ class PythonRuntime(Runtime):
         python = job.tool(sys.executable) if on_host else job.tool("python3", "python")
         # Through a variable, so that a report that is passed around names nobody's home folder.
         env = {**self.env, "FARM_PYTHON": shlex.split(python)[0]}
-        done = job.run(f'"$FARM_PYTHON" {_SCRIPT} {_REQUEST} {shlex.quote(json.dumps(launch))}', env=env)
+        command = f'"$FARM_PYTHON" {_SCRIPT} {_REQUEST} {shlex.quote(json.dumps(launch))}'
+        done = job.run(self.setup(job) + command, env=env)
         if done.returncode == MISSING_LIBRARY:
             fix = f"install npu-farm with its `{self.extra}` extra" if on_host else "install it there"
             raise LabError(
@@ -123,6 +128,13 @@ class PythonRuntime(Runtime):
             reading.metrics.append(Metric.built_in("peak_memory", report["peak_kib"] / 1024))
         if not (job.samples or job.model_inputs):  # where the inputs are known, the runner names them
             reading.notes.append("timed on an input of zeros")
+        if report.get("always_nan"):
+            raise CaseFailure(
+                f"the output '{report['always_nan']}' is NaN, both for zeros and for random input",
+                advice="check the model's weights and its precision, or add `inputs` if it needs real ones",
+            )
+        if report.get("not_finite"):
+            reading.warnings.append(NOT_FINITE)
         if report["by"] is None:
             reading.warnings.append(f"{self.engine} did not say where the model's nodes ran")
         else:
@@ -222,6 +234,9 @@ class LiteRT(PythonRuntime):
         if job.case.settings.profile:
             reading.notes.append("litert cannot time its layers; benchmark_model can")
         return reading
+
+    def setup(self, job: Job) -> str:
+        return delegates.cache_setup(job)
 
     def settings(self, job: Job) -> Json:
         return {"delegate": delegates.library(job), "delegate_options": delegates.library_options(job)}

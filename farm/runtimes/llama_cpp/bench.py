@@ -1,5 +1,6 @@
 """llama.cpp's `llama-bench`: tokens a second for reading a prompt and for generating. It gives no text."""
 
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -8,6 +9,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from farm.backends import NPU
 from farm.config.case import Case
 from farm.config.fields import Many, Section, Text
 from farm.errors import CaseFailure
@@ -15,13 +17,14 @@ from farm.results import Fact, Metric
 from farm.runtimes.base import Reading, Runtime, no_result
 from farm.runtimes.common.launches import help_text, model_path, require_result
 from farm.runtimes.common.logs import clean_log, first_match
-from farm.runtimes.job import Job
-from farm.runtimes.llama_cpp.bench_log import Rate, offload_placement, read_results
+from farm.runtimes.job import DSP_FOLDERS, Job
+from farm.runtimes.llama_cpp.bench_log import Rate, device_kind, graph_splits, offload_placement, read_results
 
 _TOOL = "llama-bench"
 _PREFILL, _DECODE = "prefill_tokens_per_s", "decode_tokens_per_s"
 _ALL_LAYERS = 999
 _FAILURE = r"^.*(?:error loading model|: error: |^error: ).*"
+_LISTED = re.compile(r"^ +([\w-]+): ", re.MULTILINE)
 # The flags that a key of the suite sets. Given again, each would add tests and not replace the value.
 _OWN_FLAGS = {
     "model": ("-m", "--model"),
@@ -71,6 +74,7 @@ class LlamaBench(Runtime):
         model = model_path(job)
         job.deploy(_parts(model))
         tool = job.tool(_TOOL, f"*/{_TOOL}", f"*/bin/{_TOOL}")
+        tool = _dsp_path(job, tool) + tool
         done = job.run(f"{tool} {shlex.join(['-m', f'./{model.name}', *_flags(job, tool)])}")
         # The streams stay apart: the loader's lines would land in the middle of the JSON.
         log = f"{done.stderr}\n{done.stdout}"
@@ -80,6 +84,12 @@ class LlamaBench(Runtime):
             raise CaseFailure(
                 f"{_TOOL} reported the tests {', '.join(tests)}, not one for each of options.prompt and "
                 "options.generate; for a list of values, use sweep:"
+            )
+        offloads = job.accelerated or job.options.layers or job.options.device
+        if not offloads and NPU.is_proven(reading.placement):
+            raise CaseFailure(
+                f"this cpu case ran on the NPU: this build of {_TOOL} uses it whatever -ngl says",
+                advice="name a build with no NPU back end as the cpu target's `tool`",
             )
         reading.warmup_done = int("--no-warmup" not in job.options.args)
         return reading
@@ -100,6 +110,25 @@ def _parts(model: Path) -> dict[str, Path | bytes]:
     return {part.name: part for part in (model, *others)}
 
 
+def _dsp_path(job: Job, tool: str) -> str:
+    """A Snapdragon build that is installed on the board keeps its DSP's libraries in lib/, beside bin/."""
+    folder = posixpath.dirname(shlex.split(tool)[0])
+    if not (job.accelerated and folder.startswith("/")):
+        return ""
+    default = shlex.quote(f"{posixpath.dirname(folder)}/lib;{folder};{DSP_FOLDERS}")
+    return f"ADSP_LIBRARY_PATH=${{ADSP_LIBRARY_PATH:-{default}}} "
+
+
+def _listed_device(job: Job, tool: str) -> str:
+    """The devices of the case's backend. Left alone, the tool shares the layers among all devices."""
+    if "--list-devices" not in help_text(job, f"{tool} --help"):
+        return ""
+    listing = help_text(job, f"{tool} --list-devices").partition("Available devices:")[2]
+    kinds = {name: device_kind(name, job.case.board.accelerators) for name in _LISTED.findall(listing)}
+    # Rockchip's is an extra back end of the CPU's, which is always on and takes no layers.
+    return "/".join(name for name, kind in kinds.items() if kind == job.backend and "RKNPU" not in name)
+
+
 def _flags(job: Job, tool: str) -> list[str]:
     options: LlamaOptions = job.options
     layers = (_ALL_LAYERS if job.accelerated else 0) if options.layers is None else options.layers
@@ -108,8 +137,8 @@ def _flags(job: Job, tool: str) -> list[str]:
     # Older builds know neither of these.
     if options.depth:
         flags += ["-d", str(options.depth)]
-    if options.device:
-        flags += ["-dev", options.device]
+    if device := options.device or (job.accelerated and _listed_device(job, tool)):
+        flags += ["-dev", device]
     elif not (job.accelerated or layers) and "--device" in help_text(job, f"{tool} --help"):
         flags += ["-dev", "none"]  # or a GPU would still take the prompt's large products
     # Only the verbose log says where the weights went.
@@ -137,11 +166,11 @@ def _read(log: str, accelerators: Sequence[str] = ()) -> Reading:
         facts=_facts(first)
         | {name.replace("tokens_per_s", "test"): rate.name for name, rate in chosen.items()},
     )
+    if splits := graph_splits(text):
+        reading.facts["graph_splits"] = splits
     if others := [rate for rate in results.rates if rate is not prefill and rate is not decode]:
         listed = ", ".join(f"{rate.name} {rate.avg_ts:g} tok/s" for rate in others[:20])
         reading.warnings.append(f"only the first test of each kind is a metric; the others are {listed}")
-    if error:
-        reading.warnings.append(f"the tool also reported: {error}")
     if results.unreadable:
         reading.warnings.append(
             f"{results.unreadable} of the tests are cut short or damaged, and were left out"

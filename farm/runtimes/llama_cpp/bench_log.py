@@ -22,6 +22,7 @@ _DEVICES: dict[Placement, tuple[str, ...]] = {
     "gpu": ("cuda", "rocm", "hip", "vulkan", "metal", "mtl", "opencl", "sycl", "musa", "webgpu", "kompute"),
     "npu": ("htp", "hexagon", "cann", "rknpu"),
 }
+_BUFFER = re.compile(rf"(?<!\S)(\S{{1,80}}) model buffer size = *({NUMBER}) MiB")
 # The table of token embeddings always stays on the CPU, and is up to half of a small model.
 _LEAST_SHARE_FOR_WHOLE = 0.5
 # An NPU that refuses a model's quantisation still takes the few weights of its norms.
@@ -131,30 +132,41 @@ def _from_row(row: dict[str, str], commit: str) -> Rate | None:
 def offload_placement(text: str, backends: str, accelerators: Sequence[str] = ()) -> Placement:
     buffers = _model_buffers(text, accelerators)
     if not buffers:
-        built_with = {_device(name, accelerators) for name in backends.split(",")}
+        built_with = {device_kind(name, accelerators) for name in backends.split(",")}
         return "cpu" if built_with == {"cpu"} else "unknown"
-    total = sum(buffers.values())
-    if buffers.get("npu", 0) < _LEAST_SHARE_FOR_ANY * total:
+    total, on_npu = sum(buffers.values()), buffers.get("npu", 0)
+    splits = graph_splits(text)
+    if splits == 1 and "cpu" in buffers:  # the CPU looks up the embeddings, so one split means it did all
+        return "cpu"
+    if on_npu < max(_LEAST_SHARE_FOR_ANY * total, buffers.get("gpu", 0)):
         return placement_of(set(buffers) - {"npu"})
     # The loader counts a layer as offloaded even when the device refused its weights, so both must agree.
     counts = re.findall(rf"offloaded ({COUNT})/({COUNT}) layers", text)
     every_layer = bool(counts) and all(done == layers for done, layers in counts)
-    mostly = buffers["npu"] >= _LEAST_SHARE_FOR_WHOLE * total
-    return "npu" if every_layer and mostly and set(buffers) <= {"npu", "cpu"} else "partial"
+    mostly = on_npu >= _LEAST_SHARE_FOR_WHOLE * total and set(buffers) <= {"npu", "cpu"}
+    # A whole graph has a split for each device and at most two for the CPU, at its start and its end.
+    devices = {name.partition("-")[0] for name, _ in _BUFFER.findall(text) if not name.startswith("CPU")}
+    unbroken = (splits or 0) <= len(devices) + 2
+    return "npu" if every_layer and mostly and unbroken else "partial"
+
+
+def graph_splits(text: str) -> int | None:
+    """How many stretches the graph falls into, each on one device: the larger of a prompt's and a token's."""
+    pairs = re.findall(rf"graph splits *= ({COUNT})(?: \(with bs=\d+\), ({COUNT}))?[ \n]", text)
+    return max((int(count) for pair in pairs for count in pair if count), default=None)
 
 
 def _model_buffers(text: str, accelerators: Sequence[str]) -> dict[Placement, float]:
-    """MiB of weights on each kind of device that holds any."""
-    by_name = dict(re.findall(rf"(\S+) model buffer size = *({NUMBER}) MiB", text))
+    """MiB of weights on each kind of device that holds any. A model in parts has a buffer for each part."""
     sizes: dict[Placement, float] = {}
-    for name, size in by_name.items():
+    for name, size in _BUFFER.findall(text):
         if float(size):
-            device = _device(name, accelerators)
+            device = device_kind(name, accelerators)
             sizes[device] = sizes.get(device, 0) + float(size)
     return sizes
 
 
-def _device(name: str, accelerators: Sequence[str]) -> Placement:
+def device_kind(name: str, accelerators: Sequence[str]) -> Placement:
     name = name.strip().lower()
     if name.endswith("_host"):  # pinned memory of the CPU's
         return "cpu"

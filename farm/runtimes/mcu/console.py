@@ -12,7 +12,8 @@ from farm.config.parse import Parse
 from farm.errors import CaseFailure, LinkError
 from farm.host import clock
 from farm.results import Prediction
-from farm.runtimes.base import NO_RESULT, Reading, Runtime, no_result
+from farm.runtimes.base import Reading, Runtime, no_result
+from farm.runtimes.common.failures import NO_RESULT, complaints
 from farm.runtimes.common.launches import joined, repeated, sole_feed
 from farm.runtimes.common.logs import COUNT, END, SCORE, as_printed, clean_log, first_match
 from farm.runtimes.common.patterns import read_with_patterns
@@ -122,6 +123,7 @@ def _boot(job: Job, extra: dict[int, bytes]) -> Reading:
     finally:
         job.log(heard.decode(errors="replace"))
     job.spans.append((started, finished))
+    reading.warnings += complaints(heard.decode(errors="replace"))
     if job.timed:
         _drop_warmup(job, reading)
     if not was_reset:

@@ -10,14 +10,15 @@ import time
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator, Field
 
 from farm.config.case import Case
 from farm.config.fields import Address, LocalPath, Many, Seconds, Section, Text
-from farm.errors import CaseFailure, FarmError, LabError, LinkError
+from farm.errors import CaseFailure, LabError
 from farm.host.process import HostTimeout, run_on_host
+from farm.runtimes.common.failures import known_cause
 from farm.runtimes.common.logs import clean_log, first_match
 from farm.runtimes.job import Job
 
@@ -27,42 +28,6 @@ if TYPE_CHECKING:
 _SECTOR = 4096
 _MAX_PARTS = 20
 _RESET_SECONDS = 0.5
-
-# By code or its first digit. The exit status is the code modulo 256, and some look like signals.
-_ERRORS: dict[str, tuple[type[FarmError], str]] = {
-    "E1006": (CaseFailure, "the files do not fit this board's flash; check their addresses"),
-    "E1": (CaseFailure, "check the addresses and flash_args in the target's options"),
-    "E2": (LabError, "check that the file can be read"),
-    "E3001": (LabError, "plug the board in, or correct its serial: path"),
-    "E3002": (LabError, "join the port's group, usually dialout"),
-    "E3003": (LabError, "close the terminal program that has the port open"),
-    "E3": (LabError, "check the adapter, or lower options.flash_baud"),
-    "E4001": (LinkError, "check the board's power, and that DTR reaches RESET and RTS reaches BOOT"),
-    "E4": (LabError, "this port has no DTR and RTS; use an adapter that does"),
-    "E5": (LabError, "lower options.flash_baud; a CP2102 adapter stops at 1000000"),
-    "E6": (LabError, "the chip or its flash gave no id; check that it is a CSK6, and its supply"),
-    "E7": (
-        LabError,
-        "the flash could not be read or written; lower options.flash_baud, or replace the board",
-    ),
-    "E8": (LabError, "the flash does not hold what was sent; lower options.flash_baud, or replace the board"),
-    "": (LabError, "power the board off and on"),
-}
-# Releases before 1.30 print no code. The first of these that matches gives the one that later releases use.
-_UNCODED = {
-    r"exceeds the capacity": "E1006",
-    r"aligned|Argument of|Only up to|Unsupported|not supported|supported only": "E1",
-    r"Failed opening device: E(?:NOENT|NXIO|NODEV)": "E3001",
-    r"Failed opening device: E(?:ACCES|PERM)": "E3002",
-    r"Failed opening device: E(?:BUSY|AGAIN)": "E3003",
-    r"Failed opening device:": "E3",
-    r"Failed opening device": "E4001",
-    r"baud rate|not recognized|entering update mode": "E5",
-    r"Failed reading device|detecting flash": "E6",
-    r"MD5": "E8",
-    r"region|partition \d|erasing": "E7",
-    r"Failed (?:reading|opening) ": "E2",
-}
 
 
 def _aligned(address: int) -> int:
@@ -180,22 +145,16 @@ def _cskburn(job: Job, arguments: list[str]) -> str:
 
 
 def require_finished(output: str) -> str:
-    if error := re.search(r"ERROR \[(\w+)\]: .*", output):
-        _raise_for(error[1], error[0])
-    # It meets an unknown flag by printing its help and exiting 0.
-    if not re.search(r"^Finished\b", output, re.MULTILINE):
-        # Old releases also print the errors of attempts that they go on to repeat, so the last one counts.
-        for said in re.findall(r"ERROR: .*", output)[-1:]:
-            _raise_for(next((code for words, code in _UNCODED.items() if re.search(words, said)), ""), said)
-        last_line = output.strip().rpartition("\n")[2][:300] or "no output"
-        said = first_match(r"^.*(?:unrecognized|invalid) option.*", output) or last_line
-        raise LabError(f"cskburn stopped without saying `Finished`: {said}")
-    return output
-
-
-def _raise_for(code: str, said: str) -> NoReturn:
-    kind, advice = next(entry for start, entry in _ERRORS.items() if code.startswith(start))
-    raise kind(f"cskburn: {said.strip()[:300]}; {advice}")
+    """The exit status cannot be trusted: it is the error's code modulo 256, and 0 after an unknown flag."""
+    errors = re.findall(r"ERROR \[\w+\]: .*", output)[:1]
+    if not errors and re.search(r"^Finished\b", output, re.MULTILINE):
+        return output
+    # Old releases also print the errors of attempts that they go on to repeat, so the last one counts.
+    if known := known_cause("".join(errors or re.findall(r"ERROR: .*", output)[-1:]), "cskburn"):
+        raise known[1].error(f"cskburn: {known[0]}")
+    last_line = output.strip().rpartition("\n")[2][:300] or "no output"
+    said = first_match(r"^.*(?:unrecognized|invalid) option.*", output) or last_line
+    raise LabError(f"cskburn stopped without saying `Finished`: {said}")
 
 
 def restart(job: Job) -> tuple["Console", bool]:

@@ -13,6 +13,7 @@ from farm.errors import CaseFailure, LinkError
 from farm.host import clock
 from farm.results import Latency, Metric, Prediction
 from farm.runtimes.base import Reading, Runtime, no_result
+from farm.runtimes.common.failures import complaints
 from farm.runtimes.common.launches import sole_feed
 from farm.runtimes.common.logs import COUNT, END, SCORE, clean_log, first_match
 from farm.runtimes.common.patterns import read_with_patterns
@@ -136,6 +137,7 @@ def _describe(job: Job, reading: Reading, profile: str, transcript: str) -> None
     proof = Parse(npu=patterns.npu, partial=patterns.partial, gpu=patterns.gpu)
     placed = read_with_patterns(transcript, proof, warmup=None, repeat=None, backend=job.backend)
     reading.placement = placed.placement
+    reading.warnings += complaints(transcript)
     if version := first_match(r"m-profile-\[(.*)\]", profile):
         reading.versions["tool"] = version
     for name, key in {"vendor": r"m-name-\w+", "firmware_model": "m-model"}.items():

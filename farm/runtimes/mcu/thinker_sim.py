@@ -27,11 +27,6 @@ from farm.tasks.base import Answer
 
 _MODEL = "model.bin"
 _ERROR = re.compile(r"^.*(?:Failed to | failed, |is not correct).*", re.MULTILINE)
-_CODES = {
-    "20001": "the model is truncated",
-    "20002": "the model's checksum is wrong",
-    "30002": "the input is larger than the model's",
-}
 
 
 class ThinkerOptions(SimulatorOptions):
@@ -118,8 +113,5 @@ def _geometry(tensor: TensorInfo) -> list[str]:
 
 
 def _failure(log: str) -> str | None:
-    if not (error := _ERROR.search(log)):
-        return None
-    said = error[0].strip()[:300]
-    meaning = next((f" ({words})" for code, words in _CODES.items() if said.endswith(code)), "")
-    return f"test_thinker reported: {said}{meaning}"
+    error = _ERROR.search(log)
+    return f"test_thinker reported: {error[0].strip()[:300]}" if error else None

@@ -18,6 +18,7 @@ from farm.runtimes.common.launches import (
     repeated,
     require_result,
     sole_feed,
+    synthetic_warnings,
 )
 from farm.runtimes.common.logs import COUNT, END, NUMBER, SCORE, clean_log, first_match, first_of
 from farm.runtimes.common.photos import USUAL_SIZE, input_size
@@ -64,8 +65,9 @@ class PaddleBenchmark(Runtime):
 
         def launch(kind: str, positions: Iterable[int], flags: str) -> list[Reading]:
             if tensors:
-                saved = f"--output_data_path={shlex.quote(job.output_folder)}/{kind}$each.txt"
-                flags += f" --input_data_path=$each.txt {saved if saves else '--show_output_elem=true'}"
+                flags += " --input_data_path=$each.txt" + ("" if saves else " --show_output_elem=true")
+            if saves:
+                flags += f" --output_data_path={shlex.quote(job.output_folder)}/{kind}$each.txt"
             words, readings = [str(position) for position in positions], []
             for word, done in zip(words, launch_each(job, f"{command} {flags}", words), strict=True):
                 readings.append(require_result(self.parse(done.stdout), done, _TOOL))
@@ -86,6 +88,10 @@ class PaddleBenchmark(Runtime):
             reading.answers = [repeated(answers[:of_first_input]), *answers[of_first_input:]]
             if int(first_match(rf"output tensor num: ({COUNT})", logs["timed0"]) or 1) > 1:
                 reading.warnings.append(f"the model has several outputs, and {_TOOL} gives only the first")
+        elif saves:
+            reading.warnings += synthetic_warnings(
+                job, lambda: [_answer("timed0", logs["timed0"], job.outputs())]
+            )
         return reading
 
     def parse(self, log: str) -> Reading:

@@ -13,11 +13,18 @@ from pydantic import Field
 from farm.config.case import Case
 from farm.config.detect import Detect
 from farm.config.fields import Section
-from farm.errors import CaseFailure, LabError
+from farm.errors import CaseFailure
 from farm.results import Placement, Prediction
 from farm.results.answers import Box
 from farm.runtimes.base import Reading, Runtime
-from farm.runtimes.common.launches import help_text, joined, model_path, repeated, require_result
+from farm.runtimes.common.launches import (
+    help_text,
+    joined,
+    model_path,
+    repeated,
+    require_result,
+    synthetic_warnings,
+)
 from farm.runtimes.common.photos import (
     USUAL_SIZE,
     bitmap,
@@ -47,11 +54,6 @@ _TOOL = "paddle_demo"
 _OLD_NAME = "image_classification_demo"
 # The vendor's scripts set 5, which logs inside the timed region. The proof of placement needs none of it.
 _QUIET = {"GLOG_v": "0"}
-_HINTS = {
-    "(cxx config)": "a demo built with the full API needs the model's folder, not its .nb",
-    "HAL library for 'cpu'": "this .nb was optimised for the NPU; give the cpu a model of its own",
-    "Missing the key 'type'": "this is the detection demo; set task: detect",
-}
 
 Entry = TypeVar("Entry", Prediction, Box)
 
@@ -84,6 +86,7 @@ class PaddleDemo(Runtime):
         job.deploy(files | dataset(job))
         tool = job.tool("demo", _OLD_NAME, "*/demo")
         reading = _run_old(job, tool, files) if _is_old(job, tool) else _run_listed(job, tool)
+        reading.warnings += synthetic_warnings(job, lambda: reading.answers)
         reading.answers = [_answer(job, *pair) for pair in zip(job.inputs, reading.answers, strict=False)]
         reading.warnings += profile_warnings(job, reading)
         reading.placement = _placement(job, reading.placement)
@@ -138,14 +141,14 @@ def _launch(job: Job, tool: str, arguments: list[str], setup: str = "", launches
 
 
 def _require_result(reading: Reading, done: CompletedProcess[str], from_folder: bool) -> Reading:
-    if reading.failure and "HAL library" in reading.failure and "for 'cpu'" not in reading.failure:
-        raise LabError(f"{_TOOL} lacks a library: {reading.failure}; push the device's folder with files:")
+    """The demo's error names the kind of model that it wanted. That helps only if it got the other kind."""
+    sign, advice = "(cxx config)", "a demo built with the full API needs the model's folder, not its .nb"
+    if from_folder:
+        sign, advice = "(mobile config)", "a light demo needs the .nb, not the folder"
     try:
         return require_result(reading, done, _TOOL)
     except CaseFailure as failure:
-        hints = {"(mobile config)": "a light demo needs the .nb, not the folder"} if from_folder else _HINTS
-        hint = next((hint for sign, hint in hints.items() if sign in str(failure)), None)
-        raise CaseFailure(f"{failure}; {hint}" if hint else str(failure)) from None
+        raise CaseFailure(failure, advice=advice if sign in failure.what else None) from None
 
 
 def _run_listed(job: Job, tool: str) -> Reading:

@@ -6,14 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import CompletedProcess
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, WithJsonSchema
 
 from farm.config.case import Case
 from farm.config.fields import Section
-from farm.errors import CaseFailure, FarmError, LabError
+from farm.errors import CaseFailure
 from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.common.launches import (
     deployed_from_outputs,
@@ -22,6 +21,7 @@ from farm.runtimes.common.launches import (
     outside_cache,
     repeated,
     require_result,
+    synthetic_warnings,
 )
 from farm.runtimes.job import Job
 from farm.runtimes.rockchip.benchmark_log import output_names, read_benchmark_log
@@ -35,21 +35,11 @@ _PROFILED_RUNS = 5
 _LOGGED = "RKNN_LOG_LEVEL=4 "
 _CORES = {"rk3588": 3, "rk3576": 2, "rk3568": 1, "rk3566": 1}
 
-_NO_DEVICE = (
-    "the NPU is missing, busy or closed to this user; check the rknpu driver and the device tree, "
-    "stop what else uses it, or log in as root"
+# On Android the runtime writes to logcat. This prints a launch's lines as the runtime does on Linux.
+_THEN_LOGCAT = (
+    " & pid=$!; wait $pid; status=$?; "
+    r"logcat -d -v tag --pid=$pid 2>/dev/null | sed -n 's,^\(.\)/RKNN *: ,\1 RKNN: ,p'; exit $status"
 )
-# By the runtime's own words, or else its error code.
-_BLAME: dict[str, tuple[type[FarmError], str]] = {
-    r"failed to open rkn|(?:ret=|error )-3\b|resource busy": (LabError, _NO_DEVICE),
-    r"(?:ret=|error )-10\b": (LabError, "librknnrt.so and the NPU's driver do not match; update one of them"),
-    r"(?:ret=|error )-13\b": (CaseFailure, "the model is for another chip; build it for this one"),
-    r"(?:ret=|error )-(?:6|11|12)\b": (
-        CaseFailure,
-        "the model is damaged, or from a newer toolkit than the board's librknnrt.so",
-    ),
-    r"(?:ret=|error )-4\b": (CaseFailure, "the NPU has no memory for this model"),
-}
 
 
 def _mask(value: object) -> object:
@@ -93,6 +83,7 @@ class RknnBenchmark(Runtime):
         if timed:
             reading.warnings += logged.reading.warnings
         reading.answers = _answers(job, [*timed, logged], others) if feeds else []
+        reading.warnings += synthetic_warnings(job, lambda: [logged.answer(job.outputs())])
         reading.placement = logged.reading.placement
         reading.layers = logged.reading.layers if job.profile else []
         reading.facts["core_mask"] = job.options.core_mask
@@ -133,9 +124,15 @@ class _Launcher:
     def launch(self, kind: str, samples: Iterable[int], loops: int, variables: str = "") -> list[_Launch]:
         job, numbers = self.job, [str(number) for number in samples]
         arguments = f"{self.files} {loops} {job.options.core_mask}"
+        if job.has_program("logcat"):
+            variables, arguments = f"{{ logcat -c 2>/dev/null; {variables}", f"{arguments}{_THEN_LOGCAT}; }}"
         command = outside_cache(job, f"{kind}$each", self.tool, arguments, variables)
         return [
-            _Launch(kind + number, _require_result(done), output_names(done.stdout))
+            _Launch(
+                kind + number,
+                require_result(read_benchmark_log(done.stdout), done, _TOOL),
+                output_names(done.stdout),
+            )
             for number, done in zip(numbers, launch_each(job, command, numbers), strict=True)
         ]
 
@@ -162,14 +159,6 @@ def _answers(job: Job, of_first_sample: list[_Launch], of_others: list[_Launch])
     saved = job.outputs()
     first = repeated([launch.answer(saved) for launch in of_first_sample])
     return [first, *(launch.answer(saved) for launch in of_others)]
-
-
-def _require_result(done: CompletedProcess[str]) -> Reading:
-    reading = read_benchmark_log(done.stdout)
-    for sign, (kind, advice) in _BLAME.items():
-        if reading.failure and re.search(sign, reading.failure):
-            raise kind(f"{_TOOL} failed: {reading.failure}; {advice}")
-    return require_result(reading, done, _TOOL)
 
 
 def _placement_notes(logged: Reading) -> Iterator[str]:

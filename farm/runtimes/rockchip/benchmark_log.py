@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from farm.results import Latency, Layer, Placement, Prediction
 from farm.runtimes.base import Reading, memory_metric, no_result
 from farm.runtimes.common.accelerators import placement_of
+from farm.runtimes.common.failures import first_cause
 from farm.runtimes.common.logs import COUNT, END, NUMBER, SCORE, clean_log, first_match, from_microseconds
 from farm.tasks.base import Answer
 
@@ -21,9 +22,8 @@ _FAILURE = (
 )
 # The runtime may report a failed job and still return success, with a stale output.
 _FAILED_JOB = r"^E RKNN: (?:\[[\d:.]+\] *)?(.*(?:failed to submit|[Uu]nsupport.* op\b).*)"
-_RUNTIME_ERROR = r"^E RKNN: (?:\[[\d:.]+\] *)?(.+)"
 
-_PREFIX = re.compile(r"^[DI] RKNN: \[[\d:.]+\] *", re.MULTILINE)
+_PREFIX = re.compile(r"^[DIWE] RKNN: (?:\[[\d:.]+\] *)?", re.MULTILINE)
 _HEADER = re.compile(r"^(ID +OpType +DataType +Target\b.*)\n", re.MULTILINE)
 _ROW = re.compile(rf"{COUNT} +\S+ +\S+ +(?:CPU|NPU|GPU) ")
 _TARGETS: dict[str, Placement] = {"CPU": "cpu", "NPU": "npu", "GPU": "gpu"}
@@ -78,8 +78,8 @@ def _outputs(text: str) -> list[tuple[str, tuple[int, ...]]]:
 
 def _failure(text: str) -> str | None:
     if said := first_match(_FAILURE, text):
-        cause = first_match(_RUNTIME_ERROR, text)
-        return f"{cause} ({said})" if cause else said
+        cause = re.sub(_PREFIX, "", first_cause(text) or "")
+        return said if cause in said else f"{cause} ({said})"
     return first_match(_FAILED_JOB, text)
 
 

@@ -22,6 +22,7 @@ from farm.runtimes.common.launches import (
     naming_synthetic_inputs,
     output_tensor,
     require_result,
+    synthetic_warnings,
 )
 from farm.runtimes.common.logs import clean_log
 from farm.runtimes.common.photos import check_photos
@@ -67,16 +68,19 @@ def _measure(job: Job) -> Reading:
         files |= {_input_file(str(position), order): tensor.data for order, tensor in enumerate(feeds)}
     job.deploy(files)
     tool = job.tool(_TOOL)
-    known = help_text(job, f"{tool} --help") if samples else ""
+    looks = bool(samples) or not (job.info and job.info.is_all_integer)
+    known = help_text(job, f"{tool} --help") if looks else ""
     saves = "output_filepath" in known and not job.profile
     warmup, notes = delegates.warmup_runs(job)
     first = samples[0] if samples else job.feeds()
-    command = _command(job, tool, warmup, job.repeat) + _input_flags(job, first, known)
+    command = _command(job, tool, warmup, job.repeat) + _input_flags(job, first, known if samples else "")
     with naming_synthetic_inputs(first if samples else ()):
         timed = job.run(f"each=0; {command}{_output_flags(job, known)} 2>&1", env=delegates.NPU_NOT_GPU)
         reading = _read(job, timed)
     reading.notes += notes
-    if saves:
+    if saves and not samples:
+        reading.warnings += synthetic_warnings(job, lambda: _saved_answers(job, [first], [timed.stdout]))
+    elif saves:
         logs = [timed.stdout, *_launch_others(job, tool, samples, known, reading)]
         reading.answers = _saved_answers(job, samples, logs)
     elif samples and not job.profile:
@@ -95,7 +99,7 @@ def _command(job: Job, tool: str, warmup: int, repeat: int) -> str:
     flags += [f"--warmup_runs={warmup}", f"--num_runs={repeat}", *_EXACT_COUNTS]
     flags += ["--enable_op_profiling=true"] if job.profile else []
     flags += delegates.delegate_flags(job, ["--use_nnapi=true"], job.options.args)
-    return f"{tool} {shlex.join(flags)}"
+    return f"{delegates.cache_setup(job)}{tool} {shlex.join(flags)}"
 
 
 def _input_file(position: str, order: int) -> str:
@@ -151,7 +155,7 @@ def _saved_answers(job: Job, samples: Sequence[Sequence[Tensor]], logs: Sequence
     for position, (feeds, log) in enumerate(zip(samples, logs, strict=True)):
         if not (data := saved.get(f"{position}.bin")):
             raise CaseFailure(f"{_TOOL} exited with status 0 but wrote no output file")
-        dtype = job.case.settings.output.dtype or feeds[0].dtype
+        dtype = job.case.settings.output.dtype or (feeds[0].dtype if feeds else "float32")
         answers.append(Answer(split_outputs(job.info.outputs if job.info else (), data, dtype, log)))
     return answers
 
@@ -170,7 +174,7 @@ def _classify_with_label_image(
     fallback = LabelImage()
     job.deploy({**files, **fallback.files(job)})
     beside = shlex.quote(posixpath.join(posixpath.dirname(shlex.split(tool)[0]) or ".", "label_image"))
-    if job.run(f"[ -x {beside} ]").returncode:
+    if job.prepare(f"[ -x {beside} ]").returncode:
         beside = job.tool("label_image", name="label_image")
     reading.answers = [other.answers[0] for other in fallback.readings(job, beside)]
     reading.notes += ["this benchmark_model saves no output, so label_image gave top-k", *fallback.notes(job)]

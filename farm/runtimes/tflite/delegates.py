@@ -1,6 +1,7 @@
 """Choosing a TensorFlow Lite delegate, which `benchmark_model`, `label_image` and `litert` do alike."""
 
 import hashlib
+import posixpath
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +14,7 @@ from farm.errors import CaseFailure, CommandTimeout, LabError
 from farm.runtimes.base import Reading
 from farm.runtimes.common.failures import output_of
 from farm.runtimes.common.launches import model_path
-from farm.runtimes.common.logs import clean_log, first_match
+from farm.runtimes.common.logs import clean_log
 from farm.runtimes.job import Job
 from farm.runtimes.tflite.delegation import Asked
 
@@ -23,11 +24,8 @@ NPU_NOT_GPU = {"USE_GPU_INFERENCE": "0"}
 
 _LIBRARIES = {name: f"/usr/lib/lib{name}_delegate.so" for name in ("vx", "ethosu", "neutron")}
 _CACHE_OPTION = "cache_file_path"
-_NO_NPU = (
-    r"^.*(?:Failed to create ethos_u driver|Couldn't open kernel device|Device or resource busy"
-    r"|(?i:(?:fail\w*|unable|cannot|can't) (?:to )?open (?:\w+ )?(?:device|/dev/))).*"
-)
-_NO_LIBRARY = r'([^\s:("]+): cannot open shared object file|dlopen failed: library "([^"]+)" not found'
+_CACHE_ARGUMENT = re.compile(rf"(?<={_CACHE_OPTION}:)[^;]+")
+_NO_LIBRARY = r'([^\s:("]{1,300}): cannot open shared object file|dlopen failed: library "([^"]+)" not found'
 
 
 class DelegateOptions(Section):
@@ -69,21 +67,37 @@ def delegate_flags(job: Job, nnapi: list[str], args: Sequence[str]) -> list[str]
         flags.append(f"--external_delegate_path={library(job)}")
         if pairs := ";".join(f"{key}:{value}" for key, value in library_options(job).items()):
             flags.append(f"--external_delegate_options={pairs}")
-    cached = re.compile(rf"(?<={_CACHE_OPTION}:)[^;]+")
-    flags += [cached.sub(lambda path: _cache_file(job, path[0]), argument) for argument in args]
+    flags += [_CACHE_ARGUMENT.sub(lambda path: _cache_file(job, path[0]), argument) for argument in args]
     # Delegates apply in the order of their flags, and XNNPACK would leave the NPU nothing.
     return flags + ([] if options.xnnpack is None else [f"--use_xnnpack={str(options.xnnpack).lower()}"])
 
 
 def _cache_file(job: Job, path: str) -> str:
     """A cache path for this model and driver alone, since a delegate runs whatever graph it finds there."""
+    from farm.transports.files.cache import KEPT
+
     probes = [job.case.board.probes.driver or ":", "uname -rv", f"ls -lL {shlex.quote(library(job))}"]
     script = "\n".join(f"( {probe}\n)" for probe in probes)
     driver = job.once(script, lambda: repr(job.board.run(script, env=job.case.board.env).stdout))
     pushed = [file_digest(file) for file in job.case.settings.files if file.is_file()]
     shapes = [tensor.shape for tensor in job.feeds(*job.samples[:1])] if has_dynamic_dimensions(job) else []
     made_from = (file_digest(model_path(job)), driver, job.options, pushed, shapes)
-    return f"{path}.{hashlib.sha256(repr(made_from).encode()).hexdigest()[:16]}"
+    key = hashlib.sha256(repr(made_from).encode()).hexdigest()[:16]
+    # In the deployed folder, only KEPT outlives a launch.
+    return posixpath.join(KEPT, f"{path}/{key}" if _caches_in_folder(job) else f"{path}.{key}")
+
+
+def _caches_in_folder(job: Job) -> bool:
+    """The Ethos-U delegate writes a file for each partition, into a folder that must exist."""
+    return "ethosu" in posixpath.basename(library(job))
+
+
+def cache_setup(job: Job) -> str:
+    """Shell text to put before the tool, which makes the folder for the delegate's cache."""
+    written = _CACHE_ARGUMENT.findall(";".join(getattr(job.options, "args", ())))
+    paths = [library_options(job).get(_CACHE_OPTION), *(_cache_file(job, path) for path in written)]
+    folders = [path if _caches_in_folder(job) else posixpath.dirname(path) for path in paths if path]
+    return f"mkdir -p {shlex.join(folders)} && " if folders and job.accelerated else ""
 
 
 def has_dynamic_dimensions(job: Job) -> bool:
@@ -98,30 +112,25 @@ def warmup_runs(job: Job) -> tuple[int, list[str]]:
 
 
 def blaming_the_npu(job: Job, run: Callable[[Job], Reading]) -> Reading:
-    """A failure or a fallback is the lab's fault when the delegate found no NPU that it could use."""
+    """A failure or a fallback is the lab's fault when the board lacks the NPU or the delegate's libraries."""
     try:
         reading = run(job)
     except CaseFailure as failure:
         if job.accelerated and job.commands and not isinstance(failure, CommandTimeout):
-            _require_npu(job)
+            _require_libraries(job)
             _require_device(job)
         raise
     if job.accelerated and reading.placement == "cpu":
-        _require_npu(job)
+        _require_libraries(job)
     return reading
 
 
-def _require_npu(job: Job) -> None:
+def _require_libraries(job: Job) -> None:
     log, board = clean_log("\n".join(map(output_of, job.commands))), job.case.board.name
-    if said := first_match(_NO_NPU, log):
-        raise LabError(
-            f"the NPU of {board} is busy or missing: {said}; stop whatever uses it, "
-            f"or run `farm doctor {board}`"
-        )
     for names in re.findall(_NO_LIBRARY, "\n".join(line for line in log.split("\n") if "delegate" in line)):
         # A delegate that is itself absent is a fallback: the suite may have misnamed it.
         if (missing := "".join(names)).rpartition("/")[2] != library(job).rpartition("/")[2]:
-            raise LabError(f"the delegate needs {missing}, which {board} lacks; install it")
+            raise LabError(f"the delegate needs {missing}, which {board} lacks", advice="install it")
 
 
 def _require_device(job: Job) -> None:
@@ -130,6 +139,6 @@ def _require_device(job: Job) -> None:
         return
     if job.board.run(f"[ -e {shlex.quote(board.npu_device)} ]").exit_code:
         raise LabError(
-            f"the NPU of {board.name} is missing: there is no {board.npu_device}; "
-            "load its driver, or correct the board's npu_device"
+            f"the NPU of {board.name} is missing: there is no {board.npu_device}",
+            advice="load its driver, or correct the board's npu_device",
         )

@@ -9,7 +9,7 @@ from subprocess import CompletedProcess
 from farm.config.case import Case
 from farm.results import Latency, Prediction
 from farm.runtimes.base import Reading, Runtime, no_result
-from farm.runtimes.common.launches import joined, launch_each, model_path, require_result
+from farm.runtimes.common.launches import joined, launch_each, model_path, require_result, synthetic_warnings
 from farm.runtimes.common.logs import COUNT, NUMBER, SCORE, clean_log, first_match
 from farm.runtimes.common.photos import bitmap, check_photos, numbered_labels, photos
 from farm.runtimes.job import Job
@@ -39,6 +39,7 @@ class LabelImage(Runtime):
         warmup, notes = delegates.warmup_runs(job)
         done = job.run(f"{_command(job, tool, '0', warmup, job.repeat)} 2>&1", env=delegates.NPU_NOT_GPU)
         reading = _read(job, done)
+        reading.warnings += synthetic_warnings(job, lambda: reading.answers)
         reading.answers = reading.answers if job.inputs else []
         joined(job, reading, self.readings(job, tool, first=1))
         reading.latency = Latency(n=job.repeat, mean=reading.latency and reading.latency.mean)
@@ -111,4 +112,4 @@ def _command(job: Job, tool: str, position: str, warmup: int, repeat: int) -> st
     for flag, values in (("-b", settings.preprocess.mean), ("-s", settings.preprocess.std)):
         if values:
             flags += [flag, f"{sum(values) / len(values):g}"]
-    return f"{tool} {shlex.join(flags)} -i {position}.bmp"
+    return f"{delegates.cache_setup(job)}{tool} {shlex.join(flags)} -i {position}.bmp"

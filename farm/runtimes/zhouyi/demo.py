@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from subprocess import CompletedProcess
 
 from farm.config.case import Case
 from farm.config.fields import Section
@@ -18,7 +17,6 @@ from farm.runtimes.job import Job
 from farm.tasks.base import Answer
 
 _OUT_OF_MEMORY = "fails in allocating buffers"
-_NO_DEVICE = "AIPU_init_ctx"
 _BMP_HEADER = 54
 
 _ERROR = r"\[(?:DEMO|TEST) ERROR\] *(.*)"
@@ -53,7 +51,9 @@ class Zhouyi(Runtime):
 
     def _measure_after_reload(self, job: Job, inputs: list[str], reason: str) -> Reading:
         """The driver leaks memory over many runs, so the model may not be to blame."""
-        reload = job.run(job.options.reload_driver)
+        job.spans.clear()  # those of the launches that failed
+        job.commands.clear()
+        reload = job.prepare(job.options.reload_driver)
         recovery = "could not reload the NPU driver" if reload.returncode else "reloaded the NPU driver"
         job.retries.append(Attempt(status="error", reason=reason, recovery=[recovery]))
         try:
@@ -78,7 +78,7 @@ class Zhouyi(Runtime):
         for done in launch_each(job, command, [inputs[0]] * launches + inputs[1:]):
             if inputs[0].endswith(".bmp"):
                 _require_size(job, done.stdout)
-            readings.append(_require_result(self.parse(done.stdout), done))
+            readings.append(require_result(self.parse(done.stdout), done, "zhouyi"))
         reading = joined(job, readings[0], readings[1:])
         reading.load_ms = readings[launches - 1].load_ms
         times = [launch.samples_ms[0] for launch in readings[:launches]]
@@ -131,14 +131,6 @@ def _gaps(text: str, endings: list[str]) -> Iterator[str]:
         yield f"the log stops in mid-launch, after {len(endings)} timings; there may have been more"
     if any(len(re.findall(r"\d: class", ending)) > len(_CLASS.findall(ending)) for ending in endings):
         yield "some lines among the classes cannot be read, and were left out"
-
-
-def _require_result(reading: Reading, done: CompletedProcess[str]) -> Reading:
-    if reading.failure and reading.failure.startswith(_NO_DEVICE):
-        raise LabError(
-            f"zhouyi cannot open the NPU: {reading.failure}; load the aipu driver, and log in as root"
-        )
-    return require_result(reading, done, "zhouyi")
 
 
 def _sends_tensors(job: Job) -> bool:

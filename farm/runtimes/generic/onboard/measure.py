@@ -83,8 +83,32 @@ def measure(request: Json) -> Json:
             infer(engine, arrays)
         if request["answers"]:
             report["answers"].append(save_outputs(engine, request["output"], position))
+        elif not request["profile"]:
+            report.update(look_at_outputs(engine, arrays))
     report.update(notes=engine.notes, devices=engine.devices)
     return report
+
+
+def look_at_outputs(engine: Engine, zeros: List[Any]) -> Json:
+    """Zeros may give a sound model NaN, as when it divides by their norm. So random input is tried too."""
+    numpy = load("numpy")
+
+    def first_with(flaw: Any) -> Optional[str]:
+        floats = [
+            pair for pair in engine.outputs() if hasattr(pair[1], "dtype") and pair[1].dtype.kind == "f"
+        ]
+        return next((facts["name"] or "output" for facts, array in floats if flaw(array).any()), None)
+
+    if not first_with(lambda array: ~numpy.isfinite(array)):
+        return {}
+    random = numpy.random.RandomState(0)
+    # Integers may be indices or a mask, for which 1 is nearly always valid.
+    fills = [random.uniform(0.1, 1, one.shape) if one.dtype.kind == "f" else one + 1 for one in zeros]
+    try:
+        infer(engine, [numpy.asarray(fills[at], one.dtype) for at, one in enumerate(zeros)])
+    except Exception:  # the runtimes' errors share no narrower class
+        return {"not_finite": True}
+    return {"not_finite": True, "always_nan": first_with(numpy.isnan)}
 
 
 def save_outputs(engine: Engine, folder: str, position: int) -> List[Json]:
