@@ -231,8 +231,8 @@ class Job:
         return done
 
     def has_program(self, name: str) -> bool:
-        question = f"command -v {name}"
-        return bool(self.once(question, lambda: self.board.run(question).stdout.decode(errors="replace")))
+        question, env = f"command -v {name}", self.case.board.env
+        return bool(self.once(question, lambda: self.board.run(question, env=env).stdout.decode("latin-1")))
 
     def outputs(self) -> dict[str, bytes]:
         """Every file in the output folder, by its path within it."""

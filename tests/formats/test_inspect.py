@@ -155,7 +155,7 @@ def test_an_encrypted_model_is_not_taken_for_a_cut_protobuf(saved, start, random
 
 
 @pytest.mark.parametrize(
-    "content", [b"dummy", b"RKNN" + bytes(99), bytes(4096), b"\x08\x04\x12\x04name\x50\1"]
+    "content", [b"dummy", b"CYPTRKNN" + bytes(99), bytes(4096), b"\x08\x04\x12\x04name\x50\1"]
 )
 def test_unknown_formats_go_through(saved, content):
     assert vet(saved(content), "imx8mp", ["tflite"]) is None

@@ -21,14 +21,34 @@ def test_rknn_gives_the_source_models_tensors(saved):
     assert (info.target, info.precision, info.compiler) == ("rk3576", "int8", "rknn-toolkit2 2.3.2")
     assert info.inputs == tuple(TensorInfo(name, tuple(shape), "float32") for name, shape in inputs.items())
     assert [tensor.name for tensor in info.outputs] == ["z", "a"]
-    assert info.facts == {"layout": "nchw", "normalises": False}
+    assert info.facts == {"format_version": 6, "layout": "nchw", "normalises": False}
     assert inspect_model(saved(samples.rknn(std=(255, 255, 255)))).facts["normalises"]
     assert inspect_model(saved(samples.rknn(precision="fp16"))).precision == "fp16"
 
 
 def test_rknn_without_notes_on_its_source_still_has_shapes(saved):
     info = inspect_model(saved(samples.rknn().replace(b"'attrs'", b"'other'")))
-    assert (info.inputs, info.facts) == ((TensorInfo("image", (1, 3, 2, 2)),), {})
+    assert (info.inputs, info.facts) == ((TensorInfo("image", (1, 3, 2, 2)),), {"format_version": 6})
+
+
+def test_a_named_dimension_in_an_output_costs_no_input_its_mean(saved):
+    model = samples.rknn(outputs={"y": [777, 4]}, std=(255,)).replace(b"'shape': [777,", b"'shape': ['n',")
+    info = inspect_model(saved(model))
+    assert (info.facts["normalises"], info.inputs[0].dtype, info.outputs[0].shape) == (
+        True,
+        "float32",
+        (777, 4),
+    )
+
+
+@pytest.mark.parametrize(("version", "header"), [(1, 24), (2, 64), (4100, 64), (7, 64)])
+def test_other_versions_of_rknn(saved, version, header):
+    whole = samples.rknn("rk3566", std=(255,))
+    if version == 4100:  # its graph is no FlatBuffer
+        whole = whole[:68] + b"\0\5\0\0" + whole[72:]
+    info = inspect_model(saved(whole[:8] + struct.pack("<Q", version) + whole[16:header] + whole[64:]))
+    assert (info.format, info.target, info.inputs[0].shape) == ("rknn", "rk3566", (1, 3, 2, 2))
+    assert (info.facts["format_version"], info.facts["normalises"]) == (version, True)
 
 
 def test_rockchips_own_model(saved):
@@ -80,10 +100,11 @@ def test_damage_is_named(saved, message):
         inspect_model(saved(DAMAGE[message]))
 
 
-@pytest.mark.parametrize("start", [b"RKNN\0\0\0\0\7", b"GGUF\4\0\0\0", b"CYPTRKNN"])
+@pytest.mark.parametrize("start", [b"GGUF\4\0\0\0", b"CYPTRKNN"])
 def test_another_version_or_an_encrypted_file_is_not_called_damaged(saved, start):
     with pytest.raises(UnknownFormat):
         inspect_model(saved(start + bytes(200)))
+    assert inspect_model(saved(b"RKNN\0\0\0\0\7" + bytes(200))).facts == {"format_version": 7}
 
 
 # From a small parent, since a child starts with its parent's peak.

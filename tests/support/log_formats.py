@@ -148,8 +148,10 @@ def llama_table(*tests):
     )
 
 
-def llama_loader(offloaded, **buffers):
+def llama_loader(offloaded, splits=None, **buffers):
     sizes = "".join(
         f"load_tensors: {name:>12} model buffer size = {size:8.2f} MiB\n" for name, size in buffers.items()
     )
-    return f"load_tensors: offloaded {offloaded}/17 layers to GPU\n{sizes}"
+    return f"load_tensors: offloaded {offloaded}/17 layers to GPU\n{sizes}" + (
+        f"llama_context: graph splits = {splits}\n" if splits else ""
+    )

@@ -374,6 +374,15 @@ SAMPLES = {
             ("half offloaded", llama_loader(9, CPU=290, HTP0=300), "partial"),
             ("most weights refused", llama_loader(17, CPU=500, HTP0=90), "partial"),
             ("all weights refused", llama_loader(17, CPU_REPACK=590, HTP0=0.25), "cpu"),
+            ("in one piece", llama_loader(17, 2, CPU=90, HTP0=500), "npu"),
+            (
+                "in many pieces",
+                llama_loader(17, "3 (with bs=512), 66 (with bs=1)", CPU=90, HTP0=500),
+                "partial",
+            ),
+            ("held and never used", llama_loader(17, 1, CPU=90, RKNPU=500), "cpu"),
+            ("in parts", llama_loader(17, CPU=400, HTP0=10) + llama_loader(17, CPU=50, HTP0=90), "partial"),
+            ("mostly on a GPU", llama_loader(17, CPU=28, OpenCL=67, HTP0=5), "gpu"),
             ("on a GPU", llama_loader(17, CUDA_Host=90, CUDA0=500), "gpu"),
             ("on an unknown device", llama_loader(17, CPU=90, Acme0=500), "unknown"),
         ]

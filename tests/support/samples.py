@@ -135,12 +135,13 @@ def _tflite(tensors, inputs, outputs, operators, weights=(), **fields):
     return bytes(builder.Output())
 
 
-def tflite(custom=None):
+def tflite(custom=None, activations=0.5):
     """One int8 fully connected layer, or one custom operator in its place, with a program in bytes."""
     weights = _tflite_tensor("w", [3, 4], 0.1, 0, 1)
     if custom:
         weights.type = schema.TensorType.UINT8
-    tensors = [_tflite_tensor("x", [1, 4], 0.5, -128), weights, _tflite_tensor("y", [1, 3], 0.25, 7)]
+    result = _tflite_tensor("y", [1, 3], activations and 0.25, 7)
+    tensors = [_tflite_tensor("x", [1, 4], activations, -128), weights, result]
     return _tflite(
         tensors, [0], [2], [(custom or "FULLY_CONNECTED", [0, 1, -1], [2], {})], [np.ones(12, "uint8")]
     )

@@ -164,3 +164,14 @@ def test_a_real_log():
 )
 def test_a_failure_gives_its_first_cause(log, cause):
     assert read(log).failure.startswith(cause)
+
+
+def test_an_operator_with_no_name_still_counts():
+    rows = [
+        "1 Conv INT8 NPU (1,3,8,8) (1,4,6,6) 9/9/9 4 Conv:stem ",
+        "2 Transpose INT8 CPU (1,4,6,6) (1,6,6,4) 0/0/0 0  ",
+    ]
+    log = "".join(f"D RKNN: [10:00:00.000] {line}\n" for line in ["Network Layer Information Table", *rows])
+    findings = find_toolchain(Build(toolchain="rknn", source="m")).read(log)
+    assert [(layer.name, layer.on) for layer in findings.layers] == [("stem", "npu"), ("Transpose 2", "cpu")]
+    assert findings.placement == "partial"

@@ -21,7 +21,7 @@ _BLAMED: dict[str, type[FarmError]] = {"case": CaseFailure, "lab": LabError, "li
 _ERROR = re.compile(
     r"^\[?[EF][ \]\d]|\bwhat\(\):|\w(?:Error|Exception):"
     r"|(?i:\b(?:error|fatal|fail|failed|failure|cannot|can't|could not|couldn't|unable to|assertion"
-    r"|not found|no such|permission denied|out of memory|timed out)\b)"
+    r"|not found|no such|permission denied|out of memory|timed out|resource busy)\b)"
 )
 # Settings, errors that healthy runs print too, what our own profiling causes, and bare numbers.
 _NOISE = re.compile(
@@ -33,7 +33,7 @@ _WARNING = re.compile(r"^\[?W[ \]\d:]|\[W:|(?i:\bwarn(?:ing)?\b)")
 # A finished run's results may hold a word such as "error", so there a line needs a logger's own mark.
 _LOGGED_ERROR = re.compile(
     r"^\[?[EF] +(?:\w+: |\[|\d+/)|\[(?:E|F|E:\w+:.*|(?i: ?(?:\w+ )?(?:error|critical|fatal) ?))\]"
-    r"|^(?:[\w./-]+: )?(?i:error|fatal)[:,] ?(?![\d. ])"
+    r"|^(?:[\w./-]+: )?(?i:error|fatal): ?(?![\d. ])"
 )
 _VERSION_WARNING = re.compile(
     r"(?i)^(?=.*version).*(?:mismatch|not match|incompatible|different from|too (?:old|new)|upgrade)"

@@ -112,11 +112,6 @@ any:
     blame: case
     advice: "this is the detection demo; set task: detect"
 
-  # ListenAI's thinker
-  - {says: '(?:Failed to | failed, ).*\b20001$', blame: case, advice: the model is truncated}
-  - {says: '(?:Failed to | failed, ).*\b20002$', blame: case, advice: the model's checksum is wrong}
-  - {says: '(?:Failed to | failed, ).*\b30002$', blame: case, advice: the input is larger than the model's}
-
   # Any vendor
   - says: Device or resource busy|(?i:(?:fail\w*|unable|cannot|can't) (?:to )?open (?:\w+ )?(?:device|/dev/))
     blame: lab
@@ -127,6 +122,11 @@ any:
     advice: *install_library
     only_first: true
     may_fall_back: true  # the suite may have misnamed its delegate
+
+thinker:
+  - {says: 20001$, blame: case, advice: the model is truncated}
+  - {says: 20002$, blame: case, advice: the model's checksum is wrong}
+  - {says: 30002$, blame: case, advice: the input is larger than the model's}
 
 # Releases before 1.30 print no code in brackets. The last entry takes any other error.
 cskburn:

@@ -19,7 +19,20 @@ _TEST_NAME = re.compile(rf"(?:pp ?({COUNT}))?\+?(?:tg ?({COUNT}))?(?: @ d({COUNT
 # Buffers and back ends, by how their names begin.
 _DEVICES: dict[Placement, tuple[str, ...]] = {
     "cpu": ("cpu", "blas", "openblas", "amx", "accelerate", "zendnn"),
-    "gpu": ("cuda", "rocm", "hip", "vulkan", "metal", "mtl", "opencl", "sycl", "musa", "webgpu", "kompute"),
+    "gpu": (
+        "cuda",
+        "rocm",
+        "hip",
+        "vulkan",
+        "metal",
+        "mtl",
+        "opencl",
+        "gpuopencl",
+        "sycl",
+        "musa",
+        "webgpu",
+        "kompute",
+    ),
     "npu": ("htp", "hexagon", "cann", "rknpu"),
 }
 _BUFFER = re.compile(rf"(?<!\S)(\S{{1,80}}) model buffer size = *({NUMBER}) MiB")

@@ -11,7 +11,7 @@ from farm.errors import CaseFailure, LabError
 from farm.formats.info import TensorInfo
 from farm.results import Prediction
 from farm.runtimes.base import Reading
-from farm.runtimes.common.failures import output_of, require_success
+from farm.runtimes.common.failures import known_cause, output_of, require_success
 from farm.runtimes.common.launches import repeated
 from farm.runtimes.common.logs import clean_log
 from farm.runtimes.common.simulator import (
@@ -113,5 +113,8 @@ def _geometry(tensor: TensorInfo) -> list[str]:
 
 
 def _failure(log: str) -> str | None:
-    error = _ERROR.search(log)
-    return f"test_thinker reported: {error[0].strip()[:300]}" if error else None
+    if not (error := _ERROR.search(log)):
+        return None
+    said = error[0].strip()[:300]
+    known = known_cause(said, "thinker")
+    return f"test_thinker reported: {said}" + (f" ({known[1].advice})" if known else "")

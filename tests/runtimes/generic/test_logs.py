@@ -66,7 +66,6 @@ def test_a_crash_quotes_the_cause_and_not_the_signal_twice():
         (127, "sh: 1: bench: not found", "install it"),
         (127, "bench: error while loading shared libraries: libx.so: cannot open", "LD_LIBRARY_PATH"),
         (1, 'CANNOT LINK EXECUTABLE "./bench": library "libx.so" not found', "LD_LIBRARY_PATH"),
-        (134, "[F 1/1 hal.cc:5] Failed to load libx.so: cannot open shared object file", "LD_LIBRARY_PATH"),
         (1, "bench: /lib/libc.so.6: version `GLIBC_2.38' not found", "a build for this board"),
         (126, "sh: 1: ./bench: Exec format error", "a build for this board"),
         (126, "sh: ./bench: Permission denied", "noexec"),

@@ -12,6 +12,15 @@ from tests.support.log_formats import llama_json, llama_loader, llama_table
 from tests.support.samples import gguf
 from tests.support.workspace import CAT, Workspace
 
+SNAPDRAGON = """#!/bin/sh
+IFS=';'; for folder in $ADSP_LIBRARY_PATH; do [ -f "$folder/libggml-htp-v79.so" ] && dsp=yes; done; IFS=' '
+case "$*" in
+--help) echo "  --list-devices" ;;
+--list-devices) printf "Available devices:\\n  GPUOpenCL: Adreno\\n"; [ -z "$dsp" ] || echo "  HTP0: Hexagon" ;;
+*"-dev HTP0 "*) cat {suites}/npu.out; cat {suites}/npu.err >&2 ;;
+esac
+"""
+
 
 def rates(reading):
     return [metric.value for metric in reading.metrics]
@@ -66,9 +75,17 @@ def run(tmp_path_factory):
         own_npu=replaying(ws, "own", built_for_npu, llama_loader(17, CPU=90, Acme0=500), **on_npu),
         requested=replaying(ws, "requested", built_for_npu, expect={"placement": "npu"}, **on_npu),
         fell_back=replaying(ws, "fell", built_for_npu, llama_loader(17, CPU_Mapped=590), **on_npu),
+        always_on=replaying(ws, "always_on", built_for_npu, llama_loader(0, CPU=90, RKNPU=500)),
+        snapdragon={
+            "targets": [
+                {"board": "b", "runtime": "llama_bench", "model": "net.gguf", "files": "kit", **on_npu}
+            ]
+        },
         half=replaying(ws, "half", llama_json()[:-60]),
         split=replaying(ws, "split", llama_json(), model="big-00001-of-00002.gguf"),
     )
+    ws.write("suites/kit/lib/libggml-htp-v79.so", "")
+    ws.write("suites/kit/bin/llama-bench", SNAPDRAGON.format(suites=ws.root / "suites"))
     for name in ("net", "big-00001-of-00002", "big-00002-of-00002"):
         (ws.root / "suites" / f"{name}.gguf").write_bytes(gguf())
     outcome = ws.run()
@@ -94,6 +111,10 @@ def test_only_the_loaders_log_proves_an_npu(run):
     ]
 
 
+def test_a_snapdragon_gets_its_dsp_libraries_and_the_npu_alone(run):
+    assert (run.named("snapdragon")["status"], run.named("snapdragon")["placement"]) == ("passed", "npu")
+
+
 def test_every_part_of_a_split_model_is_pushed(run):
     assert "big-00002-of-00002.gguf" in run.log("split")
 
@@ -104,6 +125,7 @@ def test_every_part_of_a_split_model_is_pushed(run):
         ("slow", "decode_tokens_per_s"),
         ("requested", "placement"),
         ("fell_back", "CPU fallback"),
+        ("always_on", "this cpu case ran on the NPU"),
         ("half", "pp64, not one"),
     ],
 )

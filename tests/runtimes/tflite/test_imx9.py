@@ -22,6 +22,7 @@ DETECTOR = {
 TARGETS = {
     "classifier": ALL_PHOTOS,
     "detector": DETECTOR,
+    "cached": {"board": "a93", "options": {"delegate_options": {"cache_file_path": "graphs"}}},
     "fused": trap("partial"),
     "fallback": trap("refused"),
     "busy": trap("busy"),
@@ -93,3 +94,8 @@ def test_a_busy_or_missing_npu_is_the_labs_fault_and_another_failure_is_not(resu
         results.assert_stopped(name, "error", "busy or missing")
     results.assert_stopped("no-device", "error", "there is no /dev/neutron0")
     results.assert_stopped("broken", "failed", "failed to invoke")
+
+
+def test_the_ethos_u_gets_a_folder_for_its_cache_that_outlives_the_launch(results):
+    assert "cache_file_path:.kept/graphs/" in results.log("cached")
+    results.passed("cached")

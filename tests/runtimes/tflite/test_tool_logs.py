@@ -145,6 +145,7 @@ def test_farm_parse_gives_metrics_and_layers_and_no_time_of_zero(tmp_path):
     (tmp_path / "log").write_text(PROFILE.replace("5200", "0"))
     code, result = farm_json("parse", "benchmark_model", tmp_path / "log")
     assert (code, result["latency_ms"], result["boxes"]) == (0, None, [])
+    assert result["metrics"].pop("cpu_share")["value"] == pytest.approx(2.2 / 5.2)
     assert result["metrics"] == {"peak_memory": {"value": 9.25, "unit": "MiB", "better": "lower"}}
     assert {"name": "head", "op": "CONV_2D", "ms": 1.5, "on": "cpu"}.items() <= result["layers"][1].items()
     assert "0 ms" in result["warnings"][0]

@@ -1,4 +1,4 @@
-runs=50 warmup=1 stretch=2 delegate= layer= shape= values= saved= graph= unknown= library= profile= xnnpack_first=
+runs=50 warmup=1 stretch=2 delegate= layer= shape= values= saved= graph= unknown= library= profile= xnnpack_first= cache=
 echo "INFO: STARTING!"
 for flag; do
     value=${flag#*=}
@@ -11,7 +11,7 @@ for flag; do
     --max_secs=* | --num_threads=* | --use_xnnpack=false | --print_postinvoke_state=*) ;;
     --use_xnnpack=true) [ -z "$delegate" ] && xnnpack_first=yes ;;
     --enable_op_profiling=true) profile=yes ;;
-    --external_delegate_options=*) echo "INFO: External delegate options: [$value]" ;;
+    --external_delegate_options=*) echo "INFO: External delegate options: [$value]" && cache=${value#*cache_file_path:} ;;
     --external_delegate_path=*) case $value in /usr/lib/lib*_delegate.so) delegate=EXTERNAL library=$value ;; esac ;;
     --use_nnapi=true) delegate=NNAPI ;;
     --input_layer=*) layer=$value ;;
@@ -46,6 +46,7 @@ ERROR: Benchmarking failed." ;;
 *-busy) die 1 "open: Device or resource busy
 ERROR: Benchmarking failed." ;;
 esac
+case $library in *ethosu*) [ -z "$cache" ] || : >"$cache/0" || die 1 "ERROR: Benchmarking failed." ;; esac
 case $TRAP in refused) taken="0 nodes delegated out of 33" ;; partial) taken="1 nodes delegated out of 33" ;; *) taken="1 nodes delegated out of 1" ;; esac
 case $library in
 *ethosu*) echo "INFO: EthosuDelegate: $taken nodes with ${taken%% *} partitions." ;;
