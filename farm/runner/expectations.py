@@ -47,6 +47,15 @@ class Checklist:
                 worst[key] = checks
         return replace(self, found=worst)
 
+    def advised(self, advice: str, applies: Callable[[Check], bool]) -> "Checklist":
+        """With this advice on each failed check that it applies to, and that has none."""
+
+        def told(check: Check) -> Check:
+            lacks = check.passed is False and not check.advice and applies(check)
+            return check.model_copy(update={"advice": advice}) if lacks else check
+
+        return replace(self, found={key: list(map(told, found)) for key, found in self.found.items()})
+
     def excused(self, applies: Callable[[Check], bool]) -> Self:
         """With these checks unjudged: their values stay on record, and count neither way."""
 

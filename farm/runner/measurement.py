@@ -9,7 +9,9 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+from farm.backends import NPU
 from farm.config.case import Case
+from farm.formats.vet import float_hint
 from farm.history.changes import setting_texts
 from farm.history.profiles import write_layers
 from farm.lab.sampling.energy import Consumption, MeteredLaunch
@@ -276,6 +278,8 @@ def _checklist(got: Gathered) -> Checklist:
         checklist = checklist.entered(by_key(checks.unscored(checklist, got.launcher.task_name)))
     for figures in metrics.metrics_by_launch(got.readings, _metrics(got)) if got.examined else ():
         checklist = checklist.entered(checks.metric_checks(checklist.planned, figures))
+    if case.unit is NPU and (hint := float_hint(got.plan.files.info if got.plan.files else None)):
+        checklist = checklist.advised(hint, lambda check: check.kind == "placement" or check.is_timing)
     checklist = checklist.entered(by_key(_failure(one) for one in _faults(got) if one.status == "failed"))
     if got.void or got.observation.spoiled:
         return checklist.excused(lambda check: bool(got.void) or check.is_timing)
