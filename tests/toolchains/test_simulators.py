@@ -35,7 +35,7 @@ def test_each_simulator_gives_scaled_answers_and_no_time(lab):
     cases = run(
         lab,
         pulsar2=PULSAR2,
-        two_outputs=PULSAR2 | {"model": "two.axmodel"},
+        two_outputs=PULSAR2 | {"model": "two.axmodel", "task": "classify"},
         thinker2=THINKER | {"env": {"THINKER": 2}},
         thinker3=THINKER | {"env": {"THINKER": 3}},
         told_order=THINKER | {"env": {"THINKER": 3}, "options": {"order": "model_first"}},

@@ -16,7 +16,7 @@ SNAPDRAGON = """#!/bin/sh
 IFS=';'; for folder in $ADSP_LIBRARY_PATH; do [ -f "$folder/libggml-htp-v79.so" ] && dsp=yes; done; IFS=' '
 case "$*" in
 --help) echo "  --list-devices" ;;
---list-devices) printf "Available devices:\\n  GPUOpenCL: Adreno\\n"; [ -z "$dsp" ] || echo "  HTP0: Hexagon" ;;
+--list-devices) printf "Available devices:\\n  GPUOpenCL: A\\n"; [ -z "$dsp" ] || echo "  HTP0: Hexagon" ;;
 *"-dev HTP0 "*) cat {suites}/npu.out; cat {suites}/npu.err >&2 ;;
 esac
 """
