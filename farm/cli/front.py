@@ -46,17 +46,28 @@ class JobOptions:
         suites: list[Path] | None,
         request: dict[str, Any],
     ) -> None:
-        from farm.cli.outcome import conclude
-        from farm.report.ci_files import complete_junit
-
+        options = [f"-k={self.keywords}"] if self.keywords else []
+        options += [f"--junitxml={self.junitxml}"] if self.junitxml else []
         unwind_when_stopped()
         try:
-            session = self._finished(job, suites, request)
+            from farm.cli.outcome import conclude
+            from farm.cli.progress import Progress
+            from farm.plugin.launch import run_pytest
+            from farm.report.ci_files import complete_junit
+            from farm.runner.request import Request
+            from farm.runner.workspace import load_workspace
+
+            workspace = load_workspace(request["devices"], suites)
+            require_writable("--json", self.json)
+            require_writable("--junitxml", self.junitxml)
+            with Progress(live=not self.passed_on) as progress:
+                configure_logging(self.verbose, progress)
+                session = job(workspace, Request(watcher=progress, **request))
+                run_pytest(session, options, self.passed_on)
         except KeyboardInterrupt:
             raise Cancelled("stopped before any case ran") from None
-        if not session.writer:
+        if not (writer := session.writer):
             raise typer.Exit(3)  # such as `-- --collect-only`: nothing was measured
-        writer = session.writer
 
         def add_gap(gap: str) -> "Run":
             writer.gap(gap)
@@ -67,34 +78,11 @@ class JobOptions:
 
         conclude(writer.run, writer.folder, session.report, self.json, add_gap)
 
-    def _finished(
-        self,
-        job: Callable[["Workspace", "Request"], "Session"],
-        suites: list[Path] | None,
-        request: dict[str, Any],
-    ) -> "Session":
-        from farm.cli.progress import Progress
-        from farm.plugin.launch import run_pytest
-        from farm.runner.request import Request
-        from farm.runner.workspace import load_workspace
-
-        workspace = load_workspace(request["devices"], suites)
-        require_writable("--json", self.json)
-        require_writable("--junitxml", self.junitxml)
-        options = [f"-k={self.keywords}"] if self.keywords else []
-        options += [f"--junitxml={self.junitxml}"] if self.junitxml else []
-        with Progress(live=not self.passed_on) as progress:
-            configure_logging(self.verbose, progress)
-            session = job(workspace, Request(watcher=progress, **request))
-            run_pytest(session, options, self.passed_on)
-        return session
-
 
 def discard_old_results(command: Callable[..., None] | None, arguments: Sequence[str]) -> None:
     """Done before the arguments are checked, so that a mistake in them leaves no old verdict either."""
-    if not (command and {"json", "out"} <= command.__annotations__.keys()) or {"-h", "--help"} & set(
-        arguments
-    ):
+    gives_verdict = command and {"json", "out"} <= command.__annotations__.keys()
+    if not gives_verdict or {"-h", "--help"} & set(arguments):
         return
     import argparse
 
@@ -102,10 +90,7 @@ def discard_old_results(command: Callable[..., None] | None, arguments: Sequence
     parser.add_argument("--json", "--junitxml", "--junit-xml", action="append", nargs="?", default=[])
     for name in parser.parse_known_args(arguments)[0].json:
         if name and Path(name).suffix.lower() in (".yaml", ".yml", ".py") and Path(name).is_file():
-            raise UsageError(
-                f"{name} would be overwritten with the result",
-                advice="name another file, such as --json result.json",
-            )
+            raise UsageError(f"{name} would be overwritten", advice="name a file such as --json result.json")
         if name and name != "-":
             from farm.report.ci_files import discard_result
 

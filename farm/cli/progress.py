@@ -7,6 +7,7 @@ import sys
 import threading
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from farm.cli.terminal import one_line, painted
@@ -49,16 +50,9 @@ class Progress(Watcher, logging.Handler):
             from rich.console import Console
             from rich.live import Live
 
-            self._live = Live(
-                console=Console(
-                    file=self._stream, color_system=None if os.environ.get("NO_COLOR") else "auto"
-                ),
-                get_renderable=self._table,
-                transient=True,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            )
-            self._cleanup.enter_context(self._live)
+            console = Console(file=self._stream, color_system=None if os.environ.get("NO_COLOR") else "auto")
+            live = partial(Live, transient=True, redirect_stdout=False, redirect_stderr=False)
+            self._live = self._cleanup.enter_context(live(console=console, get_renderable=self._table))
         self._printer.start()
         return self
 
@@ -87,9 +81,8 @@ class Progress(Watcher, logging.Handler):
             line.bad += result.status not in ("passed", "skipped")
             line.case, line.doing = "", "done" if line.done == line.total else ""
         latency = ms(result.typical_ms) if result.typical_ms is not None else ""
-        self._lines.put(
-            f"{painted(f'{result.status:<7}', self._stream)} {one_line(result.id)}  {latency}".rstrip()
-        )
+        status = painted(f"{result.status:<7}", self._stream)
+        self._lines.put(f"{status} {one_line(result.id)}  {latency}".rstrip())
 
     def emit(self, record: logging.LogRecord) -> None:
         self._lines.put(self.format(record))

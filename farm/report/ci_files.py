@@ -20,19 +20,17 @@ def discard_result(path: Path) -> None:
 
     A file that does not start as ours do stays, since its name may be a mistake.
     """
-    if path.absolute().parts[1:2] in (("dev",), ("proc",)) and path.is_symlink():
-        return  # such as /dev/stdout, which may lead to a log
+    is_stream = path.absolute().parts[1:2] in (("dev",), ("proc",)) and path.is_symlink()
+    if is_stream or not os.access(path, os.R_OK) or not path.is_file():
+        return  # /dev/stdout may lead to a log
     with contextlib.suppress(OSError):
-        if path.is_file() and _starts_as_result(path):
+        with path.open("rb") as file:
+            is_ours = file.read(5).startswith((b'{\n "', b"<?xml"))
+        if is_ours:
             try:
                 path.resolve().unlink()
             except OSError:  # a file that is mounted, or whose folder is read-only
                 os.truncate(path, 0)
-
-
-def _starts_as_result(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(5).startswith((b'{\n "', b"<?xml"))
 
 
 def complete_junit(path: Path, run: Run, reported: Collection[str]) -> None:

@@ -4,30 +4,20 @@ A job subclasses `JobPage` as `Page` in `farm/jobs/NAME/page.py`, with `page.htm
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from farm.report.views import answers, formatting, status, trends
 from farm.report.views.formatting import count
-from farm.report.views.status import (
-    INVALID,
-    SKIPPED,
-    WARNING,
-    DisplayStatus,
-    Tone,
-    boards_down,
-    case_status,
-    failures_first,
-    is_unchecked,
-    is_unproven,
-)
+from farm.report.views.status import DisplayStatus, Tone, case_status, is_unchecked, is_unproven
 from farm.results import CaseResult, Reason, Run
 from farm.results.run import job_module
 from farm.text import printable
 
 
-class Table(NamedTuple):
+class PlainTable(NamedTuple):
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str | DisplayStatus]]
@@ -64,16 +54,12 @@ class JobPage:
         """Lines for the terminal that are neither failures nor warnings."""
         return []
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[PlainTable]:
         """For the terminal, below the cases."""
         return []
 
-    def summary_tables(self) -> list[Table]:
-        return self.tables()
-
-    def summary_cases(self) -> list[CaseResult]:
-        """The cases that summary.md lists below those tables."""
-        return failures_first(self.run.cases)
+    def summary_tables(self) -> list[PlainTable]:
+        return [*self.tables(), case_table(status.failures_first(self.run.cases))]
 
     def json(self) -> dict[str, Any]:
         """Keys that `--json` has beside those of the record."""
@@ -128,37 +114,61 @@ def headline(run: Run) -> str:
     return page_of(run).headline
 
 
-def run_tone(run: Run) -> Tone:
-    return page_of(run).tone
-
-
 def cut_short(run: Run) -> str | None:
     if run.interrupted:
         return "interrupted"
     return "unfinished" if run.finished is None or run.unfinished else None
 
 
-def trouble(cases: Iterable[CaseResult], run: Run) -> list[str]:
+def trouble(cases: Sequence[CaseResult], run: Run) -> list[str]:
     """A headline's phrases for what went wrong with these cases, and with the run as a whole."""
-    cases = list(cases)
-    tally, down = Counter(map(case_status, cases)), boards_down(run.cases)
+    tally, down = Counter(map(case_status, cases)), status.boards_down(run.cases)
     failures = sum(case.status == "failed" for case in cases)
+    invalid, skipped = tally[status.INVALID], tally[status.SKIPPED]
     errors = sum(case.status == "error" and case.board not in down for case in cases)
-    warnings = tally[WARNING] + len(run.warnings)
+    warnings = tally[status.WARNING] + len(run.warnings)
     return applying(
         (failures, count(failures, "failure")),
         (down, f"{count(len(down), 'board')} down"),
         (errors, count(errors, "error")),
-        (tally[INVALID], f"{tally[INVALID]} invalid"),
+        (invalid, f"{invalid} invalid"),
         (run.gaps, count(len(run.gaps), "gap")),
         (warnings, count(warnings, "warning")),
-        (tally[SKIPPED], f"{tally[SKIPPED]} skipped"),
+        (skipped, f"{skipped} skipped"),
     )
 
 
 def applying(*phrases: tuple[object, str]) -> list[str]:
     """The phrases whose condition holds."""
     return [text for applies, text in phrases if applies]
+
+
+def case_table(cases: Sequence[CaseResult]) -> PlainTable:
+    other = "Other figures" if any(case.metrics for case in cases) else ""
+    return PlainTable(
+        "Cases", ("Case", "Status", "Latency", "Ran on", "Answer", other), list(map(_row, cases))
+    )
+
+
+def _row(case: CaseResult) -> list[str | DisplayStatus]:
+    state = case_status(case)._replace(word=case.status + f", try {case.attempts}" * (case.attempts > 1))
+    moved = {past.name: f" ({past.change})" for past in trends.pasts(case) if past.change}
+    figures = {
+        name: formatting.metric(one.value, one.unit, name) + moved.get(name, "")
+        for name, one in case.all_metrics.items()
+    }
+    others = ", ".join(f"{name} {figures[name]}" for name in case.metrics)
+    ran_on = status.placement(case) if case.placement else ""
+    return [case.id, state, figures.get("latency", ""), ran_on, _answer(case), others]
+
+
+def _answer(case: CaseResult) -> str:
+    if case.topk:
+        best = case.topk[0]
+        return formatting.class_name(best)[:48] + (f" ({best.score:.3g})" if best.score is not None else "")
+    if case.task == "detect" and case.inputs:
+        return answers.found(case.inputs[0])
+    return "unchecked" if is_unchecked(case) else (case.inputs and case.answer) or ""
 
 
 def remarks(run: Run) -> list[str]:

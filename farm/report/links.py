@@ -18,14 +18,6 @@ def anchor(case_id: str) -> str:
     return "case-" + hashlib.sha256(case_id.encode(errors="backslashreplace")).hexdigest()[:10]
 
 
-def exists(path: Path) -> bool:
-    """Also for a name that no file could have: a record may hold any text as a run's id."""
-    try:
-        return path.exists()
-    except OSError:
-        return False
-
-
 def lot_link(name: str) -> str:
     """From the folder of all runs."""
     return f"lots/{file_name(name)}.html"
@@ -45,7 +37,9 @@ class RunLinks:
     def to(self, run: str, case_id: str | None = None) -> str | None:
         """None where the run has no page."""
         if run not in self._pages:
-            drawn = run.strip(".") and "/" not in run and exists(self._reports / run / PAGE_NAME)
+            # A record may hold any text as a run's id.
+            is_name = run.isprintable() and run.strip(".") and "/" not in run
+            drawn = is_name and os.access(self._reports / run / PAGE_NAME, os.F_OK)
             self._pages[run] = f"{self._prefix}{url_of(run)}/{PAGE_NAME}" if drawn else None
         page = self._pages[run]
         return f"{page}#{anchor(case_id)}" if page and case_id else page

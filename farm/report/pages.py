@@ -12,7 +12,6 @@ from farm.report.attachments import Attachments
 from farm.report.dashboard import dashboard
 from farm.report.job_page import page_of
 from farm.report.links import PAGE_NAME, RunLinks, anchor
-from farm.report.markdown import markdown_summary
 from farm.report.render import render, replace_file
 from farm.report.summaries import lab_of, listed_runs, record_stamp, store_summaries
 from farm.report.views.lab import StandingTrouble
@@ -40,26 +39,25 @@ def write_report(run: Run, folder: Path) -> Path:
 
 def _draw(run: Run, folder: Path) -> None:
     cases = failures_first(run.cases)
-    troubled = sum(case.status != "passed" for case in cases)
-    page = page_of(run, folder)
-    standing = _still_standing(run, folder)
+    shared = {
+        "page": page_of(run, folder),
+        "run": run,
+        "cases": cases,
+        "standing": _still_standing(run, folder),
+    }
     html = render(
-        *[f"jobs/{job_folder(run.kind)}/page.html"] * bool(job_module(run.kind)),
-        "report.html",
-        page=page,
-        run=run,
+        f"jobs/{job_folder(run.kind)}/page.html" if job_module(run.kind) else "report.html",
+        **shared,
         took=(in_utc(run.finished) - in_utc(run.started)).total_seconds() if run.finished else None,
-        cases=cases,
         few=len(cases) <= FEW_CASES,
-        anchors={case.id: anchor(case.id) for case in run.cases},
+        anchors={case.id: anchor(case.id) for case in cases},
         links=RunLinks(folder.parent, "../"),
-        standing=standing,
         attachments=Attachments(folder),
         passed_log_bytes=_log_bytes(len(cases), PASSED_LOG_BYTES),
-        troubled_log_bytes=_log_bytes(troubled, TROUBLED_LOG_BYTES),
+        troubled_log_bytes=_log_bytes(sum(case.status != "passed" for case in cases), TROUBLED_LOG_BYTES),
     )
     replace_file(folder / PAGE_NAME, html)
-    replace_file(folder / "summary.md", markdown_summary(page, standing))
+    replace_file(folder / "summary.md", render("summary.md", **shared))
 
 
 def _log_bytes(sharers: int, most: int) -> int:

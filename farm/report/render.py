@@ -2,8 +2,10 @@
 
 import base64
 import contextlib
-import hashlib
+import html
+import re
 from functools import cache
+from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 
@@ -19,19 +21,8 @@ from farm.report.job_page import headline
 from farm.text import printable, shown
 
 TEMPLATES = Path(__file__).parent / "templates"
-# The files of views/ that a template can use, each under its own name.
-_VIEWS = (
-    "answers",
-    "boards",
-    "conditions",
-    "formatting",
-    "metrics",
-    "nights",
-    "plots",
-    "status",
-    "sweeps",
-    "trends",
-)
+# An underscore inside a word is plain text; "://", "www." and "@" would make a link.
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
 
 class _OptionalCache(jinja2.FileSystemBytecodeCache):
@@ -59,47 +50,60 @@ def _css_text(text: str) -> Markup:
     return Markup(f'"{"".join(spelled)}"')
 
 
+def _markdown_text(value: object, longest: int = 300) -> Markup:
+    """Every value of a Markdown template passes through here, and stays text."""
+    if isinstance(value, Markup):
+        return value
+    text = " ".join(printable(str(value)).split())
+    text = html.escape(text[:longest] + "…" * bool(text[longest:]), quote=False)
+    return Markup(_MARKDOWN.sub(r"\\\g<0>", text))
+
+
+def _markdown_code(text: str) -> Markup:
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return Markup(re.sub("[\n\t]", " ", printable(f"{fence} {text} {fence}")))
+
+
 @cache
-def _environment() -> jinja2.Environment:
+def _environment(*, is_markdown: bool) -> jinja2.Environment:
     # Jinja notices a changed template, but not a change to the options below, so they key the cache too.
-    options = _sha256(Path(__file__).read_bytes() + jinja2.__version__.encode()).hex()[:12]
+    options = sha256(Path(__file__).read_bytes() + jinja2.__version__.encode()).hexdigest()[:12]
     folder = platformdirs.user_cache_path("npu-farm") / "templates"
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([TEMPLATES, TEMPLATES.parent.parent]),
         bytecode_cache=_OptionalCache(str(folder), f"{options}-%s.cache"),
         autoescape=True,
         auto_reload=False,
-        finalize=_harmless,
+        finalize=_markdown_text if is_markdown else _harmless,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    script = _joined("js/*.js")
+    # A template can use each file of views/ under its own name.
+    names = [path.stem for path in TEMPLATES.with_name("views").glob("[a-z]*.py")]
     environment.globals.update(
-        {name: import_module(f"farm.report.views.{name}") for name in _VIEWS},
+        {name: import_module(f"farm.report.views.{name}") for name in names},
         anchor=links.anchor,
         headline=headline,
         lot_link=links.lot_link,
         url_of=links.url_of,
         css_text=_css_text,
-        style=Markup(_joined("css/*.css")),
-        script=Markup(script),
-        script_hash=base64.b64encode(_sha256(script.encode())).decode(),
+        as_text=_markdown_text,
+        as_code=_markdown_code,
+        style=_joined("css/*.css"),
+        script=(script := _joined("js/*.js")),
+        script_hash=base64.b64encode(sha256(script.encode()).digest()).decode(),
     )
     return environment
 
 
-def _joined(pattern: str) -> str:
-    return "".join(path.read_text(encoding="utf-8") for path in sorted(TEMPLATES.glob(pattern)))
+def _joined(pattern: str) -> Markup:
+    return Markup("".join(path.read_text(encoding="utf-8") for path in sorted(TEMPLATES.glob(pattern))))
 
 
-def _sha256(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()
-
-
-def render(*templates: str, **values: object) -> str:
-    """Draw the first template that exists. Each is a file in `templates/`, or a path under `farm/`."""
-    return _environment().select_template(templates).render(values)
+def render(template: str, **values: object) -> str:
+    """`template` is a file in `templates/`, or a path under `farm/`."""
+    return _environment(is_markdown=template.endswith(".md")).get_template(template).render(values)
 
 
 def replace_file(path: Path, text: str) -> None:

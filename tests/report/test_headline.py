@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.report.job_page import headline, run_tone
+from farm.report.job_page import headline, page_of
 from farm.report.pages import write_report
 from farm.report.views.status import placement
 from farm.results import Difference, Trend
@@ -23,6 +23,10 @@ from tests.report.runs import (
 )
 
 KNOWN = Trend(known=True)
+
+
+def run_tone(run):
+    return page_of(run).tone
 
 
 def gate(*verdicts, **more):

@@ -13,8 +13,8 @@ from pydantic import BaseModel
 from farm.history.profiles import write_layers
 from farm.history.record import RunWriter
 from farm.report.job_page import page_of
-from farm.report.markdown import markdown_summary
 from farm.report.pages import write_index, write_report
+from farm.report.render import render
 from tests.report import runs
 from tests.support.browser import open_all, open_page
 
@@ -41,8 +41,12 @@ def spoiled(value, text, figure):
     return text + value if value and isinstance(value, str) else value
 
 
+def summary(run):
+    return render("summary.md", page=page_of(run), run=run, cases=run.cases, standing=[])
+
+
 def markdown_tags(run):
-    html = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(markdown_summary(page_of(run)))
+    html = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(summary(run))
     return re.findall(r"<(\w+)", html)
 
 
@@ -94,9 +98,7 @@ def test_no_figure_breaks_a_drawing(tmp_path, make, figure):
 def test_markdown_keeps_its_shape(make):
     tags = markdown_tags(spoiled(make(), HOSTILE, None))
     assert tags == markdown_tags(make()) and set(tags) <= PLAIN_MARKDOWN
-    assert not re.search(
-        r"[\x00-\x09\x0b-\x1f\ud800]", markdown_summary(page_of(spoiled(make(), HOSTILE, math.nan)))
-    )
+    assert not re.search(r"[\x00-\x09\x0b-\x1f\ud800]", summary(spoiled(make(), HOSTILE, math.nan)))
 
 
 @given(st.text("\\`*_[]()<>|~#!&-+=:. \n\r\ta1", min_size=1, max_size=12))

@@ -1,28 +1,23 @@
 """What `farm accept` says: the verdict, each limit with its margin, and why any went unmeasured."""
 
 from collections import Counter
+from operator import itemgetter
 from typing import Any, NamedTuple
 
-from farm.report.job_page import Finding, JobPage, Table, applying, cut_short
-from farm.report.views import formatting, plots
+from farm.report.job_page import Finding, JobPage, PlainTable, applying, cut_short
+from farm.report.views import formatting, plots, status
 from farm.report.views.formatting import count
-from farm.report.views.status import (
-    NOT_MEASURED,
-    PASSED,
-    DisplayStatus,
-    case_status,
-    check_status,
-    checks_worst_first,
-    failures_first,
-    urgency,
-)
-from farm.results import CaseResult, Check, Run
+from farm.report.views.status import DisplayStatus, case_status, check_status, failures_first
+from farm.results import CaseResult, Check, Run, Trace
 from farm.results.run import JobRules, exit_code_of
 
 
+def _own_checks(run: Run) -> list[Check]:
+    return run.acceptance.checks if run.acceptance else []
+
+
 def _all_checks(run: Run) -> list[Check]:
-    own = run.acceptance.checks if run.acceptance else []
-    return [*(check for case in run.cases for check in case.checks), *own]
+    return [*(check for case in run.cases for check in case.checks), *_own_checks(run)]
 
 
 def _exit_code(run: Run) -> int:
@@ -34,22 +29,21 @@ def _exit_code(run: Run) -> int:
 RULES = JobRules(_exit_code, is_certificate=True)
 
 
-class Limits(NamedTuple):
-    """One block of an acceptance sheet: the unit's own checks, or a case's."""
+class SheetBlock:
+    """The rows of one case, or the unit's own. `has_cause` if one cause, given above, stopped it."""
 
-    case: CaseResult | None
-    checks: list[Check]
+    def __init__(self, case: CaseResult | None, checks: list[Check], has_cause: bool) -> None:
+        self.case = case
+        self.checks = [
+            check.model_copy(update={"detail": None}) if has_cause and check.passed is None else check
+            for check in sorted(checks, key=check_status)
+            if not (has_cause and check.name == "launch")
+        ]
+        self.status = min([*map(check_status, self.checks), case_status(case) if case else status.PASSED])
+        self.needs_own_row = case is not None and (has_cause or not self.checks)
 
-    @property
-    def status(self) -> DisplayStatus:
-        return min([*map(check_status, self.checks), case_status(self.case) if self.case else PASSED])
 
-    @property
-    def needs_own_row(self) -> bool:
-        return self.case is not None and (not self.checks or _was_stopped(self.case))
-
-
-class Cause(NamedTuple):
+class StopCause(NamedTuple):
     """Why limits went unmeasured, and what it stopped."""
 
     text: str
@@ -64,17 +58,9 @@ def _was_stopped(case: CaseResult) -> bool:
 
 
 def _unreached(run: Run) -> Check | None:
-    checks = run.acceptance.checks if run.acceptance else []
-    return next((c for c in checks if c.name == "identity" and c.passed is None and c.value is None), None)
-
-
-def _listed(checks: list[Check], has_cause: bool) -> list[Check]:
-    """Where one cause explains every unmeasured limit, their own words would only hide it."""
-    return [
-        check.model_copy(update={"detail": None}) if has_cause and check.passed is None else check
-        for check in checks_worst_first(checks)
-        if not (has_cause and check.name == "launch")
-    ]
+    return next(
+        (c for c in _own_checks(run) if (c.name, c.passed, c.value) == ("identity", None, None)), None
+    )
 
 
 class Page(JobPage):
@@ -112,68 +98,50 @@ class Page(JobPage):
         return parts + self.doubts()
 
     def findings(self) -> list[Finding]:
-        checks = self.run.acceptance.checks if self.run.acceptance else []
-        return [Finding(one.name, one.reason, one.passed is False) for one in checks if not one.passed]
+        unmet = [check for check in _own_checks(self.run) if not check.passed]
+        return [Finding(check.name, check.reason, check.passed is False) for check in unmet]
 
-    def summary_tables(self) -> list[Table]:
+    def summary_tables(self) -> list[PlainTable]:
         figures = (formatting.check_name, formatting.check_value, formatting.check_limit, formatting.margin)
         rows: list[list[str | DisplayStatus]] = [
             [check_status(check), block.case.id if block.case else "Unit", *(text(check) for text in figures)]
             for block in self.blocks()
             for check in block.checks
         ]
-        return [Table("Limits", ("Result", "Unit or case", "Check", "Value", "Limit", "Margin"), rows)]
-
-    def summary_cases(self) -> list[CaseResult]:
-        return []
+        return [PlainTable("Limits", ("Result", "Unit or case", "Check", "Value", "Limit", "Margin"), rows)]
 
     def json(self) -> dict[str, Any]:
         return {"verdict": self.run.verdict}
 
-    def causes(self) -> list[Cause]:
+    def causes(self) -> list[StopCause]:
         """Each cause once, however many cases quote it."""
-        stops = [
-            (case.reason, case_status(case), case.id)
-            for case in failures_first(self.run.cases)
-            if _was_stopped(case)
-        ]
+        stopped = filter(_was_stopped, failures_first(self.run.cases))
+        stops = [(case.reason or "", case_status(case), case.id) for case in stopped]
         if unreached := _unreached(self.run):
-            stops.insert(0, (unreached.detail, NOT_MEASURED, "the unit"))
-        found: list[Cause] = []
-        for text, status, subject in stops:
-            if same := next(
-                (cause for cause in found if text and (cause.text in text or text in cause.text)), None
-            ):
+            stops.insert(0, (unreached.detail or "", status.NOT_MEASURED, "the unit"))
+        found: list[StopCause] = []
+        for text, state, subject in filter(itemgetter(0), stops):
+            if same := next((cause for cause in found if cause.text in text or text in cause.text), None):
                 same.subjects.append(subject)
-            elif text:
-                found.append(Cause(text, status, [subject]))
+            else:
+                found.append(StopCause(text, state, [subject]))
         return found
 
-    def blocks(self) -> list[Limits]:
+    def blocks(self) -> list[SheetBlock]:
         """The unit's checks, then each case's, with whatever went wrong lifted to the top."""
-        found = [
-            Limits(case, _listed(case.checks, _was_stopped(case))) for case in failures_first(self.run.cases)
-        ]
-        if self.run.acceptance and self.run.acceptance.checks:
-            found.insert(
-                0, Limits(None, _listed(self.run.acceptance.checks, _unreached(self.run) is not None))
-            )
-        return sorted(found, key=lambda block: urgency(block.status))
+        found = [SheetBlock(case, case.checks, _was_stopped(case)) for case in failures_first(self.run.cases)]
+        if own := _own_checks(self.run):
+            found.insert(0, SheetBlock(None, own, _unreached(self.run) is not None))
+        return sorted(found, key=lambda block: status.urgency(block.status))
 
     def soak_charts(self) -> list[plots.Chart]:
         """The temperature, then each case's latency on a scale of its own."""
-        series: dict[str, list[plots.Point]] = {"Temperature, °C": []}
-        soak = self.run.acceptance.soak if self.run.acceptance else []
-        for point in sorted(
-            (p for p in soak if formatting.is_finite(p.elapsed_s)), key=lambda p: p.elapsed_s
-        ):
-            readings = {"Temperature, °C": point.temperature_c, f"{point.case}, ms": point.latency_ms}
-            for title, value in readings.items():
-                if formatting.is_finite(value):
-                    series.setdefault(title, []).append((point.elapsed_s, value))
-        charts = (
-            plots.chart(title, points, [formatting.duration(points[end][0]) for end in (0, -1)])
-            for title, points in series.items()
-            if points
-        )
-        return list(filter(None, charts))
+        traces: dict[str, Trace] = {}
+        for point in self.run.acceptance.soak if self.run.acceptance else ():
+            for name, unit, value in (
+                ("temperature", "°C", point.temperature_c),
+                (point.case, "ms", point.latency_ms),
+            ):
+                trace = traces.setdefault(name, Trace(name=name, unit=unit, points=[]))
+                trace.points.extend([] if value is None else [(point.elapsed_s, value)])
+        return plots.trace_charts(list(traces.values()))

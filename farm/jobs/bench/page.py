@@ -1,7 +1,7 @@
 """What `farm bench` says: each side's figures and slowest layers."""
 
 from farm.history.profiles import read_layers
-from farm.report.job_page import JobPage, Table, trouble
+from farm.report.job_page import JobPage, PlainTable, trouble
 from farm.report.views.formatting import ms
 from farm.report.views.metrics import Profile, main_figure
 from farm.report.views.status import placement
@@ -23,7 +23,7 @@ class Page(JobPage):
     def notes(self) -> list[str]:
         return list(dict.fromkeys(note for case in self.run.cases for note in case.notes))
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[PlainTable]:
         tables = []
         for case in self.run.cases:
             profile = Profile(read_layers(self.folder, case) if self.folder else [])
@@ -31,5 +31,5 @@ class Page(JobPage):
             rows = [
                 (one.name[-60:], one.op or "", ms(one.ms), one.on) for one in profile.timed[:_LAYERS_SHOWN]
             ]
-            tables.append(Table(title, ("Layer", "Operator", "Time", "Ran on"), rows))
+            tables.append(PlainTable(title, ("Layer", "Operator", "Time", "Ran on"), rows))
         return tables

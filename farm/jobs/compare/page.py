@@ -2,23 +2,14 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
 from functools import cached_property
 
-from farm.report.job_page import JobPage, Table, applying, trouble
+from farm.report.job_page import JobPage, PlainTable, applying, case_table, trouble
+from farm.report.views import status
 from farm.report.views.boards import Grid, grid_of
 from farm.report.views.formatting import MISSING, is_finite, number, percent, times, times_range
-from farm.report.views.status import (
-    NOT_MEASURED,
-    WARNING,
-    DisplayStatus,
-    case_status,
-    fell_back,
-    placement,
-    search_text,
-    urgency,
-)
-from farm.results import CaseResult, Comparison, Run
+from farm.report.views.status import NOT_MEASURED, WARNING, DisplayStatus, case_status, placement
+from farm.results import CaseResult, Comparison
 from farm.results.run import JobRules, exit_code_of
 
 UNPROVEN, SLOWER, NO_GAIN, PARTIAL = (
@@ -26,45 +17,27 @@ UNPROVEN, SLOWER, NO_GAIN, PARTIAL = (
 )
 
 
-def _exit_code(run: Run) -> int:
-    is_measured = bool(run.comparisons) and all(pair.speedup for pair in run.comparisons)
-    return exit_code_of(run, [is_measured or None])
+RULES = JobRules(
+    lambda run: exit_code_of(run, [bool(pair.speedup) or None for pair in run.comparisons] or [None]),
+    ranks_boards=True,
+)
 
 
-RULES = JobRules(_exit_code, ranks_boards=True)
-
-
-@dataclass(frozen=True)
 class Pair:
     """A comparison with its two cases."""
 
-    result: Comparison
-    cpu: CaseResult | None
-    npu: CaseResult | None
-
-    @property
-    def sides(self) -> list[CaseResult]:
-        return [case for case in (self.cpu, self.npu) if case]
-
-    @property
-    def speedup(self) -> float | None:
-        return self.result.speedup if is_finite(self.result.speedup) else None
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        return None if self.speedup is None else self.result.interval
-
-    @property
-    def npu_ms(self) -> float | None:
-        """The time of a run that fell back to the CPU is not the NPU's."""
-        return None if self.npu and fell_back(self.npu) else self.result.npu_ms
-
-    @property
-    def status(self) -> DisplayStatus:
-        states = [case_status(case) for case in self.sides]
-        if self.speedup is None or not states:
-            return min([*states, NOT_MEASURED])
-        return min([*states, self.doubt] if self.doubt else states)
+    def __init__(self, result: Comparison, cpu: CaseResult | None, npu: CaseResult | None) -> None:
+        self.result, self.cpu, self.npu = result, cpu, npu
+        self.sides = [case for case in (cpu, npu) if case]
+        self.unit = npu.unit.title if npu and npu.unit else "NPU"
+        self.speedup = result.speedup if is_finite(result.speedup) else None
+        self.interval = None if self.speedup is None else result.interval
+        # The time of a run that fell back to the CPU is not the NPU's.
+        self.npu_ms = None if npu and status.fell_back(npu) else result.npu_ms
+        self.troubled = next((case for case in self.sides if case.status not in ("passed", "skipped")), None)
+        unmeasured = NOT_MEASURED if self.speedup is None or not self.sides else None
+        self.status = min(filter(None, [*map(case_status, self.sides), self.doubt, unmeasured]))
+        self.search_text = " ".join([self.status.word, *map(status.search_text, self.sides)])
 
     @property
     def doubt(self) -> DisplayStatus | None:
@@ -79,26 +52,12 @@ class Pair:
         return PARTIAL if self.npu and self.npu.placement == "partial" else None
 
     @property
-    def unit(self) -> str:
-        return self.npu.unit.title if self.npu and self.npu.unit else "NPU"
-
-    @property
-    def reason(self) -> str | None:
-        return self.result.reason or next((case.reason for case in self.sides if case.reason), None)
-
-    @property
     def remark(self) -> str:
         """The target's name, and any doubt about where the NPU side ran."""
         if self.npu is None:
             return ""
         doubt = self.npu.placement not in (self.npu.backend, None) and placement(self.npu)
         return " · ".join(part for part in (self.npu.target, doubt) if part)
-
-    @property
-    def search_text(self) -> str:
-        return " ".join(
-            [self.result.benchmark, self.result.board, self.status.word, *map(search_text, self.sides)]
-        )
 
     @property
     def agreement(self) -> list[str]:
@@ -122,7 +81,7 @@ class Page(JobPage):
         """Failures first, then the greatest speed-up."""
         cases = {case.id: case for case in self.run.cases}
         found = [Pair(one, cases.get(one.cpu_case), cases.get(one.npu_case)) for one in self.run.comparisons]
-        return sorted(found, key=lambda pair: (urgency(pair.status), -(pair.speedup or 0)))
+        return sorted(found, key=lambda pair: (status.urgency(pair.status), -(pair.speedup or 0)))
 
     @property
     def units(self) -> str:
@@ -162,7 +121,7 @@ class Page(JobPage):
             (not measured, "no speed-up measured"),
         )
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[PlainTable]:
         rows = [
             (
                 pair.status,
@@ -176,13 +135,21 @@ class Page(JobPage):
             for pair in self.pairs
         ]
         columns = ("Status", "Case", "Placement", "CPU ms", f"{self.units} ms", "Speed-up", "95% interval")
-        return [Table("Speed-up", columns, rows)]
+        return [PlainTable("Speed-up", columns, rows)]
 
-    def summary_cases(self) -> list[CaseResult]:
+    def summary_tables(self) -> list[PlainTable]:
+        return [
+            *self.tables(),
+            case_table(self.unpaired())._replace(title="With no other side on their board"),
+        ]
+
+    def unpaired(self) -> list[CaseResult]:
         """The cases with no other side on their board, the fastest first."""
         paired = {case.id for pair in self.pairs for case in pair.sides}
         alone = [case for case in self.run.cases if case.backend and case.id not in paired]
-        return sorted(alone, key=lambda case: (urgency(case_status(case)), case.typical_ms or math.inf))
+        return sorted(
+            alone, key=lambda case: (status.urgency(case_status(case)), case.typical_ms or math.inf)
+        )
 
     @property
     def longest_bar(self) -> float:

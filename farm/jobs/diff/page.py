@@ -27,13 +27,12 @@ def change_text(difference: Difference) -> str:
 
 def write_diff_page(reports: Path, diff: RunDiff) -> Path:
     path = reports / DIFFS / f"{'--'.join(file_name(folder.name) for folder in diff.folders)}.html"
-    sides = zip(("Old", "New"), (diff.old, diff.new), (folder.name for folder in diff.folders), strict=True)
     page = render(
         "jobs/diff/page.html",
         diff=diff,
         title=diff_headline(diff),
         tone=DIFFERENCES[diff.verdict].tone,
-        sides=list(sides),
+        sides=[("Old", diff.old, diff.folders[0].name), ("New", diff.new, diff.folders[1].name)],
         links=RunLinks(reports, "../"),
         shared=sum(bool(case.old and case.new) for case in diff.cases),
         change_text=change_text,

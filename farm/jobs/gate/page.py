@@ -4,17 +4,16 @@ from collections import Counter
 from functools import cached_property
 from typing import Any
 
-from farm.report.job_page import JobPage, Table, applying, cut_short, trouble
+from farm.report.job_page import JobPage, PlainTable, applying, cut_short, trouble
 from farm.report.views import formatting
 from farm.report.views.status import DIFFERENCES
-from farm.results import CaseResult, Difference
-from farm.results.differences import WORST_FIRST, gate_verdict
+from farm.results import Difference
+from farm.results.differences import WORST_FIRST, gate_verdict, outcome_of
 from farm.results.run import JobRules, exit_code_of
 
-_OUTCOMES = {"worse": False, "undecided": None}
 _STATUS_OF_VERDICT = {"worse": "failed", "undecided": "invalid"}
 
-RULES = JobRules(lambda run: exit_code_of(run, [_OUTCOMES.get(one.verdict, True) for one in run.differences]))
+RULES = JobRules(lambda run: exit_code_of(run, [outcome_of(one.verdict) for one in run.differences]))
 
 
 def _named(cases: list[str]) -> str:
@@ -40,7 +39,7 @@ class Page(JobPage):
         found = [f"{tally[verdict]} {verdict}" for verdict in WORST_FIRST if tally[verdict]]
         # A case that is worse or undecided has a status to match, which would count it twice.
         told = {(one.id, _STATUS_OF_VERDICT.get(one.verdict)) for one in run.differences}
-        rest = trouble((case for case in run.cases if (case.id, case.status) not in told), run)
+        rest = trouble([case for case in run.cases if (case.id, case.status) not in told], run)
         renamed = [f"{one.old_id} to {one.id}" for one in run.differences if one.old_id]
         return [
             *filter(None, [cut_short(run) if run.exit_code else "nothing is worse"]),
@@ -58,18 +57,18 @@ class Page(JobPage):
     def json(self) -> dict[str, Any]:
         return {"verdict": gate_verdict(self.run.exit_code, self.run.differences)}
 
-    def tables(self) -> list[Table]:
-        return [Table("Old against new", self.columns, list(map(self._cells, self.differences)))]
-
-    def summary_tables(self) -> list[Table]:
+    def tables(self) -> list[PlainTable]:
         """Short enough for a pull request's comment: what is the same is only counted."""
-        rows = [self._cells(one) for one in self.differences if one.verdict != "same"]
+        rows = [
+            (one.verdict, one.id, one.metric, *self.figures(one))
+            for one in self.differences
+            if one.verdict != "same"
+        ]
         same = len(self.differences) - len(rows)
         note = f"The same: {formatting.count(same, 'figure')}." if same else ""
-        return [Table("Old against new", self.columns, rows, note)]
+        return [PlainTable("Old against new", self.columns, rows, note)]
 
-    def summary_cases(self) -> list[CaseResult]:
-        return []
+    summary_tables = tables
 
     @property
     def differences(self) -> list[Difference]:
@@ -77,13 +76,15 @@ class Page(JobPage):
             self.run.differences, key=lambda one: (DIFFERENCES[one.verdict], -abs(one.change or 0), one.id)
         )
 
-    def _cells(self, one: Difference) -> list[str]:
-        figures = [formatting.metric(value, one.unit, one.metric) for value in (one.old, one.new)]
-        return [one.verdict, one.id, one.metric, *figures, self.change(one)]
-
     @staticmethod
-    def change(one: Difference) -> str:
+    def figures(one: Difference) -> tuple[str, str, str]:
+        """The old value, the new one, and the change with its interval."""
+        old, new = (formatting.metric(value, one.unit, one.metric) for value in (one.old, one.new))
         if one.change is None:
-            return ""
+            return old, new, ""
         size, *ends = map(formatting.signed_percent, (one.change, *(one.interval or ())))
-        return f"{size} ({' to '.join(ends)})" if len(set(ends)) == 2 and one.verdict != "same" else size
+        return (
+            old,
+            new,
+            f"{size} ({' to '.join(ends)})" if len(set(ends)) == 2 and one.verdict != "same" else size,
+        )

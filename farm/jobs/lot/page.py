@@ -59,11 +59,9 @@ def write_lot_page(reports: Path, lot: Lot) -> Path:
 def lot_headline(lot: Lot) -> str:
     words = {"ACCEPT": "accepted", "REJECT": "rejected", "INCOMPLETE": "incomplete"}
     tally = Counter(words[unit.verdict] for unit in lot.units)
-    parts = [
-        count(len(lot.units), "unit"),
-        *(f"{tally[word]} {word}" for word in words.values() if tally[word]),
-    ]
-    return ", ".join(parts + ([] if lot.yield_ is None else [f"yield {percent(lot.yield_)}"]))
+    counts = [f"{tally[word]} {word}" for word in words.values() if tally[word]]
+    share = [] if lot.yield_ is None else [f"yield {percent(lot.yield_)}"]
+    return ", ".join([count(len(lot.units), "unit"), *counts, *share])
 
 
 def _tone(lot: Lot) -> Tone:
@@ -89,7 +87,6 @@ class _Chart(NamedTuple):
     ends: tuple[float, float]
     limits: list[float]  # in percent of the width
     dots: list[_Dot]
-    named: list[_Dot]  # the units beyond the limit or apart from the rest
 
 
 def _chart(spread: Spread) -> _Chart:
@@ -114,7 +111,7 @@ def _chart(spread: Spread) -> _Chart:
         dots.append(_Dot(round(x, 2), round(_STACK_HEIGHT + 2 - pitch * stacked[column], 1), tone, figure))
         stacked[column] += 1
     marks = [round(100 * (limit - low) / (high - low), 2) for limit in limits]
-    return _Chart(spread, (low, high), marks, dots, [dot for dot in dots if dot.tone != "none"])
+    return _Chart(spread, (low, high), marks, dots)
 
 
 def _csv(lot: Lot) -> str:
@@ -123,23 +120,13 @@ def _csv(lot: Lot) -> str:
     heading = ["lot", "serial", "acceptance", "reasons", "outlier", "unit_id", "board", "operator", "started"]
     heading += ["run", *(f"version_{name}" for name in versions)]
     heading += [spread.title + (f" ({spread.unit})" if spread.unit else "") for spread in lot.spreads]
-    rows: list[list[object]] = [list(heading)]
-    for unit in lot.units:
-        reasons = "; ".join(map(str, reasons_of(unit)))
-        apart = "; ".join(apart_text(*found) for found in lot.outliers.get(unit.serial, ()))
-        sheet, run = unit.sheet, unit.run
-        row = [
-            lot.name,
-            unit.serial,
-            unit.verdict,
-            reasons,
-            apart,
-            sheet.unit_id,
-            sheet.board,
-            sheet.operator,
-        ]
-        rest = [*map(sheet.versions.get, versions), *(values.get(unit.serial) for values in figures)]
-        rows.append([*row, run.started, run.run, *rest])
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(csv_cell, row) for row in rows)
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(csv_cell, heading))
+    for unit in lot.units:
+        apart = "; ".join(apart_text(*found) for found in lot.outliers.get(unit.serial, ()))
+        outcome = [lot.name, unit.serial, unit.verdict, "; ".join(map(str, reasons_of(unit))), apart]
+        test = [unit.sheet.unit_id, unit.sheet.board, unit.sheet.operator, unit.run.started, unit.run.run]
+        found = [*map(unit.sheet.versions.get, versions), *(values.get(unit.serial) for values in figures)]
+        writer.writerow(map(csv_cell, [*outcome, *test, *found]))
     return text.getvalue()

@@ -4,22 +4,11 @@ from collections import Counter
 from functools import cached_property
 
 from farm.report.job_page import JobPage, cut_short, trouble
+from farm.report.views import status
 from farm.report.views.boards import Grid, grid_of
 from farm.report.views.formatting import count, is_finite
 from farm.report.views.metrics import main_figure
-from farm.report.views.status import (
-    FAILED,
-    KNOWN,
-    PASSED,
-    SKIPPED,
-    case_status,
-    failures_first,
-    is_unchecked,
-    is_unproven,
-    natural,
-    placement,
-    was_measured,
-)
+from farm.report.views.status import FAILED, KNOWN, case_status
 from farm.report.views.trends import pasts
 from farm.results import CaseResult
 from farm.results.run import JobRules
@@ -37,33 +26,30 @@ class Page(JobPage):
         parts = [count(tally[FAILED], "new failure")] if tally[FAILED] else []
         if known := tally[KNOWN]:
             parts.append(f"{known} known" if parts else count(known, "known failure"))
-        parts += trouble((case for case in run.cases if case.status != "failed"), run)
+        parts += trouble([case for case in run.cases if case.status != "failed"], run)
         if run.exit_code == 0:
-            is_flawless = not parts and not any(map(is_unproven, run.cases))
+            is_flawless = not parts and not any(map(status.is_unproven, run.cases))
             parts.insert(0, "selection passed" if run.scope else "all passed" if is_flawless else "passed")
         elif run.cases or not cut_short(run):
-            if tally[SKIPPED] == len(run.cases):
+            if tally[status.SKIPPED] == len(run.cases):
                 parts.insert(0, "nothing ran")
             elif not parts and not any(case.board for case in run.cases):
                 parts.append("nothing measured")
         benchmarks = [case for case in run.cases if case.backend]
         if total := len(benchmarks) + len(run.unfinished):
-            parts.append(f"{sum(map(was_measured, benchmarks))} of {total} measured")
+            parts.append(f"{sum(map(status.was_measured, benchmarks))} of {total} measured")
         elif run.cases:
             parts.append(f"{count(len(run.cases), 'Python test')} and no benchmark")
-        return (
-            (parts or ["nothing ran"])
-            + self.doubts()
-            + ["in a selection"] * bool(run.scope and run.exit_code)
-        )
+        ending = self.doubts() + ["in a selection"] * bool(run.scope and run.exit_code)
+        return (parts or ["nothing ran"]) + ending
 
     @cached_property
     def grid(self) -> Grid[CaseResult]:
-        cases = failures_first(case for case in self.run.cases if case.backend)
+        cases = status.failures_first(case for case in self.run.cases if case.backend)
         grid = grid_of(cases, lambda case: (case.benchmark, case.board))
         for _, cells in grid.rows:
             for cell in cells:
-                cell.sort(key=lambda case: natural(case.id))
+                cell.sort(key=lambda case: status.natural(case.id))
         return grid
 
     @property
@@ -77,6 +63,6 @@ class Page(JobPage):
         """The second line of a grid cell."""
         state = case_status(case)
         moved = [past.summary for past in pasts(case) if past.is_notable]
-        word = [] if state == PASSED or not main_figure(case) else [state.word]
-        marks = ["retried"] * bool(case.retries) + ["unchecked"] * is_unchecked(case)
-        return " · ".join(filter(None, [*word, placement(case), case.target, *moved[:1], *marks]))
+        word = [] if state == status.PASSED or not main_figure(case) else [state.word]
+        marks = ["retried"] * bool(case.retries) + ["unchecked"] * status.is_unchecked(case)
+        return " · ".join(filter(None, [*word, status.placement(case), case.target, *moved[:1], *marks]))

@@ -39,7 +39,7 @@ def grid_of(items: Iterable[Item], place: Callable[[Item], tuple[str, str]]) -> 
     return Grid("Benchmark", boards, [(row, [cells[row, key] for key in boards]) for row in benchmarks])
 
 
-class Entry(NamedTuple):
+class BoardEntry(NamedTuple):
     brief: CaseSummary
     run: str  # that measured it
 
@@ -51,28 +51,32 @@ class Entry(NamedTuple):
         return figure(name, values[name], units[name]) + _NOTES.get(name, "")
 
 
-class Model(NamedTuple):
-    name: str
-    metric: str  # what its bars show: latency, where any board gave one
-    entries: list[Entry]  # the best first
-    largest: float
+class Ranking:
+    """One model wherever it ran, the best first, by its latency if any board gave one."""
 
-    def figure(self, entry: Entry) -> str:
-        value = entry.brief.metrics.get(self.metric)
-        return (
-            entry.brief.figure or formatting.MISSING
-            if value is None
-            else figure(self.metric, value, entry.brief.units[self.metric])
+    def __init__(self, name: str, entries: list[BoardEntry]) -> None:
+        self.name, briefs = name, [entry.brief for entry in entries]
+        self.metric = metric = main_name([name for brief in briefs for name in brief.units]) or ""
+        self._largest = max((brief.metrics.get(metric, 0) for brief in briefs if brief.sound), default=0)
+        sign = -1 if any(metric in brief.higher for brief in briefs) else 1
+        self.entries = sorted(
+            entries,
+            key=lambda one: (not one.brief.sound, sign * one.brief.metrics.get(metric, sign * math.inf)),
         )
 
-    def bar(self, entry: Entry) -> str | None:
+    def figure(self, brief: CaseSummary) -> str:
+        if self.metric not in brief.units:
+            return brief.figure or formatting.MISSING
+        return figure(self.metric, brief.value(self.metric), brief.units[self.metric])
+
+    def bar(self, brief: CaseSummary) -> str | None:
         """A wrong answer or a fallback has none: it is not in the race."""
-        value = entry.brief.metrics.get(self.metric)
-        return plots.share(value, self.largest) if entry.brief.sound and value is not None else None
+        value = brief.metrics.get(self.metric)
+        return plots.share(value, self._largest) if brief.sound and value is not None else None
 
 
 class BoardTable(NamedTuple):
-    models: list[Model]
+    models: list[Ranking]
     columns: list[str]  # those that some board measured
 
     @property
@@ -94,37 +98,16 @@ class BoardTable(NamedTuple):
         return any(len({entry.brief.board for entry in model.entries}) > 1 for model in self.models)
 
 
-def table(entries: Iterable[Entry]) -> BoardTable:
-    by_model: defaultdict[str, list[Entry]] = defaultdict(list)
+def table(entries: Iterable[BoardEntry]) -> BoardTable:
+    by_model: defaultdict[str, list[BoardEntry]] = defaultdict(list)
     for entry in entries:
         if entry.brief.backend and entry.brief.status != SKIPPED:
             by_model[entry.brief.benchmark].append(entry)
     measured = {name for own in by_model.values() for entry in own for name in entry.brief.units}
-    return BoardTable(
-        [
-            _model(name, by_model[name])
-            for name in sorted(by_model, key=natural)
-            if any(e.brief.values for e in by_model[name])
-        ],
-        [column for column, names in _COLUMNS.items() if measured.intersection(names)],
-    )
-
-
-def adds_to_the_grid(cases: Iterable[CaseResult]) -> bool:
-    """A table of latencies alone would only repeat a run's grid, and is not worth working out."""
-    return any(case.metrics for case in cases)
+    rankings = [Ranking(name, by_model[name]) for name in sorted(by_model, key=natural)]
+    columns = [column for column, names in _COLUMNS.items() if measured.intersection(names)]
+    return BoardTable([ranking for ranking in rankings if ranking.metric], columns)
 
 
 def of_run(run_id: str, cases: Iterable[CaseResult]) -> BoardTable:
-    return table(Entry(CaseSummary.of(case), run_id) for case in cases)
-
-
-def _model(name: str, entries: list[Entry]) -> Model:
-    metric = main_name([name for entry in entries for name in entry.brief.units]) or ""
-    sign = -1 if any(metric in entry.brief.higher for entry in entries) else 1
-
-    def place(entry: Entry) -> tuple[bool, float]:
-        return not entry.brief.sound, sign * entry.brief.metrics.get(metric, sign * math.inf)
-
-    largest = max((entry.brief.metrics.get(metric, 0) for entry in entries if entry.brief.sound), default=0)
-    return Model(name, metric, sorted(entries, key=place), largest)
+    return table(BoardEntry(CaseSummary.of(case), run_id) for case in cases)

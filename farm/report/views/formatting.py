@@ -89,6 +89,11 @@ def metric_title(name: str) -> str:
     return _METRIC_TITLES.get(name, name)
 
 
+def capitalised(title: str) -> str:
+    """A case's id keeps its letters."""
+    return title if "[" in title.partition(" ")[0] else title[:1].upper() + title[1:]
+
+
 def shape(sides: Iterable[int] | None) -> str:
     return MISSING if sides is None else TIMES.join(map(str, sides)) or "scalar"
 
@@ -165,28 +170,30 @@ def check_name(check: Check) -> str:
     return "outputs that differed during the soak" if check.name == "soak outputs" else check.name
 
 
+def _check_figure(value: object, check: Check, digits: int) -> str:
+    if is_finite(value) and is_share(check.metric or "", check.unit or ""):
+        return number(100.0 * value, digits) + "%"
+    return quantity(value, check.unit, digits)
+
+
 def check_value(check: Check) -> str:
     if check.value is None and not check.passed and (check.passed is None or check.bound):
         return "not measured"
-    return quantity(check.value, check.unit, _telling_digits(check))
+    return _check_figure(check.value, check, _telling_digits(check))
 
 
 def check_limit(check: Check) -> str:
     if (check.bound, check.limit, check.unit) == ("max", 0, None):
         return "none allowed"
     sign = {"max": "≤ ", "min": "≥ ", None: ""}[check.bound]
-    return (
-        MISSING if check.limit is None else sign + quantity(check.limit, check.unit, _telling_digits(check))
-    )
+    limit = _check_figure(check.limit, check, _telling_digits(check))
+    return MISSING if check.limit is None else sign + limit
 
 
 def _telling_digits(check: Check) -> int:
     """Enough digits to tell value from limit: a failed 4.0002 must not read as its limit of 4."""
-    if is_finite(check.value) and is_finite(check.limit):
-        for digits in range(4, 18):
-            if number(check.value, digits) != number(check.limit, digits):
-                return digits
-    return 4
+    tried = range(4, 18) if is_finite(check.value) and is_finite(check.limit) else ()
+    return next((digits for digits in tried if number(check.value, digits) != number(check.limit, digits)), 4)
 
 
 def margin(check: Check) -> str:

@@ -32,17 +32,8 @@ class MetricRow(NamedTuple):
     def interval(self) -> str:
         return " to ".join(map(self.text, self.metric.interval or ()))
 
-    @property
-    def limit(self) -> str:
-        return ", ".join(self._limit(check) for check in self.limits if check.limit is not None)
-
     def text(self, value: float | None) -> str:
         return formatting.metric(value, self.metric.unit, self.metric.name)
-
-    def _limit(self, check: Check) -> str:
-        if check.unit or not check.bound or not is_finite(check.limit):
-            return formatting.check_limit(check)
-        return f"{'≤' if check.bound == 'max' else '≥'} {self.text(check.limit)}"
 
 
 def rows(case: CaseResult) -> list[MetricRow]:
@@ -62,7 +53,7 @@ def main_name(names: list[str]) -> str | None:
 
 
 def main_figure(case: CaseResult) -> str:
-    if case.typical_ms is not None:
+    if case.typical_ms is not None:  # most cases, and much the quickest
         return formatting.ms(case.typical_ms)
     measured = {name: metric for name, metric in case.all_metrics.items() if metric.value is not None}
     name = main_name(list(measured))
@@ -87,9 +78,9 @@ class LeftOnCpu(NamedTuple):
 class Profile:
     def __init__(self, layers: Sequence[Layer]) -> None:
         self.layers = layers
-        self.timed = sorted(
-            (layer for layer in layers if is_finite(layer.ms)), key=lambda one: -(one.ms or 0)
-        )
+        timed = (layer for layer in layers if is_finite(layer.ms))
+        self.timed = sorted(timed, key=lambda layer: -(layer.ms or 0))
+        self.on_cpu = [layer for layer in layers if layer.on == "cpu"]
         self.total_ms = sum(layer.ms or 0 for layer in self.timed)
         self.slowest = self.timed[:_SLOWEST_LAYERS]
         self.rest = self.timed[_SLOWEST_LAYERS:]
@@ -99,10 +90,6 @@ class Profile:
         """Of the time of all layers. None where these were not timed."""
         times = [layer.ms for layer in layers if is_finite(layer.ms)]
         return sum(times) / self.total_ms if times and self.total_ms > 0 else None
-
-    @property
-    def on_cpu(self) -> list[Layer]:
-        return [layer for layer in self.layers if layer.on == "cpu"]
 
     @property
     def left_on_cpu(self) -> list[LeftOnCpu]:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from farm.report.views.formatting import LARGEST, count, duration, is_finite, number, quantity
+from farm.report.views.formatting import LARGEST, capitalised, count, duration, is_finite, number, quantity
 from farm.results import CaseResult, Latency, Prediction, Trace
 
 WIDTH, HEIGHT = 600, 100
@@ -165,7 +165,7 @@ def trace_charts(traces: Sequence[Trace]) -> list[Chart]:
     end = max((points[-1][0] for points in series if points), default=0)
     charts = (
         chart(
-            f"{trace.name[:1].upper()}{trace.name[1:]}, {trace.unit}".rstrip(", "),
+            f"{capitalised(trace.name)}, {trace.unit}".rstrip(", "),
             points,
             [duration(end * part) for part in (0, 0.5, 1)],
             level=trace.idle,

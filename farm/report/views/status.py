@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from farm.backends import BACKENDS
 from farm.results import CaseResult, Check, Run
 from farm.results.differences import WORST_FIRST
 
@@ -13,13 +14,8 @@ Tone = Literal["bad", "lab", "warn", "good", "none"]
 
 # Each tone has a mark of its own, so that nothing is told by colour alone.
 MARKS: dict[Tone, str] = {"bad": "✕", "lab": "!", "warn": "▲", "good": "✓", "none": "○"}
-PLACEMENTS = {
-    "npu": "NPU",
-    "cpu": "CPU",
-    "gpu": "GPU",
-    "partial": "partial NPU",
-    "unknown": "placement unknown",
-}
+PLACEMENTS = {name: unit.title for name, unit in BACKENDS.items()}
+PLACEMENTS |= {"partial": "partial NPU", "unknown": "placement unknown"}
 
 
 class DisplayStatus(NamedTuple):
@@ -38,7 +34,7 @@ PASSED = DisplayStatus(6, "passed", "good")
 SKIPPED = DisplayStatus(7, "skipped", "none")
 
 BY_RANK = (FAILED, KNOWN, ERROR, INVALID, NOT_MEASURED, WARNING, PASSED, SKIPPED)
-_BY_STATUS = {"failed": FAILED, "error": ERROR, "invalid": INVALID, "passed": PASSED, "skipped": SKIPPED}
+_BY_STATUS = {state.word: state for state in BY_RANK}
 _DIFFERENCE_TONES: dict[str, Tone] = {"worse": "bad", "undecided": "lab", "removed": "warn", "better": "good"}
 DIFFERENCES = {
     word: DisplayStatus(rank, word, _DIFFERENCE_TONES.get(word, "none"))
@@ -86,8 +82,7 @@ def was_measured(case: CaseResult) -> bool:
 
 def untold_failures(case: CaseResult) -> list[Check]:
     """The broken limits that a case's reason does not already spell out."""
-    broken = [check for check in case.checks if check.passed is False and check.limit is not None]
-    return [check for check in broken if not (check.detail and check.detail in (case.reason or ""))]
+    return [c for c in case.checks if c.passed is False and c.limit is not None and not is_told(c, case)]
 
 
 def is_told(check: Check, case: CaseResult) -> bool:

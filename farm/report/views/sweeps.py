@@ -18,11 +18,6 @@ class Sweep:
     keys: list[str]
     metrics: list[Metric]  # one of each name; the first is drawn
 
-    @property
-    def title(self) -> str:
-        first = self.cases[0]
-        return f"{first.benchmark} on {first.board}, {(first.backend or '').upper()}"
-
     def setting(self, case: CaseResult) -> str:
         return ", ".join(formatting.quantity(case.parameters.get(key)) for key in self.keys)
 
