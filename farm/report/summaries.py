@@ -17,7 +17,7 @@ from farm.errors import UsageError
 from farm.history.record import RECORD_NAME, VOID_NAME, in_utc, is_ahead, read_run, run_folders, run_order
 from farm.host.files import replacing
 from farm.report.job_page import cut_short, page_of
-from farm.report.views.boards import BoardTable, Entry, table
+from farm.report.views.boards import BoardEntry, BoardTable, table
 from farm.report.views.formatting import moment, run_time
 from farm.report.views.lab import CaseSummary, Lab, Night, Result
 from farm.report.views.status import Tone
@@ -117,7 +117,7 @@ def boards_of(lab: Lab, runs: Sequence[ListedRun]) -> BoardTable:
     ]
     measured += [Result(night, brief) for night in others for brief in night.briefs]
     measured.sort(key=lambda result: result.night.started)
-    return table({brief.id: Entry(brief, night.name) for night, brief in measured}.values())
+    return table({brief.id: BoardEntry(brief, night.name) for night, brief in measured}.values())
 
 
 def _recent(runs: Sequence[ListedRun], room: int) -> list[Night]:
