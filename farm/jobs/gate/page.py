@@ -83,8 +83,5 @@ class Page(JobPage):
         if one.change is None:
             return old, new, ""
         size, *ends = map(formatting.signed_percent, (one.change, *(one.interval or ())))
-        return (
-            old,
-            new,
-            f"{size} ({' to '.join(ends)})" if len(set(ends)) == 2 and one.verdict != "same" else size,
-        )
+        has_interval = len(set(ends)) == 2 and one.verdict != "same"
+        return old, new, f"{size} ({' to '.join(ends)})" if has_interval else size
