@@ -42,7 +42,8 @@ def bare(benchmark="net", board="b1", status="passed", backend="npu", **fields):
 
 def at_most(name, value, limit, unit="ms"):
     passed = None if value is None else value <= limit
-    return r.Check(name=name, value=value, limit=limit, passed=passed, bound="max", unit=unit)
+    about = {"kind": "timing", "metric": "latency"} if name == "max_ms" else {}
+    return r.Check(name=name, value=value, limit=limit, passed=passed, bound="max", unit=unit, **about)
 
 
 def measured(benchmark="net", board="b1", ms=4.0, backend="npu", **fields):
@@ -332,6 +333,7 @@ def every_task():
         status="failed",
         reason="peak memory grew by half",
         checks=[limit],
+        trend=r.Trend(first_bad_run=night_id(1), last_good_run=night_id(2)),
         metrics=metrics(metric("peak_memory", 390.0, 260.0, "regressed"), metric("top1", 0.76, 0.76)),
     )
     heard = r.InputResult(name="hello.wav", details={"text": "hello world", "word errors": 1})
