@@ -1,0 +1,1 @@
+"""Embeddings: a direction for each input, and whether inputs that belong together lie together."""

@@ -1,0 +1,1 @@
+"""What instance masks and poses share: objects that have a box, a score and a shape."""

@@ -1,0 +1,1 @@
+"""Pose estimation: the keypoints of each person in a photo."""

@@ -1,0 +1,1 @@
+"""Text recognition: a line of text, read from a photo by a CTC model."""
