@@ -1,7 +1,7 @@
 """Outputs that are grids over a model's input, and where their cells lie in the photo."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,26 +11,35 @@ from farm.tensors.fit import Fit
 from farm.tensors.raw import Tensor
 
 
-@dataclass(frozen=True)
-class Frame:
-    """A photo within a model's input."""
+class Extent(NamedTuple):
+    """The rectangle that a grid covers, in the photo's pixels. With a letterbox it is larger than the photo."""
 
-    fit: Fit
-    size: tuple[int, int]  # of the input: height and width
+    x0: float
+    y0: float
+    x1: float
+    y1: float
 
-    def on_grid(self, grid: Sequence[int], size: tuple[int, int]) -> tuple[Array, Array]:
-        """Where the rows and columns of the photo, at this width and height, fall on a grid, in cells."""
+    @classmethod
+    def of_input(cls, fit: Fit, size: tuple[int, int]) -> Self:
+        """`size` is the input's height and width."""
+        across, down = (photo / scaled for photo, scaled in zip(fit.photo, fit.scaled, strict=True))
+        x, y = fit.corner
+        return cls(-x * across, -y * down, (size[1] - x) * across, (size[0] - y) * down)
 
-        def along(axis: int) -> Array:
-            centres = (np.arange(size[axis]) + 0.5) / size[axis]
-            in_input = centres * self.fit.scaled[axis] + self.fit.corner[axis]
-            return np.asarray(in_input * grid[1 - axis] / self.size[1 - axis])
+    def centres(self, size: Sequence[int]) -> tuple[Array, Array]:
+        """The y of each row and the x of each column, where it is cut into this width and height."""
+        down, across = ((np.arange(count) + 0.5) / count for count in (size[1], size[0]))
+        return self.y0 + down * (self.y1 - self.y0), self.x0 + across * (self.x1 - self.x0)
 
-        return along(1), along(0)
+    def in_cells(self, ys: Array, xs: Array, shape: Sequence[int]) -> tuple[Array, Array]:
+        """Where those fall on a grid of this shape."""
+        return (ys - self.y0) * shape[0] / (self.y1 - self.y0), (xs - self.x0) * shape[1] / (self.x1 - self.x0)
 
-    def to_photo(self, points: Array) -> Array:
-        """From x and y in the input's pixels. Unlike a box, a point may lie outside the photo."""
-        return np.asarray((points - self.fit.corner) * self.fit.photo / self.fit.scaled)
+
+def shrunk(size: Sequence[float], side: float) -> tuple[int, int]:
+    """A width and height, scaled down until neither is over `side`."""
+    ratio = min(1, side / max(size))
+    return max(1, round(size[0] * ratio)), max(1, round(size[1] * ratio))
 
 
 def channels_last(
@@ -51,7 +60,7 @@ def channels_last(
         choices = [reading for reading in choices if reading[0].shape[2] in (1, *channels)]
     if len(choices) != 1:
         raise CaseFailure(
-            f"an output of {list(given[0].shape)} could have its channels first or last; "
-            "set task_options.layout to nchw or nhwc"
+            f"an output of {list(given[0].shape)} could have its channels first or last",
+            advice="set task_options.layout to nchw or nhwc",
         )
     return choices[0]

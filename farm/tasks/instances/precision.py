@@ -7,7 +7,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pycocotools import coco, cocoeval
@@ -17,6 +17,13 @@ for _module in (coco, cocoeval):
     vars(_module)["print"] = lambda *_, **__: None
 
 Entry = dict[str, Any]  # an annotation or a result, with COCO's keys
+
+
+class Matching(NamedTuple):
+    """Of one photo, by position in the lists that were given. Crowds, and what lies on them, are left out."""
+
+    partners: dict[int, int | None]  # each found object's labelled one, at the loosest threshold
+    best: dict[int, float]  # each labelled object's highest IoU or OKS
 
 
 @dataclass
@@ -35,20 +42,29 @@ class _Category:
 
 
 class AveragePrecision:
-    def __init__(self, kind: Literal["segm", "keypoints"], sigmas: Sequence[float] = ()) -> None:
+    def __init__(self, kind: Literal["bbox", "segm", "keypoints"], sigmas: Sequence[float] = ()) -> None:
         self._kind, self._sigmas = kind, np.array(sigmas)
         self._categories: defaultdict[int, _Category] = defaultdict(_Category)
 
-    def add(self, size: tuple[int, int], labelled: Sequence[Entry], found: Sequence[Entry]) -> None:
+    def add(self, size: tuple[int, int], labelled: Sequence[Entry], found: Sequence[Entry]) -> Matching:
         evaluation = self._evaluation(sorted({entry["category_id"] for entry in (*labelled, *found)}))
         evaluation.cocoGt, evaluation.cocoDt = _as_set(size, labelled), _as_set(size, found)
         evaluation.evaluate()
+        matching = Matching({}, {})
         for result in filter(None, evaluation.evalImgs):
             category = self._categories[int(result["category_id"])]
             category.wanted += int((result["gtIgnore"] == 0).sum())
             category.scores.extend(result["dtScores"])
             category.matched += (result["dtMatches"].T > 0).tobytes()
             category.ignored += (result["dtIgnore"].T > 0).tobytes()
+            for id_, partner, ignored in zip(result["dtIds"], result["dtMatches"][0], result["dtIgnore"][0], strict=True):
+                if not ignored:
+                    matching.partners[id_ - 1] = int(partner) - 1 if partner else None
+            likeness = evaluation.ious[0, result["category_id"]]
+            for column, entry in enumerate(evaluation._gts[0, result["category_id"]]):
+                if not entry["ignore"]:
+                    matching.best[entry["id"] - 1] = float(likeness[:, column].max()) if len(likeness) else 0.0
+        return matching
 
     def means(self) -> tuple[float, float]:
         """Over the thresholds from 0.5 to 0.95, and at 0.5."""
