@@ -76,7 +76,9 @@ class DecodedTask(Task[Decoded | None]):
         from farm.tensors.photo import photo_size
 
         picture = self.picture(sample, outcome.result, reference.result if reference else None, keep)
-        return plain.model_copy(update={"picture": picture, "size": sample.photo and photo_size(sample.photo)})
+        return plain.model_copy(
+            update={"picture": picture, "size": sample.photo and photo_size(sample.photo)}
+        )
 
 
 def result_of(outcome: Outcome[Decoded | None]) -> Decoded:

@@ -12,7 +12,7 @@ from farm.tensors.raw import Tensor
 
 
 class Extent(NamedTuple):
-    """The rectangle that a grid covers, in the photo's pixels. With a letterbox it is larger than the photo."""
+    """The rectangle that a grid covers, in the photo's pixels. A letterbox reaches beyond the photo."""
 
     x0: float
     y0: float
@@ -33,7 +33,9 @@ class Extent(NamedTuple):
 
     def in_cells(self, ys: Array, xs: Array, shape: Sequence[int]) -> tuple[Array, Array]:
         """Where those fall on a grid of this shape."""
-        return (ys - self.y0) * shape[0] / (self.y1 - self.y0), (xs - self.x0) * shape[1] / (self.x1 - self.x0)
+        return (ys - self.y0) * shape[0] / (self.y1 - self.y0), (xs - self.x0) * shape[1] / (
+            self.x1 - self.x0
+        )
 
 
 def shrunk(size: Sequence[float], side: float) -> tuple[int, int]:

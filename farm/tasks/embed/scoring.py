@@ -36,7 +36,7 @@ class _Collector(Scorer[Sequence[float] | None]):
             self.vectors = np.zeros((self._count, len(vector)), np.float32)
         if len(vector) != self.vectors.shape[1]:
             raise CaseFailure(
-                f"{outcome.sample.name} gives {len(vector)} values, and the first input {self.vectors.shape[1]}",
+                f"{outcome.sample.name} gives {len(vector)} values, and others {self.vectors.shape[1]}",
                 advice="check output.tensor and task_options.pooling",
             )
         self.vectors[self._added] = vector / (np.linalg.norm(vector) or 1)
@@ -62,14 +62,16 @@ class GroupScorer(_Collector):
 
     @cached_property
     def _neighbours(self) -> Neighbours:
-        return neighbours(self.vectors, np.unique([one.group for one in self._members], return_inverse=True)[1])
+        return neighbours(
+            self.vectors, np.unique([one.group for one in self._members], return_inverse=True)[1]
+        )
 
     def figures(self) -> dict[str, float]:
         return {f"recall_at_{k}": self._neighbours.recall(k) for k in (1, 5)}
 
     def worst(self, keep: Keep) -> list[InputResult]:
         near = self._neighbours
-        wrong = np.flatnonzero((near.ahead > 0) & np.isfinite(near.own))
+        wrong = np.flatnonzero((near.ahead > 0) & np.isfinite(near.own)).tolist()
         results = []
         for at in sorted(wrong, key=lambda at: near.own[at] - near.other[at])[:WORST_SHOWN]:
             member, nearest = self._members[at], self._members[near.other_at[at]]
@@ -82,7 +84,9 @@ class GroupScorer(_Collector):
                 },
                 beside=_kept(nearest.path, keep),
             )
-            results.append(InputResult(name=_title(member), thumbnail=_kept(member.path, keep), picture=picture))
+            results.append(
+                InputResult(name=_title(member), thumbnail=_kept(member.path, keep), picture=picture)
+            )
         return results
 
 
@@ -107,7 +111,7 @@ class PairScorer(_Collector):
 
     def worst(self, keep: Keep) -> list[InputResult]:
         cosines, thresholds, wrong = self._judged
-        order = sorted(np.flatnonzero(wrong), key=lambda at: -abs(cosines[at] - thresholds[at]))
+        order = sorted(np.flatnonzero(wrong).tolist(), key=lambda at: -abs(cosines[at] - thresholds[at]))
         return [
             InputResult(
                 name=f"{_name(pair.one)} and {_name(pair.other)}",

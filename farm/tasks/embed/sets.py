@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from farm.config.answers import Accuracy
 from farm.config.inputs import INPUT_SUFFIXES, input_files
 from farm.errors import UsageError
-from farm.tasks.listed import is_file, listed_file
-from farm.tasks.listed import cells
+from farm.tasks.listed import cells, is_file, listed_file
 from farm.text import read_text, shown
 
 if TYPE_CHECKING:
@@ -21,7 +20,9 @@ MAX_INPUTS = 200_000  # each is held against every other
 FOLDS = 10
 
 _LEAST_KEPT_OF_A_GROUP = 5
-_GROUP_TITLE = re.compile(r"(group|label|class|identity|person|speaker|same)([ _-]?(id|name))?", re.IGNORECASE)
+_GROUP_TITLE = re.compile(
+    r"(group|label|class|identity|person|speaker|same)([ _-]?(id|name))?", re.IGNORECASE
+)
 _SAME = dict.fromkeys(("1", "1.0", "true", "yes", "same", "match", "target"), True) | dict.fromkeys(
     ("0", "0.0", "-1", "false", "no", "different", "mismatch", "nontarget"), False
 )

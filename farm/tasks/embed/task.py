@@ -56,8 +56,10 @@ class Embedding(DecodedTask[Vector]):
         return list(map(float, values))
 
     def _output(self, answer: Answer) -> Tensor:
-        """Exports that pool for themselves have a `sentence_embedding` or `image_embeds` beside the tokens."""
-        named = [one for one in answer.outputs if "embed" in one.name.lower() and one.raw().squeeze().ndim == 1]
+        """An export that pools has a `sentence_embedding` or `image_embeds` beside the tokens."""
+        named = [
+            one for one in answer.outputs if "embed" in one.name.lower() and one.raw().squeeze().ndim == 1
+        ]
         told = self.settings.output.tensor or self.options.pooling
         return named[0] if len(named) == 1 and not told else self.only_output(answer)
 
@@ -81,7 +83,9 @@ class Embedding(DecodedTask[Vector]):
                     advice="check the input's mask, and output.tensor",
                 )
             tokens = tokens[kept]
-        pooled: Array = tokens[0] if pooling == "first" else tokens[-1] if pooling == "last" else tokens.mean(0)
+        pooled: Array = (
+            tokens[0] if pooling == "first" else tokens[-1] if pooling == "last" else tokens.mean(0)
+        )
         return pooled
 
     def must_vary(self, sample: Sample) -> bool:

@@ -57,7 +57,9 @@ class Instances(Generic[S]):
         def boxes(score: float, overlap: float) -> list[Box]:
             return [item.box for item in again(score, overlap)]
 
-        return cls(objects, Detections([item.box for item in objects], boxes, threshold, size, **known), again, size)
+        return cls(
+            objects, Detections([item.box for item in objects], boxes, threshold, size, **known), again, size
+        )
 
     @classmethod
     def restored(cls, saved: InputResult, shapes: Sequence[S]) -> Self:

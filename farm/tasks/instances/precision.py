@@ -57,13 +57,17 @@ class AveragePrecision:
             category.scores.extend(result["dtScores"])
             category.matched += (result["dtMatches"].T > 0).tobytes()
             category.ignored += (result["dtIgnore"].T > 0).tobytes()
-            for id_, partner, ignored in zip(result["dtIds"], result["dtMatches"][0], result["dtIgnore"][0], strict=True):
+            for id_, partner, ignored in zip(
+                result["dtIds"], result["dtMatches"][0], result["dtIgnore"][0], strict=True
+            ):
                 if not ignored:
                     matching.partners[id_ - 1] = int(partner) - 1 if partner else None
             likeness = evaluation.ious[0, result["category_id"]]
             for column, entry in enumerate(evaluation._gts[0, result["category_id"]]):
                 if not entry["ignore"]:
-                    matching.best[entry["id"] - 1] = float(likeness[:, column].max()) if len(likeness) else 0.0
+                    matching.best[entry["id"] - 1] = (
+                        float(likeness[:, column].max()) if len(likeness) else 0.0
+                    )
         return matching
 
     def means(self) -> tuple[float, float]:
@@ -92,7 +96,9 @@ def _as_set(size: tuple[int, int], entries: Sequence[Entry]) -> Any:
     photo.dataset = {
         "images": [{"id": 0, "width": size[0], "height": size[1]}],
         # Ids start at 1, since it takes 0 for "no match".
-        "annotations": [{"area": 1, **entry, "id": id_, "image_id": 0} for id_, entry in enumerate(entries, 1)],
+        "annotations": [
+            {"area": 1, **entry, "id": id_, "image_id": 0} for id_, entry in enumerate(entries, 1)
+        ],
     }
     photo.createIndex()
     return photo

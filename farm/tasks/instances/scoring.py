@@ -39,7 +39,10 @@ class InstanceScorer(Scorer[Any], Generic[S]):
 
     def categories(self, found: Instances[S]) -> dict[int, int]:
         """By the model's class. An object of a class that the set lacks is neither right nor wrong."""
-        count, offset = found.detections.class_count or self._task.detect.classes, self._task.settings.label_offset
+        count, offset = (
+            found.detections.class_count or self._task.detect.classes,
+            self._task.settings.label_offset,
+        )
         return self._truth.category_by_class(found.detections.labels, count and count - offset)
 
     def add(self, outcome: Outcome[Any]) -> None:
@@ -60,7 +63,11 @@ class InstanceScorer(Scorer[Any], Generic[S]):
             for x0, y0, x1, y1 in [[side * scale for side in box.box]]
         ]
         matching = self.tally(size, labelled, entries)
-        kept = {at: to for at, to in matching.partners.items() if objects[at].box.score >= found.detections.threshold}
+        kept = {
+            at: to
+            for at, to in matching.partners.items()
+            if objects[at].box.score >= found.detections.threshold
+        }
         alike = sum(matching.best[at] for at in kept.values() if at is not None)
         if not (total := len(kept) + len(matching.best)) or 2 * alike >= total:
             return
@@ -69,7 +76,9 @@ class InstanceScorer(Scorer[Any], Generic[S]):
         def as_labelled(at: int) -> Instance[S]:
             category, (x, y, width, height) = photo.objects[at][:2]
             corners = x / scale, y / scale, (x + width) / scale, (y + height) / scale
-            box = Box(index=classes.get(category), label=self._truth.categories[category] or None, box=corners)
+            box = Box(
+                index=classes.get(category), label=self._truth.categories[category] or None, box=corners
+            )
             return Instance(box, self.labelled_shape(labelled[at], box, scale))
 
         drawn = Pairing(

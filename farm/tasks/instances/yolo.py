@@ -8,7 +8,7 @@ import numpy as np
 from farm.config.inputs import Sample
 from farm.errors import CaseFailure
 from farm.tasks.detect.decoding import Array, Candidates, Context, without_batch
-from farm.tasks.detect.reader import boxes_in_step, decode, require_scales
+from farm.tasks.detect.reader import decode, photo_boxes, refuse_impossible, require_scales
 from farm.tasks.detect.split import maps_by_stride
 from farm.tasks.instances.base import InstanceTask
 from farm.tasks.instances.objects import Instance, Instances, S
@@ -23,7 +23,9 @@ class Extras:
     """The values that follow each box."""
 
     values: Array
-    places: Array | None = None  # each box's column, row and stride, where the values are relative to its cell
+    places: Array | None = (
+        None  # each box's column, row and stride, where the values are relative to its cell
+    )
 
 
 def is_map(tensor: Tensor) -> bool:
@@ -50,24 +52,28 @@ def read_yolo(
     size, fit, offset = task.input_size, task.fit(sample), task.settings.label_offset
     decoder, detect = task.detect.decoder or "yolov8", task.detect.model_copy(update={"outputs": ()})
     counts = tuple({len(labels) + offset, len(labels.without_background) + offset}) if labels else ()
+    gather: Callable[[Candidates], Extras] = _from_table
     if len(outputs) == 1:
-        cells = sum(-(-size[0] // stride) * -(-size[1] // stride) for stride in _STRIDES)
-        sides = sorted(without_batch(outputs[0], 2).shape, key=lambda side: (side in (cells, 3 * cells), side))
+        cells = _cells(size)
+        sides = sorted(
+            without_batch(outputs[0], 2).shape, key=lambda side: (side in (cells, 3 * cells), side)
+        )
         decoder = task.detect.decoder or ("yolov5" if sides[-1] == 3 * cells else "yolov8")
         classes = detect.classes or classes or sides[0] - width - (5 if decoder == "yolov5" else 4)
         if classes < 1:
             raise _not_yolo(outputs, width)
-        detect, gather = detect.model_copy(update={"classes": classes}), _from_table
+        detect = detect.model_copy(update={"classes": classes})
     context = Context(detect, size, detect.score, counts)
     if len(outputs) > 1:
         outputs, gather = _split(outputs, width, context)
     first = decode(decoder, outputs, context, detect.iou)
+    refuse_impossible(first, size)
     names = labels and labels.for_classes(first.class_count, offset)
 
     def again(score: float, iou: float) -> list[Instance[S]]:
         is_first = (score, iou) == (detect.score, detect.iou)
         found = first if is_first else decode(decoder, outputs, replace(context, threshold=score), iou)
-        boxes = boxes_in_step(found, fit, offset, names)
+        boxes = photo_boxes(found, fit, offset, names)
         kept = [box for box in boxes if box]
         if not kept:
             return []
@@ -78,6 +84,10 @@ def read_yolo(
     return Instances.of(again, detect.score, detect.iou, fit.photo, **known)
 
 
+def _cells(size: tuple[int, int]) -> int:
+    return sum(-(-size[0] // stride) * -(-size[1] // stride) for stride in _STRIDES)
+
+
 def _from_table(found: Candidates) -> Extras:
     return Extras(np.empty((len(found.scores), 0)) if found.extras is None else found.extras)
 
@@ -86,7 +96,7 @@ def _split(
     outputs: Sequence[Tensor], width: int, context: Context
 ) -> tuple[list[Tensor], Callable[[Candidates], Extras]]:
     """The maps of boxes and classes. The extras are a map for each stride, or Rockchip's one table."""
-    cells = sum(-(-context.size[0] // stride) * -(-context.size[1] // stride) for stride in _STRIDES)
+    cells = _cells(context.size)
     tables = [one for one in outputs if one.raw().shape[-1] == cells and one.raw().size == width * cells]
     by_stride = maps_by_stride("yolov8", [one for one in outputs if one not in tables], context)
     if tables:
@@ -98,7 +108,10 @@ def _split(
         }
         if len(maps) < len(by_stride):
             raise _not_yolo(outputs, width)
-        own, raw = [item.tensor for item in maps.values()], [item.raw.reshape(-1, width) for item in maps.values()]
+        own, raw = (
+            [item.tensor for item in maps.values()],
+            [item.raw.reshape(-1, width) for item in maps.values()],
+        )
         grids = [(np.indices(item.raw.shape[:2]).reshape(2, -1), stride) for stride, item in maps.items()]
         places = np.concatenate([np.c_[x, y, np.full(len(x), stride)] for (y, x), stride in grids])
 

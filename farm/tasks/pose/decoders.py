@@ -34,7 +34,7 @@ def read_people(task: InstanceTask, sample: Sample, answer: Answer) -> Instances
         """From x and y in fractions of the input. Unlike a box, a point may lie outside the photo."""
         if options.sigmas and len(options.sigmas) != people.shape[1]:
             raise CaseFailure(
-                f"the model gives {people.shape[1]} points, and task_options.sigmas has {len(options.sigmas)}",
+                f"the model has {people.shape[1]} points, and task_options.sigmas {len(options.sigmas)}",
                 advice="give one for each point",
             )
         scale = extent.x1 - extent.x0, extent.y1 - extent.y0, 1
@@ -60,7 +60,9 @@ def read_people(task: InstanceTask, sample: Sample, answer: Answer) -> Instances
     labels, found = task.labels or _PERSON, []
     for at, skeleton in enumerate(skeletons(people)):
         # A model for one person finds no box: it takes the whole photo for that person.
-        box = (0, 0, *fit.photo) if corners is None else fit.to_photo((corners[at] * (size[::-1] * 2)).tolist())
+        box = (
+            (0, 0, *fit.photo) if corners is None else fit.to_photo((corners[at] * (size[::-1] * 2)).tolist())
+        )
         found.append(Instance(Box(index=0, label=labels.name(0), score=float(scores[at]), box=box), skeleton))
     found.sort(key=lambda person: -(person.box.score or 0))
 
@@ -136,13 +138,14 @@ def _heatmaps(
         (heat, offsets)
         for heat in maps
         for offsets in maps
-        if offsets[1].shape == (*heat[1].shape[:2], 2 * heat[1].shape[2]) and points in (None, heat[1].shape[2])
+        if offsets[1].shape == (*heat[1].shape[:2], 2 * heat[1].shape[2])
+        and points in (None, heat[1].shape[2])
     ]
     if len(maps) > 1 and len(pairs) != 1:
         shapes = ", ".join(str(list(tensor.raw().shape)) for tensor in outputs[:12])
         raise CaseFailure(
             f"of the outputs {shapes}, it is not clear which are the heatmaps and their offsets",
-            advice="set task_options.points, or name the heatmaps with output.tensor"
+            advice="set task_options.points, or name the heatmaps with output.tensor",
         )
     tensor, raw = pairs[0][0] if pairs else maps[0]
     heat = tensor.dequantised(raw)

@@ -28,8 +28,8 @@ class KeypointScorer(InstanceScorer[Skeleton]):
         self._sigmas = task.options.sigmas or usual_sigmas(self._points)
         if len(self._sigmas) != self._points:
             raise CaseFailure(
-                f"{self._source}: has {self._points} points a person, and task_options.sigmas {len(self._sigmas)}",
-                advice="give one for each point",
+                f"{self._source}: has {self._points} points a person, for {len(self._sigmas)} sigmas",
+                advice="give task_options.sigmas one for each point",
             )
         self._precision, self._oks = AveragePrecision("keypoints", self._sigmas), [0.0, 0.0]
 
@@ -73,7 +73,7 @@ class KeypointScorer(InstanceScorer[Skeleton]):
     def found_entry(self, shape: Skeleton, size: tuple[int, int], scale: float) -> Entry:
         if len(shape.points) != self._points:
             raise CaseFailure(
-                f"{self._source}: has {self._points} points a person, and the model gives {len(shape.points)}",
+                f"{self._source}: has {self._points} points a person, and the model {len(shape.points)}",
                 advice="use a set with the model's points, or correct task_options.points",
             )
         return {"keypoints": (shape.points * (scale, scale, 1)).ravel()}
@@ -91,7 +91,7 @@ class KeypointScorer(InstanceScorer[Skeleton]):
     def amended(self, scores: Scores, keep: Keep) -> Scores:
         if self._task.options.sigmas or self._points == len(COCO_POINTS):
             return scores
-        note = f"each point's sigma is 1/{self._points}, as Ultralytics takes it; task_options.sigmas sets others"
+        note = f"each point's sigma is 1/{self._points}, as in Ultralytics; see task_options.sigmas"
         return replace(scores, notes=[*scores.notes, note])
 
 

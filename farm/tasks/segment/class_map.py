@@ -42,14 +42,17 @@ class ClassMap:
     def _over_photo(self, cells: Array, size: Sequence[int], outside: int) -> Array:
         places = self.extent.in_cells(*Extent(0, 0, *self.size).centres(size), cells.shape)
         rows, columns = (
-            np.floor(along).clip(-1, side).astype(int) + 1 for along, side in zip(places, cells.shape, strict=True)
+            np.floor(along).clip(-1, side).astype(int) + 1
+            for along, side in zip(places, cells.shape, strict=True)
         )
         return np.asarray(np.pad(cells, 1, constant_values=outside)[rows][:, columns])
 
     @property
     def resolution(self) -> tuple[int, int]:
         """How many cells lie across the photo, and down it."""
-        ys, xs = self.extent.in_cells(np.array([0, self.size[1]]), np.array([0, self.size[0]]), self.cells.shape)
+        ys, xs = self.extent.in_cells(
+            np.array([0, self.size[1]]), np.array([0, self.size[0]]), self.cells.shape
+        )
         return max(1, round(xs[1] - xs[0])), max(1, round(ys[1] - ys[0]))
 
     def emptied(self) -> Self:
@@ -89,7 +92,7 @@ class ClassMap:
 class Cells(NamedTuple):
     classes: Array
     firm: Array
-    count: int | None
+    class_count: int | None
 
 
 def read_cells(tensor: Tensor, size: tuple[int, int], options: SegmentOptions, labels: int | None) -> Cells:
@@ -129,7 +132,10 @@ def _from_scores(tensor: Tensor, raw: Array) -> Cells:
     best = raw.argmax(2)[..., None]
     others = raw.astype(np.float32)
     np.put_along_axis(others, best, -np.inf, 2)
-    first, second = tensor.dequantised(np.take_along_axis(raw, best, 2)[..., 0]), tensor.dequantised(others.max(2))
+    first, second = (
+        tensor.dequantised(np.take_along_axis(raw, best, 2)[..., 0]),
+        tensor.dequantised(others.max(2)),
+    )
     if are_scores(np.array(tensor.extremes())):
         first, second = (np.log(np.maximum(chances, 1e-6)) for chances in (first, second))
     return Cells(best[..., 0].astype(np.int32), _leading(first - second), raw.shape[2])
@@ -153,8 +159,8 @@ def _decoder(tensor: Tensor, values: Array, labels: int | None) -> str:
     is_unscaled_byte = tensor.dtype in ("int8", "uint8") and not tensor.scale
     if is_unscaled_byte and (low < 0 or high > max(labels or 0, 254)):
         raise CaseFailure(
-            f"the output runs from {low:g} to {high:g}, which are not all classes; if it is a quantised mask, "
-            "set output.scale and zero_point, and else check `labels`"
+            f"the output runs from {low:g} to {high:g}, which are not all classes",
+            advice="if it is a quantised mask, set output.scale and zero_point; else check `labels`",
         )
     if low >= 0 and is_whole(values):
         return "class_map"

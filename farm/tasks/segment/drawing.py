@@ -31,7 +31,8 @@ def _colour(index: int) -> tuple[int, ...]:
 
 def _overlay(ours: Array, names: dict[int, str], wrong: Array, other: str, keep: Keep) -> dict[str, object]:
     """The classes that have names are painted."""
-    pixels, legend = np.zeros((*ours.shape, 4), np.uint8), {}
+    pixels = np.zeros((*ours.shape, 4), np.uint8)
+    legend: dict[str, tuple[int, ...]] = {}
     edges = (np.diff(ours, axis=0, prepend=ours[:1]) != 0) | (np.diff(ours, axis=1, prepend=ours[:, :1]) != 0)
     for index, name in names.items():
         pixels[ours == index] = (*_colour(index), 120)
@@ -58,12 +59,18 @@ def drawn_map(ours: ClassMap, theirs: Array | None, other: str, keep: Keep) -> P
     summary = ", ".join(f"{ours.name(index)} {_percent(share)}" for index, share in [*cover.items()][:4])
     painted = _overlay(classes, {index: ours.name(index) for index in cover}, wrong, other, keep)
     return Picture.model_validate(
-        {"summary": summary or "only background", "facts": _mixups(classes, theirs, wrong, ours.name), **painted}
+        {
+            "summary": summary or "only background",
+            "facts": _mixups(classes, theirs, wrong, ours.name),
+            **painted,
+        }
     )
 
 
 def _mixups(ours: Array, theirs: Array, wrong: Array, name: Callable[[int], str]) -> dict[str, str]:
-    pairs, counts = np.unique(theirs[wrong].astype(np.int64) << 32 | (ours[wrong] & 0xFFFFFFFF), return_counts=True)
+    pairs, counts = np.unique(
+        theirs[wrong].astype(np.int64) << 32 | (ours[wrong] & 0xFFFFFFFF), return_counts=True
+    )
     return {
         f"{name(int(pairs[at] >> 32))} taken for {name(int(pairs[at].astype(np.int32)))}": (
             f"{_percent(counts[at] / ours.size)} of the photo"
@@ -94,4 +101,6 @@ def drawn_masks(objects: Pairing[Mask], size: tuple[int, int], other: str, keep:
     marks += [mark(item.box, "false") for item in objects.false]
     marks += [mark(item.box, "found") for item, _ in objects.paired]
     summary = f"{len(ours) or 'no'} mask{'s' * (len(ours) != 1)} found"
-    return Picture.model_validate({"summary": summary, "marks": marks, **_overlay(classes, names, wrong, other, keep)})
+    return Picture.model_validate(
+        {"summary": summary, "marks": marks, **_overlay(classes, names, wrong, other, keep)}
+    )

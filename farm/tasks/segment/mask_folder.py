@@ -19,11 +19,15 @@ from farm.tasks.segment.options import IGNORED, Colour, Value
 from farm.tensors.photo import photo_size, upright_image
 from farm.text import shown
 
-_MASK_ENDING = re.compile(r"[_-](masks?|labels?|gt|seg|l|gtFine_label(Train)?Ids|leftImg8bit)$", re.IGNORECASE)
+_MASK_ENDING = re.compile(
+    r"[_-](masks?|labels?|gt|seg|l|gtFine_label(Train)?Ids|leftImg8bit)$", re.IGNORECASE
+)
 _PHOTO_FOLDERS = ("images", "JPEGImages", "photos")
 # Each channel takes every third bit of the index, from its own highest bit down.
 _VOC_PALETTE = {
-    tuple(sum((index >> (3 * bit + channel) & 1) << (7 - bit) for bit in range(3)) for channel in range(3)): index
+    tuple(
+        sum((index >> (3 * bit + channel) & 1) << (7 - bit) for bit in range(3)) for channel in range(3)
+    ): index
     for index in range(256)
 }
 _MOST_VALUES = 4096
@@ -42,10 +46,14 @@ class MaskFolder:
         self._by_colour = any(isinstance(value, tuple) for value in told)
         self._first_in: dict[Value, Path] = {}
         for photo, mask in self._masks.items():
-            (size, values), wanted = _survey(mask, self._by_colour, mask.stat().st_mtime_ns), photo_size(photo)
+            (size, values), wanted = (
+                _survey(mask, self._by_colour, mask.stat().st_mtime_ns),
+                photo_size(photo),
+            )
             if size != wanted:
                 raise CaseFailure(
-                    f"{shown(mask)}: is {size[0]}x{size[1]}, and its photo {photo.name} is {wanted[0]}x{wanted[1]}",
+                    f"{shown(mask)}: is {size[0]}x{size[1]}, "
+                    f"and its photo {photo.name} is {wanted[0]}x{wanted[1]}",
                     advice="save the mask at the photo's size, resizing by nearest neighbour",
                 )
             for value in values:
@@ -56,7 +64,7 @@ class MaskFolder:
         by_code = {int(_code(np.array(value))): index for value, index in self._by_value(classes).items()}
         if len(set(by_code.values()) - {IGNORED}) < 2:
             raise CaseFailure(
-                f"{shown(self._folder)}: the masks used mark one class, so a model that finds nothing would be right",
+                f"{shown(self._folder)}: the masks used mark one class, so any model could be right",
                 advice="if 255 marks an object, give its class, as in `task_options.mask_values: {255: 1}`",
             )
         codes, indices = np.array(sorted(by_code.items()), np.int32).T
@@ -73,7 +81,7 @@ class MaskFolder:
         shades = set(greys.values())
         is_soft = 255 in shades and len(shades) > _SHADES_OF_A_SOFT_EDGE
         is_binary = classes == 2 and (shades <= {0, 255} or is_soft)
-        by_value = {}
+        by_value, last = {}, (classes or MAX_CLASSES) - 1
         for value, mask in self._first_in.items():
             if value in self._told:
                 index = self._told[value]
@@ -82,10 +90,10 @@ class MaskFolder:
             else:
                 plain = IGNORED if greys[value] == 255 else greys[value]
                 index = self._told.get(greys[value], int(greys[value] > 127) if is_binary else plain)
-            if not IGNORED <= index < (classes or MAX_CLASSES):
+            if not IGNORED <= index <= last:
                 raise CaseFailure(
-                    f"{shown(mask)}: marks class {index}, and the model's are 0 to {(classes or MAX_CLASSES) - 1}",
-                    advice="correct the mask, or give that value a class or `ignore` in task_options.mask_values",
+                    f"{shown(mask)}: marks class {index}, and the model's are 0 to {last}",
+                    advice="correct it, or give that value a class or `ignore` in task_options.mask_values",
                 )
             by_value[value] = index
         return by_value
@@ -129,7 +137,7 @@ def _photos_and_masks(accuracy: Accuracy) -> Iterator[tuple[Path, Path]]:
         if len(found := in_step or named) != 1:
             raise CaseFailure(
                 f"{shown(mask)}: {shown(images)} has {len(found) or 'no'} photos of this name",
-                advice="give each mask the name of one photo, or correct `images`"
+                advice="give each mask the name of one photo, or correct `images`",
             )
         if taken.setdefault(found[0], mask) != mask:
             raise CaseFailure(f"{shown(mask)}: is for the same photo as {shown(taken[found[0]])}; keep one")
@@ -155,5 +163,7 @@ def _survey(mask: Path, by_colour: bool, _version: int) -> tuple[tuple[int, int]
     image = _opened(mask, by_colour)
     counted: list[Any] | None = image.getcolors(_MOST_VALUES)
     if counted is None:
-        raise CaseFailure(f"{shown(mask)}: has the colours of a photo", advice="save masks as PNG, with no smoothing")
+        raise CaseFailure(
+            f"{shown(mask)}: has the colours of a photo", advice="save masks as PNG, with no smoothing"
+        )
     return image.size, sorted(value for _, value in counted)

@@ -31,7 +31,10 @@ class Mask:
     def over(self, ys: Array, xs: Array) -> Array:
         """Whether it covers each crossing of these rows and columns of the photo, which are in order."""
         box, covered = self.box, np.zeros((len(ys), len(xs)), bool, order="F")  # pycocotools' order
-        rows, columns = slice(*np.searchsorted(ys, (box.y0, box.y1))), slice(*np.searchsorted(xs, (box.x0, box.x1)))
+        rows, columns = (
+            slice(*np.searchsorted(ys, (box.y0, box.y1))),
+            slice(*np.searchsorted(xs, (box.x0, box.x1))),
+        )
         values = self.values
         for places in self.extent.in_cells(ys[rows], xs[columns], values.shape):
             places = (places - 0.5).clip(0, len(values) - 1)
@@ -55,7 +58,9 @@ class Mask:
     @classmethod
     def restored(cls, bits: str, box: Sequence[float]) -> Self:
         try:
-            grid = np.unpackbits(np.frombuffer(bytes.fromhex(bits), np.uint8)).reshape(_STORED_SIDE, _STORED_SIDE)
+            grid = np.unpackbits(np.frombuffer(bytes.fromhex(bits), np.uint8)).reshape(
+                _STORED_SIDE, _STORED_SIDE
+            )
         except ValueError:
             raise CaseFailure("a saved mask is damaged", advice="save it again from a run") from None
         return cls(grid - np.float32(0.5), Extent(*box), Extent(*box))

@@ -49,7 +49,9 @@ class Outlines:
             if not isinstance(outline, dict):
                 parts = [outline] if np.isscalar(outline[0]) else outline
                 points = [np.array(part, float).reshape(-1, 2) for part in parts if len(part) >= 6]
-                polygons = [np.asarray_chkfinite(part).clip(-max(size), 2 * max(size)).ravel() for part in points]
+                polygons = [
+                    np.asarray_chkfinite(part).clip(-max(size), 2 * max(size)).ravel() for part in points
+                ]
                 return rle.merge(rle.frPyObjects([part.tolist() for part in polygons], height, width))
             if list(outline["size"]) != [height, width]:
                 other = "x".join(map(str, outline["size"][::-1]))
@@ -57,10 +59,14 @@ class Outlines:
             if isinstance(counts := outline["counts"], str):
                 return rle.encode(rle.decode(outline))
             if sum(counts) == width * height and min(counts) >= 0:
-                return rle.frPyObjects({"size": [height, width], "counts": list(map(int, counts))}, height, width)
+                return rle.frPyObjects(
+                    {"size": [height, width], "counts": list(map(int, counts))}, height, width
+                )
         except (ValueError, TypeError, KeyError, IndexError, OverflowError):
             pass
-        raise self._unfit(photo, "has an outline that is neither polygons of three points or more, nor run lengths")
+        raise self._unfit(
+            photo, "has an outline that is neither polygons of three points or more, nor run lengths"
+        )
 
     def reader(self, classes: int | None) -> Callable[[int], Array]:
         """Paints each photo's class map, by its position. What has no class of the model's is class 0."""
@@ -80,7 +86,11 @@ class Outlines:
             size = photo_size(photo.path)
             annotated_scale(photo, size)
             size = (round(photo.size[0]), round(photo.size[1])) if photo.size else size
-            objects = [(self.run_lengths(one, photo, size), one) for one in photo.objects if one.category in by_category]
+            objects = [
+                (self.run_lengths(one, photo, size), one)
+                for one in photo.objects
+                if one.category in by_category
+            ]
             painted = np.zeros(size[::-1], np.int32)
             # Small objects lie over large ones, and all of them over a crowd.
             for mask, item in sorted(objects, key=lambda pair: (not pair[1].crowd, -int(rle.area(pair[0])))):
@@ -93,7 +103,11 @@ class Outlines:
 class MaskScorer(InstanceScorer[Mask]):
     def __init__(self, task: InstanceTask, outlines: Outlines) -> None:
         super().__init__(task, outlines.truth)
-        self._outlines, self._masks, self._boxes = outlines, AveragePrecision("segm"), AveragePrecision("bbox")
+        self._outlines, self._masks, self._boxes = (
+            outlines,
+            AveragePrecision("segm"),
+            AveragePrecision("bbox"),
+        )
 
     def labelled_entry(self, item: Annotation, photo: Photo, size: tuple[int, int]) -> Entry:
         return {"segmentation": self._outlines.run_lengths(item, photo, size)}
@@ -123,6 +137,7 @@ class _LabelledMask(Mask):
     def over(self, ys: Array, xs: Array) -> Array:
         pixels = rle.decode(self._runs)
         rows, columns = (
-            (places * self._scale).astype(int).clip(0, side - 1) for places, side in zip((ys, xs), pixels.shape, strict=True)
+            (places * self._scale).astype(int).clip(0, side - 1)
+            for places, side in zip((ys, xs), pixels.shape, strict=True)
         )
         return np.asarray(pixels[rows][:, columns] > 0)

@@ -101,13 +101,17 @@ class MiouScorer(Scorer[Any]):
             size = truth.shape[::-1]
             rows, columns = (places.astype(int) for places in Extent(0, 0, *size).centres(shrunk(size, SIDE)))
             picture = drawn_map(found, truth[rows][:, columns], "the label", keep)
-            results.append(InputResult(name=photo.name, size=found.size, thumbnail=keep(photo), picture=picture))
+            results.append(
+                InputResult(name=photo.name, size=found.size, thumbnail=keep(photo), picture=picture)
+            )
         return results
 
     def amended(self, scores: Scores, keep: Keep) -> Scores:
         weakest = sorted(self._ious, key=lambda index: (self._ious[index], -self._either[index]))
-        named = ", ".join(f"{self._name(index)} {self._ious[index]:.0%}" for index in weakest[:_WEAKEST_NAMED])
-        note = f"mIoU is the mean of the {len(weakest)} classes that are labelled or predicted; the lowest are {named}"
+        named = ", ".join(
+            f"{self._name(index)} {self._ious[index]:.0%}" for index in weakest[:_WEAKEST_NAMED]
+        )
+        note = f"mIoU averages the {len(weakest)} classes that are labelled or predicted; lowest: {named}"
         return replace(scores, notes=[*scores.notes, note])
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from farm.config.answers import Accuracy, Reference
 from farm.config.document import files_under
-from farm.config.inputs import Sample
+from farm.config.inputs import PHOTO_SUFFIXES, Sample
 from farm.errors import CaseFailure, UsageError
 from farm.results import Check, InputResult
 from farm.results.answers import Picture
@@ -20,6 +20,8 @@ from farm.text import shown
 
 if TYPE_CHECKING:
     from farm.tasks.segment.class_map import ClassMap
+
+_EXPORTS = ("data*.yaml", "**/*.coco.json", "result.json", "annotations/*.json")
 
 
 class Segmentation(InstanceTask):
@@ -60,10 +62,14 @@ class Segmentation(InstanceTask):
 
         offset, labels, fit = self.settings.label_offset, self._map_labels, self.fit(sample)
         tensor = self.only_output(answer)
-        cells, firm, count = read_cells(tensor, self.input_size, self.options, labels and len(labels) + offset)
+        cells, firm, count = read_cells(
+            tensor, self.input_size, self.options, len(labels) + offset if labels else None
+        )
         cells = cells - offset
         cells[cells < 0] = NO_CLASS
-        return ClassMap(cells, firm, Extent.of_input(fit, self.input_size), fit.photo, count and count - offset, labels)
+        return ClassMap(
+            cells, firm, Extent.of_input(fit, self.input_size), fit.photo, count and count - offset, labels
+        )
 
     @property
     def _map_labels(self) -> Labels | None:
@@ -174,7 +180,7 @@ class Segmentation(InstanceTask):
                 )
             from farm.tasks.segment.outlines import MaskScorer
 
-            return MaskScorer(self, labelled)  # type: ignore[arg-type]
+            return MaskScorer(self, labelled)
 
         if is_yolo:
             return scorer_for(True)
@@ -185,7 +191,9 @@ class Segmentation(InstanceTask):
     @property
     def _mask_values(self) -> dict[Value, int]:
         return {
-            mask_value(value): IGNORED if word.lower() == "ignore" else self._class(word, "task_options.mask_values")
+            mask_value(value): IGNORED
+            if word.lower() == "ignore"
+            else self._class(word, "task_options.mask_values")
             for value, word in self.options.mask_values.items()
         }
 
@@ -196,7 +204,7 @@ class Segmentation(InstanceTask):
         from farm.tasks.segment.drawing import SIDE, drawn_map
 
         other = _as_map(theirs)
-        return drawn_map(ours, other and other.at(shrunk(ours.size, SIDE)), "the reference", keep)
+        return drawn_map(ours, other.at(shrunk(ours.size, SIDE)) if other else None, "the reference", keep)
 
     def drawn(self, objects: Pairing[Any], size: tuple[int, int], other: str, keep: Keep) -> Picture:
         from farm.tasks.segment.drawing import drawn_masks
@@ -209,8 +217,11 @@ def _as_map(result: Any) -> "ClassMap | None":
 
 
 def _is_mask_folder(accuracy: Accuracy) -> bool:
-    """YOLO's and COCO's folders have their annotations in text files."""
+    """A folder of masks may have a note or two in it. YOLO's has a text file for each photo."""
     folder = accuracy.dataset
-    if not folder.is_dir() or files_under(folder, (".yaml", ".json")):
+    if not folder.is_dir() or any(any(folder.glob(pattern)) for pattern in _EXPORTS):
         return False
-    return len(files_under(folder, (".txt",))) <= 1
+    pictures, texts = (
+        {file.stem for file in files_under(folder, kind)} for kind in (PHOTO_SUFFIXES, (".txt",))
+    )
+    return not (pictures & texts if pictures else texts)

@@ -38,21 +38,17 @@ class Dictionary:
     def by_class(self, classes: int) -> list[str]:
         """Each class's text. The blank's is empty."""
         lines, entries = len(self.entries), list(self.entries)
-        counted = f"{self.source}: has {lines} entries, and the model {classes} classes"
+        what = f"{self.source}: has {lines} entries, and the model's {classes} classes take {classes - 2}"
+        why, fix = ["the other two are the blank and the space"], "use the model's own dictionary"
         if not self.fits(classes):
-            raise CaseFailure(
-                f"{counted}, which take {classes - 2} beside the blank and the space; "
-                "use the dictionary that the model was trained with, and keep any line that is only a space"
-            )
+            raise CaseFailure(what, evidence=why, advice=f"{fix}, and keep any line that is only a space")
         if classes == lines + 2:
             entries.append(" ")
         elif self.blank is None:
             # One line too many looks like a model that has no class for the space.
-            other = "adds no space to it" if classes > lines else "counts one of them as its blank"
-            raise CaseFailure(
-                f"{counted}, which take {classes - 2} beside the blank and the space; use the dictionary that "
-                f"the model was trained with or, if the model {other}, set task_options.blank to first or last"
-            )
+            other = "adds no space" if classes > lines else "has its blank in the file"
+            fix += f" or, if the model {other}, set task_options.blank to first or last"
+            raise CaseFailure(what, evidence=why, advice=fix)
         elif classes == lines:
             del entries[-1 if self.blank == "last" else 0]
         return [*entries, ""] if self.blank == "last" else ["", *entries]

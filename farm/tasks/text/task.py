@@ -49,7 +49,9 @@ class TextRecognition(DecodedTask[Reading]):
     def dictionary(self) -> Dictionary:
         if path := self.settings.labels:
             try:
-                return Dictionary.parse(read_text(path, MAX_DICTIONARY_BYTES), shown(path), self.options.blank)
+                return Dictionary.parse(
+                    read_text(path, MAX_DICTIONARY_BYTES), shown(path), self.options.blank
+                )
             except UsageError as error:
                 raise CaseFailure(str(error)) from None
         if self.model and (held := self.model.metadata.get(_METADATA_KEY)):
@@ -75,7 +77,10 @@ class TextRecognition(DecodedTask[Reading]):
             known = set(_plain("".join(self.dictionary.entries)) + " ".join(self.dictionary.entries))
             used = {letter for line in read_lines(accuracy) for letter in _plain(line.text)}
             if unknown := "".join(sorted(used - known)):
-                yield "labels", f"the set has characters that the dictionary lacks, which raises CER: {unknown[:40]}"
+                yield (
+                    "labels",
+                    f"the set has characters that the dictionary lacks, which raises CER: {unknown[:40]}",
+                )
 
     def decode(self, sample: Sample, answer: Answer) -> Reading | None:
         if answer.text is not None and not answer.outputs:
@@ -104,7 +109,9 @@ class TextRecognition(DecodedTask[Reading]):
         length = sum(max(len(_plain(ours)), len(_plain(theirs))) for _, ours, theirs in lines)
         name, ours, theirs = lines[edits.index(max(edits))]
         why = f"{name} reads '{ours}', and '{theirs}' in {'the reference' if limits else 'the other case'}"
-        return AnswerMatch.of_share(1 - sum(edits) / max(length, 1), limits.min_match if limits else 1, why, name)
+        return AnswerMatch.of_share(
+            1 - sum(edits) / max(length, 1), limits.min_match if limits else 1, why, name
+        )
 
     @classmethod
     def changed(cls, old: InputResult, new: InputResult) -> str | None:
@@ -134,7 +141,9 @@ class TextRecognition(DecodedTask[Reading]):
 
 class LineScorer(Scorer[Reading | None]):
     def __init__(self, lines: Sequence[Line]) -> None:
-        self.samples = [Sample(f"{line.path.parent.name}/{line.path.name}", {"": line.path}) for line in lines]
+        self.samples = [
+            Sample(f"{line.path.parent.name}/{line.path.name}", {"": line.path}) for line in lines
+        ]
         self._lines = iter(lines)
         self._edits = self._length = self._exact = 0
         self._worst: Worst[tuple[Line, str]] = Worst()
@@ -187,5 +196,7 @@ def _difference(text: str, wanted: str, title: str) -> Picture:
         theirs.append(Span(text=wanted[step.dest_start : step.dest_end], role="found" if same else "missed"))
     return Picture(
         summary=f"{edits} wrong character{'s' * (edits > 1)} in {len(wanted)}",
-        texts={name: [span for span in spans if span.text] for name, spans in (("Read", ours), (title, theirs))},
+        texts={
+            name: [span for span in spans if span.text] for name, spans in (("Read", ours), (title, theirs))
+        },
     )
