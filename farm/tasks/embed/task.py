@@ -39,6 +39,17 @@ class Embedding(DecodedTask[Vector]):
     thumbnail_side = 192
     own_limits = frozenset({"min_cosine"})
 
+    def feed(self, sample: Sample, **defaults: Any) -> list[Tensor]:
+        """A text model's length is dynamic. With no `inputs` to give it, the set's first input is timed."""
+        try:
+            return super().feed(sample, **defaults)
+        except CaseFailure:
+            accuracy = self.settings.expect.accuracy
+            if sample.files or not accuracy or accuracy.function:
+                raise
+        scorer = self.scorer(accuracy)
+        return super().feed(scorer.samples[0], **defaults)
+
     def read(self, sample: Sample, answer: Answer) -> Vector:
         from farm.tasks.detect.reader import require_scales
 

@@ -1,6 +1,7 @@
 """Classes as colours over a photo, striped where they differ from a label or a reference."""
 
 import colorsys
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -68,14 +69,10 @@ def drawn_map(ours: ClassMap, theirs: Array | None, other: str, keep: Keep) -> P
 
 
 def _mixups(ours: Array, theirs: Array, wrong: Array, name: Callable[[int], str]) -> dict[str, str]:
-    pairs, counts = np.unique(
-        theirs[wrong].astype(np.int64) << 32 | (ours[wrong] & 0xFFFFFFFF), return_counts=True
-    )
+    counts = Counter(zip(theirs[wrong].tolist(), ours[wrong].tolist(), strict=True))
     return {
-        f"{name(int(pairs[at] >> 32))} taken for {name(int(pairs[at].astype(np.int32)))}": (
-            f"{_percent(counts[at] / ours.size)} of the photo"
-        )
-        for at in np.argsort(-counts)[:_MOST_MIXUPS]
+        f"{name(wanted)} taken for {name(given)}": f"{_percent(count / ours.size)} of the photo"
+        for (wanted, given), count in counts.most_common(_MOST_MIXUPS)
     }
 
 
