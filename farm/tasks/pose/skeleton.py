@@ -21,6 +21,7 @@ COCO_POINTS = {"nose": 0.026} | {
 _COCO_LIMBS = ((3, 1, 0, 2, 4), (9, 7, 5, 6, 8, 10), (15, 13, 11, 12, 14, 16), (5, 11), (6, 12))
 
 LEAST_OKS = 0.75  # that quantising explains, between two answers for one person
+_ROUNDING = 0.07  # as a sigma: an int8 model places an eye no more finely than an elbow
 SEEN = 0.3  # the score from which a point counts
 FILLED = 0.53  # the share of its box that a person fills
 _MISPLACED = 0.5  # a point's own similarity
@@ -43,19 +44,19 @@ class Skeleton:
         sure = self.points[:, 2] >= SEEN
         return np.asarray(sure if sure.any() else ~sure)
 
-    def similarities(self, other: Self) -> Array:
+    def similarities(self, other: Self, least_sigma: float = 0) -> Array:
         """Each point's share of OKS, with the other side as the label."""
         sides = np.ptp(other.points[other.seen, :2], axis=0)
         area = other.area or max(FILLED * sides.prod(), (sides.max() / 3) ** 2, 32**2)
-        spread = 2 * np.array(self.sigmas or usual_sigmas(len(self.points)))
+        spread = 2 * np.maximum(self.sigmas or usual_sigmas(len(self.points)), least_sigma)
         distances = np.square(self.points[:, :2] - other.points[:, :2]).sum(1)
         return np.asarray(np.exp(-distances / (2 * area * spread**2)))
 
     def difference(self, other: Self) -> str | None:
         if len(self.points) != len(other.points):
             return f"has {len(self.points)} points for {len(other.points)}"
-        alike = self.similarities(other)
-        if (oks := alike[other.seen].mean()) >= LEAST_OKS:
+        alike, sureness = self.similarities(other, _ROUNDING), other.points[:, 2].clip(1e-3) * other.seen
+        if (oks := np.average(alike, weights=sureness)) >= LEAST_OKS:
             return None
         worst = int(np.argmin(np.where(other.seen, alike, 1)))
         off = np.hypot(*(self.points[worst, :2] - other.points[worst, :2]))
