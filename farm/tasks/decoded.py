@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -21,9 +21,6 @@ Decoded = TypeVar("Decoded")
 class DecodedTask(Task[Decoded | None]):
     """The result is None where there is nothing to decode: no input, no outputs, or NaN."""
 
-    # Of a reference's limits, those that `match` applies. Any other, if stated, holds for the raw outputs.
-    own_limits: ClassVar[frozenset[str]] = frozenset()
-
     def decode(self, sample: Sample, answer: Answer) -> Decoded | None:
         if sample.files and answer.outputs and all(tensor.is_finite() for tensor in answer.outputs):
             return self.read(sample, answer)
@@ -35,6 +32,10 @@ class DecodedTask(Task[Decoded | None]):
     @abstractmethod
     def match(self, pairs: Pairs, limits: Reference | None) -> AnswerMatch:
         """As `compare`, where both sides have a result for every input."""
+
+    def raw_limits(self, result: Decoded) -> set[str]:
+        """A reference's limits that `match` does not apply. If stated, they hold for the raw outputs."""
+        return {"min_cosine", "max_error"}
 
     @abstractmethod
     def picture(self, sample: Sample, ours: Decoded, theirs: Decoded | None, keep: Keep) -> Picture:
@@ -54,7 +55,7 @@ class DecodedTask(Task[Decoded | None]):
         if (limits and limits.exact) or any(side.result is None for pair in pairs for side in pair):
             return super().compare(other, pairs, limits)
         match = self.match(pairs, limits)
-        stated = {"min_cosine", "max_error"} & limits.model_fields_set - self.own_limits if limits else set()
+        stated = self.raw_limits(pairs[0][0].result) & limits.model_fields_set if limits else set()
         if not (match.agree and stated):
             return match
         raw = super().compare(other, pairs, limits)

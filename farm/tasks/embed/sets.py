@@ -194,13 +194,12 @@ def _some_groups(members: list[Member], accuracy: Accuracy) -> list[Member]:
     groups = list(by_group.values())
     each = min(len(members) / len(groups), _LEAST_KEPT_OF_A_GROUP)
     some = accuracy.model_copy(update={"limit": max(2, round((accuracy.limit or 0) / each))})
-    kept = [member for at in some.positions(len(groups)) for member in groups[at]]
-    return [kept[at] for at in accuracy.positions(len(kept))]
+    kept = [member for group in some.chosen(groups) for member in group]
+    return accuracy.chosen(kept)
 
 
 def _pairs(pairs: list[Pair], folds: int, accuracy: Accuracy) -> Pairs:
-    by_kind = sorted(pairs, key=lambda pair: not pair.same)
-    chosen = [by_kind[at] for at in accuracy.positions(len(by_kind))]
+    chosen = accuracy.chosen(sorted(pairs, key=lambda pair: not pair.same))
     same = sum(pair.same for pair in chosen)
     fewest = min(same, len(chosen) - same)
     if fewest < 2:

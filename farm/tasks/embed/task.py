@@ -37,7 +37,6 @@ class Embedding(DecodedTask[Vector]):
         "pair_accuracy": Quality("Pair accuracy"),
     }
     thumbnail_side = 192
-    own_limits = frozenset({"min_cosine"})
 
     def feed(self, sample: Sample, **defaults: Any) -> list[Tensor]:
         """A text model's length is dynamic. With no `inputs` to give it, the set's first input is timed."""
@@ -54,7 +53,7 @@ class Embedding(DecodedTask[Vector]):
         from farm.tasks.detect.reader import require_scales
 
         tensor = self._output(answer)
-        require_scales([tensor] if "int" in tensor.dtype and tensor.zero_point is None else [])
+        require_scales([tensor] if "int8" in tensor.dtype and tensor.zero_point is None else [])
         values = tensor.real().squeeze()
         if values.ndim == 2:
             values = self._pooled(values, self._kept_tokens(sample))
@@ -99,8 +98,11 @@ class Embedding(DecodedTask[Vector]):
         )
         return pooled
 
-    def must_vary(self, sample: Sample) -> bool:
-        return bool(sample.files)
+    def flaw(self, outcome: Outcome[Vector | None]) -> str | None:
+        return self.output_flaw(outcome.answer, must_vary=bool(outcome.sample.files))
+
+    def raw_limits(self, result: Vector) -> set[str]:
+        return {"max_error"}
 
     def match(self, pairs: Pairs, limits: Reference | None) -> AnswerMatch:
         for ours, theirs in pairs:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 from farm.config.answers import Reference
@@ -13,18 +14,15 @@ from farm.results import Check, InputResult
 from farm.results.answers import Picture
 from farm.tasks.decoded import DecodedTask
 from farm.tasks.detect.boxes import mark
-from farm.tasks.detect.coco import INSTALL, can_evaluate
 from farm.tasks.detect.objects import ExpectedObjects, best_score, object_checks
 from farm.tasks.instances.objects import Instances, Pairing, compare_instances, instance_changes, pairing
 from farm.tasks.values import Answer, AnswerMatch, Finding, Keep, Outcome, Pairs, keep_nothing
-from farm.tasks.vetting import class_mistakes
 
 
 class InstanceTask(DecodedTask[Any]):
     """The suite's `detect` says how the boxes are read, as it does for a detector."""
 
     Expect = ExpectedObjects
-    own_limits = frozenset({"max_error"})
 
     @property
     def detect(self) -> Detect:
@@ -36,16 +34,14 @@ class InstanceTask(DecodedTask[Any]):
             raise CaseFailure("the model file does not give its input's size", advice="set preprocess.size")
         return self.recipe.size
 
-    def mistakes(self, *, fed: bool = False) -> Iterator[Finding]:
-        yield from super().mistakes(fed=fed)
-        objects = (self.expected.objects or {}).items()
-        yield from class_mistakes(
-            self, [(f"expect.objects.{name}", item.label) for name, items in objects for item in items]
-        )
+    def named_classes(self) -> Iterator[tuple[str, str]]:
+        yield from super().named_classes()
+        for name, items in (self.expected.objects or {}).items():
+            yield from ((f"expect.objects.{name}", item.label) for item in items)
 
     def require_evaluator(self) -> None:
-        if not can_evaluate():
-            raise LabError(INSTALL)
+        if not find_spec("pycocotools"):
+            raise LabError("this set needs pycocotools", advice="install it with `pip install pycocotools`")
 
     def checks(self, outcome: Outcome[Any]) -> Iterator[Check]:
         yield from super().checks(outcome)
@@ -55,6 +51,9 @@ class InstanceTask(DecodedTask[Any]):
 
     def score(self, outcome: Outcome[Any], label: str | None = None) -> float | None:
         return best_score(outcome.result.detections, label, self.detect.iou) if outcome.result else None
+
+    def raw_limits(self, result: Any) -> set[str]:
+        return {"min_cosine"} if isinstance(result, Instances) else super().raw_limits(result)
 
     def match(self, pairs: Pairs, limits: Reference | None) -> AnswerMatch:
         return compare_instances(pairs, limits)

@@ -31,7 +31,7 @@ _VOC_PALETTE = {
     for index in range(256)
 }
 _MOST_VALUES = 4096
-_SHADES_OF_A_SOFT_EDGE = 16
+_SHADES_OF_A_SOFT_EDGE = 8
 
 
 class MaskFolder:
@@ -39,8 +39,7 @@ class MaskFolder:
 
     def __init__(self, accuracy: Accuracy, told: Mapping[Value, int]) -> None:
         """`told` has the classes that the suite gives to values."""
-        pairs = list(_photos_and_masks(accuracy))
-        self._masks = dict(pairs[at] for at in accuracy.positions(len(pairs)))
+        self._masks = dict(accuracy.chosen(list(_photos_and_masks(accuracy))))
         self.photos, self.files = list(self._masks), list(self._masks.values())
         self._folder, self._told = accuracy.dataset, told
         self._by_colour = any(isinstance(value, tuple) for value in told)
@@ -79,14 +78,14 @@ class MaskFolder:
         greys = {value: value[0] if isinstance(value, tuple) else value for value in self._first_in}
         has_colours = any(isinstance(value, tuple) and len(set(value)) > 1 for value in greys)
         shades = set(greys.values())
-        is_soft = 255 in shades and len(shades) > _SHADES_OF_A_SOFT_EDGE
+        is_soft = sum(shade > 127 for shade in shades) > _SHADES_OF_A_SOFT_EDGE
         is_binary = classes == 2 and (shades <= {0, 255} or is_soft)
         by_value, last = {}, (classes or MAX_CLASSES) - 1
         for value, mask in self._first_in.items():
             if value in self._told:
                 index = self._told[value]
             elif has_colours and isinstance(value, tuple):
-                index = self._of_colour(value, mask)
+                index = self._of_colour(value, mask, last)
             else:
                 plain = IGNORED if greys[value] == 255 else greys[value]
                 index = self._told.get(greys[value], int(greys[value] > 127) if is_binary else plain)
@@ -98,10 +97,10 @@ class MaskFolder:
             by_value[value] = index
         return by_value
 
-    def _of_colour(self, colour: Colour, mask: Path) -> int:
+    def _of_colour(self, colour: Colour, mask: Path, last: int) -> int:
         """By VOC's palette, unless the suite has colours of its own. Black is 0 in either."""
         index = _VOC_PALETTE.get(colour)
-        if index is None or (index and self._by_colour):
+        if index is None or (index and self._by_colour) or last < index < 255:
             written = "#{:02x}{:02x}{:02x}".format(*colour)
             raise CaseFailure(
                 f"{shown(mask)}: nothing says which class the colour {written} is",

@@ -76,15 +76,11 @@ class Segmentation(InstanceTask):
         """One name is that of a mask's object."""
         return Labels(["background", *self.labels]) if self.labels and len(self.labels) == 1 else self.labels
 
-    def must_vary(self, sample: Sample) -> bool:
-        """A photo with nothing in it gives a class map of one value."""
-        return False
-
     def flaw(self, outcome: Outcome[Any]) -> str | None:
-        outputs, found = outcome.answer.outputs, outcome.result
-        has_scores = found and not isinstance(found, Instances) and outputs[0].raw().size > found.cells.size
-        if has_scores and outcome.sample.photo and all(len(set(one.extremes())) == 1 for one in outputs):
-            return "is constant"
+        """A photo with nothing in it may give a class map or a mask of one value."""
+        found, tensor = _as_map(outcome.result), self.main_tensor(outcome.answer)
+        if found and tensor and tensor.raw().size == found.cells.size:
+            return self.output_flaw(outcome.answer, must_vary=False)
         return super().flaw(outcome)
 
     def checks(self, outcome: Outcome[Any]) -> Iterator[Check]:

@@ -16,7 +16,7 @@ MAX_LIST_BYTES = 256 * 1024**2
 _SUFFIXES = "|".join(map(re.escape, INPUT_SUFFIXES))
 _PATH_THEN_TEXT = re.compile(
     rf'\s*(?P<quote>"?)(?P<path>[^\t"]{{1,4096}}?(?:{_SUFFIXES}))(?P=quote)'
-    r"(?: *(?P<mark>[\t,;|])| |$)(?P<text>.*)",
+    r"(?: *(?P<mark>[\t,;|])| )(?P<text>.*)",
     re.IGNORECASE,
 )
 
@@ -43,7 +43,7 @@ def read_lines(accuracy: Accuracy) -> list[Line]:
         if not is_file(file):
             raise UsageError(f"{place}: {shown(file)} does not exist; name the photos' folder with `images`")
         lines.append(Line(file, text))
-    chosen = [lines[at] for at in accuracy.positions(len(lines))]
+    chosen = accuracy.chosen(lines)
     if not any(line.text.strip() for line in chosen):
         raise UsageError(f"{shown(path)}: holds no text to read; write `path<TAB>text` lines")
     return chosen

@@ -38,7 +38,6 @@ class TextRecognition(DecodedTask[Reading]):
     preprocess_defaults: ClassVar = {
         "letterbox": {"pad": 128, "fit": "height", "rounding": "up", "centre": False}
     }
-    own_limits = frozenset({"min_match"})
 
     @property
     def labels(self) -> None:
@@ -59,11 +58,9 @@ class TextRecognition(DecodedTask[Reading]):
         raise CaseFailure("the model file holds no dictionary", advice="name its file with `labels`")
 
     def mistakes(self, *, fed: bool = False) -> Iterator[Finding]:
-        found = list(super().mistakes(fed=fed))
         reads = self.case.samples or self.settings.expect.accuracy
-        if not found and (self.settings.labels or (fed and reads and self.model)):
-            found += finding("labels", self._vet_dictionary)
-        return iter(found)
+        if self.settings.labels or (fed and reads and self.model):
+            yield from finding("labels", self._vet_dictionary)
 
     def _vet_dictionary(self) -> None:
         dictionary, outputs = self.dictionary, self.model.outputs if self.model else ()

@@ -78,7 +78,7 @@ def test_the_letterbox_is_dropped_and_a_crop_leaves_pixels_with_no_class(tmp_pat
     [
         ([np.arange(64.0).reshape(1, 4, 4, 4)], "set task_options.layout"),
         ([SCENE[None] * 1.3], "set task_options.decoder"),
-        ([tensor(SCENE[None] * 127, "uint8")], "set output.scale"),
+        ([tensor((SCENE[None] > 0) * 255, "uint8")], "set output.scale"),
         ([tensor(SCENE[None] * 4, "int64")], "runs from 0 to 8"),
         ([logits(SCENE), logits(SCENE)], "output.tensor"),
         ([np.arange(10.0)], "segment takes a map"),
