@@ -16,7 +16,7 @@ from farm.tasks.decoded import DecodedTask
 from farm.tasks.detect.boxes import mark
 from farm.tasks.detect.objects import ExpectedObjects, best_score, object_checks
 from farm.tasks.instances.objects import Instances, Pairing, compare_instances, instance_changes, pairing
-from farm.tasks.values import Answer, AnswerMatch, Finding, Keep, Outcome, Pairs, keep_nothing
+from farm.tasks.values import Answer, AnswerMatch, Keep, Outcome, Pairs, keep_nothing
 
 
 class InstanceTask(DecodedTask[Any]):

@@ -18,8 +18,8 @@ CENTRED = {"mean": 127.5, "std": 127.5}
 SIDE = 64
 
 
-def save_model(path, colours, size, nodes, shape, metadata=None, **constants):
-    """Each pixel's logits `near` say which colour it is nearest to. `nodes` lead from there to `y`."""
+def save_model(path, colours, size, nodes, shape, metadata=None, more=(), **constants):
+    """Each pixel's logits `near` say which colour it is nearest to. `nodes` lead to `y`, and to `more`."""
     centres = np.float32(colours) / 127.5 - 1
     constants |= {"weights": 20 * centres[..., None, None], "biases": -10 * np.square(centres).sum(1)}
     nodes = [("Conv", ["x", "weights", "biases"], "near", {}), *nodes]
@@ -27,7 +27,10 @@ def save_model(path, colours, size, nodes, shape, metadata=None, **constants):
         [helper.make_node(op, ins, [out], **attributes) for op, ins, out, attributes in nodes],
         "painted",
         [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1, 3, *size])],
-        [helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, shape)],
+        [
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, one)
+            for name, one in [("y", shape), *more]
+        ],
         [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
@@ -69,6 +72,31 @@ def segment(folder, count=4, scale=1):
         "inputs": [saved(colours[scene(0, scale)], folder / "street.png")],
         "preprocess": CENTRED,
         "expect": {"accuracy": {"dataset": folder / "masks", "images": folder / "photos"}},
+    }
+
+
+def masks(folder, count=4, scale=1, clutter=0):
+    """A YOLO whose best box is the person. `clutter` adds faint boxes, and as many cars that are missed."""
+    benchmark, images, objects = segment(folder, count, scale), [], []
+    for number in range(count):
+        images.append(
+            {"id": number, "file_name": f"{number}.png", "width": SIDE * scale, "height": 48 * scale}
+        )
+        rows, columns = np.nonzero(scene(number) == 1)
+        x0, y0, x1, y1 = (int(side) * scale for side in (columns[0], rows[0], columns[-1] + 1, rows[-1] + 1))
+        corners = np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)])
+        outline = np.linspace(corners, np.roll(corners, -1, 0), 8, axis=1).round(2).ravel().tolist()
+        person = {"image_id": number, "bbox": [x0, y0, x1 - x0, y1 - y0], "segmentation": [outline]}
+        objects += [person | {"category_id": 1}] + [person | {"category_id": 2}] * clutter
+    table = np.zeros((63, 4 + 3 + 4), np.float32)  # a box, the classes, and a weight for each colour
+    table[:, :4] = np.random.default_rng(0).uniform(8, 40, (63, 4))
+    table[:, 7:9], table[0, :5], table[1:, 5] = (-1, 1), (32, 24, 64, 48, 0.9), 0.01 * bool(clutter)
+    nodes = [("Identity", ["near"], "y", {}), ("Identity", ["table"], "boxes", {})]
+    shapes = {"shape": [1, 4, 48, SIDE], "more": [("boxes", [1, 11, 63])], "table": table.T[None]}
+    labelled = coco(folder / "instances.json", images, objects, {1: "person", 2: "car"})
+    return benchmark | {
+        "model": save_model(folder / "yolo.onnx", list(CLASSES.values()), (48, SIDE), nodes, **shapes),
+        "expect": {"accuracy": {"dataset": labelled, "images": folder / "photos"}},
     }
 
 
@@ -157,9 +185,10 @@ def embed(folder, count=6):
     }
 
 
-# Each task's benchmark, and its first metric.
+# Each kind of answer's benchmark, and its first metric.
 PAINTED = {
     "segment": (segment, "miou"),
+    "masks": (masks, "mask_map"),
     "pose": (pose, "keypoint_map"),
     "text": (text, "cer"),
     "embed": (embed, "recall_at_1"),

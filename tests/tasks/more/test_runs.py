@@ -15,14 +15,15 @@ def on_board(benchmark, **expect):
 
 
 def test_the_examples_in_the_manual_pass(ws):
-    for task, (paint, _) in PAINTED.items():
+    pages = {task: PAINTED[task] for task in ("segment", "pose", "text", "embed")}
+    for task, (paint, _) in pages.items():
         paint(ws.root / "suites" / task)
         page = (ROOT / f"docs/tasks/{task}.md").read_text()
         ws.write(f"suites/{task}/example.yaml", re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     outcome = ws.run()
     assert outcome.code == 0, outcome.stderr
     cases = {case["task"]: case for case in outcome.result["cases"]}
-    figures = {task: cases[task]["metrics"][metric]["value"] for task, (_, metric) in PAINTED.items()}
+    figures = {task: cases[task]["metrics"][metric]["value"] for task, (_, metric) in pages.items()}
     assert figures == pytest.approx({"segment": 1, "pose": 1, "text": 0, "embed": 1})
     assert {case["answer"] for case in cases.values()} == {"right"}
     assert any(
