@@ -11,7 +11,7 @@ from tests.tasks.more import painted
 
 FEW, MANY = 100, 1000
 
-# The masks are on photos of 512 by 384, with 7 labelled outlines and about 60 found masks in each, as in COCO.
+# As in COCO, a photo is 512 by 384 and has 7 labelled outlines. About 60 masks are found in each.
 SETS = {
     "class maps": (partial(painted.segment, scale=8), {"miou": {"min": 0.9}}),
     "instance masks": (partial(painted.masks, scale=8, clutter=6), {"mask_map": {"min": 0.4}}),
