@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 LABGRID := .cache/labgrid
-BENCHMARKS ?= startup transports warm_run large_model rack accuracy detection sampling regression history dashboard \
+BENCHMARKS ?= startup transports warm_run large_model rack accuracy tasks detection sampling regression history dashboard \
 	delivery faults
 
 # Container images often set this, and each of the tests' many processes would then compile its imports afresh.
@@ -30,7 +30,7 @@ bench: $(VENV)/.dev test-tools
 
 test-vendor: $(VENV)/.dev
 	for script in tests/vendor/setup/*.sh; do $$script || exit; done
-	$(BIN)/pytest -m vendor tests/vendor $(ARGS)
+	$(BIN)/pytest -m vendor tests/vendor tests/tasks/more $(ARGS)
 
 test-emulated: $(VENV)/.dev
 	tests/emulated/setup.sh

@@ -3,7 +3,9 @@
 import math
 import re
 import unicodedata
+from array import array
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +27,7 @@ _AGAIN = "export it again, in COCO's format"
 _WHOLE_NUMBER = re.compile(r"(\d{1,30})(?:\.0)?")
 _KEYS = {"images", "annotations", "categories", "id", "file_name", "width", "height", "name"}
 _KEYS |= {"image_id", "category_id", "bbox", "iscrowd", "supercategory"}
-_OUTLINE_KEYS = {"segmentation", "keypoints", "area"}
+_OUTLINE_KEYS = {"segmentation", "keypoints", "area", "size", "counts"}
 
 
 class Annotation(NamedTuple):
@@ -118,7 +120,11 @@ def read_coco(accuracy: Accuracy, *, outlines: bool = False) -> PhotoSet:
 
     def wanted(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         """Outlines are most of a real file, so unless they are asked for they go as they are read."""
-        return {key: value for key, value in pairs if key in keys}
+        item = {key: value for key, value in pairs if key in keys}
+        if isinstance(polygons := item.get("segmentation"), list):
+            with suppress(TypeError, OverflowError):  # an eighth of the memory
+                item["segmentation"] = [array("f", polygon) for polygon in polygons]
+        return item
 
     document = parse_json(read_text(path, MAX_FILE_BYTES), path, _AGAIN, object_pairs_hook=wanted)
     categories = _categories(document, path)
