@@ -149,7 +149,7 @@ class AnswerExpectations(Section):
 class TaskSettings(Section):
     """The keys of a benchmark that a task reads."""
 
-    task: Annotated[str, AnyCase, Field(examples=["classify", "detect", "tensor"])] | None = None
+    task: Annotated[str, AnyCase] | None = None
     task_options: dict[str, Any] = Field(default_factory=dict)
     inputs: Many[WrittenInput] = ()
     shapes: dict[Text, Shape] = Field(default_factory=dict)

@@ -61,7 +61,7 @@ def _suite_schema() -> dict[str, Any]:
     references, whole = models_json_schema([(model, "validation") for model in (*models, *expects)])
     definitions = whole["$defs"]
     definitions["Expect"]["additionalProperties"] = False
-    for keys in expects:
+    for keys in dict.fromkeys(expects):
         definitions["Expect"]["properties"] |= definitions.pop(keys.__name__)["properties"]
     of_runtime = {name: references[model, "validation"] for name, model in options.items()}
     definitions["Target"]["allOf"] = [
@@ -75,4 +75,5 @@ def _suite_schema() -> dict[str, Any]:
     offered = [*(references[model, "validation"] for model in models[1:]), {}]
     for section in ("Benchmark", "Target"):
         definitions[section]["properties"]["options"]["anyOf"] = offered
+        definitions[section]["properties"]["task"]["examples"] = sorted(BUILT_IN_TASKS)
     return {**definitions.pop("SuiteDocument"), "$defs": definitions}
