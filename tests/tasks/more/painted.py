@@ -88,11 +88,11 @@ def masks(folder, count=4, scale=1, clutter=0):
         outline = np.linspace(corners, np.roll(corners, -1, 0), 8, axis=1).round(2).ravel().tolist()
         person = {"image_id": number, "bbox": [x0, y0, x1 - x0, y1 - y0], "segmentation": [outline]}
         objects += [person | {"category_id": 1}] + [person | {"category_id": 2}] * clutter
-    table = np.zeros((63, 4 + 3 + 4), np.float32)  # a box, the classes, and a weight for each colour
-    table[:, :4] = np.random.default_rng(0).uniform(8, 40, (63, 4))
+    table = np.zeros((64, 4 + 3 + 4), np.float32)  # a box, the classes, and a weight for each colour
+    table[:, :4] = np.random.default_rng(0).uniform(8, 40, (64, 4))
     table[:, 7:9], table[0, :5], table[1:, 5] = (-1, 1), (32, 24, 64, 48, 0.9), 0.01 * bool(clutter)
     nodes = [("Identity", ["near"], "y", {}), ("Identity", ["table"], "boxes", {})]
-    shapes = {"shape": [1, 4, 48, SIDE], "more": [("boxes", [1, 11, 63])], "table": table.T[None]}
+    shapes = {"shape": [1, 4, 48, SIDE], "more": [("boxes", [1, 11, 64])], "table": table.T[None]}
     labelled = coco(folder / "instances.json", images, objects, {1: "person", 2: "car"})
     return benchmark | {
         "model": save_model(folder / "yolo.onnx", list(CLASSES.values()), (48, SIDE), nodes, **shapes),
