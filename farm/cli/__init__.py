@@ -8,14 +8,14 @@ from typing import Annotated
 import typer
 
 from farm import __version__
-from farm.cli import bench, boards, build, diff, files, history, inspect, jobs, lot, parse, stored
+from farm.cli import boards, build, files, history, inspect, jobs, parse, stored, summaries
 from farm.cli.front import discard_old_results
 from farm.cli.terminal import tell
 from farm.errors import CaseFailure, FarmError, UsageError
 
 _COMMANDS = (
     jobs.demo,
-    bench.bench,
+    jobs.bench,
     files.init,
     files.check,
     boards.doctor,
@@ -26,8 +26,8 @@ _COMMANDS = (
     history.history,
     history.baseline,
     history.void,
-    diff.diff,
-    lot.lot,
+    summaries.diff,
+    summaries.lot,
     stored.report,
     history.export,
     stored.prune,

@@ -144,7 +144,7 @@ def void(
 def _release_serial_number(run: "Run", out: Path, devices: Path) -> None:
     """Once every test of a serial number is void, the unit that really has it may bring a new host key."""
     from farm.config.inventory import load_inventory
-    from farm.jobs.lot import acceptance_tests
+    from farm.jobs.lot.units import acceptance_tests
     from farm.transports.ssh.hostkeys import forget_unit
 
     if (sheet := run.acceptance) is None:
@@ -198,7 +198,7 @@ def _ask(out: Path, question: "Callable[[Index], T]") -> T:
 
 def _acceptances(out: Path, serial: str) -> list[dict[str, Any]]:
     """Every acceptance test of a serial number, oldest first."""
-    from farm.jobs.lot import acceptance_tests
+    from farm.jobs.lot.units import acceptance_tests
 
     tests = list(acceptance_tests(out, warn))
     views = [

@@ -1,5 +1,6 @@
-"""The commands that run suites: `run`, `compare`, `accept`, `gate` and `demo`."""
+"""The commands that run suites: `run`, `compare`, `accept`, `gate`, `bench` and `demo`."""
 
+import shlex
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -21,6 +22,7 @@ from farm.cli.options import (
     seconds,
 )
 from farm.cli.terminal import tell
+from farm.text import shown
 
 
 def run(
@@ -104,18 +106,13 @@ def accept(
 ) -> None:
     """Test one unit: ACCEPT, REJECT or INCOMPLETE."""
     from farm.host.user import user_name
-    from farm.jobs.accept.session import AcceptRequest, AcceptSession
+    from farm.jobs.accept.session import AcceptSession
 
-    asked = AcceptRequest(
-        board,
-        serial.strip(),
-        operator or user_name(),
-        like or (),
-        seconds("--soak", soak or "0"),
-        given_name("--lot", lot),
-    )
+    job = partial(AcceptSession, board=board, serial=serial.strip(), operator=operator or user_name())
+    soak_s, good = seconds("--soak", soak or "0"), list(dict.fromkeys(like or ()))
+    job = partial(job, like=good, soak_s=soak_s, lot=given_name("--lot", lot))
     JobOptions(json, verbose, junitxml, passed_on=context.obj).run(
-        partial(AcceptSession, asked=asked), suites, request_of(devices, out, wait)
+        job, suites, request_of(devices, out, wait)
     )
 
 
@@ -145,6 +142,65 @@ def gate(
     with tempfile.TemporaryDirectory(prefix="farm-gate-") as scratch:
         job = partial(GateSession, base=base, scratch=Path(scratch).resolve())
         JobOptions(json, verbose, junitxml, keywords, context.obj).run(job, suites, request)
+
+
+def bench(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")],
+    on: Annotated[
+        str | None,
+        typer.Option(
+            "--on",
+            metavar="WHERE",
+            help="A board's name, user@host[:port], adb:SERIAL or a serial port. Default: this computer.",
+        ),
+    ] = None,
+    board_type: Annotated[
+        str | None, typer.Option("--type", metavar="TYPE", help="The board's type, such as imx8mp.")
+    ] = None,
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Option("--input", metavar="FILE", help="A photo, tensor or WAV. Default: made-up data."),
+    ] = None,
+    shapes: Annotated[
+        list[str] | None,
+        typer.Option("--shape", metavar="NAME=1x3x640x640", help="For an input that the model leaves open."),
+    ] = None,
+    backend: Annotated[
+        str | None, typer.Option("--backend", metavar="cpu|npu", help="Default: each that can run the file.")
+    ] = None,
+    save: Annotated[
+        bool, typer.Option("--save", help="Write a suite and an inventory, so that farm run repeats it.")
+    ] = False,
+    junitxml: JUnit = None,
+    devices: Devices = DEVICES,
+    out: Out = REPORTS,
+    json: Json = None,
+    wait: Wait = WAIT,
+    verbose: Verbose = False,
+) -> None:
+    """Time one model. Needs no workspace."""
+    import tempfile
+
+    from farm.jobs.bench.session import BenchFiles, BenchRequest, BenchSession
+    from farm.runner.workspace import SUITES
+    from farm.runtimes.registry import find_runtime
+
+    asked = BenchRequest(model, on, board_type, inputs or (), backend and backend.lower(), shapes or ())
+    options = [("--on", on), ("--type", board_type), ("--backend", asked.backend)]
+    options += [("--input", str(path)) for path in asked.inputs] + [
+        ("--shape", text) for text in asked.shapes
+    ]
+    rerun = shlex.join(
+        ["farm", "bench", str(model), *(word for pair in options if pair[1] for word in pair if word)]
+    )
+    with tempfile.TemporaryDirectory(prefix="farm-bench-") as scratch:
+        plan = BenchFiles(asked, devices, Path(scratch))
+        for path in plan.save(SUITES) if save else ():
+            tell(f"wrote {shown(path)}")
+        plan.keep_host_keys(out)
+        request = request_of(plan.devices, out, wait, rerun=rerun, title=model.name, history=False)
+        request["profile"] = find_runtime(plan.runtime).profiles
+        JobOptions(json, verbose, junitxml).run(BenchSession, [plan.suite], request)
 
 
 def demo(out: Out = REPORTS, json: Json = None, junitxml: JUnit = None, verbose: Verbose = False) -> None:

@@ -1,6 +1,5 @@
 """What differs between two runs of a case."""
 
-import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from farm.config.case import Case
 from farm.digests import file_digest
-from farm.history.entry import shapes_of
+from farm.history.entry import shapes_of, short_key
 from farm.results import CaseResult, Change, Conditions
 
 # These name the case, or have fields of their own in its record.
@@ -20,23 +19,14 @@ def setting_texts(case: Case) -> dict[str, str]:
     """The keys that a case sets, such as `preprocess.std`, as its record keeps them."""
     texts = {}
     for key, value in case.settings.model_dump(exclude_defaults=True, exclude=_RECORDED_APART).items():
-        parts = (
-            {f"{key}.{name}": part for name, part in value.items()}
-            if isinstance(value, dict)
-            else {key: value}
-        )
-        for name, part in parts.items():
+        for name, part in value.items() if isinstance(value, dict) else [("", value)]:
             text = part if isinstance(part, str) else json.dumps(part, default=_described).strip('"')
             if key == "env" and not re.fullmatch(r"\d{,3}", text):  # it may be a secret
-                text = f"a value ({_fingerprint(text)[:4]})"
+                text = f"a value ({short_key(text)[:4]})"
             elif len(text) > _LONGEST_SETTING:
-                text = f"{text[:_LONGEST_SETTING]}… ({_fingerprint(text)})"
-            texts[name] = text
+                text = f"{text[:_LONGEST_SETTING]}… ({short_key(text)})"
+            texts[f"{key}.{name}" if name else key] = text
     return texts
-
-
-def _fingerprint(text: str) -> str:
-    return hashlib.sha256(ascii(text).encode()).hexdigest()[:12]
 
 
 def _described(value: object) -> str:
@@ -54,7 +44,7 @@ def changes_between(
 ) -> list[Change]:
     """Only what both runs recorded is compared: a board that was down has not lost its kernel."""
     before, after = old.conditions, new.conditions
-    pairs = [
+    pairs: list[tuple[str, object, object]] = [
         ("model", _model(before), _model(after)),
         ("runtime", before.runtime, after.runtime),
         *_files("runtime file", before.runtime_hashes, after.runtime_hashes, whole=bool(after.model_hash)),
@@ -62,15 +52,15 @@ def changes_between(
         *((name, before.versions.get(name), version) for name, version in after.versions.items()),
         *((name, _clocks(before).get(name), clock) for name, clock in _clocks(after).items()),
         ("board", old.board, new.board),
-        ("threads", _text(before.threads), _text(after.threads)),
-        ("input shape", _text(before.input_shape), _text(after.input_shape)),
+        ("threads", before.threads, after.threads),
+        ("input shape", before.input_shape, after.input_shape),
         ("shape fed", shapes_of(old) if before.input_shape == after.input_shape else None, shapes_of(new)),
         ("precision", before.precision, after.precision),
         *_settings(before, after),
         ("unit", before.unit_id, after.unit_id),
         ("git commit", old_commit, new_commit),
     ]
-    return [Change(what=what, old=was, new=now) for what, was, now in pairs if was and now and was != now]
+    return [Change(what=what, old=str(a), new=str(b)) for what, a, b in pairs if a and b and a != b]
 
 
 def _settings(old: Conditions, new: Conditions) -> Iterator[tuple[str, str | None, str | None]]:
@@ -83,10 +73,6 @@ def _settings(old: Conditions, new: Conditions) -> Iterator[tuple[str, str | Non
         return
     for key in sorted((old.settings.keys() | new.settings.keys()) - {"threads", "runtime", "precision"}):
         yield key, old.settings.get(key, "not set"), new.settings.get(key, "not set")
-
-
-def _text(value: object) -> str | None:
-    return None if value is None else str(value)
 
 
 def _model(conditions: Conditions) -> str | None:
@@ -109,10 +95,8 @@ def _clocks(conditions: Conditions) -> dict[str, str]:
     clocks = {name: f"{mhz:g} MHz" for name, mhz in state.device_clocks.items()}
     governors = {"NPU governor": state.npu_governor, "DDR governor": state.ddr_governor}
     clocks |= {name: governor for name, governor in governors.items() if governor}
-    for policy, governor in state.governor.items():
-        clocks[f"CPU governor {policy}"] = governor
-    for policy, limit in state.cpu_limit_mhz.items():
-        clocks[f"CPU clock limit {policy}"] = f"{limit:g} MHz"
+    clocks |= {f"CPU governor {policy}": governor for policy, governor in state.governor.items()}
+    clocks |= {f"CPU clock limit {policy}": f"{mhz:g} MHz" for policy, mhz in state.cpu_limit_mhz.items()}
     for policy, mhz in state.cpu_mhz.items():
         # Under other governors the clock of the moment says only how busy the board was.
         if state.governor.get(policy) in (None, "userspace") or policy in state.working_mhz:

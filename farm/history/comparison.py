@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from farm.results import CaseResult, Check, Difference, Metric
 from farm.results.checks import first_few
-from farm.results.differences import ChangeVerdict, DifferenceVerdict, verdict_of
+from farm.results.differences import ChangeVerdict, DifferenceVerdict, outcome_of, verdict_of
 from farm.tasks.stored import stored_match
 from farm.tasks.values import AnswerMatch
 
@@ -24,6 +24,7 @@ _FROM_OUTSIDE = ("power", "energy", "cpu_share", "load")
 # For these, 0 is a figure like any other.
 _MAY_BE_ZERO = ("cpu_share", "late_frames")
 _MOST_NAMED = 3
+_ADVICE = "if both may be right, say what is under `expect`"
 
 
 class Movement(NamedTuple):
@@ -48,16 +49,11 @@ Answers = Callable[[Collection[str]], AnswerMatch]  # for the inputs of these na
 
 @dataclass(frozen=True)
 class CaseComparison:
+    id: str
     old: CaseResult | None
     new: CaseResult | None
     findings: Sequence[CaseFinding]
     differences: Sequence[Difference]
-
-    @property
-    def id(self) -> str:
-        case = self.new or self.old
-        assert case
-        return case.id
 
     @property
     def old_id(self) -> str | None:
@@ -71,6 +67,29 @@ class CaseComparison:
     def warnings(self) -> list[str]:
         """What changed in its answers and its placement."""
         return [finding.detail for finding in self.findings if finding.about != "status"]
+
+    @property
+    def has_changed(self) -> bool:
+        """Whether its answer or its placement is worse."""
+        return any(finding.verdict == "worse" for finding in self.findings if finding.about != "status")
+
+    def checks(self, changed: str, suffix: str = "") -> tuple[list[Check], list[str]]:
+        """The checks and warnings that its answer and placement call for. `changed` opens those on the answer."""
+        checks, warnings = [], []
+        for about, verdict, detail in self.findings:
+            passed = outcome_of(verdict)
+            if about == "placement" and not passed:
+                checks.append(
+                    Check(name=f"placement{suffix}", passed=passed, detail=detail, kind="placement")
+                )
+            elif about == "answer" and not passed:
+                said = f"{'undecided' if passed is None else changed}: {detail}"
+                checks.append(
+                    Check(name="agreement", passed=passed, detail=said, advice=_ADVICE, kind="answer")
+                )
+            elif about == "answer" and verdict == "same":
+                warnings.append(f"{changed}: {detail}")
+        return checks, warnings
 
     @property
     def verdict(self) -> DifferenceVerdict:
@@ -103,13 +122,27 @@ def compare_results(
     if old and new:
         findings += _answers(old, new, answers or partial(_recorded_answers, old, new, exact), exact)
         findings += _placement(old, new)
-    before, after = measured_metrics(old), measured_metrics(new)
-    differences = [
-        _difference(old, new, before.get(name), after.get(name), noise)
-        for name in before | after
-        if name not in ignore
-    ]
-    return CaseComparison(old, new, findings, differences)
+    case_id = next(filter(None, [new, old])).id
+    old_id = old.id if old and old.id != case_id else None
+    before, after, differences = measured_metrics(old), measured_metrics(new), []
+    for name, metric in (before | after).items():
+        was, now = before.get(name), after.get(name)
+        row = {"verdict": "added" if now else "removed", "old": was and was.value, "new": now and now.value}
+        if old and new and was:
+            moved = _movement(old, new, was, now, noise)._asdict()
+            row |= {key: value for key, value in moved.items() if value is not None}
+        if name not in ignore:
+            one = Difference.model_validate(
+                row | {"id": case_id, "old_id": old_id, "metric": name, "unit": metric.unit}
+            )
+            differences.append(_with_change(one) if was and was.unit == metric.unit else one)
+    return CaseComparison(case_id, old, new, findings, differences)
+
+
+def _with_change(one: Difference) -> Difference:
+    if one.old is None or one.new is None or (one.new and not one.old):
+        return one
+    return one.model_copy(update={"change": round(one.new / one.old - 1, 9) if one.old else 0.0})
 
 
 def measured_metrics(case: CaseResult | None) -> dict[str, Metric]:
@@ -133,13 +166,12 @@ def _status(old: CaseResult | None, new: CaseResult | None) -> CaseFinding:
         return found("worse" if new.status == "failed" else "undecided", went)
     if new.status == "passed":
         return found("same", "")
-    if new.status == "failed" and _broken(new) - _broken(old):
+    before, after = (
+        {(c.name, c.metric, c.input) for c in side.checks if c.passed is False} for side in (old, new)
+    )
+    if after - before:
         return found("worse", f"failed before, and now in a new way{reason}")
     return found("same" if new.status == "failed" else "undecided", f"{new.status} on both sides{reason}")
-
-
-def _broken(case: CaseResult) -> set[tuple[str, str | None, str | None]]:
-    return {(check.name, check.metric, check.input) for check in case.checks if check.passed is False}
 
 
 def _answers(old: CaseResult, new: CaseResult, compare: Answers, exact: bool) -> Iterator[CaseFinding]:
@@ -147,7 +179,8 @@ def _answers(old: CaseResult, new: CaseResult, compare: Answers, exact: bool) ->
     before, after = ({answer.name for answer in case.inputs} for case in (old, new))
     was_fed, is_fed = old.conditions.input_hashes, new.conditions.input_hashes
     alike = {name for name in before | after if was_fed.get(name) == is_fed.get(name)}
-    expected = set() if exact else {name for name in after if _meets_expectation(new.checks, name)}
+    stated = [check for check in new.checks if check.kind in ("answer", "quality") and not exact]
+    expected = {name for name in after if {c.passed for c in stated if c.input in (None, name)} == {True}}
     if (lost := alike - after) and new.has_fair_figures:
         yield found("worse", f"it no longer gives an answer to {_listed(lost)}")
     shared = alike & before & after
@@ -160,11 +193,6 @@ def _answers(old: CaseResult, new: CaseResult, compare: Answers, exact: bool) ->
         yield found(verdict, f"the old side has no answer to this very input: {_listed(unmatched)}")
     elif before and not after and not lost:
         yield found("undecided", "the inputs changed, and the new side gives no answer")
-
-
-def _meets_expectation(checks: Iterable[Check], name: str) -> bool:
-    outcomes = {c.passed for c in checks if c.kind in ("answer", "quality") and c.input in (None, name)}
-    return outcomes == {True}
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -196,33 +224,6 @@ def _placement(old: CaseResult, new: CaseResult) -> Iterator[CaseFinding]:
         yield CaseFinding("placement", "better", f"placement rose from {was} to {now}")
 
 
-def _difference(
-    old: CaseResult | None, new: CaseResult | None, was: Metric | None, now: Metric | None, noise: Noise
-) -> Difference:
-    case, metric = new or old, now or was
-    assert case and metric
-    row = Difference(
-        id=case.id,
-        old_id=old.id if old and old.id != case.id else None,
-        metric=metric.name,
-        unit=metric.unit,
-        old=was.value if was else None,
-        new=now.value if now else None,
-        change=None,
-        verdict="added" if now else "removed",
-    )
-    if not (old and new):
-        return row
-    if not was:
-        return row.model_copy(update={"detail": "the old side has no such figure"})
-    moved = _movement(old, new, was, now, noise)
-    row = row.model_copy(update={key: value for key, value in moved._asdict().items() if value is not None})
-    if row.old is None or row.new is None or was.unit != metric.unit:
-        return row
-    change = round(row.new / row.old - 1, 9) if row.old else None if row.new else 0.0
-    return row.model_copy(update={"change": change})
-
-
 def _movement(old: CaseResult, new: CaseResult, was: Metric, now: Metric | None, noise: Noise) -> Movement:
     """Asks the noise only about two figures that may be compared."""
     if old == new and new.status in ("passed", "failed"):
@@ -236,7 +237,8 @@ def _movement(old: CaseResult, new: CaseResult, was: Metric, now: Metric | None,
         return Movement("worse" if is_the_models else "undecided", "the new side gave no such figure, or 0")
     if (was.unit, was.better) != (now.unit, now.better):
         return Movement("undecided", f"it is now in {now.unit or 'no unit'}, and {now.better} is better")
-    if now.kind == "quality" and _sets_differ(old, new):
+    sets = {case.dataset.content_hash for case in (old, new) if case.dataset} - {None}
+    if now.kind == "quality" and (old.set_size != new.set_size or len(sets) > 1):
         return Movement("undecided", "the labelled sets differ")
     if was.value and not now.value and now.better == "higher":
         return Movement("worse", "it fell to 0")
@@ -245,37 +247,21 @@ def _movement(old: CaseResult, new: CaseResult, was: Metric, now: Metric | None,
     return noise(was, now)
 
 
-def _sets_differ(old: CaseResult, new: CaseResult) -> bool:
-    """Older records know a labelled set only by its size."""
-    hashes = {case.dataset.content_hash for case in (old, new) if case.dataset}
-    return old.set_size != new.set_size or len(hashes - {None}) > 1
-
-
-class CaseTraits(NamedTuple):
-    """What shows a case to be the same one under a new name."""
-
-    id: str
-    benchmark: str
-    target: str | None
-    board: str
-    backend: str | None
-    parameters: str
-    model_hash: str | None
-    model_name: str | None
-    command: str | None
-
-
-_SAME_CASE: tuple[Callable[[CaseTraits], tuple[Hashable, ...]], ...] = (
-    lambda case: (case.board, case.model_hash, case.target or ""),
-    lambda case: (case.board, case.model_hash),
-    lambda case: (case.board, case.model_name),
+# What shows a removed and an added case to be one, the surest first.
+_SAME_CASE: tuple[Callable[[CaseResult], tuple[Hashable, ...]], ...] = (
+    lambda case: (case.board, case.conditions.model_hash, case.target or ""),
+    lambda case: (case.board, case.conditions.model_hash),
+    lambda case: (case.board, case.conditions.model),
     lambda case: (case.board, case.benchmark),
     lambda case: (case.benchmark, case.target or ""),
-    lambda case: (case.board, None if case.model_name else case.command),
+    lambda case: (
+        case.board,
+        None if case.conditions.model else (case.conditions.settings or {}).get("command"),
+    ),
 )
 
 
-def match_cases(olds: Iterable[CaseTraits], news: Iterable[CaseTraits]) -> dict[str, str]:
+def match_cases(olds: Iterable[CaseResult], news: Iterable[CaseResult]) -> dict[str, str]:
     """The old id of each new case: its own, or that of the only removed case which it plainly is."""
     removed, added = {case.id: case for case in olds}, {case.id: case for case in news}
     matched = {case_id: case_id for case_id in added if case_id in removed}
@@ -284,6 +270,6 @@ def match_cases(olds: Iterable[CaseTraits], news: Iterable[CaseTraits]) -> dict[
         for side, (cases, taken) in enumerate(((removed, set(matched.values())), (added, set(matched)))):
             for case in cases.values():
                 if case.id not in taken and case.backend and None not in traits(case):
-                    groups[case.backend, case.parameters, traits(case)][side].append(case.id)
+                    groups[case.backend, repr(case.parameters), traits(case)][side].append(case.id)
         matched |= {new[0]: old[0] for old, new in groups.values() if len(old) == len(new) == 1}
     return matched

@@ -1,36 +1,26 @@
 """Asks git about a workspace. Nothing here changes a working tree or its index."""
 
 import os
+import re
 import subprocess
-from collections.abc import Mapping
 from pathlib import Path
 
 # A git hook is given these. They would make git take the folder that it is run in for the repository's top.
-_OF_ONE_REPOSITORY = (
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_COMMON_DIR",
-    "GIT_INDEX_FILE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_PREFIX",
-)
+_OF_ONE_REPOSITORY = re.compile("GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|OBJECT_DIRECTORY|PREFIX)")
 
 
 def git_environment() -> dict[str, str]:
     """This process's, except that git finds the repository from the folder that it is run in."""
-    return {name: value for name, value in os.environ.items() if name not in _OF_ONE_REPOSITORY}
+    return {name: value for name, value in os.environ.items() if not _OF_ONE_REPOSITORY.fullmatch(name)}
 
 
-def git(
-    folder: Path, *arguments: str, timeout: float = 10, env: Mapping[str, str] | None = None
-) -> str | None:
+def git(folder: Path, *arguments: str, timeout: float = 10, **env: str) -> str | None:
     """What git printed, or None if it failed or is not installed."""
-    command = ["git", "--no-optional-locks", *arguments]
     try:
         done = subprocess.run(
-            command,
+            ["git", "--no-optional-locks", *arguments],
             cwd=folder,
-            env={**git_environment(), **(env or {})},
+            env=git_environment() | env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -15,9 +15,9 @@ class Difference(Record):
 
     id: str
     metric: str
-    old: float | None
-    new: float | None
-    change: float | None
+    old: float | None = None
+    new: float | None = None
+    change: float | None = None
     verdict: DifferenceVerdict
     unit: str = ""
     interval: tuple[float, float] | None = None  # of `change`

@@ -37,6 +37,7 @@ class Session:
     kind: ClassVar[Kind]
     command: tuple[str, ...] = ("run",)  # how one of its cases is run again
     unit: tuple[str, str] | None = None  # the board under acceptance, and its serial number
+    runs_tests: ClassVar[bool] = True  # the suites' Python tests
     has_scope: ClassVar[bool] = True  # its suites are the user's own
     leaves_pytest_cache: ClassVar[bool] = True  # for `--lf`
 
@@ -84,8 +85,8 @@ class Session:
         return not self.request.boards or board.name in self.request.boards
 
     def wants_test(self, test: PythonTest) -> bool:
-        if self.request.case_ids:
-            return test.id in self.request.case_ids
+        if self.request.case_ids or not self.runs_tests:
+            return self.runs_tests and test.id in self.request.case_ids
         return self.wants_board(test.board) if test.board else not self.request.boards
 
     def groups(self, cases: Sequence[Case]) -> list[list[Case]]:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.history.comparison import CaseTraits, Movement, compare_results, match_cases
+from farm.history.comparison import Movement, compare_results, match_cases
 from farm.jobs.diff.noise import stored_noise
 from farm.results import Box, CaseResult, Check, Conditions, InputResult, Latency, Metric, Prediction
 from farm.results.differences import verdict_of
@@ -112,7 +112,7 @@ def test_a_figure_that_moved_the_wrong_way_outweighs_one_that_improved(case, dat
         case, metric.name, value=metric.value * factor ** (1 if metric.better == "lower" else -1)
     )
     moved = changed(moved, latency_ms=Latency(mean=case.typical_ms / 2))
-    found = compare_results(case, moved, partial(stored_noise, case, moved, {metric.name: steps}))
+    found = compare_results(case, moved, partial(stored_noise, case, moved, {("net", metric.name): steps}))
     assert found.verdict in ("worse", "undecided")
 
 
@@ -167,9 +167,10 @@ def test_identical_outputs_are_asked_even_of_an_answer_that_meets_an_expectation
 
 def traits(benchmark, model="m", digest=None, board="b", backend="npu", target=None, command=None):
     name = f"{benchmark} {board} {backend} {target}"
-    return CaseTraits(
-        name, benchmark, target, board, backend, "{}", model and (digest or model), model, command
+    used = Conditions(
+        model=model, model_hash=model and (digest or model), settings={"command": command or ""}
     )
+    return result(id=name, benchmark=benchmark, board=board, backend=backend, target=target, conditions=used)
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,15 @@
 
 import random
 import shutil
+from functools import partial
 
 import pytest
 
 from farm.errors import UsageError
+from farm.history.comparison import compare_results
 from farm.history.record import run_folders
 from farm.history.runs import run_starts
-from farm.jobs.diff import diff_case
-from farm.jobs.diff.noise import distance
+from farm.jobs.diff.noise import distance, stored_noise
 from farm.results import Check, InputResult, Latency, Prediction
 from tests.support import ROOT, run_farm
 from tests.support.session import run_job
@@ -22,7 +23,7 @@ QUIET, LOUD = [0.004, -0.004] * 6, [0.2, -0.2] * 6
 
 
 def verdicts(old, new, steps=()):
-    found = diff_case(old, new, {"latency": steps})
+    found = compare_results(old, new, partial(stored_noise, old, new, {(old.id, "latency"): steps}))
     return {difference.metric: difference.verdict for difference in found.differences}
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from farm.errors import UsageError
 from farm.history.runs import void_run
-from farm.jobs.lot import read_lot
+from farm.jobs.lot.units import read_lot
 from tests.support.stored_runs import farm, unit
 from tests.support.workspace import scripted
 

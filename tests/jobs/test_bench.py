@@ -8,7 +8,7 @@ import pytest
 
 from farm.errors import UsageError
 from farm.formats.inspect import inspect_model
-from farm.jobs.bench.session import BenchPlan, BenchRequest
+from farm.jobs.bench.session import BenchFiles, BenchRequest
 from farm.runner.workspace import load_workspace
 from tests.support import farm_json, run_farm, samples, write_yaml
 from tests.support.boards import Dropbear
@@ -63,7 +63,7 @@ SSH = "root@127.0.0.1:1"  # planned for, and never connected to
 
 def planned(tmp_path, content, **asked):
     (model := tmp_path / "my net.bin").write_bytes(content)
-    plan = BenchPlan(BenchRequest(model, **asked), tmp_path / "devices", tmp_path / "scratch")
+    plan = BenchFiles(BenchRequest(model, **asked), tmp_path / "devices", tmp_path / "scratch")
     cases = load_workspace(plan.devices, [plan.suite]).cases
     return plan.board.type, plan.board.link, plan.runtime, [case.backend for case in cases]
 

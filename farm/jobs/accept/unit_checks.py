@@ -1,17 +1,24 @@
 """What acceptance asks of the unit itself: who it is, what it has, and how it stands against good units."""
 
 import statistics
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from pathlib import Path
 
-from farm.backends import NPU
+from farm.backends import CPU, NPU
 from farm.config.suite import AcceptanceLimits
+from farm.errors import CaseFailure, LabError
 from farm.history.comparison import CaseComparison, Movement, compare_results, measured_metrics
+from farm.jobs.lot.units import acceptance_tests
+from farm.lab.doctor import has_npu_device
 from farm.lab.identity import Identity
-from farm.results import CaseResult, Check, Metric, Run
+from farm.lab.station import Station
+from farm.results import CaseResult, Check, Metric
 from farm.results.checks import Bound, limit_check
 from farm.results.differences import outcome_of
+from farm.runner.rig import Rig
 
 _NOT_REPORTED = "the board does not report it"
 _MIB = 1024**2
@@ -31,20 +38,33 @@ class Unit:
     has_npu_device: bool | None = None
     results: dict[str, CaseResult] = field(default_factory=dict)
 
+    def inspect(self, station: Station) -> None:
+        try:
+            Rig(station).ready()
+            self.identity = station.identity
+            if station.board.npu_device and station.board.shell:
+                self.has_npu_device = has_npu_device(station)
+        except (LabError, CaseFailure) as error:
+            self.fault = str(error)
+
+    @property
+    def unit_id(self) -> str | None:
+        return self.identity.unit_id if self.identity else None
+
     @property
     def versions(self) -> dict[str, str]:
-        versions = dict(self.identity.versions) if self.identity else {}
-        for result in sorted(
-            self.results.values(), key=lambda result: not (result.unit and result.unit.is_accelerator)
-        ):
-            versions = result.conditions.versions | versions
-        return versions
+        """The board's own come first, then those that an accelerator's case saw."""
+        results = sorted(self.results.values(), key=lambda result: result.backend == CPU.name)
+        return dict(
+            ChainMap(
+                self.identity.versions if self.identity else {}, *(r.conditions.versions for r in results)
+            )
+        )
 
     @property
     def memory_mib(self) -> float | None:
-        return (
-            round(self.identity.memory_bytes / _MIB) if self.identity and self.identity.memory_bytes else None
-        )
+        size = self.identity and self.identity.memory_bytes
+        return round(size / _MIB) if size else None
 
 
 def open_limit_check(name: str, value: float | None, bound: Bound, limit: float, unit: str) -> Check:
@@ -53,41 +73,25 @@ def open_limit_check(name: str, value: float | None, bound: Bound, limit: float,
     return check.model_copy(update={"passed": None, "detail": _NOT_REPORTED}) if value is None else check
 
 
-def identity_checks(
-    unit: Unit, serial: str, limits: AcceptanceLimits, filed: Sequence[Run]
-) -> Iterator[Check]:
+def identity_checks(unit: Unit, serial: str, limits: AcceptanceLimits, reports: Path) -> Iterator[Check]:
     if unit.identity is None:
         yield Check(name="identity", passed=None, detail=unit.fault or "the board was not reached")
-        if limits.unit_id:
-            yield Check(name="unit id", limit=limits.unit_id.replace("{serial}", serial), passed=None)
-        return
-    unit_id = unit.identity.unit_id
     if limits.unit_id:
-        yield _matches("unit id", unit_id, limits.unit_id.replace("{serial}", serial))
-    if unit_id:
-        # The commonest slip on a bench is to leave the last unit plugged in.
-        clash = next(filter(None, (_clash(run, unit_id, serial) for run in filed)), None)
-        limit = "one serial number a unit"
-        yield Check(name="identity", value=unit_id, limit=limit, passed=None if clash else True, detail=clash)
-
-
-def _clash(earlier: Run, unit_id: str, serial: str) -> str | None:
-    old = earlier.acceptance
-    if not (old and old.unit_id) or (old.unit_id == unit_id) == (old.serial == serial):
-        return None
-    return (
-        f"unit {old.unit_id} is on record as {old.serial}; check the unit and its label, and if that test "
-        f"was the mistake, run: farm void {earlier.run} --why TEXT"
+        yield _matches("unit id", unit.unit_id, limits.unit_id.replace("{serial}", serial))
+    if not (unit_id := unit.unit_id):
+        return
+    # The commonest slip on a bench is to leave the last unit plugged in.
+    clashes = (
+        f"unit {test.sheet.unit_id} is on record as {test.serial}; check the unit and its label, and if "
+        f"that test was the mistake, run: farm void {test.run.run} --why TEXT"
+        for test in acceptance_tests(reports, lambda _: None, [serial, unit_id])
+        if test.ties_its_number and (test.sheet.unit_id == unit_id) != (test.serial == serial)
     )
+    clash, limit = next(clashes, None), "one serial number a unit"
+    yield Check(name="identity", value=unit_id, limit=limit, passed=None if clash else True, detail=clash)
 
 
 def hardware_checks(unit: Unit, limits: AcceptanceLimits, npu_device: str | None) -> Iterator[Check]:
-    for check in _hardware_checks(unit, limits, npu_device):
-        # The identity check has said why a unit that was never reached gave no figures.
-        yield check.model_copy(update={"detail": None}) if unit.identity is None else check
-
-
-def _hardware_checks(unit: Unit, limits: AcceptanceLimits, npu_device: str | None) -> Iterator[Check]:
     if npu_device:
         ran = any(NPU.is_proven(result.placement) for result in unit.results.values())
         found = npu_device if unit.has_npu_device else "it ran a model" if ran else None
@@ -118,19 +122,12 @@ def likeness_checks(unit: Unit, good_units: Sequence[Unit], tolerance: float) ->
     """Against known-good units that have just run the same cases."""
     for good in good_units:
         trouble = (f"{r.benchmark}: {r.reason}" for r in good.results.values() if r.status != "passed")
-        if fault := good.fault or next(trouble, None):
-            yield Check(name=f"like {good.name}", passed=None, detail=f"no good figures from it: {fault}")
-            return
-        if (
-            good.identity
-            and unit.identity
-            and good.identity.unit_id
-            and good.identity.unit_id == unit.identity.unit_id
-        ):
-            detail = (
-                f"it has this unit's own id, {good.identity.unit_id}; name a board that holds another unit"
-            )
-            yield Check(name=f"like {good.name}", passed=None, detail=detail)
+        fault = good.fault or next(trouble, None)
+        why = fault and f"no good figures from it: {fault}"
+        if not why and unit.unit_id and good.unit_id == unit.unit_id:
+            why = f"it has this unit's own id, {unit.unit_id}; name a board that holds another unit"
+        if why:
+            yield Check(name=f"like {good.name}", passed=None, detail=why)
             return
     if not good_units or unit.identity is None:
         return
@@ -149,35 +146,22 @@ def likeness_checks(unit: Unit, good_units: Sequence[Unit], tolerance: float) ->
 
 def _case_likeness(own: CaseResult, peers: list[CaseResult], like: str, tolerance: float) -> Iterator[Check]:
     """Against each metric's median over the good units, and the outputs of any one of them."""
-    theirs = list(map(measured_metrics, peers))
-    usual = {
-        name: metric.model_copy(
-            update={"value": statistics.median(one[name].value or 0 for one in theirs if name in one)}
-        )
-        for metrics in theirs
-        for name, metric in metrics.items()
-    }
-    compared = [
+    theirs, usual = list(map(measured_metrics, peers)), {}
+    for name, metric in ChainMap(*theirs).items():
+        middle = statistics.median(metrics[name].value or 0 for metrics in theirs if name in metrics)
+        usual[name] = metric.model_copy(update={"value": middle})
+    compared = (
         within_tolerance(peer.model_copy(update={"metrics": usual}), own, tolerance) for peer in peers
-    ]
+    )
     found = min(compared, key=lambda one: len(one.warnings))
     yield from metric_checks(found, tolerance, f"{own.id} ", f" {like}")
-    for finding in found.about("placement"):
-        passed = outcome_of(finding.verdict)
-        yield Check(
-            name=f"{own.id} placement {like}",
-            value=own.placement,
-            passed=passed,
-            detail=None if passed else finding.detail,
-        )
+    for _, verdict, detail in found.about("placement"):
+        yield Check(name=f"{own.id} placement {like}", passed=outcome_of(verdict), detail=detail)
     if own.inputs or any(peer.inputs for peer in peers):
-        differs = bool(found.about("answer"))
+        why = "its outputs differ from the good units'" if found.about("answer") else None
+        value = "different" if why else "identical"
         yield Check(
-            name=f"{own.id} outputs {like}",
-            value="different" if differs else "identical",
-            limit="identical",
-            passed=not differs,
-            detail="its outputs differ from the good units'" if differs else None,
+            name=f"{own.id} outputs {like}", value=value, limit="identical", passed=not why, detail=why
         )
 
 
@@ -205,6 +189,4 @@ def metric_checks(found: CaseComparison, tolerance: float, before: str, after: s
             bound: Bound = "max" if was.better == "lower" else "min"
             name, passed = f"{before}{one.metric}{after}", outcome_of(one.verdict)
             check = limit_check(name, one.new, bound, _limit(was, tolerance), one.metric, one.unit)
-            yield check.model_copy(
-                update={"passed": passed, "detail": None if passed else one.detail or check.detail}
-            )
+            yield check.model_copy(update={"passed": passed, "detail": one.detail or check.detail})

@@ -1,21 +1,20 @@
 """`farm compare`: each accelerator and the CPU in turn on one board, so that drift falls on all alike."""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from farm.backends import unit_of
 from farm.config.case import Case
 from farm.history.comparison import Movement, compare_results
+from farm.history.record import RunWriter
 from farm.jobs.agreement import compare_answers
-from farm.results import Check, Comparison, Metric
+from farm.results import Check, Comparison
 from farm.results.checks import limit_check
-from farm.results.differences import ChangeVerdict
 from farm.runner.checks import ran_elsewhere
 from farm.runner.measure import alternating
 from farm.runner.measurement import Measurement
 from farm.runner.plan import Plan
-from farm.runner.request import PythonTest, Request
+from farm.runner.request import Request
 from farm.runner.rig import Rig
 from farm.runner.session import Session
 from farm.runner.workspace import Workspace
@@ -27,31 +26,19 @@ ROUNDS = 6
 class CompareSession(Session):
     kind = "compare"
     command = ("compare",)
+    runs_tests = False
 
     def __init__(self, workspace: Workspace, request: Request, rounds: int = ROUNDS) -> None:
         super().__init__(workspace, request)
         self._rounds = rounds
         groups = side_by_side(workspace.cases)
         compared = {group[0].benchmark for group in groups if _has_two_sides(group)}
-        # A board whose CPU cannot run the model still belongs beside the boards that are compared.
-        self._groups = [
-            group
-            for group in groups
-            if _has_two_sides(group)
-            or any(
-                case.unmeasurable or (case.unit.is_accelerator and case.benchmark in compared)
-                for case in group
-            )
-            or demands_speedup(group)
-        ]
+        self._groups = [group for group in groups if _is_wanted(group, compared)]
         taken = {case.id for group in self._groups for case in group}
         for case in self.cases:
             if case.id not in taken and case.unit.is_accelerator:
                 request.watcher.notice(case.board.name, f"{case.id} has no cpu case to be compared with")
         self.cases = [case for case in self.cases if case.id in taken]
-
-    def wants_test(self, test: PythonTest) -> bool:
-        return False
 
     def groups(self, cases: Sequence[Case]) -> list[list[Case]]:
         """Choosing one side brings the other with it."""
@@ -63,10 +50,7 @@ class CompareSession(Session):
 
     def conclude(self, rig: Rig, measured: list[Measurement]) -> list[Measurement]:
         assert self.writer
-        judged, comparisons = compare([side.plus(_cpu_checks(side)) for side in measured])
-        for comparison in comparisons:
-            self.writer.add(comparison)
-        return judged
+        return compare([side.plus(_cpu_checks(side)) for side in measured], self.writer)
 
 
 def _cpu_checks(side: Measurement) -> Iterator[Check]:
@@ -74,9 +58,7 @@ def _cpu_checks(side: Measurement) -> Iterator[Check]:
     unit, placement = side.case.unit, side.result.placement
     if placement and not unit.is_accelerator and unit.ran_elsewhere(placement):
         why = ran_elsewhere(placement)
-        yield Check(
-            name="placement", value=placement, limit="cpu", passed=False, detail=why, kind="placement"
-        )
+        yield Check(name="placement", value=placement, passed=False, detail=why, kind="placement")
 
 
 def side_by_side(cases: Sequence[Case]) -> list[list[Case]]:
@@ -95,90 +77,74 @@ def _has_two_sides(group: Sequence[Case]) -> bool:
     return {case.unit.is_accelerator for case in group} == {False, True}
 
 
-def compare(measured: Sequence[Measurement]) -> tuple[list[Measurement], list[Comparison]]:
+def _is_wanted(group: Sequence[Case], compared: set[str]) -> bool:
+    """A board whose CPU cannot run the model still belongs beside the boards that are compared."""
+    is_beside = group[0].benchmark in compared and any(case.unit.is_accelerator for case in group)
+    return is_beside or demands_speedup(group) or any(case.unmeasurable for case in group)
+
+
+def compare(measured: Sequence[Measurement], writer: RunWriter) -> list[Measurement]:
     """Hold each accelerator's case against the cpu case of its name, or else against each of them."""
     on_cpu = [side for side in measured if not side.case.unit.is_accelerator]
-    judged, comparisons = [], []
+    judged = []
     for side in measured:
         if side.case.unit.is_accelerator:
-            namesakes = [cpu for cpu in on_cpu if cpu.case.settings.name == side.case.settings.name]
-            own = []
-            for cpu in namesakes or on_cpu:
+            rivals = [cpu for cpu in on_cpu if cpu.case.settings.name == side.case.settings.name] or on_cpu
+            comparisons = []
+            for cpu in rivals:
                 if {cpu.result.status, side.result.status} != {"skipped"}:
                     side, comparison = _against(side, cpu)
-                    own.append(comparison)
-            side = side.plus(_speedup_checks(side, own, namesakes or on_cpu))
-            comparisons += own
+                    comparisons.append(comparison)
+                    writer.add(comparison)
+            side = side.plus(_speedup_checks(side, comparisons, rivals))
         judged.append(side)
-    return judged, comparisons
+    return judged
 
 
 def _against(fast: Measurement, cpu: Measurement) -> tuple[Measurement, Comparison]:
+    """The two differ in their figures by design, so those get a ratio in place of a verdict."""
     answers = partial(compare_answers, fast, cpu, excuse_synthetic=True)
-    found = compare_results(cpu.result, fast.result, _rounds, answers=answers)
-    agreement = answers([answer.name for answer in fast.result.inputs]).figures
+    found = compare_results(cpu.result, fast.result, lambda *_: Movement("undecided"), answers=answers)
     # Another tool may print only times, but the one that answered on the CPU can answer here too.
-    may_be_silent = not fast.result.inputs and _tool(fast.case) != _tool(cpu.case)
-    for finding in found.about("answer") if cpu.result.inputs and not may_be_silent else ():
-        said = f"the {fast.case.unit.title} and the CPU disagree: {finding.detail}"
-        if finding.verdict == "worse":
-            advice = "if both may be right, say what is under `expect`"
-            fast = fast.plus(
-                [Check(name="agreement", passed=False, detail=said, advice=advice, kind="answer")]
-            )
-        else:
-            fast = fast.plus(warnings=[said])
-    speedup = interval = None
-    if not (reason := _no_speedup(fast) or _no_speedup(cpu)):
-        (latency,) = [one for one in found.differences if one.metric == "latency"]
-        speedup = latency.old and latency.new and round(latency.old / latency.new, 9)
-        if latency.interval:
-            interval = (1 / (1 + latency.interval[1]), 1 / (1 + latency.interval[0]))
+    tools = [(one.case.runtime, one.case.settings.tool, one.case.settings.command) for one in (cpu, fast)]
+    if cpu.outcomes and (fast.outcomes or tools[0] == tools[1]):
+        checks, warnings = found.checks(f"the {fast.case.unit.title} and the CPU disagree")
+        # Two models of different kinds may well be timed against each other.
+        warnings += [f"answers {check.detail}" for check in checks if check.passed is None]
+        fast = fast.plus([check for check in checks if check.passed is False], warnings)
+    reason, old, new = _no_speedup(fast) or _no_speedup(cpu), cpu.result, fast.result
+    ticks = {
+        "cpu_resolution_ms": old.conditions.resolution_ms,
+        "npu_resolution_ms": new.conditions.resolution_ms,
+    }
+    speedup, interval = (None, None) if reason else speedup_interval(old.runs_ms, new.runs_ms, **ticks)
     return fast, Comparison(
-        benchmark=fast.case.benchmark,
-        board=fast.case.board.name,
-        cpu_case=cpu.case.id,
-        npu_case=fast.case.id,
+        benchmark=new.benchmark,
+        board=new.board,
+        cpu_case=old.id,
+        npu_case=new.id,
         speedup=speedup,
         interval=interval,
-        cpu_ms=cpu.result.typical_ms,
-        npu_ms=fast.result.typical_ms,
-        cpu_rounds_ms=cpu.result.runs_ms,
-        npu_rounds_ms=fast.result.runs_ms,
-        agreement=agreement,
+        cpu_ms=old.typical_ms,
+        npu_ms=new.typical_ms,
+        cpu_rounds_ms=old.runs_ms,
+        npu_rounds_ms=new.runs_ms,
+        agreement=answers([answer.name for answer in new.inputs]).figures,
         reason=reason,
     )
-
-
-def _tool(case: Case) -> object:
-    return case.runtime, case.settings.tool, case.settings.command, case.settings.parse
-
-
-def _rounds(cpu: Metric, fast: Metric) -> Movement:
-    """The noise of this job: the spread of the rounds' ratios, of which only the latency's is wanted."""
-    if cpu.name != "latency" or not (cpu.value and cpu.runs) or len(cpu.runs) != len(fast.runs):
-        return Movement("undecided")
-    ratio, bounds = speedup_interval(
-        cpu.runs, fast.runs, cpu_resolution_ms=cpu.resolution, npu_resolution_ms=fast.resolution
-    )
-    low, high = bounds or (0, math.inf)
-    verdict: ChangeVerdict = "better" if low > 1 else "worse" if high < 1 else "undecided"
-    return Movement(verdict, interval=bounds and (1 / high - 1, 1 / low - 1), new=cpu.value / ratio)
 
 
 def _no_speedup(side: Measurement) -> str | None:
     """Why this side's figure cannot stand in a speed-up, if it cannot."""
     result, unit = side.result, side.case.unit
-    if side.stop or not side.readings:
-        return f"the {unit.title} case has no valid timing: {result.reason}"
     if result.placement and unit.ran_elsewhere(result.placement):
         ran = (unit_of(result.placement) or unit).title
         return f"{ran} fallback: " * unit.is_accelerator + f"the {unit.title} case ran on the {ran}"
     if result.answer == "wrong":
         return f"the {unit.title} case gave a wrong answer"
-    if not result.has_fair_figures:
+    if side.stop or not result.has_fair_figures:
         return f"the {unit.title} case has no valid timing: {result.reason}"
-    if len(result.runs_ms) != len(side.readings) or not result.typical_ms:
+    if len(result.runs_ms) != len(side.readings):
         return f"the {unit.title} case gave no timing above zero"
     return None
 

@@ -3,15 +3,18 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from pathlib import Path
 
 from farm.history.comparison import Movement, measured_metrics
+from farm.history.record import RECORD_NAME, read_cases
+from farm.history.runs import run_starts
 from farm.results import CaseResult, Metric, Run
 from farm.results.differences import ChangeVerdict
 from farm.stats.paired import t_quantile
 
+_RUNS_FOR_NOISE = 30
 _SMALLEST_CHANGE = 0.01
 # With no noise known, the nightly verdict acts on a change this large too.
 _GROSS_CHANGE = 0.25
@@ -20,18 +23,11 @@ _SMALLEST_SHARE = 0.005
 _CONFIDENCE = 0.995
 _FEWEST_STEPS, _ENOUGH_STEPS = 3, 8
 _SPIKE_DEVIATIONS = 5
-# _Margin wider than this could hide a change that matters.
+# Noise wider than this could hide a change that matters.
 _WIDEST_SAME = 0.1
 _SETUP = {"settings_key", "model_hash", "runtime_hashes", "versions", "unit_id", "fed_shapes", "settings"}
 
-Steps = Mapping[str, Sequence[float]]  # by metric
-
-
-class _Margin(NamedTuple):
-    """`margin` is the largest `distance` that chance would give."""
-
-    margin: float
-    source: str
+Steps = Mapping[tuple[str, str], Sequence[float]]  # by case id and metric
 
 
 def distance(old: float, new: float) -> float:
@@ -39,25 +35,24 @@ def distance(old: float, new: float) -> float:
     return 0.0 if old == new else 2 * (new - old) / (abs(old) + abs(new))
 
 
-def stored_steps(runs: Iterable[Run], ends: tuple[str, str]) -> dict[str, Steps]:
-    """By case id, how far each figure moved from one run to the next, where nothing had changed.
-
-    `runs` come oldest first, and `ends` are the ids of the two that are being compared.
-    """
+def stored_steps(reports: Path, old: Run, new: Run) -> Steps:
+    """How far each figure moved from one stored run to the next, where nothing had changed."""
+    ends, passed = (old.run, new.run), 0
+    starts = [(folder, start) for folder, start in run_starts(reports) if start.kind == old.kind]
+    newest = [start.run for _, start in starts if not start.void][-_RUNS_FOR_NOISE - 1 :]
     series: dict[tuple[str, str, str], list[tuple[bool, float]]] = defaultdict(list)
-    passed = 0
-    for run in runs:
+    for folder, start in (found for found in starts if found[1].run in (*newest, *ends)):
         # A trial's label often names a change that is not on record, such as a new image.
-        trial = "" if run.history else run.label
-        for case in filter(lambda case: case.has_fair_figures, run.cases):
+        trial = "" if start.history else start.label
+        for _, case in read_cases(folder / RECORD_NAME, lambda _: None):
             setup = f"{case.conditions.model_dump_json(include=_SETUP)} {trial}"
-            for name, metric in measured_metrics(case).items():
+            for name, metric in measured_metrics(case).items() if case.has_fair_figures else ():
                 series[case.id, name, setup].append((passed == 1, metric.value or 0.0))
-        passed += run.run in ends
-    steps: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+        passed += start.run in ends
+    steps: dict[tuple[str, str], list[float]] = defaultdict(list)
     for (case_id, name, _), points in series.items():
-        steps[case_id][name] += _chance_steps(points)
-    return dict(steps)
+        steps[case_id, name] += _chance_steps(points)
+    return steps
 
 
 def _chance_steps(points: Sequence[tuple[bool, float]]) -> list[float]:
@@ -77,87 +72,59 @@ def _chance_steps(points: Sequence[tuple[bool, float]]) -> list[float]:
     return list(steps.values())
 
 
-def stored_noise(old: CaseResult, new: CaseResult, steps: Steps, was: Metric, now: Metric) -> Movement:
-    assert was.value is not None and now.value is not None
+def stored_noise(
+    old: CaseResult | None, new: CaseResult | None, steps: Steps, was: Metric, now: Metric
+) -> Movement:
+    assert old and new and was.value is not None and now.value is not None
     moved: ChangeVerdict = "worse" if (now.value > was.value) == (now.better == "lower") else "better"
-    if noise := _known_noise(was, now, steps.get(now.name, ())):
-        interval = None
-        if was.value and noise.margin < 1:
-            low, high = (now.value / was.value * math.exp(side * noise.margin) - 1 for side in (-1, 1))
-            interval = (low, high)
-        if _is_negligible(was, now):
-            moved = "same"
-        elif abs(distance(was.value, now.value)) <= noise.margin:
-            moved = "same" if noise.margin <= _WIDEST_SAME else "undecided"
-        return Movement(moved, f"noise of ±{noise.margin:.1%}, from {noise.source}", interval)
-    if _is_negligible(was, now):
-        return Movement("same")
+    tick, gap = max(was.resolution or 0, now.resolution or 0), abs(now.value - was.value)
+    is_share = now.kind == "quality" or now.name == "cpu_share"
+    if gap <= 1.000001 * max(tick, _SMALLEST_SHARE if is_share else _SMALLEST_CHANGE * abs(was.value)):
+        moved = "same"
+    if noise := _known_noise(steps.get((old.id, now.name), ()), was.runs, now.runs):
+        # Launches that all print the same figure hide what the tool rounded away.
+        margin, interval = max(noise[0], tick / abs(was.value or math.inf)), None
+        if was.value and margin < 1:
+            ratio = now.value / was.value
+            interval = (ratio * math.exp(-margin) - 1, ratio * math.exp(margin) - 1)
+        if moved != "same" and abs(distance(was.value, now.value)) <= margin:
+            moved = "same" if margin <= _WIDEST_SAME else "undecided"
+        return Movement(moved, f"noise of ±{margin:.1%}, from {noise[1]}", interval)
+    if moved == "same":
+        return Movement(moved)
     if now.kind == "quality":
         return Movement(moved, "on one labelled set, which gives the same score each time")
-    if _is_gross(old, new, was, now):
-        return Movement(moved, f"one launch each, and a change of over {_GROSS_CHANGE:.0%}")
-    return Movement("undecided", "its noise is unknown; set `runs: 3`, or store more runs")
-
-
-def _is_gross(old: CaseResult, new: CaseResult, was: Metric, now: Metric) -> bool:
-    low, high = sorted((abs(was.value or 0), abs(now.value or 0)))
-    if now.name == "load" or high - low <= _GROSS_CHANGE * low + max(
-        was.resolution or 0, now.resolution or 0
-    ):
-        return False
+    low, slower = min(abs(was.value), abs(now.value)), (new if now.value > was.value else old).latency_ms
     # If the slower launch had iterations as quick as the other's usual one, something disturbed it.
-    slower = (new if now.value == high else old).latency_ms
-    return now.name != "latency" or slower is None or slower.min is None or slower.min > low
+    was_disturbed = now.name == "latency" and slower and (slower.min or math.inf) <= low
+    if now.name == "load" or was_disturbed or gap <= _GROSS_CHANGE * low + tick:
+        return Movement("undecided", "its noise is unknown; set `runs: 3`, or store more runs")
+    return Movement(moved, f"one launch each, and a change of over {_GROSS_CHANGE:.0%}")
 
 
-def _is_negligible(old: Metric, new: Metric) -> bool:
-    """Within one tick of the tool's figures, or too small to matter."""
-    assert old.value is not None and new.value is not None
-    is_share = new.kind == "quality" or new.name == "cpu_share"
-    least = _SMALLEST_SHARE if is_share else _SMALLEST_CHANGE * abs(old.value)
-    return abs(new.value - old.value) <= 1.000001 * max(least, old.resolution or 0, new.resolution or 0)
-
-
-def _known_noise(old: Metric, new: Metric, steps: Sequence[float]) -> _Margin | None:
-    """`steps` are the distances between stored runs in a row, where nothing had changed.
+def _known_noise(
+    steps: Sequence[float], old: Sequence[float], new: Sequence[float]
+) -> tuple[float, str] | None:
+    """The largest `distance` that chance would give, and its source. `old` and `new` are the launches.
 
     Launches share their run's luck, so a history that is long enough counts before them.
     """
-    noise = _seen(old, new, steps)
-    # Launches that all print the same figure hide what the tool rounded away.
-    tick = max(old.resolution or 0, new.resolution or 0) / abs(old.value or math.inf)
-    return noise and noise._replace(margin=max(noise.margin, tick))
-
-
-def _seen(old: Metric, new: Metric, steps: Sequence[float]) -> _Margin | None:
-    past, launches = _of_history(steps), _of_launches(old.runs, new.runs)
-    if past and (len(steps) >= _ENOUGH_STEPS or not launches):
-        return past
-    if launches and steps and (seen := 2 * _root_mean_square(steps)) > launches.margin:
-        return _Margin(seen, "the earlier runs")
-    return launches
+    freedom = len(old) + len(new) - 2 if old and new else 0
+    if len(steps) >= (_FEWEST_STEPS if freedom < 2 else _ENOUGH_STEPS):
+        sizes = sorted(map(abs, steps))
+        # One bad night gives two large steps. A board with two speeds gives many, and they stay.
+        if len(sizes) >= 2 * _ENOUGH_STEPS and sizes[-1] > _SPIKE_DEVIATIONS * _root_mean_square(sizes[:-2]):
+            sizes = sizes[:-2]
+        # Neighbouring steps share a run, so they tell less than as many separate ones.
+        margin = t_quantile(_CONFIDENCE, round(2 * len(sizes) / 3)) * _root_mean_square(sizes)
+        return margin, f"{len(steps) + 1} stored runs"
+    if freedom < 2:
+        return None
+    squares = sum(distance(statistics.fmean(runs), run) ** 2 for runs in (old, new) for run in runs)
+    margin = t_quantile(_CONFIDENCE, freedom) * math.sqrt(squares / freedom * (1 / len(old) + 1 / len(new)))
+    seen = 2 * _root_mean_square(steps) if steps else 0
+    return (seen, "the earlier runs") if seen > margin else (margin, f"{len(old)} and {len(new)} launches")
 
 
 def _root_mean_square(values: Sequence[float]) -> float:
     return math.hypot(*values) / math.sqrt(len(values))
-
-
-def _of_history(steps: Sequence[float]) -> _Margin | None:
-    if len(steps) < _FEWEST_STEPS:
-        return None
-    sizes = sorted(map(abs, steps))
-    # One bad night gives two large steps. A board with two speeds gives many, and they stay.
-    if len(sizes) >= 2 * _ENOUGH_STEPS and sizes[-1] > _SPIKE_DEVIATIONS * _root_mean_square(sizes[:-2]):
-        sizes = sizes[:-2]
-    # Neighbouring steps share a run, so they tell less than as many separate ones.
-    margin = t_quantile(_CONFIDENCE, round(2 * len(sizes) / 3)) * _root_mean_square(sizes)
-    return _Margin(margin, f"{len(steps) + 1} stored runs")
-
-
-def _of_launches(old: Sequence[float], new: Sequence[float]) -> _Margin | None:
-    freedom = len(old) + len(new) - 2
-    if not (old and new) or freedom < 2:
-        return None
-    squares = sum(distance(statistics.fmean(runs), run) ** 2 for runs in (old, new) for run in runs)
-    error = math.sqrt(squares / freedom * (1 / len(old) + 1 / len(new)))
-    return _Margin(t_quantile(_CONFIDENCE, freedom) * error, f"{len(old)} and {len(new)} launches")

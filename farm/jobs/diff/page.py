@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from farm.jobs.diff import RunDiff
+from farm.jobs.diff.runs import RunDiff
 from farm.report.links import DIFFS, RunLinks
 from farm.report.render import render, replace_file
 from farm.report.views.formatting import MISSING, count, signed_percent

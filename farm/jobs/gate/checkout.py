@@ -4,9 +4,7 @@ import re
 import shutil
 import subprocess
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
 
 from farm.digests import file_digest
 from farm.errors import LabError, UsageError
@@ -18,63 +16,45 @@ _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n(?:.*\n)*?oid sha256:([
 _LARGEST_POINTER = 1024
 # Large files are fetched one at a time, and only if a case needs them.
 _PLAIN = (
-    "filter.lfs.smudge=",
-    "filter.lfs.process=",
-    "filter.lfs.required=false",
-    "core.hooksPath=/dev/null",
-    "core.sparseCheckout=false",
-    "core.splitIndex=false",
-    "core.fsmonitor=false",
+    *("-c", "filter.lfs.smudge=", "-c", "filter.lfs.process=", "-c", "filter.lfs.required=false"),
+    *("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"),
+    *("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"),
 )
 
 
-@dataclass(frozen=True)
 class Checkout:
     """`mirror` stands for `/`, so that a path that leads out of the repository still has a place in it."""
 
-    repository: Path
-    mirror: Path
-    commit: str
-    missing_submodules: list[Path] = field(default_factory=list)  # their places in the mirror
-
-    @classmethod
-    def of(cls, revision: str, workspace: Path, scratch: Path) -> Self:
-        top = git(workspace, "rev-parse", "--show-toplevel")
-        if not top:
+    def __init__(self, revision: str, folder: Path, scratch: Path) -> None:
+        if not (top := git(folder, "rev-parse", "--show-toplevel")):
             raise UsageError(
-                f"'{revision}' is no folder with a copy of the suites, and {shown(workspace)} is in no git "
+                f"'{revision}' is no folder with a copy of the suites, and {shown(folder)} is in no git "
                 "repository; name a folder that holds the old workspace"
             )
-        commit = git(
-            workspace, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}"
-        )
+        commit = git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
         if not commit:
-            names = git(workspace, "for-each-ref", "--format=%(refname:short)") or ""
+            names = git(folder, "for-each-ref", "--format=%(refname:short)") or ""
             raise UsageError(
                 f"'{revision}' is neither a git revision nor a folder with the suites (a shallow clone "
                 f"may have to fetch it); {did_you_mean(revision, ['HEAD', *names.split()])}"
             )
-        checkout = cls(Path(top), scratch / "tree", commit)
-        checkout.place_of(checkout.repository).mkdir(parents=True)
-        if not checkout._lay_out(checkout.repository, commit):
+        self.repository, self.mirror, self.commit = Path(top), scratch / "tree", commit
+        self.missing_submodules: list[Path] = []  # their places in the mirror
+        self.place_of(self.repository).mkdir(parents=True)
+        if not self._lay_out(self.repository, commit):
             raise LabError(f"git could not lay out {printable(revision)} in {scratch}; is that disk full?")
-        return checkout
 
     def _lay_out(self, repository: Path, commit: str) -> bool:
         """Write a commit's files to the mirror, with those of each submodule whose commit is at hand."""
-        options = [word for setting in _PLAIN for word in ("-c", setting)]
-        index = self.mirror.with_name("index")
+        index, target = self.mirror.with_name("index"), self.place_of(repository)
         index.unlink(missing_ok=True)
-        for step in (
-            ("read-tree", commit),
-            ("checkout-index", "--all", f"--prefix={self.place_of(repository)}/"),
-        ):
-            if git(repository, *options, *step, timeout=_SECONDS, env={"GIT_INDEX_FILE": str(index)}) is None:
+        for step in (("read-tree", commit), ("checkout-index", "--all", f"--prefix={target}/")):
+            if git(repository, *_PLAIN, *step, timeout=_SECONDS, GIT_INDEX_FILE=str(index)) is None:
                 return False
         listing = git(repository, "ls-tree", "-r", "-d", "-z", commit, timeout=_SECONDS) or ""
         for pinned, name in re.findall(r"(?:^|\0)160000 commit (\w+)\t([^\0]+)", listing):
             if not ((repository / name / ".git").exists() and self._lay_out(repository / name, pinned)):
-                self.missing_submodules.append(self.place_of(repository / name))
+                self.missing_submodules.append(target / name)
         return True
 
     def place_of(self, working: Path) -> Path:
@@ -84,17 +64,13 @@ class Checkout:
         """Where a path of the mirror is in the user's own tree."""
         return Path("/", path.relative_to(self.mirror)) if path.is_relative_to(self.mirror) else None
 
-    def fetch_large_files(self, path: Path, stores: list[Path]) -> None:
-        """Put their content in the place of Git LFS pointers at or under `path`, where it can be had."""
-        for file, digest in lfs_pointers(path):
-            if working := self.working_path(file.resolve()):
-                self._fetch(file.resolve(), digest, working, stores)
-
-    def _fetch(self, pointer: Path, digest: str, working: Path, stores: list[Path]) -> None:
-        copies = [working, *(store / digest for store in stores)]
+    def fetch_large_file(self, pointer: Path, digest: str, store: Path) -> None:
+        """Put its content in the place of a Git LFS pointer, if that can be had."""
+        if not (working := self.working_path(pointer)):
+            return
         repository = next((up for up in working.parents if (up / ".git").exists()), self.repository)
-        if own := git(repository, "rev-parse", "--path-format=absolute", "--git-common-dir"):
-            copies.append(Path(own, "lfs/objects", digest[:2], digest[2:4], digest))
+        own = git(repository, "rev-parse", "--path-format=absolute", "--git-common-dir") or ""
+        copies = [working, store / digest, Path(own, "lfs/objects", digest[:2], digest[2:4], digest)]
         text = pointer.read_bytes()
         if found := next((copy for copy in copies if copy.is_file() and file_digest(copy) == digest), None):
             shutil.copyfile(found, pointer)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from farm.history.table import csv_cell
-from farm.jobs.lot import FEWEST_FOR_OUTLIERS, Figure, Lot, Spread, lots_of, read_lot, reasons_of
+from farm.jobs.lot.units import FEWEST_FOR_OUTLIERS, Lot, Spread, UnitFigure, lots_of, read_lot, reasons_of
 from farm.report.links import RunLinks, lot_link
 from farm.report.render import render, replace_file
 from farm.report.views.formatting import change, count, percent, quantity
@@ -69,7 +69,7 @@ def _tone(lot: Lot) -> Tone:
     return "warn" if worst.tone == "good" and (lot.outliers or lot.warnings) else worst.tone
 
 
-def apart_text(spread: Spread, figure: Figure) -> str:
+def apart_text(spread: Spread, figure: UnitFigure) -> str:
     usual = f"the lot's median of {quantity(spread.median, spread.unit)}"
     share = "" if spread.unit == "°C" else change(figure.value, spread.median)
     return f"{spread.title} is {quantity(figure.value, spread.unit)}, " + f"{share} against {usual}".lstrip()
@@ -79,7 +79,7 @@ class _Dot(NamedTuple):
     x: float  # in percent of the width
     y: float
     tone: Tone
-    figure: Figure
+    figure: UnitFigure
 
 
 class _Chart(NamedTuple):
