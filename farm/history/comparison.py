@@ -74,7 +74,7 @@ class CaseComparison:
         return any(finding.verdict == "worse" for finding in self.findings if finding.about != "status")
 
     def checks(self, changed: str, suffix: str = "") -> tuple[list[Check], list[str]]:
-        """The checks and warnings that its answer and placement call for. `changed` opens those on the answer."""
+        """The checks and warnings on its answer and placement. `changed` opens those on the answer."""
         checks, warnings = [], []
         for about, verdict, detail in self.findings:
             passed = outcome_of(verdict)

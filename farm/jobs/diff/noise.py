@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from farm.history.comparison import Movement, measured_metrics
-from farm.history.record import RECORD_NAME, read_cases
+from farm.history.record import RECORD_NAME, read_results
 from farm.history.runs import run_starts
 from farm.results import CaseResult, Metric, Run
 from farm.results.differences import ChangeVerdict
@@ -44,7 +44,8 @@ def stored_steps(reports: Path, old: Run, new: Run) -> Steps:
     for folder, start in (found for found in starts if found[1].run in (*newest, *ends)):
         # A trial's label often names a change that is not on record, such as a new image.
         trial = "" if start.history else start.label
-        for _, case in read_cases(folder / RECORD_NAME, lambda _: None):
+        _, cases = read_results(folder / RECORD_NAME, lambda _: None) or (start, [])
+        for _, case in cases:
             setup = f"{case.conditions.model_dump_json(include=_SETUP)} {trial}"
             for name, metric in measured_metrics(case).items() if case.has_fair_figures else ():
                 series[case.id, name, setup].append((passed == 1, metric.value or 0.0))

@@ -224,7 +224,7 @@ def lots_of(reports: Path, sheet: Acceptance) -> set[str]:
 
 
 def acceptance_tests(reports: Path, warn: Warn, holding: Collection[str] | None = None) -> Iterator[UnitTest]:
-    """Oldest first. `holding` has lots, serial numbers or unit ids, and spares the parsing of other records."""
+    """Oldest first. Only records `holding` one of these lots, serial numbers or unit ids are parsed."""
     wanted = {json.dumps(text).encode() for text in holding or ()}
     for folder, start in run_starts(reports):
         record = folder / RECORD_NAME
