@@ -43,6 +43,8 @@ class Parse(Section):
 
     sample: NumberPattern | None = None
     mean: NumberPattern | None = None
+    median: NumberPattern | None = None
+    p99: NumberPattern | None = None
     min: NumberPattern | None = None
     max: NumberPattern | None = None
     unit: Annotated[Literal["s", "ms", "us", "ns"], AnyCase] = "ms"
@@ -54,6 +56,7 @@ class Parse(Section):
     partial: Pattern | None = None
     gpu: Pattern | None = None
     error: Pattern | None = None
+    lab_error: Pattern | None = None
     done: Pattern | None = None
 
     @field_validator("topk", "box")

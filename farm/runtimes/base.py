@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel
 
@@ -27,6 +27,9 @@ from farm.runtimes.common.logs import Transcript
 from farm.runtimes.common.parse_metrics import read_metrics
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
+
+# Frames that we paced and timed from when each was due; the time of each; or only a summary of the times.
+StreamKind = Literal["paced", "each", "summary"]
 
 _MIB = 1024**2
 
@@ -83,6 +86,7 @@ class Runtime(ABC):
     takes_feeds: ClassVar[bool] = False  # every input goes through `job.feeds`, so `farm check` can try them
     needs_model: ClassVar[bool] = True
     needs_shell: ClassVar[bool] = True
+    streams: ClassVar[StreamKind | None] = "each"
     simulator: ClassVar[bool] = False
     Options: ClassVar[type[BaseModel]] = Section  # the keys allowed under a target's `options`
 
@@ -93,6 +97,10 @@ class Runtime(ABC):
     def check(self, case: Case) -> Iterator[tuple[str, str]]:
         """Yield (key, message) for each setting that this tool cannot honour. Touches no board."""
         return iter(())
+
+    def stream_kind(self, case: Case) -> StreamKind | None:
+        """What it gives in a stream. None if it cannot serve one."""
+        return None if self.simulator else self.streams
 
     @abstractmethod
     def run(self, job: Job) -> Reading:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from farm.config.case import Case
 from farm.config.inputs import NO_INPUT, Sample
 from farm.config.preprocess import Preprocess
-from farm.errors import CommandTimeout, DiskFull, LabError
+from farm.errors import CaseFailure, CommandTimeout, DiskFull, LabError
 from farm.formats.info import ModelInfo, TensorInfo
 from farm.results import Attempt
 from farm.tensors.raw import Tensor
@@ -65,12 +65,37 @@ class BoardAccess(Protocol):
         """Called in loops that wait on something other than the shell."""
 
 
+@dataclass(frozen=True)
+class Stream:
+    """A sustained load: one process runs frames for `seconds`, at `fps` or else back to back.
+
+    `add` takes batches of frames as they arrive, so a lost link loses none of them. It is given each frame's
+    own time, and how long after its due moment each began, in ms. The second is None if nothing paced them.
+    Frames that went to `add` are left out of the `Reading`.
+    """
+
+    fps: float | None
+    seconds: float
+    add: Callable[[Sequence[float], Sequence[float] | None], None]
+
+
+class Sieve(Protocol):
+    """Reads a command's stdout as it arrives, and keeps only what is worth logging."""
+
+    failure: CaseFailure | None
+
+    def take(self, data: bytes) -> None: ...
+
+    def rest(self) -> str: ...
+
+
 @dataclass
 class Job:
     """One measurement of one case.
 
     When `timed` is false only the answers are wanted, and `warmup` and `repeat` are 0 and 1.
-    When `profile` is true only the layers are wanted.
+    When `profile` is true only the layers are wanted. A runtime that ignores `stream` is launched again
+    and again until the stream's time is up.
     """
 
     case: Case
@@ -86,6 +111,7 @@ class Job:
     log: Callable[[str], None]
     timed: bool = True
     profile: bool = False
+    stream: Stream | None = None
     folder: str = ""
     spans: list[tuple[float, float]] = field(default_factory=list)  # of each command, by `time.monotonic`
     retries: list[Attempt] = field(default_factory=list)
@@ -198,7 +224,12 @@ class Job:
         )
 
     def run(
-        self, command: str, *, env: Mapping[str, str] | None = None, launches: int = 1
+        self,
+        command: str,
+        *,
+        env: Mapping[str, str] | None = None,
+        launches: int = 1,
+        sieve: Sieve | None = None,
     ) -> subprocess.CompletedProcess[str]:
         """Run a shell command in the deployed folder. `launches` is how many times it starts the tool."""
         self.log(f"$ {command}\n")
@@ -209,19 +240,26 @@ class Job:
         try:
             done = self.board.run(
                 TELEMETRY_OFF + command,
-                timeout=self.case.settings.timeout * launches,
+                timeout=self.case.settings.timeout * launches + (self.stream.seconds if self.stream else 0),
                 cwd=self.folder or None,
                 env=self._environment(env or {}),
+                on_stdout=sieve.take if sieve else None,
             )
         except CommandTimeout as timeout:
             self.log((timeout.stdout + timeout.stderr).decode(errors="replace"))
             raise
+        finally:
+            sifted = sieve.rest() if sieve else ""
+            self.log(sifted)
         self.spans.append((started, time.monotonic()))
         stdout, stderr = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
         self.log(stdout + stderr + (f"[exit status {done.exit_code}]\n" if done.exit_code else ""))
+        stdout = sifted + stdout
         if done.exit_code and "No space left on device" in stdout + stderr:
             raise DiskFull(f"the disk of {self.case.board.name} is full; free some, or move its workdir")
         self.commands.append(subprocess.CompletedProcess(command, done.exit_code, stdout, stderr))
+        if sieve and sieve.failure:
+            raise sieve.failure
         return self.commands[-1]
 
     def prepare(self, command: str) -> subprocess.CompletedProcess[str]:

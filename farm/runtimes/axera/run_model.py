@@ -50,6 +50,7 @@ class AxOptions(Section):
 class AxRunModel(Runtime):
     backends = ("npu",)
     formats = ("axmodel",)
+    streams = "summary"
     takes_feeds = True
     Options = AxOptions
 

@@ -55,6 +55,7 @@ _FAILURE = (
 class AxSample(Runtime):
     backends = ("npu",)
     formats = ("axmodel",)
+    streams = "summary"
     tasks = ("classify", "detect")
 
     def check(self, case: Case) -> Iterator[tuple[str, str]]:

@@ -35,9 +35,9 @@ class Iterations:
 
     def timed(self, lists: list[T]) -> list[T]:
         """Drop the warm-up's answers, which may be for another input."""
-        has_warmup = (
-            self.repeat is not None and self.is_iteration_count(len(lists)) and len(lists) > self.repeat
-        )
+        if self.repeat is None:
+            return lists[self.warmup :] or lists
+        has_warmup = self.is_iteration_count(len(lists)) and len(lists) > self.repeat
         return lists[self.warmup :] if has_warmup else lists
 
 

@@ -82,8 +82,8 @@ def _read_samples(
                 f"or {dropped + repeat} (warmup and repeat)"
             )
         reading.warmup_done = dropped
-        reading.first_inference_ms = _milliseconds(numbers[0], parse.unit)
-    reading.samples_ms = [_milliseconds(number, parse.unit) for number in numbers[dropped:]]
+        reading.first_inference_ms = milliseconds(numbers[0], parse.unit)
+    reading.samples_ms = [milliseconds(number, parse.unit) for number in numbers[dropped:]]
     reading.resolution_ms = _resolution(numbers, parse.unit)
 
 
@@ -95,12 +95,12 @@ def _read_summary(reading: Reading, printed: Transcript, parse: Parse) -> None:
                 raise CaseFailure(f"{NO_RESULT}: nothing matches parse.{name}")
             numbers[name] = captured(matches[-1])  # a warm-up's summary comes before the measurement's
     if numbers:
-        figures = {name: _milliseconds(number, parse.unit) for name, number in numbers.items()}
+        figures = {name: milliseconds(number, parse.unit) for name, number in numbers.items()}
         reading.latency = Latency.model_validate(figures)
         reading.resolution_ms = _resolution(list(numbers.values()), parse.unit)
 
 
-def _milliseconds(number: str, unit: str) -> float:
+def milliseconds(number: str, unit: str) -> float:
     try:
         value = float(number)
     except ValueError:

@@ -11,16 +11,18 @@ from farm.config.case import Case
 from farm.config.inputs import Sample, is_photo, is_wav
 from farm.config.parse import Parse
 from farm.errors import CaseFailure
-from farm.runtimes.base import Reading, Runtime
+from farm.runtimes.base import Reading, Runtime, StreamKind
 from farm.runtimes.common.failures import output_of, require_success
 from farm.runtimes.common.launches import joined
 from farm.runtimes.common.patterns import read_with_patterns
 from farm.runtimes.common.photos import on_the_photo
+from farm.runtimes.common.streams import PatternSieve
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
 from farm.tensors.raw import COMPRESSED_SUFFIXES, Tensor
 
-_PLACEHOLDER = re.compile(r"(?<!\$)\{(model|input|output|warmup|repeat|threads|backend)\}")
+_PLACEHOLDER = re.compile(r"(?<!\$)\{(model|input|output|warmup|repeat|threads|backend|fps|seconds)\}")
+_NO_STREAM = {"fps": 0, "seconds": 0}
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,10 @@ class Command(Runtime):
         if parse.box_unit == "fractions" and not (case.inputs or settings.expect.accuracy):
             yield "parse.box_unit", "fractions need a photo to be fractions of; add inputs"
 
+    def stream_kind(self, case: Case) -> StreamKind | None:
+        parse = case.settings.parse or Parse()
+        return "each" if parse.sample else "summary" if parse.mean else None
+
     def run(self, job: Job) -> Reading:
         inputs = [_board_input(job, position, sample) for position, sample in enumerate(job.samples)] or [
             _BoardInput()
@@ -97,17 +103,30 @@ def _launch(job: Job, position: int, item: _BoardInput, *, timed: bool) -> Readi
         "threads": settings.threads,
         "backend": job.backend,
     }
+    stream = job.stream if timed else None
+    if job.stream or "stream" in settings.model_fields_set:  # a launch for an answer alone has no stream
+        values |= {"fps": f"{stream.fps or 0:g}", "seconds": f"{stream.seconds:g}"} if stream else _NO_STREAM
     if "{output}" in template:
         values["output"] = f"{job.output_folder}/{position}"
-    command = _PLACEHOLDER.sub(lambda match: _argument(str(values[match[1]])), template)
+    command = _PLACEHOLDER.sub(
+        lambda match: _argument(str(values[match[1]])) if match[1] in values else match[0], template
+    )
     if "{output}/" in template:
         command = f"mkdir {shlex.quote(str(values['output']))} || exit\n{command}"
-    done = job.run(command)
-    require_success(done, "the command")
     parse = settings.parse or Parse()
+    # A program that is told only how often to run is read as usual, and launched again.
+    if stream and parse.sample and ("{seconds}" in template or "{repeat}" not in template):
+        warmup = warmup if "{warmup}" in template else 0
+        done = job.run(f"exec 2>&1\n{command}", sieve=PatternSieve(stream, parse, warmup))
+        count = None
+    else:
+        done, count = job.run(command), repeat
+    require_success(done, "the command")
     reading = read_with_patterns(
-        output_of(done), parse, warmup=warmup, repeat=repeat, backend=job.backend, timed=timed
+        output_of(done), parse, warmup=warmup, repeat=count, backend=job.backend, timed=timed
     )
+    if count is None:
+        reading.samples_ms = []
     if parse.box and reading.answers:
         reading.answers = [item.on_the_photo(job, reading.answers[0], parse.box_unit == "fractions")]
     return reading

@@ -23,9 +23,10 @@ from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.common.accelerators import cpu_only, placement_of, runs_on, unknown_note
 from farm.runtimes.common.failures import first_cause, output_of, require_success
 from farm.runtimes.common.launches import NOT_FINITE, model_path, naming_synthetic_inputs
+from farm.runtimes.common.streams import FrameSieve
 from farm.runtimes.generic.onboard.engine import MISSING_LIBRARY, Json
 from farm.runtimes.generic.onboard.lite_engine import CPU
-from farm.runtimes.generic.onboard.measure import REPORT_NAME
+from farm.runtimes.generic.onboard.measure import FRAMES, REPORT_NAME
 from farm.runtimes.generic.onnx_profile import model_nodes, onnx_layers, read_trace
 from farm.runtimes.job import Job
 from farm.runtimes.tflite import delegates
@@ -40,6 +41,7 @@ _MOST_PROFILED = 20  # inferences; a profile holds every node of each
 class PythonRuntime(Runtime):
     profiles = True
     takes_feeds = True
+    streams = "paced"
 
     engine: ClassVar[str]
     extra: ClassVar[str]
@@ -89,19 +91,23 @@ class PythonRuntime(Runtime):
         }
         job.deploy(files | {_REQUEST: json.dumps(request).encode()})
         # What differs between a case's launches is not in a file, so that they push nothing.
-        launch = {
+        launch: Json = {
             "warmup": max(job.warmup, 1),
             "repeat": repeat if job.timed else 0,
             "profile": job.profile,
             "answers": bool(job.samples) and not job.profile,
             "output": posixpath.relpath(job.output_folder, job.folder),
         }
+        if job.stream:
+            launch["stream"] = {"fps": job.stream.fps, "seconds": job.stream.seconds}
         on_host = job.case.board.link == "local"
         python = job.tool(sys.executable) if on_host else job.tool("python3", "python")
         # Through a variable, so that a report that is passed around names nobody's home folder.
         env = {**self.env, "FARM_PYTHON": shlex.split(python)[0]}
         command = f'"$FARM_PYTHON" {_SCRIPT} {_REQUEST} {shlex.quote(json.dumps(launch))}'
-        done = job.run(self.setup(job) + command, env=env)
+        done = job.run(
+            self.setup(job) + command, env=env, sieve=job.stream and FrameSieve(job.stream, FRAMES)
+        )
         if done.returncode == MISSING_LIBRARY:
             fix = f"install npu-farm with its `{self.extra}` extra" if on_host else "install it there"
             raise LabError(

@@ -57,6 +57,7 @@ class LlamaOptions(Section):
 
 class LlamaBench(Runtime):
     formats = ("gguf",)
+    streams = None
     metrics = (_PREFILL, _DECODE)
     Options = LlamaOptions
 

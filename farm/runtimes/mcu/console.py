@@ -46,6 +46,7 @@ class ConsoleOptions(FlashOptions):
 class ConsoleFirmware(Runtime):
     needs_model = False
     needs_shell = False
+    streams = None  # each launch resets the board, which is no sustained load
     Options = ConsoleOptions
 
     def check(self, case: Case) -> Iterator[tuple[str, str]]:

@@ -44,6 +44,7 @@ class PaddleBenchmarkOptions(Section):
 class PaddleBenchmark(Runtime):
     backends = ("cpu",)
     formats = ("paddle",)
+    streams = "summary"
     profiles = True
     Options = PaddleBenchmarkOptions
 

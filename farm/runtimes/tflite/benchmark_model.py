@@ -36,8 +36,6 @@ from farm.tasks.registry import task_name
 from farm.tensors.raw import Tensor
 
 _TOOL = "benchmark_model"
-# Left alone, the tool runs each phase for a minimum time and stops it after 150 seconds.
-_EXACT_COUNTS = ["--warmup_min_secs=0", "--min_secs=0", "--max_secs=86400"]
 
 # Makes the tool list every tensor's shape after the last inference.
 _STATE_FLAG = "print_postinvoke_state"
@@ -47,6 +45,7 @@ Shape = tuple[int | None, ...]
 
 class BenchmarkModel(Runtime):
     formats = ("tflite",)
+    streams = "summary"
     profiles = True
     takes_feeds = True
     Options = delegates.DelegateOptions
@@ -73,7 +72,9 @@ def _measure(job: Job) -> Reading:
     saves = "output_filepath" in known and not job.profile
     warmup, notes = delegates.warmup_runs(job)
     first = samples[0] if samples else job.feeds()
-    command = _command(job, tool, warmup, job.repeat) + _input_flags(job, first, known if samples else "")
+    command = _command(job, tool, warmup, _timed_flags(job)) + _input_flags(
+        job, first, known if samples else ""
+    )
     with naming_synthetic_inputs(first if samples else ()):
         timed = job.run(f"each=0; {command}{_output_flags(job, known)} 2>&1", env=delegates.NPU_NOT_GPU)
         reading = _read(job, timed)
@@ -94,12 +95,24 @@ def _read(job: Job, done: CompletedProcess[str]) -> Reading:
     return require_result(read_log(done.stdout, delegates.asked(job)), done, _TOOL)
 
 
-def _command(job: Job, tool: str, warmup: int, repeat: int) -> str:
+def _command(job: Job, tool: str, warmup: int, extent: Sequence[str]) -> str:
     flags = [f"--graph={delegates.MODEL}", f"--num_threads={job.threads}"]
-    flags += [f"--warmup_runs={warmup}", f"--num_runs={repeat}", *_EXACT_COUNTS]
+    flags += [f"--warmup_runs={warmup}", "--warmup_min_secs=0", *extent]
     flags += ["--enable_op_profiling=true"] if job.profile else []
     flags += delegates.delegate_flags(job, ["--use_nnapi=true"], job.options.args)
     return f"{delegates.cache_setup(job)}{tool} {shlex.join(flags)}"
+
+
+def _exactly(runs: int) -> list[str]:
+    """Left alone, the tool runs for a minimum time, and stops after 150 seconds."""
+    return [f"--num_runs={runs}", "--min_secs=0", "--max_secs=86400"]
+
+
+def _timed_flags(job: Job) -> list[str]:
+    if not (stream := job.stream):
+        return _exactly(job.repeat)
+    pace = [f"--run_frequency={stream.fps:g}"] if stream.fps else []
+    return ["--num_runs=1", f"--min_secs={stream.seconds:g}", f"--max_secs={stream.seconds:g}", *pace]
 
 
 def _input_file(position: str, order: int) -> str:
@@ -139,7 +152,7 @@ def _launch_others(
     job: Job, tool: str, samples: Sequence[Sequence[Tensor]], known: str, reading: Reading
 ) -> Iterator[str]:
     """The log of each input after the first. Those of one shape share a loop on the board."""
-    command = _command(job, tool, 1, 1)
+    command = _command(job, tool, 1, _exactly(1))
     for flags, alike in itertools.groupby(
         range(1, len(samples)), lambda at: _input_flags(job, samples[at], known)
     ):

@@ -23,6 +23,7 @@ _FAILURE = r"Failed to (?:invoke|mmap|construct|allocate|verify).*|cannot handle
 
 class LabelImage(Runtime):
     formats = ("tflite",)
+    streams = "summary"
     tasks = ("classify",)
     Options = delegates.DelegateOptions
 

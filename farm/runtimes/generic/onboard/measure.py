@@ -1,19 +1,24 @@
 """The measuring loop. Its arguments are a JSON file with the request, and the rest of it as JSON."""
 
+import base64
 import gc
 import json
 import os
 import re
+import struct
 import sys
+import threading
 import time
-from collections import Counter
-from typing import Any, List, Optional
+from collections import Counter, deque
+from typing import Any, Deque, List, Optional
 
 from .engine import Engine, Json, arrays_for, load
 from .lite_engine import LiteEngine
 from .onnx_engine import OnnxEngine
 
 REPORT_NAME = "report.json"
+FRAMES = "farm frames "  # then the time and the wait of each, in ms
+SECONDS_A_BATCH, MOST_A_BATCH = 0.25, 1000
 
 
 def milliseconds(action: Any, *arguments: Any) -> float:
@@ -49,6 +54,47 @@ def placed(engine: Engine, warmup: int) -> Json:
     return {"by": by, "nodes": nodes if engine.request["profile"] or len(by) > 1 else []}
 
 
+def run_stream(engine: Engine, arrays: List[Any], fps: Optional[float], seconds: float) -> None:
+    """Frame i is due at i / fps, whatever became of those before it. None is dropped."""
+    times: Deque[float] = deque()
+    is_over = threading.Event()
+    sender = threading.Thread(target=send_frames, args=(times, is_over), daemon=True)
+    sender.start()
+    clock, frame = time.perf_counter, 0
+    began = clock()
+    try:
+        while True:
+            now = clock() - began
+            due = frame / fps if fps else now
+            if max(now, due) >= seconds:
+                break
+            engine.feed(arrays)
+            if due > now:
+                time.sleep(max(began + due - clock(), 0))
+            start = clock()
+            engine.invoke()
+            times.extend(((clock() - start) * 1000, max(start - began - due, 0) * 1000))
+            frame += 1
+    finally:
+        is_over.set()
+        sender.join()
+
+
+def send_frames(times: Deque[float], is_over: threading.Event) -> None:
+    """On a thread of its own, so that a slow link delays no frame."""
+    while True:
+        was_over = is_over.wait(SECONDS_A_BATCH)
+        for count in batch_sizes(len(times) // 2):
+            batch = struct.pack("<{}f".format(2 * count), *[times.popleft() for _ in range(2 * count)])
+            print("\n" + FRAMES + base64.b64encode(batch).decode(), flush=True)
+        if was_over:
+            return
+
+
+def batch_sizes(frames: int) -> List[int]:
+    return [min(MOST_A_BATCH, frames - first) for first in range(0, frames, MOST_A_BATCH)]
+
+
 def time_loop(engine: Engine, arrays: List[Any]) -> Json:
     """The first inference is always set apart, and counts as warm-up."""
     request = engine.request
@@ -59,7 +105,11 @@ def time_loop(engine: Engine, arrays: List[Any]) -> Json:
     for _ in range(request["warmup"] - 1):
         infer(engine, arrays)
     start = uptime()
-    report["samples_ms"] = [infer(engine, arrays) for _ in range(request["repeat"])]
+    if "stream" in request:
+        report["samples_ms"] = []
+        run_stream(engine, arrays, **request["stream"])
+    else:
+        report["samples_ms"] = [infer(engine, arrays) for _ in range(request["repeat"])]
     report["span"] = [start, uptime()]
     gc.enable()
     # Not getrusage, whose peak starts at that of the process that started this one.
