@@ -81,7 +81,7 @@ class Runtime(ABC):
     backends: ClassVar[tuple[str, ...]] = ("cpu", "npu")
     formats: ClassVar[tuple[str, ...]] = ()  # model formats that the tool loads; empty for any
     tasks: ClassVar[tuple[str, ...]] = ()  # the tasks that its answers can serve; empty for any
-    metrics: ClassVar[tuple[str, ...]] = ()  # the names of its own that `expect.metrics` may use
+    metrics: ClassVar[tuple[str, ...]] = ()  # those that its tool gives, which `expect.metrics` may use
     profiles: ClassVar[bool] = False  # whether it gives `layers` when a job asks for a profile
     takes_feeds: ClassVar[bool] = False  # every input goes through `job.feeds`, so `farm check` can try them
     needs_model: ClassVar[bool] = True

@@ -51,6 +51,7 @@ class AxRunModel(Runtime):
     backends = ("npu",)
     formats = ("axmodel",)
     streams = "summary"
+    metrics = ("npu_memory", "throughput")
     takes_feeds = True
     Options = AxOptions
 

@@ -42,6 +42,7 @@ class PythonRuntime(Runtime):
     profiles = True
     takes_feeds = True
     streams = "paced"
+    metrics = ("peak_memory",)
 
     engine: ClassVar[str]
     extra: ClassVar[str]
@@ -105,9 +106,8 @@ class PythonRuntime(Runtime):
         # Through a variable, so that a report that is passed around names nobody's home folder.
         env = {**self.env, "FARM_PYTHON": shlex.split(python)[0]}
         command = f'"$FARM_PYTHON" {_SCRIPT} {_REQUEST} {shlex.quote(json.dumps(launch))}'
-        done = job.run(
-            self.setup(job) + command, env=env, sieve=job.stream and FrameSieve(job.stream, FRAMES)
-        )
+        sieve = FrameSieve(job.stream, FRAMES) if job.stream else None
+        done = job.run(self.setup(job) + command, env=env, sieve=sieve)
         if done.returncode == MISSING_LIBRARY:
             fix = f"install npu-farm with its `{self.extra}` extra" if on_host else "install it there"
             raise LabError(

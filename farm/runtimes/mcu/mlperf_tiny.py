@@ -37,6 +37,7 @@ _GREETING_SECONDS = 1
 class MlperfTiny(Runtime):
     needs_model = False
     needs_shell = False
+    metrics = ("throughput",)
     streams = None  # each launch resets the board, which is no sustained load
     Options = FlashOptions
 

@@ -45,6 +45,7 @@ class PaddleBenchmark(Runtime):
     backends = ("cpu",)
     formats = ("paddle",)
     streams = "summary"
+    metrics = ("peak_memory",)
     profiles = True
     Options = PaddleBenchmarkOptions
 

@@ -59,6 +59,7 @@ class RknnBenchmark(Runtime):
     backends = ("npu",)
     formats = ("rknn",)
     profiles = True
+    metrics = ("npu_memory",)
     Options = RknnOptions
 
     def check(self, case: Case) -> Iterator[tuple[str, str]]:

@@ -46,6 +46,7 @@ Shape = tuple[int | None, ...]
 class BenchmarkModel(Runtime):
     formats = ("tflite",)
     streams = "summary"
+    metrics = ("peak_memory",)
     profiles = True
     takes_feeds = True
     Options = delegates.DelegateOptions
