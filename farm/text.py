@@ -21,6 +21,7 @@ _ENCODINGS = (
     "gb18030",
     "cp1252",
 )
+_TYPO_LIKENESS = 0.8
 _MOST_COMPARED, _LONGEST_COMPARED = 2000, 200
 _ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78M])")
 # What XML forbids, and what a terminal would obey.
@@ -66,8 +67,11 @@ def file_name(text: str) -> str:
     return f"{stem}-{digest}" if stem else digest
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """The nearest choice as a question, or else the choices themselves."""
+def did_you_mean(word: str, choices: Iterable[str], *, typos_only: bool = False) -> str:
+    """The nearest choice as a question, or else the choices themselves.
+
+    Keys and fixed values need `typos_only`, since a word that is merely similar means something else.
+    """
     by_folded = {choice.casefold(): choice for choice in choices}
     folded, candidates = word.casefold()[:_LONGEST_COMPARED], list(by_folded)
     if len(candidates) > _MOST_COMPARED:
@@ -78,12 +82,19 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
             candidates,
             key=lambda c: sum(map(c.__contains__, pairs)) - abs(len(c) - len(folded)) / 2,
         )
-    if near := difflib.get_close_matches(folded, candidates, n=1):
+    near = difflib.get_close_matches(folded, candidates, n=1, cutoff=_TYPO_LIKENESS if typos_only else 0.6)
+    if near := near or [choice for choice in candidates if _is_respelt(folded, choice)]:
         return f"did you mean '{by_folded[near[0]]}'?"
     names = sorted(by_folded.values())
     if not names:
         return "there are none to choose from"
-    return "choose from " + ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
+    return "choose from " + ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
+
+
+def _is_respelt(word: str, choice: str) -> bool:
+    """Whether its letters are swapped, or one of the two is the other cut short."""
+    short, long = sorted((word, choice), key=len)
+    return sorted(word) == sorted(choice) or (len(short) > 2 and long.startswith(short) and long.isalpha())
 
 
 def shown(path: Path) -> str:

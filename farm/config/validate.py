@@ -29,6 +29,14 @@ _EXPECTED = {
     "model": "a map of `key: value` lines",
     "tuple": "a list",
 }
+# Keys that people bring from other tools: their spellings, a key of the section where they are tried, and ours.
+_MEANT = (
+    ("password", "password_env", "a password does not belong in a file; name its variable with password_env"),
+    ("rate|fps|hz|duration", "stream", "unknown key; write `stream: {fps: 30, for: 1m}`"),
+    ("iterations|loops?|num_runs", "repeat", "unknown key; the number of timed inferences is `repeat`"),
+    (r"(max_)?p9\d(_ms)?", "max_ms", "unknown key; for a tail, write `metrics: {p99: {max: 33}}`"),
+    ("min_(sustained_)?fps", "max_ms", "unknown key; write `metrics: {sustained_fps: {min: 30}}`"),
+)
 
 
 @dataclass(frozen=True)
@@ -77,13 +85,13 @@ class Entry:
         """Top-level keys that start with `x-` or `.` are free, as places to hold anchors."""
         for key in self.data:
             if key not in keys and not key.startswith(("x-", ".")):
-                self.report([key], _unknown_key(key, keys))
+                self.report([key], unknown_key(key, keys))
 
     def validate(self, model: type[Model]) -> Model | None:
         """The model, less any keys that were reported as wrong, so that later checks can still run."""
         data = _plain(self.data)
         for key, owner in _reserved_keys(model, self.data):
-            self.report(key, _unknown_key(str(key[-1]), _keys_of(owner)))
+            self.report(key, unknown_key(str(key[-1]), _keys_of(owner)))
             data.pop(key[0], None)
         try:
             return model.model_validate(data, context={"folder": self.folder})
@@ -109,12 +117,12 @@ def _plain(value: Any) -> Any:
 def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
     kind, value, keys = error["type"], error["input"], error["loc"]
     if kind == "extra_forbidden":
-        return _unknown_key(str(keys[-1]), _keys_of(_model_at(model, keys[:-1])))
+        return unknown_key(str(keys[-1]), _keys_of(_model_at(model, keys[:-1])))
     if kind == "missing":
         return "is required; add it"
     if kind == "literal_error":
         choices = re.findall(r"'([^']*)'", error["ctx"]["expected"])
-        return f"{_quoted(value)} is not allowed; {did_you_mean(str(value), choices)}"
+        return f"{_quoted(value)} is not allowed; {did_you_mean(str(value), choices, typos_only=True)}"
     if kind == "value_error":
         return str(error["ctx"]["error"])
     if kind == "too_short" and not value:
@@ -132,10 +140,11 @@ def _quoted(value: object) -> str:
     return "nothing" if value is None else f"'{str(value)[:60]}'"
 
 
-def _unknown_key(key: str, allowed: Sequence[str]) -> str:
-    if key == "password" and "password_env" in allowed:
-        return "a password does not belong in a file; name a variable that holds it with password_env"
-    return f"unknown key; {did_you_mean(key, allowed)}"
+def unknown_key(key: str, allowed: Sequence[str]) -> str:
+    for words, needs, advice in _MEANT:
+        if re.fullmatch(words, key.lower()) and needs in allowed:
+            return advice
+    return f"unknown key; {did_you_mean(key, allowed, typos_only=True)}"
 
 
 def _keys_of(model: type[BaseModel] | None) -> list[str]:

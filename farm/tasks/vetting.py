@@ -8,7 +8,7 @@ from typing import Any
 
 from farm.config.inputs import EVERY_INPUT, is_wav
 from farm.config.suite import SHARES, Expect, Settings
-from farm.config.validate import Entry
+from farm.config.validate import Entry, unknown_key
 from farm.errors import CaseFailure, LabError, UsageError
 from farm.tasks.base import Task
 from farm.tasks.labels import class_of
@@ -40,8 +40,7 @@ def check_task_keys(settings: Settings, entry: Entry) -> None:
         keys = built_in_task(owner).Expect if owner else task.Expect
         if key not in keys.model_fields:
             of_tasks = (key for name in BUILT_IN_TASKS for key in built_in_task(name).Expect.model_fields)
-            hint = did_you_mean(key, [*Expect.model_fields, *keys.model_fields, *of_tasks])
-            expect.report([key], f"unknown key; {hint}")
+            expect.report([key], unknown_key(key, [*Expect.model_fields, *keys.model_fields, *of_tasks]))
         elif owner and key in settings.expect.of_tasks:
             expect.report([key], f"this task cannot measure it; remove it, or set task: {owner}")
         else:
