@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farm.errors import FarmError
+from farm.text import shown
 
 Array = NDArray[Any]
 Values = dict[str, Array]  # by tensor
@@ -216,6 +218,22 @@ class Graph(ABC):
                 f"{self.path.name} gave {len(arrays)} of the {len(tensors)} tensors that were asked for"
             )
         return dict(zip(tensors, arrays, strict=True))
+
+
+def load_graph(path: Path) -> Graph:
+    """An ONNX or TensorFlow Lite file."""
+    with path.open("rb") as file:
+        is_lite = file.read(8)[4:] == b"TFL3"
+    module, name, extra = ("lite", "LiteGraph", "litert") if is_lite else ("onnx", "OnnxGraph", "demo")
+    try:
+        graph: Graph = getattr(import_module(f"farm.explain.{module}_graph"), name)(path)
+    except ImportError as error:
+        raise CannotLook(f"the host lacks {error.name}", advice=f"install npu-farm with its `{extra}` extra") from None
+    except CannotLook:
+        raise
+    except Exception as error:  # the libraries' errors share no narrower class
+        raise CannotLook(f"{shown(path)} cannot be read as a graph: {str(error)[:200]}") from None
+    return graph
 
 
 def in_parts(layers: Sequence[Layer], sizes: Mapping[str, int], room: float) -> Iterator[list[Layer]]:

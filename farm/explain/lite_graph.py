@@ -37,8 +37,8 @@ class LiteGraph(Graph):
             )
         written = [(item.name or b"").decode(errors="replace") for item in graph.tensors]
         counts = Counter(written)
-        self._named = {name for name in written if name and counts[name] == 1}
-        keys = [name if name in self._named else f"{name or 'tensor'} #{at}" for at, name in enumerate(written)]
+        self._unique = {name for name in written if name and counts[name] == 1}
+        keys = [name if name in self._unique else f"{name or 'tensor'} #{at}" for at, name in enumerate(written)]
         self._indices = {key: at for at, key in enumerate(keys)}
 
         def listed(indices: Sequence[int] | None) -> tuple[str, ...]:
@@ -82,7 +82,7 @@ class LiteGraph(Graph):
         return Weight.quantised(raw, scale, zero, item.quantization.quantizedDimension)
 
     def names(self) -> dict[str, str]:
-        return {name: name for node in self.nodes for name in node.outputs if name in self._named}
+        return {name: name for node in self.nodes for name in node.outputs if name in self._unique}
 
     def exposable(self) -> list[str]:
         return [tensor for node in self.nodes for tensor in node.outputs]
