@@ -41,12 +41,15 @@ def explain_on_board(
     room: float,
     say: Callable[[str], None] = lambda _: None,
 ) -> Explanation:
-    """`answer` is the board's for the plain file. One launch exposes at most `room` bytes of tensors."""
+    """`answer` is the board's for the plain file. One launch exposes at most `room` bytes of tensors.
+
+    `differs` judges the board's raw outputs against the host's.
+    """
     search = _Search(graph, feed, answer, board, host, say)
     sizes = graph.sizes(feed)
     tensors = [tensor for tensor in graph.exposable() if tensor in sizes]
     search.survey(graph.layers({*tensors, *(graph.live & set(graph.outputs))} - set(graph.inputs)), sizes, room)
-    found = search.verdict(differs(search.real(answer), search.right))
+    found = search.verdict(differs(answer, search.hosts_answer))
     return found.model_copy(update={"output_db": round(_nearness(search.right, search.real(answer)), 2)})
 
 
@@ -77,13 +80,17 @@ class _Search:
     board: Runner
     host: Runner
     say: Callable[[str], None]
-    right: Values = field(default_factory=dict)  # the host's answer
+    hosts_answer: Values = field(default_factory=dict)
     measured: dict[Layer, Measured] = field(default_factory=dict)
     launches: list[tuple[list[str], Values]] = field(default_factory=list)  # what was exposed, and the answer
 
     def real(self, values: Values) -> Values:
         """The real values of the model's own outputs."""
         return {name: self.graph.real(name, values[name]) for name in self.graph.outputs}
+
+    @property
+    def right(self) -> Values:
+        return self.real(self.hosts_answer)
 
     def _exposed(self, tensors: Sequence[str]) -> Values:
         return self.graph.read(self.board, [self.feed], tensors)[0]
@@ -109,7 +116,7 @@ class _Search:
     def _measure(self, layers: Sequence[Layer], theirs: Values) -> dict[Layer, Measured]:
         graph = self.graph
         (whole,) = graph.read(self.host, [self.feed], tensors_of(layers))
-        self.right = self.real(whole)
+        self.hosts_answer = {name: whole[name] for name in graph.outputs}
         for name, array in whole.items():  # a tool that saves raw bytes loses the shapes
             if theirs[name].size == array.size:
                 theirs[name] = theirs[name].reshape(array.shape)

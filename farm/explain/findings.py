@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from farm.errors import FarmError
 from farm.explain.graph import Array, Grid
+from farm.results import Check
 from farm.results.explanations import MOST_DB, Cause, Explanation, LayerError, SuspectRange
 
 FAULTY_DB = 20.0  # an error a tenth the size of the signal
@@ -96,6 +98,16 @@ def explained(
         advice=list(advice),
         range=suspect.range if suspect else None,
     )
+
+
+def unseen(error: FarmError) -> Explanation:
+    """For a model that could not be looked into."""
+    return Explanation(summary=str(error), looked_inside=False)
+
+
+def verdict_check(explanation: Explanation) -> Check:
+    passed = False if explanation.cause else True if explanation.looked_inside else None
+    return Check(name="layers", passed=passed, kind="answer", detail=None if passed else explanation.summary)
 
 
 def other_suspects(accused: Sequence[Measured], suspect: Measured) -> list[str]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farm.errors import FarmError
+from farm.tensors.raw import Tensor
 from farm.text import shown
 
 Array = NDArray[Any]
@@ -27,6 +28,11 @@ class CannotLook(FarmError):
 
 class Mismatch(CannotLook):
     """The two files are not the same network."""
+
+    @classmethod
+    def of(cls, model: "Graph", reference: "Graph", why: str) -> "Mismatch":
+        what = f"{model.path.name} and {reference.path.name} do not match: {why}"
+        return cls(what, advice="give the very file that was quantised as the reference")
 
 
 @dataclass(frozen=True)
@@ -144,6 +150,18 @@ class Graph(ABC):
     def real(self, tensor: str, array: Array) -> Array:
         grid = self.grid(tensor)
         return grid.real(array) if grid else array
+
+    def tensors(self, values: Values) -> list[Tensor]:
+        """As runtimes and tasks pass them around. Real values need no scale."""
+        return [
+            replace(Tensor.from_array(array, name), scale=grid.scale, zero_point=grid.zero_point)
+            if array.dtype.kind in "iu" and (grid := self.grid(name))
+            else Tensor.from_array(array, name)
+            for name, array in values.items()
+        ]
+
+    def feed(self, tensors: Sequence[Tensor]) -> Values:
+        return dict(zip(self.inputs, (tensor.raw() for tensor in tensors), strict=True))
 
     def stored(self, tensor: str, real: Array, like: Array) -> Array:
         """Real values as this tensor stores them."""

@@ -32,6 +32,8 @@ from farm.explain.graph import (
 )
 from farm.results.explanations import MOST_DB, Explanation
 
+Answers = tuple[Values, Values]  # to one input: the real outputs of the model, and of the reference
+
 HOST_ROOM = 128 << 20  # bytes of one part's float tensors; about six such sets are held at once
 _GROSS_DB = 10.0  # so wrong that one input is proof enough
 _UNRELATED_DB = 3.0
@@ -45,7 +47,7 @@ def explain_quantised(
     feeds: Sequence[tuple[Values, Values]],
     run: Runner,
     *,
-    differs: Callable[[Values, Values], bool],
+    differs: Callable[[list[Answers]], bool],
     say: Callable[[str], None] = lambda _: None,
     room: float = HOST_ROOM,
 ) -> Explanation:
@@ -58,10 +60,12 @@ def explain_quantised(
         measured |= pair.measure(part)
     inner = [each.local for layer, each in measured.items() if layer.main]
     if len(inner) > 2 and statistics.median(inner) < _UNRELATED_DB:
-        raise pair.mismatch("most of their layers give unrelated values")
-    found = _verdict(pair, measured, any(differs(*answer) for answer in pair.answers))
+        raise Mismatch.of(model, reference, "most of their layers give unrelated values")
+    found = _verdict(pair, measured, differs(pair.answers))
     output_db = min(decibels(theirs[name], ours[name]) for ours, theirs in pair.answers for name in ours)
-    return found.model_copy(update={"output_db": round(output_db, 2), "notes": found.notes + pair.notes})
+    compared = f"{model.path.name} against {reference.path.name}, both on the host's CPU"
+    told = {"compared": compared, "output_db": round(output_db, 2), "notes": found.notes + pair.notes}
+    return found.model_copy(update=told)
 
 
 def _verdict(pair: "_Pair", measured: dict[Layer, Measured], differs: bool) -> Explanation:
@@ -94,7 +98,7 @@ class _Pair:
     reference: Graph
     feeds: Sequence[tuple[Values, Values]]
     run: Runner
-    answers: list[tuple[Values, Values]] = field(default_factory=list)  # real outputs, for each input
+    answers: list[Answers] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -130,13 +134,9 @@ class _Pair:
                     continue
             yield model.settled(ours[name]), reference.settled(twin)
 
-    def mismatch(self, why: str) -> Mismatch:
-        names = f"{self.model.path.name} and {self.reference.path.name}"
-        return Mismatch(f"{names} do not match: {why}; give the very file that was quantised as the reference")
-
     def _paired(self, what: str, ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
         if len(ours) != len(theirs):
-            raise self.mismatch(f"their {what}s number {len(ours)} and {len(theirs)}")
+            raise Mismatch.of(self.model, self.reference, f"their {what}s number {len(ours)} and {len(theirs)}")
         return dict(zip(ours, ours if set(ours) == set(theirs) else theirs, strict=True))
 
     def measure(self, part: Sequence[Layer]) -> dict[Layer, Measured]:
@@ -167,7 +167,7 @@ class _Pair:
                 one, other = (np.squeeze(array).shape for array in (ours[tensor], theirs[twin]))
                 if one != other:
                     shapes = f"{list(ours[tensor].shape)} in one, and {list(theirs[twin].shape)} in the other"
-                    raise self.mismatch(f"'{twin}' is {shapes}")
+                    raise Mismatch.of(self.model, self.reference, f"'{twin}' is {shapes}")
 
     def _as_stored(self, tensors: Sequence[str], ours: Values, theirs: Values) -> Values:
         """The reference's values, in the model's own types."""

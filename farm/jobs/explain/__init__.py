@@ -1,0 +1,1 @@
+"""`farm explain`: the layer at which an answer leaves its reference."""

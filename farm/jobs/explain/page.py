@@ -1,0 +1,68 @@
+"""What `farm explain` says: the layer at fault, the layers that are worst alone, and what to try."""
+
+from typing import Any
+
+from farm.report.job_page import JobPage, Table
+from farm.results import Run
+from farm.results.explanations import MOST_DB, Explanation
+from farm.results.run import JobRules, exit_code_of
+
+_WORST_SHOWN = 5
+_HEADLINES = {
+    "weights": "the weights of {} are at fault",
+    "layer": "the layer {} is at fault",
+    "fusion": "the layer {} is at fault when fused",
+    "input": "the input {} is at fault",
+    "spread": "the outputs differ, and no single layer is at fault",
+}
+
+
+def _explanations(run: Run) -> list[Explanation]:
+    return [case.explanation for case in run.cases if case.explanation]
+
+
+def _exit_code(run: Run) -> int:
+    """A failure that was not explained is a 3, as is anything else that kept it from looking."""
+    found = _explanations(run)
+    if any(one.cause for one in found):
+        return 1
+    return 3 if exit_code_of(run) or not found or not all(one.looked_inside for one in found) else 0
+
+
+RULES = JobRules(_exit_code)
+
+
+class Page(JobPage):
+    title = "The layer at fault"
+
+    def phrases(self) -> list[str]:
+        causes = [_HEADLINES[one.cause].format(one.suspect) for one in _explanations(self.run) if one.cause]
+        return causes or ["could not look inside" if self.run.exit_code else "the two agree"]
+
+    def tables(self) -> list[Table]:
+        return [Table("Worst alone", ("Layer", "Operator", "Alone", "Whole run"), _worst(one)) for one in _explanations(self.run)]
+
+    def notes(self) -> list[str]:
+        return [
+            line
+            for one in _explanations(self.run)
+            for line in (
+                *[f"Compared: {one.compared}."] * bool(one.compared),
+                *one.notes,
+                *(f"Try: {advice}" for advice in one.advice if one.cause),
+            )
+        ]
+
+    def json(self) -> dict[str, Any]:
+        return {"explanations": [one.as_json() for one in _explanations(self.run)]}
+
+
+def _worst(explanation: Explanation) -> list[list[str]]:
+    def text(db: float | None) -> str:
+        return "" if db is None else "exact" if db >= MOST_DB else f"{db:.1f} dB"
+
+    ranked = sorted(
+        (layer for layer in explanation.layers if layer.local_db is not None),
+        key=lambda layer: (layer.name != explanation.suspect, layer.local_db),
+    )
+    return [[one.name, one.op, text(one.local_db), text(one.whole_db)] for one in ranked[:_WORST_SHOWN]]
