@@ -1,0 +1,1 @@
+"""`farm bundle`: one case, packed for someone who has no farm."""
