@@ -5,6 +5,7 @@ import os
 import stat
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -23,7 +24,7 @@ from farm.results import CaseResult, Run
 from farm.runner.files import Files
 from farm.runner.launcher import Launcher
 from farm.runner.workspace import load_workspace
-from farm.text import did_you_mean
+from farm.text import decode, did_you_mean, shown, size_text
 from farm.history.changes import setting_texts
 from farm.toolchains.stage import walk
 
@@ -189,6 +190,18 @@ class Bundle:
         if not (case := next((case for case in cases if case.id == self.case.id), None)):
             raise UsageError(f"the suites have no case {self.case.id}", advice=advice)
         return case
+
+
+def bundled_log(path: Path, max_bytes: int) -> str:
+    """The case's log in a bundle, for `farm parse`."""
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open(LOG_NAME) as file:
+            data = file.read(max_bytes + 1)
+    except (OSError, KeyError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise UsageError(f"{shown(path)}: is no bundle with a {LOG_NAME}", advice="make one with `farm bundle`") from None
+    if len(data) > max_bytes:
+        raise UsageError(f"{shown(path)}: its log is larger than the limit of {size_text(max_bytes)}")
+    return decode(data)
 
 
 def _flattened(files: Contents) -> Iterator[tuple[str, Path | bytes]]:
