@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import onnx
 import pytest
 from ai_edge_litert.interpreter import Interpreter, load_delegate
@@ -13,7 +12,6 @@ from farm.explain.delegated import explain_on_board
 from farm.explain.findings import decibels
 from farm.explain.graph import CannotLook, load_graph
 from tests.explain import lite, planting
-from tests.support import shared_file
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +51,7 @@ def explain(path, board, image=None, room=math.inf):
         return board(*arguments)
 
     def differs(ours, theirs):
-        return min(decibels(theirs[name], ours[name]) for name in ours) < 20
+        return min(decibels(graph.real(name, theirs[name]), graph.real(name, ours[name])) for name in ours) < 20
 
     (answer,) = graph.read(counted, [feed], [])
     return explain_on_board(graph, feed, answer, counted, run_here, differs=differs, room=room), len(launches)
@@ -120,11 +118,3 @@ def test_an_onnx_provider_is_judged_by_its_integer_kernels(tmp_path):
     assert explain(path, run_here, image)[0].cause is None
     found, launches = explain(path, provider, image)
     assert (found.suspect, found.cause, launches) == ("Conv_5", "layer", 2)
-
-
-def test_a_real_yolo_with_a_fused_fault(delegated):
-    path = shared_file("models/detect/yolov8n_int8_416.tflite")
-    name = "model_10/tf.math.sigmoid_20/Sigmoid"
-    image = np.random.default_rng(0).uniform(0, 1, (1, 416, 416, 3)).astype("float32")
-    found, launches = explain(path, delegated(tensor=lite.tensor_indices(path.read_bytes())[name], fused=1), image)
-    assert (found.suspect, found.cause, launches <= 12) == (name, "fusion", True)

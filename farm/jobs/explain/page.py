@@ -34,6 +34,7 @@ RULES = JobRules(_exit_code)
 
 class Page(JobPage):
     title = "The layer at fault"
+    shows_explanations = True
 
     def phrases(self) -> list[str]:
         causes = [_HEADLINES[one.cause].format(one.suspect) for one in _explanations(self.run) if one.cause]
