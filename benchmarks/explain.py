@@ -1,4 +1,4 @@
-"""`farm explain` on planted faults, beside "the first layer over a threshold" and ONNX Runtime's qdq_loss_debug.
+"""`farm explain` on planted faults, beside "the first layer over a threshold" and qdq_loss_debug.
 
 Options: --photos FOLDER for calibration and trials, and --yolo FILE for a real int8 .tflite in place of ours.
 """
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnxruntime import SessionOptions
+from onnxruntime import GraphOptimizationLevel, SessionOptions
 from onnxruntime.quantization import qdq_loss_debug as peer
 
 from benchmarks.explain_networks import mobilenet_v2, photos, resnet18
@@ -37,25 +37,32 @@ import sys, numpy, onnxruntime
 from onnxruntime.quantization import qdq_loss_debug as debug
 quantised, reference, image = sys.argv[1:]
 options = onnxruntime.SessionOptions()
-options.intra_op_num_threads, options.graph_optimization_level = 1, onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+options.intra_op_num_threads = 1
+options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
 def activations(model):
     debug.modify_model_output_intermediate_tensors(model, model + ".all")
     return debug.collect_activations(model + ".all", [{"image": numpy.load(image)}], options)
-debug.compute_activation_error(debug.create_activation_matching(activations(quantised), activations(reference)))
+matched = debug.create_activation_matching(activations(quantised), activations(reference))
+debug.compute_activation_error(matched)
 debug.compute_weight_error(debug.create_weight_matching(reference, quantised))
 """
 
 
 def peer_errors(model: Path, reference: Path, image) -> dict[str, dict[str, float]]:
     options = SessionOptions()
-    options.intra_op_num_threads, options.graph_optimization_level = 1, type(options.graph_optimization_level)(0)
+    options.intra_op_num_threads, options.graph_optimization_level = (
+        1,
+        GraphOptimizationLevel.ORT_DISABLE_ALL,
+    )
 
     def activations(path):
         if not (augmented := path.with_suffix(".all")).exists() or path == model:
             peer.modify_model_output_intermediate_tensors(path, augmented)
         return peer.collect_activations(str(augmented), reader([image]), options)
 
-    return peer.compute_activation_error(peer.create_activation_matching(activations(model), activations(reference)))
+    return peer.compute_activation_error(
+        peer.create_activation_matching(activations(model), activations(reference))
+    )
 
 
 def accused(model: Path, reference: Path, image, fed) -> dict[str, str | None]:
@@ -95,7 +102,9 @@ def planted_faults(tmp: Path, network, images) -> list[Figure]:
         if named["farm explain"] != layer:
             print(f"missed: {fault} at {layer} of {network.__name__}, laid to {named['farm explain']}")
     for image in others[:HEALTHY]:
-        wronged.update({rule: int(bool(name)) for rule, name in accused(healthy, reference, image, image).items()})
+        wronged.update(
+            {rule: int(bool(name)) for rule, name in accused(healthy, reference, image, image).items()}
+        )
     return [
         figure
         for rule in right
@@ -120,7 +129,9 @@ def cost(tmp: Path, images) -> list[Figure]:
 
     ours = [*FARM, "explain", "int8.onnx", "--against", "float.onnx", "--input", "x.npy"]
     theirs = [sys.executable, "-c", _PEER, "int8.onnx", "float.onnx", "x.npy"]
-    (seconds, peak_mb), (peer_seconds, _) = map(min, zip(*((measured(ours), measured(theirs)) for _ in range(3)), strict=True))
+    (seconds, peak_mb), (peer_seconds, _) = map(
+        min, zip(*((measured(ours), measured(theirs)) for _ in range(3)), strict=True)
+    )
     return [
         Figure("resnet18 at 224: CPU seconds", seconds),
         Figure("resnet18 at 224: as a multiple of qdq_loss_debug's", seconds / peer_seconds, most=2),
@@ -135,7 +146,9 @@ def delegate_faults(tmp: Path, yolo: Path | None, folder: Path | None) -> list[F
     if yolo:
         (photo,) = photos(folder, lite.unpacked(path.read_bytes()).subgraphs[0].tensors[0].shape[1], 1)
         image = np.interp(photo, (photo.min(), photo.max()), (0, 1)).transpose(0, 2, 3, 1).astype("float32")
-    gates = [node for node in graph.nodes if node.op == "LOGISTIC" and graph.is_read_only_by(node.name, ["MUL"])]
+    gates = [
+        node for node in graph.nodes if node.op == "LOGISTIC" and graph.is_read_only_by(node.name, ["MUL"])
+    ]
     plain = [*gates, *(graph.readers[node.name][0] for node in gates)]
     choose, figures = random.Random(0), []
     with OpenSsh(tmp / "board") as board:
@@ -157,6 +170,10 @@ if __name__ == "__main__":
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         images = photos(options.photos, SIDE, CALIBRATION + HEALTHY)
-        figures = [figure for network in (resnet18, mobilenet_v2) for figure in planted_faults(Path(folder), network, images)]
+        figures = [
+            figure
+            for network in (resnet18, mobilenet_v2)
+            for figure in planted_faults(Path(folder), network, images)
+        ]
         figures += cost(Path(folder), photos(options.photos, 224, 9))
         conclude(figures + delegate_faults(Path(folder), options.yolo, options.photos))

@@ -36,7 +36,9 @@ def mobilenet_v2(side):
         kernel = (weights[f"{name}.weight"].T * gain).T
         offset = graph.constant(weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"])
         shape = {"strides": [stride] * 2, "pads": [kernel.shape[2] // 2] * 4}
-        x = graph.add("Conv", x, graph.constant(kernel), offset, group=len(kernel) if "dw" in name else 1, **shape)
+        x = graph.add(
+            "Conv", x, graph.constant(kernel), offset, group=len(kernel) if "dw" in name else 1, **shape
+        )
         return graph.add("Clip", x, *limits) if clip else x
 
     x = conv(conv("image", "conv_stem", "bn1", 2), "blocks.0.0.conv_dw", "blocks.0.0.bn1")
@@ -60,10 +62,14 @@ def photos(folder: Path | None, side, count):
     def view(image):
         left, top, right, bottom = random.uniform(0, 0.3, 4)
         box = np.array([left, top, 1 - right, 1 - bottom]) * (image.size * 2)
-        return ImageEnhance.Contrast(image.crop(box).rotate(90 * random.integers(4))).enhance(random.uniform(0.8, 2))
+        return ImageEnhance.Contrast(image.crop(box).rotate(90 * random.integers(4))).enhance(
+            random.uniform(0.8, 2)
+        )
 
     files = sorted(folder.rglob("*.jpg"))[:count] if folder else []
-    images = [Image.open(file) for file in files] or [view(Image.open(CAT).convert("RGB")) for _ in range(count)]
+    images = [Image.open(file) for file in files] or [
+        view(Image.open(CAT).convert("RGB")) for _ in range(count)
+    ]
     pixels = np.array([image.convert("RGB").resize((side, side)) for image in images], "float32")
     scaled = (pixels - resnet.PREPROCESS["mean"]) / resnet.PREPROCESS["std"]
     return list(np.ascontiguousarray(scaled.transpose(0, 3, 1, 2)[:, None], "float32"))

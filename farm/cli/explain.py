@@ -36,15 +36,21 @@ _TABLES = (".txt", ".log")
 
 def explain(
     subject: Annotated[
-        str, typer.Argument(metavar="CASE", help="A case's id; or a model file, with --against; or a vendor's table.")
+        str,
+        typer.Argument(
+            metavar="CASE", help="A case's id; or a model file, with --against; or a vendor's table."
+        ),
     ],
     suites: Suites = None,
     against: Annotated[
-        Path | None, typer.Option("--against", metavar="REFERENCE", help="The float model that it was made from.")
+        Path | None,
+        typer.Option("--against", metavar="REFERENCE", help="The float model that it was made from."),
     ] = None,
     inputs: Annotated[
         list[Path] | None,
-        typer.Option("--input", metavar="FILE", help="A photo, tensor or WAV for the two files. May be repeated."),
+        typer.Option(
+            "--input", metavar="FILE", help="A photo, tensor or WAV for the two files. May be repeated."
+        ),
     ] = None,
     mean: Annotated[str, typer.Option("--mean", metavar="R,G,B", help="Taken from a photo's pixels.")] = "",
     std: Annotated[str, typer.Option("--std", metavar="R,G,B", help="Divides a photo's pixels.")] = "",
@@ -56,8 +62,13 @@ def explain(
 ) -> None:
     """Name the layer at which an answer goes wrong. Exits 1 if there is a cause, and 3 if it cannot look."""
     path = Path(subject)
-    options = [("--against", against), *(("--input", one) for one in inputs or ()), ("--mean", mean), ("--std", std)]
-    options += [("--devices", devices != DEVICES and devices), ("--out", out != REPORTS and out)]
+    options = [
+        ("--against", against),
+        *(("--input", one) for one in inputs or ()),
+        ("--mean", mean),
+        ("--std", std),
+    ]
+    options += [("--devices", devices)] * (devices != DEVICES) + [("--out", out)] * (out != REPORTS)
     given = [str(word) for name, value in options if value for word in (name, value)]
     rerun = shlex.join(["farm", "explain", subject, *map(str, suites or ()), *given])
     is_file = len(subject) < 4096 and "\0" not in subject and path.is_file()
@@ -85,12 +96,20 @@ def _figures(option: str, text: str) -> list[float]:
         figures = [float(word) for word in text.replace(",", " ").split()]
     except ValueError:
         figures = [math.nan]
-    if len(figures) not in (0, 1, 3) or not all(map(math.isfinite, figures)) or (option == "--std" and 0 in figures):
-        raise UsageError(f"{option} {text}: cannot be read", advice="give one number or three, such as 58.4,57.1,57.4")
+    if (
+        len(figures) not in (0, 1, 3)
+        or not all(map(math.isfinite, figures))
+        or (option == "--std" and 0 in figures)
+    ):
+        raise UsageError(
+            f"{option} {text}: cannot be read", advice="give one number or three, such as 58.4,57.1,57.4"
+        )
     return figures
 
 
-def _explain_here(path: Path, search: "Callable[[], Explanation]", out: Path, json: str | None, rerun: str) -> None:
+def _explain_here(
+    path: Path, search: "Callable[[], Explanation]", out: Path, json: str | None, rerun: str
+) -> None:
     from datetime import UTC, datetime
 
     from farm.cli.outcome import conclude

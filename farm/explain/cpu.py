@@ -51,7 +51,9 @@ class HostCpu:
         except (EOFError, ConnectionError):
             reply = f"its runtime {exit_text(self._process.wait())}"
         if isinstance(reply, str):
-            raise CannotLook(f"the host's CPU cannot run the model: {printable(' '.join(reply.split()))[:300]}")
+            raise CannotLook(
+                f"the host's CPU cannot run the model: {printable(' '.join(reply.split()))[:300]}"
+            )
         return reply
 
 

@@ -48,7 +48,9 @@ def explain_on_board(
     search = _Search(graph, feed, answer, board, host, say)
     sizes = graph.sizes(feed)
     tensors = [tensor for tensor in graph.exposable() if tensor in sizes]
-    search.survey(graph.layers({*tensors, *(graph.live & set(graph.outputs))} - set(graph.inputs)), sizes, room)
+    search.survey(
+        graph.layers({*tensors, *(graph.live & set(graph.outputs))} - set(graph.inputs)), sizes, room
+    )
     found = search.verdict(differs(answer, search.hosts_answer))
     return found.model_copy(update={"output_db": round(_nearness(search.right, search.real(answer)), 2)})
 
@@ -100,13 +102,18 @@ class _Search:
         parts, halvings = list(in_parts(layers, sizes, room)), 0
         while parts:
             done, total = len(self.launches), len(self.launches) + len(parts)
-            self.say(f"reading {len(parts[0])} layers from the board" + f", part {done + 1} of {total}" * (total > 1))
+            self.say(
+                f"reading {len(parts[0])} layers from the board"
+                + f", part {done + 1} of {total}" * (total > 1)
+            )
             tensors = tensors_of(parts[0])
             try:
                 theirs = self._exposed(tensors)
             except (CaseFailure, DiskFull) as failure:
                 if len(parts[0]) == 1 or (halvings := halvings + 1) > _MOST_HALVINGS:
-                    raise CannotLook(f"the board cannot run it with its tensors as outputs: {failure}") from None
+                    raise CannotLook(
+                        f"the board cannot run it with its tensors as outputs: {failure}"
+                    ) from None
                 room = sum(sizes.get(tensor, 0) for tensor in tensors) / 2
                 parts = list(in_parts([layer for part in parts for layer in part], sizes, room))
                 continue
@@ -124,7 +131,9 @@ class _Search:
         measured = {}
         for layer in layers:
             grid = graph.rounded_to(layer.tensor)
-            got, should, true = (graph.real(layer.tensor, each[layer.tensor]) for each in (theirs, alone, whole))
+            got, should, true = (
+                graph.real(layer.tensor, each[layer.tensor]) for each in (theirs, alone, whole)
+            )
             figures = decibels(should, got), decibels(true, got), steps_apart(should, got, grid)
             node = layer.main or layer.nodes[-1]
             measured[layer] = Measured(node.name, node.op, *figures, range_of(should, grid))
@@ -134,14 +143,16 @@ class _Search:
         layers = list(self.measured.values())
         if accused := [layer for layer in layers if _is_wrong(layer, differs)]:
             suspect = min(accused, key=lambda layer: layer.local)
-            summary = f"{suspect.title} is wrong on the board: {suspect.error_text} from the CPU, on the same inputs"
+            summary = f"{suspect.title} is wrong on the board, even when run alone ({suspect.error_text})"
             advice = f"Keep '{suspect.name}' on the CPU, or export it as other operators."
             found = explained(layers, "layer", suspect, summary, advice, _REPORT_IT)
             return found.model_copy(update={"notes": other_suspects(accused, suspect)})
         if fused := self._fusion(differs):
             return fused
         if differs:
-            advice = "The board only rounds otherwise than the CPU, and the model amplifies that: judge it by "
+            advice = (
+                "The board only rounds otherwise than the CPU, and the model amplifies that: judge it by "
+            )
             return spread(layers, advice + "expect.accuracy, or keep its early layers in 16 bits.")
         return explained(layers, None, None, "the board agrees with the CPU, and no layer is wrong alone")
 
@@ -164,16 +175,18 @@ class _Search:
         if not (shows_alone or is_cure):
             return None
         summary = f"{writer.title} is right alone, and wrong when fused with {fused.title}"
-        summary += f": {fused.error_text} from the CPU" if shows_alone else " and what follows"
+        summary += f" ({fused.error_text})" if shows_alone else " and what follows"
         advice = f"Make '{tensor}' an output of the model, which keeps the two apart."
         return explained(list(self.measured.values()), "fusion", writer, summary, advice, _REPORT_IT)
 
     def _first_that_cures(self, tensors: Sequence[str], plain: Values, cured: Values) -> str:
-        """Bisects for the fewest leading tensors whose exposure gives the cured answer, or one nearer to it."""
+        """Bisects for the fewest leading tensors whose exposure brings the answer nearer to the cured one."""
         low, high = 0, len(tensors)
         while high - low > 1:
             self.say(f"searching for a fault of fusion, among {high - low} tensors")
             middle = (low + high) // 2
             answer = self.real(self._exposed(tensors[:middle]))
-            low, high = (low, middle) if _nearness(cured, answer) > _nearness(plain, answer) else (middle, high)
+            low, high = (
+                (low, middle) if _nearness(cured, answer) > _nearness(plain, answer) else (middle, high)
+            )
         return tensors[low]

@@ -129,11 +129,12 @@ def badly_quantised(layers: Sequence[Measured], suspect: Measured) -> Explanatio
     advice = []
     seen = suspect.range or SuspectRange()
     if seen.holds and seen.low is not None and seen.high is not None:
-        ranges = f"reach {seen.low:.3g} to {seen.high:.3g}, and it holds {seen.holds[0]:.3g} to {seen.holds[1]:.3g}"
+        least, most = seen.holds
+        ranges = f"reach {seen.low:.3g} to {seen.high:.3g}, and it holds {least:.3g} to {most:.3g}"
         if seen.clipped and seen.clipped >= _NOTABLY_CLIPPED:
             summary += f": {seen.clipped:.1%} of its values are clipped"
             advice.append(f"Calibrate on data like this input: the values {ranges}.")
-        elif seen.high - seen.low < _LITTLE_OF_THE_RANGE * (seen.holds[1] - seen.holds[0]):
+        elif seen.high - seen.low < _LITTLE_OF_THE_RANGE * (most - least):
             summary += ": its scale is too coarse"
             advice.append(f"Calibrate without outliers, or by percentile: the values only {ranges}.")
     if is_input:
@@ -147,7 +148,8 @@ def badly_quantised(layers: Sequence[Measured], suspect: Measured) -> Explanatio
 def spread(layers: Sequence[Measured], *advice: str) -> Explanation:
     """The explanation for outputs that differ although every layer is near enough alone."""
     summary = "no single layer is at fault"
-    least, falls = None, []
+    least: float | None = None
+    falls = []
     for layer in layers:
         # Against the least so far, since a side branch would make its neighbour look like a fall.
         if layer.whole_db is not None and layer.whole_db < (MOST_DB if least is None else least):

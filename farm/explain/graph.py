@@ -246,7 +246,9 @@ def load_graph(path: Path) -> Graph:
     try:
         graph: Graph = getattr(import_module(f"farm.explain.{module}_graph"), name)(path)
     except ImportError as error:
-        raise CannotLook(f"the host lacks {error.name}", advice=f"install npu-farm with its `{extra}` extra") from None
+        raise CannotLook(
+            f"the host lacks {error.name}", advice=f"install npu-farm with its `{extra}` extra"
+        ) from None
     except CannotLook:
         raise
     except Exception as error:  # the libraries' errors share no narrower class

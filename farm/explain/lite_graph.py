@@ -38,7 +38,9 @@ class LiteGraph(Graph):
         written = [(item.name or b"").decode(errors="replace") for item in graph.tensors]
         counts = Counter(written)
         self._unique = {name for name in written if name and counts[name] == 1}
-        keys = [name if name in self._unique else f"{name or 'tensor'} #{at}" for at, name in enumerate(written)]
+        keys = [
+            name if name in self._unique else f"{name or 'tensor'} #{at}" for at, name in enumerate(written)
+        ]
         self._indices = {key: at for at, key in enumerate(keys)}
 
         def listed(indices: Sequence[int] | None) -> tuple[str, ...]:

@@ -109,7 +109,9 @@ class OnnxGraph(Graph):
     def names(self) -> dict[str, str]:
         """ONNX Runtime's quantiser calls the integers of a tensor NAME_quantized."""
         tensors = [tensor for node in self.nodes for tensor in node.outputs]
-        return {tensor.removesuffix("_quantized") if self.grid(tensor) else tensor: tensor for tensor in tensors}
+        return {
+            tensor.removesuffix("_quantized") if self.grid(tensor) else tensor: tensor for tensor in tensors
+        }
 
     def exposable(self) -> list[str]:
         """A provider takes Dequantize, operator, clamp and Quantize as one integer kernel."""

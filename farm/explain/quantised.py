@@ -74,13 +74,21 @@ def _verdict(pair: "_Pair", measured: dict[Layer, Measured], differs: bool) -> E
         layer = min(wrong, key=lambda layer: measured[layer].local)
         steps, channels = wrong[layer]
         suspect = measured[layer]
-        summary = f"the weights of {suspect.title} are up to {steps:.0f} steps from the reference's, in {channels}"
-        advice = "Quantise again from this very reference. If they stay wrong, report it to the quantiser's maker."
+        summary = (
+            f"the weights of {suspect.title} are up to {steps:.0f} steps from the reference's, in {channels}"
+        )
+        advice = (
+            "Quantise again from this very reference. If they stay wrong, report it to the quantiser's maker."
+        )
         found = explained(layers, "weights", suspect, summary, advice)
         return found.model_copy(update={"notes": other_suspects([measured[each] for each in wrong], suspect)})
     ranked = sorted(pair.accusable(measured), key=lambda each: each.local)
     accused = [each for each in ranked if each.local < FAULTY_DB]
-    if not accused and len(ranked) > 2 and ranked[0].local < min(_APART_UNDER_DB, ranked[1].local - _APART_DB):
+    if (
+        not accused
+        and len(ranked) > 2
+        and ranked[0].local < min(_APART_UNDER_DB, ranked[1].local - _APART_DB)
+    ):
         accused = ranked[:1]
     if accused:
         found = badly_quantised(layers, accused[0])
@@ -109,18 +117,22 @@ class _Pair:
         shared = {ours: twin for ours, twin in self._namesakes() if twin in theirs}
         ends = {model.settled(ours): reference.settled(other) for ours, other in inputs.items()}
         ends |= {ours: other for ours, other in self._outputs.items() if ours in model.live}
-        shared = {ours: twin for ours, twin in shared.items() if ours not in ends and twin not in ends.values()}
+        shared = {
+            ours: twin for ours, twin in shared.items() if ours not in ends and twin not in ends.values()
+        }
         computing = [node for node in reference.nodes if node.op not in reference.CONVERSIONS]
         if not shared and sum(bool(reference.weights(node)) for node in computing) > 1:
             raise CannotLook(
-                f"{model.path.name} and {reference.path.name} share no tensor names, so their layers cannot be "
-                "matched; give the very file that was quantised, and export both with their names kept"
+                f"{model.path.name} and {reference.path.name} share no tensor names to match layers by",
+                advice="give the very file that was quantised, and export both with their names kept",
             )
         self.twins = shared | ends
         self.layers = model.layers(self.twins)
         self.sizes = {ours: theirs.get(twin, 0) for ours, twin in self.twins.items()}
         borders = {*self.twins.values(), *reference.inputs}
-        self._twin_layers = {layer: reference.layer(self.twins[layer.tensor], borders) for layer in self.layers}
+        self._twin_layers = {
+            layer: reference.layer(self.twins[layer.tensor], borders) for layer in self.layers
+        }
 
     def _namesakes(self) -> Iterator[tuple[str, str]]:
         """A quantiser folds a clamp into the layer before it, and may keep either one's name."""
@@ -136,7 +148,9 @@ class _Pair:
 
     def _paired(self, what: str, ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
         if len(ours) != len(theirs):
-            raise Mismatch.of(self.model, self.reference, f"their {what}s number {len(ours)} and {len(theirs)}")
+            raise Mismatch.of(
+                self.model, self.reference, f"their {what}s number {len(ours)} and {len(theirs)}"
+            )
         return dict(zip(ours, ours if set(ours) == set(theirs) else theirs, strict=True))
 
     def measure(self, part: Sequence[Layer]) -> dict[Layer, Measured]:
@@ -154,7 +168,9 @@ class _Pair:
             )
             for ours, theirs in zip(whole, right, strict=True)
         ]
-        fed = [ours | self._as_stored(tensors, ours, theirs) for ours, theirs in zip(whole, right, strict=True)]
+        fed = [
+            ours | self._as_stored(tensors, ours, theirs) for ours, theirs in zip(whole, right, strict=True)
+        ]
         inner = [layer for layer in part if layer.main]
         alone = model.alone(self.run, inner, fed)
         wanted = self._wanted(inner, fed, right)
@@ -174,7 +190,9 @@ class _Pair:
         real = {name: self.reference.real(self.twins[name], theirs[self.twins[name]]) for name in tensors}
         return {name: self.model.stored(name, values, ours[name]) for name, values in real.items()}
 
-    def _wanted(self, layers: Sequence[Layer], fed: Sequence[Values], right: Sequence[Values]) -> list[Values]:
+    def _wanted(
+        self, layers: Sequence[Layer], fed: Sequence[Values], right: Sequence[Values]
+    ) -> list[Values]:
         """What the reference's layers make of the values that the model's were fed.
 
         A tensor that is stored as integers spoils them on the way in, which is no fault of its reader.
@@ -189,7 +207,9 @@ class _Pair:
         again = self.reference.alone(self.run, readers, known)
         return [theirs | changed for theirs, changed in zip(right, again, strict=True)]
 
-    def _measured(self, layer: Layer, whole: Values, right: Values, alone: Values, wanted: Values) -> Measured:
+    def _measured(
+        self, layer: Layer, whole: Values, right: Values, alone: Values, wanted: Values
+    ) -> Measured:
         tensor, twin = layer.tensor, self.twins[layer.tensor]
         got, grid = self.model.real(tensor, alone.get(tensor, whole[tensor])), self.model.rounded_to(tensor)
         should, true = (self.reference.real(twin, values[twin]) for values in (wanted, right))
@@ -220,7 +240,11 @@ class _Pair:
                 continue
             # A model that normalises for itself is rightly fed other values than its reference.
             readers = [other for by, other in measured.items() if by.main and layer.tensor in by.sources]
-            if not layer.main and each.local < _GROSS_DB and all((r.whole_db or 0) >= FAULTY_DB for r in readers):
+            if (
+                not layer.main
+                and each.local < _GROSS_DB
+                and all((r.whole_db or 0) >= FAULTY_DB for r in readers)
+            ):
                 continue
             yield each
 
@@ -240,7 +264,9 @@ class _Pair:
             if (worst := max(gaps))[0] > ROUNDING_STEPS:
                 wrong[layer] = worst
         if len(wrong) > max(2, compared / 2):
-            self.notes.append("Most weights differ, as after retraining or equalising, so they were not judged.")
+            self.notes.append(
+                "Most weights differ, as after retraining or equalising, so they were not judged."
+            )
             return {}
         return wrong
 

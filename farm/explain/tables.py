@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from farm.explain.findings import (
     FAULTY_DB,
@@ -21,7 +22,7 @@ from farm.text import strip_ansi
 _NUMBER = re.compile(r"-?(?:\d{1,20}(?:\.\d{1,30})?(?:e[-+]?\d{1,3})?|nan|inf)", re.IGNORECASE)
 _RKNN_CONVERSION = "exDataConvert"
 _KEEP_IN_FLOAT = {
-    "rknn-toolkit2": "In rknn-toolkit2 that is hybrid_quantization_step1 and step2, or auto_hybrid in build().",
+    "rknn-toolkit2": "In rknn-toolkit2 that is done with hybrid_quantization_step1 and step2.",
     "Pulsar2": "In Pulsar2 that is an entry of quant.layer_configs, with data_type U16.",
 }
 
@@ -36,7 +37,10 @@ def explain_table(
     lines = strip_ansi(text).splitlines()
     vendor, layers = "Pulsar2", list(_pulsar2_rows(lines))
     if not layers:
-        vendor, layers = "rknn-toolkit2", [replace(row, name=node_name(row.name)) for row in _rknn_rows(lines)]
+        vendor, layers = (
+            "rknn-toolkit2",
+            [replace(row, name=node_name(row.name)) for row in _rknn_rows(lines)],
+        )
     if all(layer.local_db is None and layer.whole_db is None for layer in layers):
         raise CannotLook(
             "it holds no table of layers",
@@ -55,7 +59,9 @@ def explain_table(
 def _verdict(layers: Sequence[Measured], differs: bool) -> Explanation:
     if all(layer.local_db is None for layer in layers):
         if differs:
-            found = spread(layers, "Set precision_analysis_method to PerLayer, which judges each layer alone.")
+            found = spread(
+                layers, "Set precision_analysis_method to PerLayer, which judges each layer alone."
+            )
             summary = found.summary.replace("no single layer is at fault", "no layer was run alone")
             return found.model_copy(update={"summary": summary})
     elif accused := [layer for layer in layers if layer.local < FAULTY_DB]:
@@ -92,7 +98,7 @@ def _rknn_rows(lines: Sequence[str]) -> Iterator[Measured]:
             figures.insert(0, words.pop())
         op = words.pop(0).strip("[]") if words and words[0].startswith("[") else ""
         name = " ".join(words)
-        cosines = [one for one, after in zip(figures, figures[1:], strict=False) if after == "|"] or figures
+        cosines = [one for one, after in pairwise(figures) if after == "|"] or figures
         if len(cosines) < 2:
             fused = fused or ((name, op) if op and not figures else None)
         elif op == "Input":
@@ -100,7 +106,9 @@ def _rknn_rows(lines: Sequence[str]) -> Iterator[Measured]:
         else:
             if op == _RKNN_CONVERSION and waiting_input and name.startswith(waiting_input):
                 name, op = waiting_input, "Input"
-            yield Measured(*(fused or (name, op)), local_db=_decibels(cosines[1]), whole_db=_decibels(cosines[0]))
+            yield Measured(
+                *(fused or (name, op)), local_db=_decibels(cosines[1]), whole_db=_decibels(cosines[0])
+            )
             fused = None
 
 

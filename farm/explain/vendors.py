@@ -27,12 +27,11 @@ from farm.toolchains.rknn import Rknn
 
 ANALYSED_BY = ("rknn", "pulsar2")  # the toolchains whose analysis is run
 _OF_THE_SOURCE = "`farm explain SOURCE --against FLOAT` judges the .tflite that it was compiled from"
+_BUILD_IT = "give the target `build:` and run `farm explain CASE`, or give `farm explain` its"
 # By the format, or by what a .tflite was compiled for.
 _OFFERS = {
-    "rknn": "give the target `build:` and run `farm explain CASE`, which calls rknn-toolkit2's accuracy_analysis; "
-    "or give `farm explain` its error_analysis.txt",
-    "axmodel": "give the target `build:` and run `farm explain CASE`, which turns on Pulsar2's precision_analysis; "
-    "or give `farm explain` its precision_analysis_table.txt",
+    "rknn": f"rknn-toolkit2's accuracy_analysis does: {_BUILD_IT} error_analysis.txt",
+    "axmodel": f"Pulsar2's precision_analysis does: {_BUILD_IT} precision_analysis_table.txt",
     "aipu": "Zhouyi's optimiser can dump each layer and its cosine to the float model; see its configuration",
     "paddle": "Paddle Lite prints each operator's output when it is built with --with_precision_profile=ON",
     "thinker": "`tpacker -d True` packs a model that dumps each layer's output in Thinker's simulator",
@@ -70,7 +69,9 @@ class VendorAnalysis:
         toolchain = find_toolchain(self.build, self.case)
         tool = find_installed(toolchain, self.cache, self.cancel).tool
         if isinstance(toolchain, Rknn):
-            return explain_table(self._table(toolchain, _rknn(toolchain, tool, inputs())), node_name=self._node_name())
+            return explain_table(
+                self._table(toolchain, _rknn(toolchain, tool, inputs())), node_name=self._node_name()
+            )
         recipe = toolchain.recipe(tool)
         flags = " --quant.precision_analysis 1 --quant.precision_analysis_method PerLayer"
         table = "out/quant/debug/precision_analysis_table.txt"
@@ -97,10 +98,12 @@ class VendorAnalysis:
         if "Precision Table" in said:
             return said
         why = toolchain.read(said).failure or said.strip().rpartition("\n")[2]
-        raise CannotLook(f"the analysis of {toolchain.name} {exit_text(status)}, and wrote no table: {why[:300]}")
+        raise CannotLook(
+            f"the analysis of {toolchain.name} {exit_text(status)}, and wrote no table: {why[:300]}"
+        )
 
     def _node_name(self) -> Callable[[str], str]:
-        """The toolkit names a row after its tensor, with an ending of its own where it reshaped or converted."""
+        """The toolkit names a row after its tensor, and may add an ending of its own."""
         writers = {}
         with suppress(CannotLook):
             writers = load_graph(self.build.source).writers if self.build.source else {}

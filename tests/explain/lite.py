@@ -28,7 +28,9 @@ def silu_network(blocks=3, seed=0):
     def tensor(name, shape, values=None):
         if values is not None:
             buffers.append(_made("Buffer", data=np.frombuffer(values.astype("float32").tobytes(), "uint8")))
-        tensors.append(_made("Tensor", name=name, shape=shape, buffer=0 if values is None else len(buffers) - 1))
+        tensors.append(
+            _made("Tensor", name=name, shape=shape, buffer=0 if values is None else len(buffers) - 1)
+        )
         return len(tensors) - 1
 
     def apply(op, name, inputs, options=None, **fields):

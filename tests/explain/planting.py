@@ -60,9 +60,16 @@ def quantise(source: Path, target: Path, images, **options):
 
 
 class Planter:
-    """Spoils one layer of a model with Quantize/Dequantize pairs. Each method in FAULTS is a kind of fault."""
+    """Spoils one layer of a model with Quantize/Dequantize pairs. FAULTS are its methods for that."""
 
-    FAULTS = ("narrow_range", "wide_range", "shifted_zero", "dead_channel", "swapped_channels", "other_activation")
+    FAULTS = (
+        "narrow_range",
+        "wide_range",
+        "shifted_zero",
+        "dead_channel",
+        "swapped_channels",
+        "other_activation",
+    )
 
     def __init__(self, path):
         self.model = onnx.load(path)
@@ -104,7 +111,9 @@ class Planter:
         """Half the slope of the Relu, which the quantiser folded into the range."""
         quantize, _ = self._pair(node)
         node.output[0] = f"{node.name}_linear"
-        wrong = helper.make_node("HardSigmoid", node.output, quantize.input[:1], "planted", alpha=0.5, beta=0.0)
+        wrong = helper.make_node(
+            "HardSigmoid", node.output, quantize.input[:1], "planted", alpha=0.5, beta=0.0
+        )
         self.graph.node.insert(list(self.graph.node).index(quantize), wrong)
 
     def _has_relu(self, node):
@@ -128,7 +137,9 @@ class Planter:
 
     def _rescale(self, node, factor):
         quantize, dequantize = self._pair(node)
-        quantize.input[1] = dequantize.input[1] = self._added(self._value(quantize.input[1]) * np.float32(factor))
+        quantize.input[1] = dequantize.input[1] = self._added(
+            self._value(quantize.input[1]) * np.float32(factor)
+        )
 
     def _weights(self, node):
         return next(other for other in self.graph.node if other.output[0] == node.input[1])

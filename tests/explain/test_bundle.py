@@ -34,7 +34,9 @@ def unpacked(ws, folder):
 
 
 def repeat(script, **env):
-    return subprocess.run(["sh", script], env={"PATH": os.defpath, **env}, cwd="/", capture_output=True, text=True)
+    return subprocess.run(
+        ["sh", script], env={"PATH": os.defpath, **env}, cwd="/", capture_output=True, text=True
+    )
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +60,9 @@ def test_run_sh_gives_the_same_wrong_output_and_parse_reads_the_log(ran, tmp_pat
     assert (output.read_bytes(), saved["head"].shape) == (saved["head"].tobytes(), (1, 12, 12, 8))
     for log in (ws.root / "case.zip", script.with_name("case.log")):
         code, read = farm_json("parse", runtime, log)
-        assert code == 0 and read["latency_ms"]["mean"] == pytest.approx(case["latency_ms"]["mean"], abs=0.001)
+        assert code == 0 and read["latency_ms"]["mean"] == pytest.approx(
+            case["latency_ms"]["mean"], abs=0.001
+        )
 
 
 def test_without_files_it_holds_no_model_or_input_and_run_sh_says_what_is_missing(ran, tmp_path):
@@ -74,7 +78,9 @@ def test_without_files_it_holds_no_model_or_input_and_run_sh_says_what_is_missin
 def test_run_sh_repeats_a_pushed_tool_on_a_board_with_only_busybox(ws, tmp_path):
     ws.write("suites/tool", '#!/bin/sh\necho "took 2 ms in $MODE on $(cat "$1")"\n')
     ws.write("suites/net.bin", "weights")
-    ws.suite(net=scripted("./tool {model}", board="b", model="net.bin", files="tool", env={"MODE": "it's $fast"}))
+    ws.suite(
+        net=scripted("./tool {model}", board="b", model="net.bin", files="tool", env={"MODE": "it's $fast"})
+    )
     assert ws.run().code == 0
     bundled(ws, "net[b-cpu]", "--with-files")
     with Dropbear(tmp_path / "other") as board:
@@ -85,15 +91,31 @@ def test_run_sh_repeats_a_pushed_tool_on_a_board_with_only_busybox(ws, tmp_path)
 
 
 def test_nothing_private_and_no_other_case_is_packed(ws):
-    private = ["cam-7.lab.example", "wilhelmina", "hunter2hunter2", "192.0.2.17", "ottoline", "neighbour", "a4:5e:60:c2:11:09"]
-    said = "on cam-7.lab.example as wilhelmina, $LAB_TOKEN, eth0 192.0.2.17 a4:5e:60:c2:11:09 /home/ottoline/x"
+    private = [
+        "cam-7.lab.example",
+        "wilhelmina",
+        "hunter2hunter2",
+        "192.0.2.17",
+        "ottoline",
+        "zanzibar",
+        "a4:5e:60:c2:11:09",
+    ]
+    said = (
+        "on cam-7.lab.example as wilhelmina, $LAB_TOKEN, eth0 192.0.2.17 a4:5e:60:c2:11:09 /home/ottoline/x"
+    )
     far = {"type": "linux", "enabled": False, "ssh": "wilhelmina@cam-7.lab.example"}
-    ws.boards(b=ws.local("b", env={"LAB_TOKEN": "hunter2hunter2"}, probes={"driver": "echo 6.4.11.7"}), far=far)
-    ws.suite(net=scripted(f'echo "error {said}"; exit 1', board="b"), neighbour=scripted(board="b"))
+    ws.boards(
+        b=ws.local("b", env={"LAB_TOKEN": "hunter2hunter2"}, probes={"driver": "echo 6.4.11.7"}), far=far
+    )
+    ws.suite(net=scripted(f'echo "error {said}"; exit 1', board="b"), zanzibar=scripted(board="b"))
     assert "wilhelmina" in ws.run("--label", "ottoline").named("net")["reason"]
     contents = bundled(ws, "net[b-cpu]", "--with-files")
-    assert [(name, word) for name, data in contents.items() for word in private if word.encode() in data] == []
-    assert b"error on ADDRESS as USER" in contents["case.log"] and b"error on ADDRESS" in contents["index.html"]
+    assert [
+        (name, word) for name, data in contents.items() for word in private if word.encode() in data
+    ] == []
+    assert (
+        b"error on ADDRESS as USER" in contents["case.log"] and b"error on ADDRESS" in contents["index.html"]
+    )
     assert json.loads(contents["versions.json"])["versions"]["driver"] == "6.4.11.7"
 
 
@@ -104,7 +126,7 @@ def test_any_address_is_taken_out(address, form):
 
 
 def test_what_only_looks_like_an_address_stays():
-    text = "[17:26:40.136] rknn::Pass driver version: 6.4.3.33 (c949ad889d@2023-04-17) took 1.5 ms in /root/x"
+    text = "[17:26:40.136] rknn::Pass driver version: 6.4.3.33 (c949ad889d@2023-04-17) npu@fdab0000 /root/x"
     assert Censor([], None, []).text(text) == text
 
 
@@ -116,13 +138,22 @@ def test_files_that_changed_since_the_run_are_not_passed_off_as_its_own(ws):
     assert b"differs from that run in threads" in bundled(ws, "net[b-cpu]")["README.txt"]
     model.write_text("newer")
     done = ws.farm("bundle", "latest", "net[b-cpu]", "--to", "new.zip", "--with-files")
-    assert (done.returncode, "net.bin changed" in done.stderr, (ws.root / "new.zip").exists()) == (2, True, False)
+    assert (done.returncode, "net.bin changed" in done.stderr, (ws.root / "new.zip").exists()) == (
+        2,
+        True,
+        False,
+    )
     assert ws.farm("bundle", "latest", "net", "--to", "new.zip").returncode == 2
 
 
 def test_saved_outputs_serve_as_a_golden_reference_and_the_photo_stays_out_of_a_bundle(ws):
     ws.boards(b=ws.local("b", tools={"onnxruntime": sys.executable}))
-    benchmark = TINY | {"inputs": [CAT, CAT.with_name("blocks.png")], "repeat": 1, "regression": "off", "targets": "b"}
+    benchmark = TINY | {
+        "inputs": [CAT, CAT.with_name("blocks.png")],
+        "repeat": 1,
+        "regression": "off",
+        "targets": "b",
+    }
     ws.suite(net=benchmark, silent=scripted(board="b"))
     outcome = ws.run("--save-outputs")
     assert "no outputs were saved" in outcome.named("silent")["warnings"][0]

@@ -41,7 +41,13 @@ def models(tmp_path_factory):
 def test_two_files_need_no_workspace_and_every_form_names_the_layer(models):
     code, result = farm_json("explain", "bad.onnx", "--against", "float.onnx", "--input", "x.npy", cwd=models)
     (found,) = result["explanations"]
-    assert (code, result["kind"], found["id"], found["suspect"], found["cause"]) == (1, "explain", "bad.onnx", HOSTILE, "layer")
+    assert (code, result["kind"], found["id"], found["suspect"], found["cause"]) == (
+        1,
+        "explain",
+        "bad.onnx",
+        HOSTILE,
+        "layer",
+    )
     assert set(found["layers"][0]) == {"name", "op", "local_db", "whole_db"}
     with open_page(models / result["report"]) as page:
         assert HOSTILE in page.inner_text("h1") and page.locator("img").count() == 0
@@ -56,7 +62,9 @@ def test_two_files_need_no_workspace_and_every_form_names_the_layer(models):
     [("int8.onnx", "float.onnx", ["x.npy", CAT]), ("int8.tflite", "float.tflite", ["raw.npy", CAT])],
 )
 def test_a_healthy_pair_agrees_on_tensors_and_on_photos(models, model, reference, inputs):
-    code, result = farm_json("explain", model, "--against", reference, *(f"--input={one}" for one in inputs), cwd=models)
+    code, result = farm_json(
+        "explain", model, "--against", reference, *(f"--input={one}" for one in inputs), cwd=models
+    )
     (found,) = result["explanations"]
     assert (code, found["cause"], found["suspect"], len(found["inputs"])) == (0, None, None, 2)
     assert found["output_db"] > 25 and "--mean" in found["notes"][0]
@@ -100,7 +108,9 @@ def lab(tmp_path_factory):
 )
 def test_a_delegate_over_ssh_is_held_against_the_hosts_cpu(lab, fault, cause, launches):
     code, found = lab.explain(**fault)
-    assert (code, found["suspect"], found["cause"]) == (int(bool(cause)), fault.get("wrong"), cause), found["summary"]
+    assert (code, found["suspect"], found["cause"]) == (int(bool(cause)), fault.get("wrong"), cause), found[
+        "summary"
+    ]
     assert found["launches"] == launches
     assert not lab.ws.runs()[-1].rules.feeds_history
 
@@ -139,7 +149,13 @@ def test_run_names_the_layer_of_a_failed_reference_and_no_other(ws, models):
         good=onnx_case(models, "int8.onnx"),
         bad=onnx_case(models, "bad.onnx"),
         strict=onnx_case(models, "int8.onnx", reference={"max_error": 0.0001}),
-        bgr=onnx_case(models, "int8.onnx", inputs=CAT, preprocess=scaled | {"order": "bgr"}, reference={"preprocess": scaled, "max_error": 0.02}),
+        bgr=onnx_case(
+            models,
+            "int8.onnx",
+            inputs=CAT,
+            preprocess=scaled | {"order": "bgr"},
+            reference={"preprocess": scaled, "max_error": 0.02},
+        ),
     )
     outcome = ws.run()
     assert (outcome.named("good")["status"], outcome.named("good")["explanation"]) == ("passed", None)
@@ -177,8 +193,14 @@ def test_pulsar2_is_asked_for_its_table(ws):
             cp table.txt out/quant/debug/precision_analysis_table.txt ;;
         esac
     """
-    build = {"toolchain": "pulsar2", "tool": ws.write("pulsar2", compiler), "config": ws.write("c.json", "{}")}
+    build = {
+        "toolchain": "pulsar2",
+        "tool": ws.write("pulsar2", compiler),
+        "config": ws.write("c.json", "{}"),
+    }
     build |= {"source": axmodel(ws.root), "files": "table.txt"}
     ws.suite(net=scripted(board="b", build=build))
     outcome = ws.job("explain", "net")
-    assert (outcome.code, outcome.result["explanations"][0]["suspect"]) == (1, "/neck/act/Mul"), outcome.stderr
+    assert (outcome.code, outcome.result["explanations"][0]["suspect"]) == (1, "/neck/act/Mul"), (
+        outcome.stderr
+    )

@@ -51,7 +51,9 @@ def explain(path, board, image=None, room=math.inf):
         return board(*arguments)
 
     def differs(ours, theirs):
-        return min(decibels(graph.real(name, theirs[name]), graph.real(name, ours[name])) for name in ours) < 20
+        return (
+            min(decibels(graph.real(name, theirs[name]), graph.real(name, ours[name])) for name in ours) < 20
+        )
 
     (answer,) = graph.read(counted, [feed], [])
     return explain_on_board(graph, feed, answer, counted, run_here, differs=differs, room=room), len(launches)

@@ -4,7 +4,6 @@ import numpy as np
 import onnx
 import pytest
 from hypothesis import given, settings
-from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from onnx import helper, numpy_helper
 from onnxruntime.quantization import QuantFormat, QuantType
@@ -119,7 +118,9 @@ def test_scores_near_zero_are_no_fault_of_their_sigmoid(tmp_path):
     graph.add("Sigmoid", shifted, output="scores")
     onnx.save(graph.model("gate", SIDE, "scores", [1, 3, SIDE, SIDE]), tmp_path / "float.onnx")
     images = [image * 2 + shift for image, shift in zip(noise(2), (0, 11), strict=True)]
-    found = explain(quantise(tmp_path / "float.onnx", tmp_path / "int8.onnx", images), tmp_path / "float.onnx")
+    found = explain(
+        quantise(tmp_path / "float.onnx", tmp_path / "int8.onnx", images), tmp_path / "float.onnx"
+    )
     assert (found.layers[-1].local_db < 1, found.cause) == (True, None)
 
 
@@ -188,7 +189,7 @@ def test_a_model_stripped_of_its_names_is_refused(lite_files):
 def test_the_hosts_runtime_may_refuse_or_die_without_harm(files):
     model, feeds = files[1].read_bytes(), [{"image": IMAGE}]
     with HostCpu() as cpu:
-        with pytest.raises(CannotLook, match="cannot run the model: .*protobuf"):
+        with pytest.raises(CannotLook, match=r"cannot run the model: .*protobuf"):
             cpu(b"no model at all", feeds)
         assert np.array_equal(cpu(model, feeds), run_here(model, feeds))
         cpu._process.kill()

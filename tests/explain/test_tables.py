@@ -72,7 +72,9 @@ def test_the_layer_that_is_worst_alone_is_named(text, suspect, cause):
 
 
 def test_fused_rows_are_one_layer_and_cosines_become_decibels():
-    assert [(layer.name, layer.op, layer.local_db, layer.whole_db) for layer in explain_table(rknn()).layers] == [
+    assert [
+        (layer.name, layer.op, layer.local_db, layer.whole_db) for layer in explain_table(rknn()).layers
+    ] == [
         ("x", "Input", 43.98, 43.98),
         ("474", "Conv", 36.99, 36.99),
         ("neck", "Conv", 33.98, 8.69),
@@ -94,7 +96,12 @@ def test_a_text_with_no_figures_is_refused(text):
 
 
 @settings(max_examples=80, derandomize=True, deadline=None)
-@given(st.sampled_from([rknn(), OLDER_RKNN, PULSAR2]), st.integers(0, 900), st.integers(0, 60), st.text(max_size=3))
+@given(
+    st.sampled_from([rknn(), OLDER_RKNN, PULSAR2]),
+    st.integers(0, 900),
+    st.integers(0, 60),
+    st.text(max_size=3),
+)
 def test_a_damaged_table_is_read_or_refused(text, start, length, noise):
     with suppress(CannotLook):
         assert explain_table(text[:start] + noise + text[start + length :]).layers

@@ -15,6 +15,7 @@ from farm.config.board import Board
 from farm.config.case import Case
 from farm.config.inventory import read_inventory
 from farm.errors import FarmError, UsageError
+from farm.history.changes import setting_texts
 from farm.history.record import RECORD_NAME, RunWriter, read_run
 from farm.host.files import replacing
 from farm.jobs.bundle.privacy import Censor
@@ -25,13 +26,13 @@ from farm.runner.files import Files
 from farm.runner.launcher import Launcher
 from farm.runner.workspace import load_workspace
 from farm.text import decode, did_you_mean, shown, size_text
-from farm.history.changes import setting_texts
 from farm.toolchains.stage import walk
 
 Contents = dict[str, Path | bytes]
 
 LOG_NAME = "case.log"
 _OUR_OWN = (".pyz", ".json")  # of the files that a runtime makes, those that hold nothing of an input
+_NO_SCRIPT = b"#!/bin/sh\necho 'This case cannot be repeated from here; see README.txt.' >&2\nexit 2\n"
 _README = """\
 {id}: {status}
 {reason}
@@ -53,7 +54,9 @@ class Bundle:
         self._run = read_run(folder)
         cases = {case.id: case for case in self._run.cases}
         if case_id not in cases:
-            raise UsageError(f"run {folder.name} has no case '{case_id}'", advice=did_you_mean(case_id, cases))
+            raise UsageError(
+                f"run {folder.name} has no case '{case_id}'", advice=did_you_mean(case_id, cases)
+            )
         self.case = cases[case_id]
         self.warnings: list[str] = []
         boards: list[Board] = []
@@ -91,7 +94,9 @@ class Bundle:
     @cached_property
     def _log(self) -> bytes:
         if self.case.log and not self._stored(self.case.log):
-            raise UsageError(f"the log of {self.case.id} is gone, as after `farm prune`", advice="run the case again")
+            raise UsageError(
+                f"the log of {self.case.id} is gone, as after `farm prune`", advice="run the case again"
+            )
         return path.read_bytes() if (path := self._stored(self.case.log)) else b""
 
     def _page_and_record(self, scratch: Path) -> Contents:
@@ -102,7 +107,9 @@ class Bundle:
         texts = {LOG_NAME: case.log, "profiles/layers.json": case.profile}
         texts |= {f"logs/{kind}.txt": path for kind, path in evidence.items()}
         contents: Contents = {
-            name: self._censored(path.read_bytes()) for name, old in texts.items() if (path := self._stored(old))
+            name: self._censored(path.read_bytes())
+            for name, old in texts.items()
+            if (path := self._stored(old))
         }
         fields = self._censor.fields(case.as_json(exclude={"trend", "reproduce", "suite", "saved_outputs"}))
         fields |= {"log": LOG_NAME if case.log else None, "profile": case.profile and "profiles/layers.json"}
@@ -110,8 +117,13 @@ class Bundle:
         for metric in fields["metrics"].values():
             metric["trend"] = None
         if self._with_files:
-            kept = [*(name for name in _texts_in(fields) if name.startswith("thumbnails/")), *case.saved_outputs.values()]
-            contents |= {name.replace("outputs/", "saved/", 1): path for name in kept if (path := self._stored(name))}
+            kept = [
+                *(name for name in _texts_in(fields) if name.startswith("thumbnails/")),
+                *case.saved_outputs.values(),
+            ]
+            contents |= {
+                name.replace("outputs/", "saved/", 1): path for name in kept if (path := self._stored(name))
+            }
         kind = run.kind if run.kind == "explain" else "run"
         alone = Run(kind=kind, run=run.run, started=run.started, farm_version=run.farm_version, history=False)
         writer = RunWriter(scratch, alone)
@@ -126,13 +138,19 @@ class Bundle:
     def _versions(self) -> bytes:
         keys = {"runtime", "versions", "model", "model_hash", "input_hashes", "runtime_hashes"}
         known = {"npu-farm": self._run.farm_version, "board_type": self.case.board_type}
-        return json.dumps(self._censor.fields(known | self.case.conditions.as_json(include=keys)), indent=1).encode()
+        return json.dumps(
+            self._censor.fields(known | self.case.conditions.as_json(include=keys)), indent=1
+        ).encode()
 
     def _readme(self) -> bytes:
         case = self.case
         without = "" if self._with_files else ", but for the model, the inputs and the pushed files"
         text = _README.format(
-            id=case.id, status=case.status, reason=case.reason or "", runtime=case.conditions.runtime, without=without
+            id=case.id,
+            status=case.status,
+            reason=case.reason or "",
+            runtime=case.conditions.runtime,
+            without=without,
         )
         return self._censored("\n".join([text, *(f"Note: {warning}." for warning in self.warnings)]).encode())
 
@@ -144,11 +162,15 @@ class Bundle:
                 raise UsageError(f"{self.case.conditions.runtime} runs no command on the board")
         except FarmError as error:
             if self._with_files:
-                raise UsageError(f"--with-files: {error.what}", advice=error.advice or "leave it out") from None
+                raise UsageError(
+                    f"--with-files: {error.what}", advice=error.advice or "leave it out"
+                ) from None
             self.warnings.append(f"run.sh cannot repeat this case: {error}")
-            return {"run.sh": b"#!/bin/sh\necho 'This case cannot be repeated from here; see README.txt.' >&2\nexit 2\n"}
+            return {"run.sh": _NO_SCRIPT}
         files = dict(_flattened(rehearsal.files))
-        programs = [name for name, file in files.items() if isinstance(file, Path) and os.access(file, os.X_OK)]
+        programs = [
+            name for name, file in files.items() if isinstance(file, Path) and os.access(file, os.X_OK)
+        ]
         script = rehearsal.script(list(rehearsal.files), programs, lambda text: censor.text(text) != text)
         texts = {"run.sh": script.encode()}
         contents: Contents = {}
@@ -159,7 +181,9 @@ class Bundle:
                 contents[f"files/{censor.text(name)}"] = file
         censored = {name: self._censored(text) for name, text in texts.items()}
         if changed := [name for name in texts if censored[name] != texts[name]]:
-            self.warnings.append(f"private names were replaced in {' and '.join(changed)}, so a path there may need mending")
+            self.warnings.append(
+                f"private names were replaced in {' and '.join(changed)}, so a path there may need mending"
+            )
         return contents | censored
 
     def _launcher(self) -> Launcher:
@@ -177,8 +201,12 @@ class Bundle:
             raise UsageError(f"{', '.join(changed)} changed since that run", advice="run the case again")
         if then.settings is not None and self._run.kind != "explain":
             today = setting_texts(case)
-            if keys := sorted(key for key in {*today, *then.settings} if today.get(key) != then.settings.get(key)):
-                self.warnings.append(f"run.sh follows today's suite, which differs from that run in {', '.join(keys)}")
+            if keys := sorted(
+                key for key in {*today, *then.settings} if today.get(key) != then.settings.get(key)
+            ):
+                self.warnings.append(
+                    f"run.sh follows today's suite, which differs from that run in {', '.join(keys)}"
+                )
         return Launcher(case, files, lambda _: None)
 
     def _case_today(self) -> Case:
@@ -186,7 +214,9 @@ class Bundle:
         try:
             cases = load_workspace(self._devices, self._suites).cases
         except UsageError as error:
-            raise UsageError(f"the workspace cannot be read ({str(error).splitlines()[0]})", advice=advice) from None
+            raise UsageError(
+                f"the workspace cannot be read ({str(error).splitlines()[0]})", advice=advice
+            ) from None
         if not (case := next((case for case in cases if case.id == self.case.id), None)):
             raise UsageError(f"the suites have no case {self.case.id}", advice=advice)
         return case
@@ -198,7 +228,9 @@ def bundled_log(path: Path, max_bytes: int) -> str:
         with zipfile.ZipFile(path) as archive, archive.open(LOG_NAME) as file:
             data = file.read(max_bytes + 1)
     except (OSError, KeyError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise UsageError(f"{shown(path)}: is no bundle with a {LOG_NAME}", advice="make one with `farm bundle`") from None
+        raise UsageError(
+            f"{shown(path)}: is no bundle with a {LOG_NAME}", advice="make one with `farm bundle`"
+        ) from None
     if len(data) > max_bytes:
         raise UsageError(f"{shown(path)}: its log is larger than the limit of {size_text(max_bytes)}")
     return decode(data)

@@ -16,7 +16,8 @@ _IPV4 = rf"(?<![\w.]){_OCTET}(?:\.{_OCTET}){{3}}(?::\d{{1,5}})?(?!\w|\.\d)"
 _GROUP = r"[0-9a-f]{1,4}"
 _IPV6 = rf"(?<![\w:])(?:(?:{_GROUP}:){{7}}{_GROUP}|(?:{_GROUP}:){{1,6}}(?::{_GROUP}){{1,6}})(?![\w:])"
 _MAC = r"(?<![\w:])(?:[0-9a-f]{2}:){5}[0-9a-f]{2}(?![\w:])"
-_LOGIN = r"(?<![\w.+/@-])[a-z][\w.+-]{0,63}@[a-z0-9][\w.-]{0,253}"
+# Not a build's hash@date, nor a device tree's npu@fdab0000.
+_LOGIN = rf"(?<![\w.+@-])[a-z][\w.+-]{{0,63}}@(?:{_IPV4}|(?![0-9a-f]{{6}})[a-z][\w.-]{{0,253}})"
 _VERSION = re.compile(r"(?i)(?:version|driver|firmware|release)\W{0,4}$")
 _HOME = re.compile(r"(?<![\w.])/(home|Users)/[^/\s\"':]+")
 # Fields of the record with fixed words or with paths within the bundle, and those that name the unit.
@@ -39,7 +40,9 @@ class Censor:
         def stand_in(found: re.Match[str]) -> str:
             if known := self._stand_ins.get(found[0].lower()):
                 return known.upper()
-            is_version = found[0] in self._versions or _VERSION.search(text[max(found.start() - 12, 0) : found.start()])
+            is_version = found[0] in self._versions or _VERSION.search(
+                text[max(found.start() - 12, 0) : found.start()]
+            )
             return found[0] if is_version and re.fullmatch(r"[\d.]+", found[0]) else "ADDRESS"
 
         text = _HOME.sub(r"/\1/USER", masked(text))
@@ -48,7 +51,10 @@ class Censor:
     def fields(self, value: Any) -> Any:
         """A part of the record, as JSON."""
         if isinstance(value, dict):
-            return {key: item if key in _VERBATIM and isinstance(item, str) else self.fields(item) for key, item in value.items()}
+            return {
+                key: item if key in _VERBATIM and isinstance(item, str) else self.fields(item)
+                for key, item in value.items()
+            }
         if isinstance(value, list):
             return list(map(self.fields, value))
         return self.text(value) if isinstance(value, str) else value

@@ -29,7 +29,9 @@ HERE=$(cd "$(dirname "$0")" && pwd) || exit 2
 mkdir -p "$HERE/files" && cd "$HERE/files" || exit 2
 
 need() {
-    [ -e "$1" ] || { echo "files/$1 is missing: add it, or ask for a bundle made with --with-files" >&2; exit 2; }
+    [ -e "$1" ] && return
+    echo "files/$1 is missing: add it, or ask for a bundle made with --with-files" >&2
+    exit 2
 }
 
 find_tool() {
@@ -95,14 +97,19 @@ class Rehearsal:
     def raise_if_cancelled(self) -> None:
         return
 
-    def script(self, needed: Sequence[str], programs: Sequence[str], is_private: Callable[[str], bool]) -> str:
+    def script(
+        self, needed: Sequence[str], programs: Sequence[str], is_private: Callable[[str], bool]
+    ) -> str:
         """`needed` files must be there, and `programs` among them must be executable."""
         lines = [_OPENING, *(f"need {shlex.quote(name)}" for name in needed)]
         lines += [f"chmod +x {shlex.quote('./' + name)}" for name in programs]
         for number, candidates in enumerate(self.tools):
             # Another board has the tool in another place.
             names = [name for name in candidates if not is_private(name)]
-            names += ["python3" if name.startswith("python") else name for name in map(posixpath.basename, candidates)]
+            names += [
+                "python3" if name.startswith("python") else name
+                for name in map(posixpath.basename, candidates)
+            ]
             tool, words = _tool(number), " ".join(map(shell_glob, dict.fromkeys(names)))
             lines.append(f'[ -n "${tool}" ] || {tool}=$(find_tool {words}) || exit 2')
         lines += ['rm -rf "$HERE/outputs"', TELEMETRY_OFF.rstrip("; "), "status=0"]

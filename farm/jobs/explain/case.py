@@ -38,6 +38,10 @@ _MOST_ROOM = 192 << 20  # bytes of tensors in one launch
 # The runtime holds the tensors, hands out copies, and writes those to what is often a RAM disk.
 _SHARE_OF_MEMORY = 0.2
 _SHARE_OF_DISK = 0.5
+_NO_LAYERS = CannotLook(
+    "the reference is saved tensors or another runtime's answer, and has no layers to compare",
+    advice="give the float model as reference.model",
+)
 
 
 class Inquiry:
@@ -70,7 +74,9 @@ class Inquiry:
     def _leaves_the_reference(self, ours: Outcome[Any]) -> bool:
         assert self._judge
         task, pair = self._launcher.task, (ours, self._judge.theirs[ours.sample.name])
-        return not task.compare(self._judge.launcher.task if self._judge.launcher else task, [pair], self._limits).agree
+        return not task.compare(
+            self._judge.launcher.task if self._judge.launcher else task, [pair], self._limits
+        ).agree
 
     def explain(self) -> Explanation:
         model, info = self._files.model, self._files.info
@@ -94,21 +100,25 @@ class Inquiry:
                 obstacles.append(obstacle)
             if found and found[-1].suspect:
                 break
-        # That no layer is at fault can be said only if every one was looked at.
-        conclusive = [one for one in found if one.suspect or (one.cause and not obstacles)]
-        if not conclusive and found and not self.failing and not any(one.cause for one in found):
-            conclusive = found if self._limits or not obstacles else []
-        if conclusive:
+        if verdict := self._verdict(found, is_complete=not obstacles):
             self._notes += [f"Not looked at: {obstacle}." for obstacle in obstacles]
-            return conclusive[-1]
-        cleared = [one.summary for one in found]
-        if obstacles:
-            raise CannotLook(obstacles[0].what, evidence=cleared, advice=obstacles[0].advice)
-        raise CannotLook(
-            "the reference has no layers to compare, or was not run on the same runtime",
-            evidence=cleared,
-            advice="give the float model as reference.model",
-        )
+            return verdict
+        first = obstacles[0] if obstacles else _NO_LAYERS
+        raise CannotLook(first.what, evidence=[one.summary for one in found], advice=first.advice)
+
+    def _verdict(self, found: Sequence[Explanation], *, is_complete: bool) -> Explanation | None:
+        if not found or found[-1].suspect:
+            return next(reversed(found), None)
+        if self._limits and not self.failing:
+            agreed = {
+                "cause": None,
+                "summary": "the reference holds, and no layer is wrong alone",
+                "advice": [],
+            }
+            return found[-1].model_copy(update=agreed)
+        # That no single layer is at fault can be said only if every one was looked at.
+        told = [one for one in found if one.cause or not self.failing]
+        return told[-1] if told and is_complete else None
 
     def _on_the_board(self, graph: Graph, cpu: HostCpu) -> Explanation:
         case, sample, task = self._case, self._samples[0], self._launcher.task
@@ -138,9 +148,13 @@ class Inquiry:
         else:
             (whole,) = graph.read(board, [feed], [])
             answer = {name: whole[name] for name in graph.outputs}
-        found = explain_on_board(graph, feed, answer, board, cpu, differs=differs, room=self._room(), say=self._say)
+        found = explain_on_board(
+            graph, feed, answer, board, cpu, differs=differs, room=self._room(), say=self._say
+        )
         compared = f"{graph.path.name} on {case.board.name} against the same file on the host's CPU"
-        return found.model_copy(update={"compared": compared, "inputs": [sample.name] if sample.files else []})
+        return found.model_copy(
+            update={"compared": compared, "inputs": [sample.name] if sample.files else []}
+        )
 
     def _feed(self, graph: Graph, sample: Sample) -> Values:
         """With no input the case ran on zeros, which would hide most faults."""
@@ -161,7 +175,9 @@ class Inquiry:
         settings, station = self._case.settings, self._rig.station
         options = dict(settings.options)
         if written := options.get("delegate_options"):  # or each launch would leave a compiled graph behind
-            options["delegate_options"] = {key: value for key, value in written.items() if key != "cache_file_path"}
+            options["delegate_options"] = {
+                key: value for key, value in written.items() if key != "cache_file_path"
+            }
         changes = {
             "name": "explained",  # a folder of its own on the board, so that the case's files stay cached
             "options": options,
@@ -174,7 +190,9 @@ class Inquiry:
         with tempfile.TemporaryDirectory(prefix="farm-explain-") as folder:
             (path := Path(folder, graph.path.name)).write_bytes(model)
             launcher = Launcher(case, Files.of(case, path), self._launcher.log, task_name="tensor")
-            job = replace(launcher.job(station, self._samples[:1], timed=False), feed=lambda *_, **__: tensors)
+            job = replace(
+                launcher.job(station, self._samples[:1], timed=False), feed=lambda *_, **__: tensors
+            )
             self._launches += 1
             try:
                 reading = run_job(find_runtime(case.runtime)(), job)
@@ -182,20 +200,28 @@ class Inquiry:
                 station.tidy()
         self._require_the_accelerator(reading.placement)
         if not (reading.answers and reading.answers[0].outputs):
-            raise CannotLook(f"this {case.runtime} saves no outputs", advice="use a newer build of it, or litert")
+            raise CannotLook(
+                f"this {case.runtime} saves no outputs", advice="use a newer build of it, or litert"
+            )
         return [tensor.raw() for tensor in reading.answers[0].outputs]
 
     def _require_the_accelerator(self, placement: Any) -> None:
         unit = self._case.unit
         if unit.is_accelerator and placement == "cpu":
             when = " once its tensors were outputs" if self._launches > 1 else ""
-            raise CannotLook(f"the model ran on the board's CPU{when}, so nothing was seen of the {unit.title}")
+            raise CannotLook(
+                f"the model ran on the board's CPU{when}, so nothing was seen of the {unit.title}"
+            )
 
     def _room(self) -> float:
         shell = self._rig.station.shell
-        said = shell.run(f"cat /proc/meminfo; df -Pk {shlex.quote(shell.workdir)}").stdout.decode(errors="replace")
+        said = shell.run(f"cat /proc/meminfo; df -Pk {shlex.quote(shell.workdir)}").stdout.decode(
+            errors="replace"
+        )
         shares = {r"MemAvailable: +(\d+)": _SHARE_OF_MEMORY, r" (\d+) +\d+% ": _SHARE_OF_DISK}
-        found = (int(kib) * 1024 * share for pattern, share in shares.items() for kib in re.findall(pattern, said))
+        found = (
+            int(kib) * 1024 * share for pattern, share in shares.items() for kib in re.findall(pattern, said)
+        )
         return min([_MOST_ROOM, *found])
 
     def _require_time_to_fetch(self, size: int) -> None:
@@ -214,12 +240,17 @@ class Inquiry:
         reference = graph if other.model == graph.path else load_graph(other.model)
         task, samples = self._launcher.task, self._samples
         feeds = [(graph.feed(task.feed(one)), reference.feed(other.task.feed(one))) for one in samples]
-        if reference is graph and all(np.array_equal(ours[name], theirs[name]) for ours, theirs in feeds for name in ours):
+        if reference is graph and all(
+            np.array_equal(ours[name], theirs[name]) for ours, theirs in feeds for name in ours
+        ):
             return None
 
         def differs(answers: Sequence[Answers]) -> bool:
             pairs = zip(samples, answers, strict=True)
-            return any(self._leaves_the_reference(task.outcome(one, Answer(graph.tensors(ours)))) for one, (ours, _) in pairs)
+            return any(
+                self._leaves_the_reference(task.outcome(one, Answer(graph.tensors(ours))))
+                for one, (ours, _) in pairs
+            )
 
         found = explain_quantised(graph, reference, feeds, cpu, differs=differs, say=self._say)
         return found.model_copy(update={"inputs": [sample.name for sample in samples]})
@@ -230,15 +261,22 @@ class Inquiry:
         build = case.settings.build
         if not (build and toolchain_name(build) in ANALYSED_BY):
             raise no_way_inside(self._files.info)
-        if self.failing and self._limits and self._limits.runtime and find_runtime(self._limits.runtime).simulator:
+        if (
+            self.failing
+            and self._limits
+            and self._limits.runtime
+            and find_runtime(self._limits.runtime).simulator
+        ):
             raise CannotLook(
-                "the board differs from the vendor's simulator, and only the vendor's tools can see the board's layers",
-                advice="check that its runtime matches the compiler's version, and send the vendor a `farm bundle`",
+                "the board differs from the vendor's simulator, and does not show its layers",
+                advice="check its runtime's version against the compiler's, and send the vendor a bundle",
             )
 
         def inputs() -> list[bytes]:
             if not sample.files:
-                raise CannotLook("the toolkit's analysis needs an input", advice="give the benchmark `inputs`")
+                raise CannotLook(
+                    "the toolkit's analysis needs an input", advice="give the benchmark `inputs`"
+                )
             return npy_files(self._launcher.job(self._rig.station, [sample]), sample)
 
         self._say(f"running the analysis of {toolchain_name(build)}")
@@ -252,7 +290,7 @@ class Inquiry:
         ).run(inputs)
         if self.failing and not found.cause:
             raise CannotLook(
-                "the vendor's analysis finds no layer at fault, and does not see the board or the preprocessing",
+                "the vendor's analysis finds no fault, and sees neither the board nor the preprocessing",
                 advice="compare the mean, std and channel order that were compiled in with the reference's",
             )
         return found

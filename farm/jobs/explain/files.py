@@ -55,13 +55,17 @@ class TwoFiles:
                 graphs = load_graph(self.model), load_graph(self.reference)
                 preprocess, notes = self._preprocess(graphs[0], samples)
                 fed = [_feeds(graphs, infos, sample, preprocess, notes) for sample in samples]
-                found = explain_quantised(*graphs, fed, cpu, differs=lambda all_: _differ(graphs[0], all_), say=say)
+                found = explain_quantised(
+                    *graphs, fed, cpu, differs=lambda all_: _differ(graphs[0], all_), say=say
+                )
         except (Mismatch, CaseFailure) as error:
             raise UsageError(error.what, evidence=error.evidence, advice=error.advice) from None
         except CannotLook as error:
             return unseen(error)
         if not found.cause and (found.output_db or 0) < FAULTY_DB:
-            notes.append(f"The outputs are {found.output_db:.0f} dB apart, so a suite's default max_error would fail.")
+            notes.append(
+                f"The outputs are {found.output_db:.0f} dB apart, so a suite's default max_error would fail."
+            )
         told = {"inputs": [sample.name for sample in samples], "notes": [*found.notes, *dict.fromkeys(notes)]}
         return found.model_copy(update=told)
 
@@ -72,7 +76,9 @@ class TwoFiles:
         grid = graph.rounded_to(graph.settled(graph.inputs[0]))
         low, high = grid.holds if grid else (0.0, 1.0)
         std = 255 / (high - low)
-        note = f"Pixels were scaled to {low:.3g} to {high:.3g}; --mean and --std give the model's own scaling."
+        note = (
+            f"Pixels were scaled to {low:.3g} to {high:.3g}; --mean and --std give the model's own scaling."
+        )
         return Preprocess(mean=(-low * std,), std=(std,)), [note]
 
 
@@ -86,17 +92,25 @@ def other_format(model: Path, reference: Path) -> CannotLook:
 def _files_in(path: Path) -> list[Path]:
     files = input_files(path) if path.is_dir() else [path] * path.is_file()
     if not files:
-        raise UsageError(f"--input {shown(path)}: there is no such input", advice="name a photo, WAV, .npy or .npz file")
+        raise UsageError(
+            f"--input {shown(path)}: there is no such input", advice="name a photo, WAV, .npy or .npz file"
+        )
     return files
 
 
 def _feeds(
-    graphs: Sequence[Graph], infos: Sequence[ModelInfo], sample: Sample, preprocess: Preprocess, notes: list[str]
+    graphs: Sequence[Graph],
+    infos: Sequence[ModelInfo],
+    sample: Sample,
+    preprocess: Preprocess,
+    notes: list[str],
 ) -> tuple[Values, Values]:
     """A file of the model's own integers is dequantised for the reference."""
     (model, reference), settings = graphs, TaskSettings(preprocess=preprocess)
     if len(model.inputs) != len(reference.inputs):
-        raise Mismatch.of(model, reference, f"their inputs number {len(model.inputs)} and {len(reference.inputs)}")
+        raise Mismatch.of(
+            model, reference, f"their inputs number {len(model.inputs)} and {len(reference.inputs)}"
+        )
     tensors = feeds(sample, settings, infos[0].inputs, {})
     notes += [f"No file feeds '{tensor.name}', so it is all zeros." for tensor in tensors if tensor.made_up]
     ours, theirs = model.feed(tensors), {}
@@ -106,7 +120,9 @@ def _feeds(
     for name, info, own in zip(reference.inputs, infos[1].inputs, own_names, strict=True):
         if name not in theirs or (model.grid(own) and np.array_equal(theirs[name], ours[own])):
             if info.shape is not None and not fits(ours[own].shape, info.shape):
-                raise Mismatch.of(model, reference, f"they take {list(ours[own].shape)} and {shape_text(info.shape)}")
+                raise Mismatch.of(
+                    model, reference, f"they take {list(ours[own].shape)} and {shape_text(info.shape)}"
+                )
             like = np.empty(ours[own].shape, info.dtype)
             theirs[name] = reference.stored(name, model.real(own, ours[own]), like)
     return ours, theirs

@@ -41,7 +41,10 @@ class Page(JobPage):
         return causes or ["could not look inside" if self.run.exit_code else "the two agree"]
 
     def tables(self) -> list[Table]:
-        return [Table("Worst alone", ("Layer", "Operator", "Alone", "Whole run"), _worst(one)) for one in _explanations(self.run)]
+        return [
+            Table("Worst alone", ("Layer", "Operator", "Alone", "Whole run"), _worst(one))
+            for one in _explanations(self.run)
+        ]
 
     def notes(self) -> list[str]:
         return [

@@ -50,7 +50,11 @@ class ExplainSession(Session):
         (one,) = measured
         explanation = _explanation(rig, one, math.inf, asked=True)
         assert explanation
-        return [_told(one, explanation) if _reference_failed(one) else one.plus([verdict_check(explanation)]).recording(explanation=explanation)]
+        return [
+            _told(one, explanation)
+            if _reference_failed(one)
+            else one.plus([verdict_check(explanation)]).recording(explanation=explanation)
+        ]
 
 
 def explained(rig: Rig, measured: Measurement) -> Measurement:
@@ -93,5 +97,10 @@ def _told(measured: Measurement, explanation: Explanation) -> Measurement:
     said = explanation.summary if explanation.cause else f"no layer is named: {explanation.summary}"
     first = next(check for check in measured.checklist.checks if check.passed is False)
     told = first.model_copy(update={"evidence": [*first.evidence, said]})
-    found = {key: [told if one is first else one for one in checks] for key, checks in measured.checklist.found.items()}
-    return replace(measured, checklist=replace(measured.checklist, found=found)).recording(explanation=explanation)
+    found = {
+        key: [told if one is first else one for one in checks]
+        for key, checks in measured.checklist.found.items()
+    }
+    return replace(measured, checklist=replace(measured.checklist, found=found)).recording(
+        explanation=explanation
+    )
