@@ -110,12 +110,8 @@ class Inquiry:
         if not found or found[-1].suspect:
             return next(reversed(found), None)
         if self._limits and not self.failing:
-            agreed = {
-                "cause": None,
-                "summary": "the reference holds, and no layer is wrong alone",
-                "advice": [],
-            }
-            return found[-1].model_copy(update=agreed)
+            agreed = "the reference holds, and no layer is wrong alone"
+            return found[-1].model_copy(update={"cause": None, "summary": agreed, "advice": []})
         # That no single layer is at fault can be said only if every one was looked at.
         told = [one for one in found if one.cause or not self.failing]
         return told[-1] if told and is_complete else None

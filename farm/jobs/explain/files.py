@@ -23,7 +23,7 @@ from farm.formats.info import ModelInfo
 from farm.formats.inspect import inspect_model
 from farm.history.record import RunWriter, new_run_id
 from farm.results import CaseResult, Run
-from farm.results.checks import reasons_of, status_of
+from farm.results.checks import answer_of, reasons_of, status_of
 from farm.results.explanations import Explanation
 from farm.tensors.agreement import distance
 from farm.tensors.feeds import feeds
@@ -158,6 +158,10 @@ def record(name: str, explanation: Explanation, out: Path, rerun: str, started: 
             id=name,
             benchmark=name,
             board="host",
+            backend="cpu",
+            placement="cpu" if explanation.inputs else None,
+            task="tensor",
+            answer=answer_of(checks),
             status=status,
             reason=reason,
             reasons=reasons_of(checks),
