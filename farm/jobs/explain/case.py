@@ -16,6 +16,7 @@ from farm.config.inputs import NO_INPUT, Sample
 from farm.config.preprocess import Output
 from farm.explain.cpu import HostCpu
 from farm.explain.delegated import explain_on_board
+from farm.explain.findings import decibels
 from farm.explain.graph import Array, CannotLook, Graph, Values, load_graph
 from farm.explain.quantised import Answers, explain_quantised
 from farm.explain.vendors import ANALYSED_BY, VendorAnalysis, is_compiled, no_way_inside
@@ -117,7 +118,7 @@ class Inquiry:
         return told[-1] if told and is_complete else None
 
     def _on_the_board(self, graph: Graph, cpu: HostCpu) -> Explanation:
-        case, sample, task = self._case, self._samples[0], self._launcher.task
+        case, task = self._case, self._launcher.task
         if case.runtime not in _OPEN_RUNTIMES:
             raise CannotLook(
                 f"{case.runtime} cannot hand back a model's inner tensors",
@@ -127,6 +128,8 @@ class Inquiry:
             raise CannotLook(f"the model did not run: {self._measured.result.reason}")
         if self._measured.result.placement:
             self._require_the_accelerator(self._measured.result.placement)
+        answers = self._answers(graph)
+        sample = self._furthest(graph, cpu, answers) if answers and not self.failing else self._samples[0]
         feed = self._feed(graph, sample)
         self._require_time_to_fetch(sum(graph.sizes(feed).values()))
 
@@ -138,10 +141,7 @@ class Inquiry:
             return not task.compare(task, [(ours, theirs)], self._limits).agree
 
         self._rig.ready()
-        given = next((one.answer.outputs for one in self._measured.outcomes if one.sample == sample), [])
-        if sample.files and len(given) == len(graph.outputs) and not case.settings.output.dtype:
-            answer = dict(zip(graph.outputs, (tensor.raw() for tensor in given), strict=True))
-        else:
+        if not (answer := answers.get(sample)):
             (whole,) = graph.read(board, [feed], [])
             answer = {name: whole[name] for name in graph.outputs}
         found = explain_on_board(
@@ -151,6 +151,31 @@ class Inquiry:
         return found.model_copy(
             update={"compared": compared, "inputs": [sample.name] if sample.files else []}
         )
+
+    def _answers(self, graph: Graph) -> dict[Sample, Values]:
+        """The raw outputs that the case's own launch gave for its files, which saves a launch."""
+        return {
+            one.sample: dict(zip(graph.outputs, (tensor.raw() for tensor in one.answer.outputs), strict=True))
+            for one in self._measured.outcomes
+            if one.sample.files
+            and len(one.answer.outputs) == len(graph.outputs)
+            and not self._case.settings.output.dtype
+        }
+
+    def _furthest(self, graph: Graph, cpu: HostCpu, answers: dict[Sample, Values]) -> Sample:
+        """The input on which the board differs most from the host. Only one is looked into."""
+        if len(answers) == 1:
+            return next(iter(answers))
+        feeds = [self._feed(graph, sample) for sample in answers]
+        hosts = dict(zip(answers, graph.read(cpu, feeds, []), strict=True))
+
+        def nearness(sample: Sample) -> float:
+            pairs = ((name, hosts[sample][name], array) for name, array in answers[sample].items())
+            return min(
+                decibels(graph.real(name, wanted), graph.real(name, got)) for name, wanted, got in pairs
+            )
+
+        return min(answers, key=nearness)
 
     def _feed(self, graph: Graph, sample: Sample) -> Values:
         """With no input the case ran on zeros, which would hide most faults."""
