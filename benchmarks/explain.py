@@ -50,6 +50,7 @@ debug.compute_weight_error(debug.create_weight_matching(reference, quantised))
 
 def peer_errors(model: Path, reference: Path, image) -> dict[str, dict[str, float]]:
     options = SessionOptions()
+    options.log_severity_level = 3
     options.intra_op_num_threads, options.graph_optimization_level = (
         1,
         GraphOptimizationLevel.ORT_DISABLE_ALL,
