@@ -45,6 +45,7 @@ def explain_on_board(
 
     `differs` judges the board's raw outputs against the host's.
     """
+    answer = {name: answer[name] for name in graph.outputs}
     search = _Search(graph, feed, answer, board, host, say)
     sizes = graph.sizes(feed)
     tensors = [tensor for tensor in graph.exposable() if tensor in sizes]

@@ -142,8 +142,7 @@ class Inquiry:
 
         self._rig.ready()
         if not (answer := answers.get(sample)):
-            (whole,) = graph.read(board, [feed], [])
-            answer = {name: whole[name] for name in graph.outputs}
+            (answer,) = graph.read(board, [feed], [])
         found = explain_on_board(
             graph, feed, answer, board, cpu, differs=differs, room=self._room(), say=self._say
         )
