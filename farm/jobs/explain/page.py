@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from farm.report.job_page import JobPage, Table
+from farm.report.job_page import JobPage, PlainTable
 from farm.results import Run
 from farm.results.explanations import MOST_DB, Explanation
 from farm.results.run import JobRules, exit_code_of
@@ -40,9 +40,9 @@ class Page(JobPage):
         causes = [_HEADLINES[one.cause].format(one.suspect) for one in _explanations(self.run) if one.cause]
         return causes or ["could not look inside" if self.run.exit_code else "the two agree"]
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[PlainTable]:
         return [
-            Table("Worst alone", ("Layer", "Operator", "Alone", "Whole run"), _worst(one))
+            PlainTable("Worst alone", ("Layer", "Operator", "Alone", "Whole run"), _worst(one))
             for one in _explanations(self.run)
         ]
 
