@@ -40,6 +40,9 @@ def run(
     profile: Annotated[
         bool, typer.Option("--profile", help="Time each layer, in a launch of its own.")
     ] = False,
+    save_outputs: Annotated[
+        bool, typer.Option("--save-outputs", help="Keep each input's output tensors, as .npz.")
+    ] = False,
     junitxml: JUnit = None,
     devices: Devices = DEVICES,
     out: Out = REPORTS,
@@ -51,7 +54,9 @@ def run(
     """Run the suites: answers, limits and regressions. Arguments after -- go to pytest."""
     from farm.jobs.nightly.session import RunSession
 
-    request = request_of(devices, out, wait, boards=board, case_ids=case, verify=verify)
+    request = request_of(
+        devices, out, wait, boards=board, case_ids=case, verify=verify, save_outputs=save_outputs
+    )
     request |= {"label": given_name("--label", label), "history": not no_history, "profile": profile}
     JobOptions(json, verbose, junitxml, keywords, context.obj).run(RunSession, suites, request)
 

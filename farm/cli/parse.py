@@ -32,7 +32,12 @@ def parse(
     from farm.runtimes.registry import find_runtime
 
     parser = find_runtime(runtime)()
-    text = read_text(log, _MAX_LOG_BYTES)
+    if log.suffix.lower() == ".zip":
+        from farm.jobs.bundle.archive import bundled_log
+
+        text = bundled_log(log, _MAX_LOG_BYTES)
+    else:
+        text = read_text(log, _MAX_LOG_BYTES)
     reading = parser.parse(text)
     if text[text.rfind("\n") + 1 :].strip():
         reading.notes.append("the last line has no line end, so it may be cut short and may not be counted")

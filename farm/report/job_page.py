@@ -39,6 +39,7 @@ class JobPage:
     nothing_to_run = "No case matched. `farm check` lists the cases; a disabled board has none."
     opens_cases = False  # whether a page of few cases shows them unfolded
     shows_costs = False  # whether page.html shows each case's metrics and layers itself
+    shows_explanations = False  # the same for the layer at fault
 
     def __init__(self, run: Run, folder: Path | None = None) -> None:
         self.run, self.folder = run, folder

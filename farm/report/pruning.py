@@ -63,7 +63,9 @@ def _removed(path: Path, *, dry_run: bool) -> int:
 def _prune_run(folder: Path, run: Run, *, keep_profiles: bool, dry_run: bool) -> int:
     """An acceptance test's sheet is drawn again without its logs. Any other page gives way to a short one."""
     names = (
-        ["logs"] if run.rules.is_certificate else ["logs", "thumbnails", *["profiles"] * (not keep_profiles)]
+        ["logs"]
+        if run.rules.is_certificate
+        else ["logs", "outputs", "thumbnails", *["profiles"] * (not keep_profiles)]
     )
     page, freed = folder / PAGE_NAME, 0
     short = None if run.rules.is_certificate else render("pruned.html", run=run, name=folder.name)

@@ -9,6 +9,7 @@ from farm.results.answers import AccuracyResult, DatasetResult, InputResult, Pre
 from farm.results.base import Fact, Placement, Record, Status
 from farm.results.checks import Answered, Check, Reason
 from farm.results.conditions import Conditions, Trace
+from farm.results.explanations import Explanation
 from farm.results.metrics import Latency, Metric
 from farm.results.trend import MetricTrend, Trend
 
@@ -52,6 +53,8 @@ class CaseResult(Record):
     dataset: DatasetResult | None = None
     traces: list[Trace] = []
     profile: str | None = None  # the file of its layers
+    explanation: Explanation | None = None  # the layer at fault, where that was looked for
+    saved_outputs: dict[str, str] = {}  # the .npz file of each input, under --save-outputs
     parameters: dict[str, Fact] = {}  # its values of the swept keys
     sweep: str | None = None  # the same in the cases that differ only by `parameters`
     trend: Trend | None = None

@@ -37,6 +37,7 @@ class Request:
     label: str | None = None
     history: bool = True
     profile: bool = False
+    save_outputs: bool = False
     rerun: str | None = None  # the command that reproduces a case, when it is not the job's own
     watcher: Watcher = field(default_factory=Watcher)
 

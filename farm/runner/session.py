@@ -26,6 +26,7 @@ from farm.runner.measurement import Gathered, Measurement
 from farm.runner.plan import Fault, Plan, RunContext
 from farm.runner.request import PythonTest, Request
 from farm.runner.rig import Rig
+from farm.runner.saved_outputs import with_saved_outputs
 from farm.runner.scheduler import Scheduler
 from farm.runner.workspace import Workspace
 from farm.text import did_you_mean, shown
@@ -166,6 +167,7 @@ class Session:
         try:
             measured = measure(rig, plans, self.schedule)
             measured = self.conclude(rig, measured)
+            measured = list(map(with_saved_outputs, measured)) if self.request.save_outputs else measured
         except Cancelled:
             raise
         except Exception as bug:  # it costs these cases, and not the night

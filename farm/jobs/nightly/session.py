@@ -1,5 +1,6 @@
 """`farm run`: every case once, each held against its own history."""
 
+from farm.jobs.explain.session import explained
 from farm.jobs.nightly.judge import MeasuredCase, Nightly
 from farm.results import Run
 from farm.runner.measurement import Measurement
@@ -27,7 +28,7 @@ class RunSession(Session):
         if case.settings.expect.min_speedup and case.unit.is_accelerator and not case.unmeasurable:
             notes.append("min_speedup is checked by `farm compare` and `farm accept`, not here")
         whole = tonight.measured.plus(judged.checks, judged.warnings, notes).with_layers(judged.layers)
-        return [whole.with_trends(judged.trend, judged.metric_trends)]
+        return [explained(rig, whole.with_trends(judged.trend, judged.metric_trends))]
 
     def on_closed(self) -> None:
         if self._nightly:
