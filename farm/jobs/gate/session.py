@@ -10,6 +10,7 @@ from farm.history.changes import setting_texts
 from farm.history.comparison import CaseComparison, Movement, compare_results
 from farm.history.layers import layer_changes
 from farm.jobs.agreement import compare_answers
+from farm.jobs.explain.session import explained
 from farm.jobs.gate.base import AT_BASE, Base, runs_python
 from farm.results import CaseResult, Check, Difference, Metric, Run
 from farm.results.differences import outcome_of
@@ -54,7 +55,7 @@ class GateSession(Session):
         judged, differences = self._judge(rig, new) if new.result.has_fair_figures else (new, [])
         for difference in differences:
             self.writer.add(difference)
-        return [judged]
+        return [explained(rig, judged)]
 
     def _judge(self, rig: Rig, new: Measurement) -> Judged:
         if obstacle := self._base.obstacle(new.case):

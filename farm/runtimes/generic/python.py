@@ -24,6 +24,7 @@ from farm.runtimes.common.accelerators import cpu_only, placement_of, runs_on, u
 from farm.runtimes.common.failures import first_cause, output_of, require_success
 from farm.runtimes.common.launches import NOT_FINITE, model_path, naming_synthetic_inputs
 from farm.runtimes.common.streams import FrameSieve
+from farm.runtimes.generic.launch_log import read_launch
 from farm.runtimes.generic.onboard.engine import MISSING_LIBRARY, Json
 from farm.runtimes.generic.onboard.lite_engine import CPU
 from farm.runtimes.generic.onboard.measure import FRAMES, REPORT_NAME
@@ -217,7 +218,7 @@ class OnnxRuntime(PythonRuntime):
         return onnx_layers(nodes, units, model_nodes(job.model) if job.model and job.info else [])
 
     def parse(self, log: str) -> Reading:
-        return read_trace(log)
+        return read_launch(log) or read_trace(log)
 
 
 class LiteRTOptions(Section):
@@ -234,6 +235,9 @@ class LiteRT(PythonRuntime):
 
     def check(self, case: Case) -> Iterator[tuple[str, str]]:
         return delegates.check_delegate(case)
+
+    def parse(self, log: str) -> Reading:
+        return read_launch(log) or Reading(failure="this is no log of a litert case; `farm bundle` packs one")
 
     def run(self, job: Job) -> Reading:
         reading = delegates.blaming_the_npu(job, super().run)
