@@ -8,10 +8,11 @@ from typing import Any, NoReturn, TextIO
 import typer
 
 from farm.cli.options import write_json
-from farm.cli.terminal import one_line, print_table
+from farm.cli.terminal import print_table, wrapped
 from farm.errors import UsageError
 from farm.history.profiles import read_layers
-from farm.report.job_page import case_table, page_of, remarks
+from farm.report.job_page import case_table, page_of
+from farm.report.remarks import remarks
 from farm.results import Run
 from farm.text import shown
 
@@ -44,16 +45,16 @@ def _print_summary(run: Run, folder: Path, stream: TextIO, report: Path | None) 
     page = page_of(run, folder)
     if not run.cases and not run.planned:
         print(f"\n{page.nothing_to_run}", file=stream)
-    for title, columns, rows, note in [case_table(run.cases)._replace(title=""), *page.tables()]:
+    for title, columns, rows, note in [case_table(run.cases)._replace(title=""), *page.choice_tables(), *page.tables()]:
         if rows:
-            print(title and f"\n{one_line(_uncapitalised(title))}:", file=stream)
+            print(title and f"\n{wrapped(_uncapitalised(title))}:", file=stream)
             cells = [[cell if isinstance(cell, str) else cell.word for cell in row] for row in rows]
             print_table([list(map(_uncapitalised, columns)), *cells], stream)
         if note:
-            print(note, file=stream)
-    said = remarks(run)
+            print(wrapped(note), file=stream)
+    said = remarks(run, folder)
     for line in ["", *said, *[""] * bool(said), page.headline]:
-        print(one_line(line), file=stream)
+        print(wrapped(line), file=stream)
     if report:
         print(f"Report: {shown(report)}", file=stream)
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
-from farm.cli.terminal import one_line, painted
-from farm.report.views.formatting import ms
+from farm.cli.terminal import one_line, painted, wrapped
+from farm.report.views.formatting import ms, shortened
 from farm.results import CaseResult
 from farm.runner.request import Watcher
 
@@ -71,7 +71,7 @@ class Progress(Watcher, logging.Handler):
         line.case, line.doing = (text, "") if text in self._ids else (line.case, text)
 
     def notice(self, board: str, text: str) -> None:
-        self._lines.put(one_line(f"{board}: {text}"))
+        self._lines.put(wrapped(f"{board}: {text}"))
         if board in self._boards:
             self.status(board, text)
 
@@ -82,7 +82,7 @@ class Progress(Watcher, logging.Handler):
             line.case, line.doing = "", "done" if line.done == line.total else ""
         latency = ms(result.typical_ms) if result.typical_ms is not None else ""
         status = painted(f"{result.status:<7}", self._stream)
-        self._lines.put(f"{status} {one_line(result.id)}  {latency}".rstrip())
+        self._lines.put(f"{status} {shortened(one_line(result.id), 96)}  {latency}".rstrip())
 
     def emit(self, record: logging.LogRecord) -> None:
         self._lines.put(self.format(record))

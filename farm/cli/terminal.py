@@ -1,18 +1,22 @@
 """Messages, tables and colour, plain in a pipe and under NO_COLOR."""
 
+import io
 import logging
 import os
 import re
 import sys
 import unicodedata
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import TextIO
 
 import typer
 
+from farm.errors import FarmError
 from farm.host.secrets import masked
 from farm.text import printable
 
+WIDTH = 120
 _COLOURS = {
     **dict.fromkeys(("passed", "ok", "healthy"), "green"),
     **dict.fromkeys(("failed", "quarantined", "worse"), "red"),
@@ -31,11 +35,13 @@ def one_line(text: object) -> str:
 
 def tell(text: object) -> None:
     """To stderr, which leaves stdout to the result."""
+    if isinstance(text, FarmError) and (text.evidence or text.advice):
+        text = "\n  ".join(filter(None, [text.what, *text.evidence, text.advice]))
     print(masked(printable(str(text))), file=sys.stderr)
 
 
 def warn(text: object) -> None:
-    tell(one_line(f"warning: {text}"))
+    tell(wrapped(masked(f"warning: {text}")))
 
 
 def painted(word: str, stream: TextIO) -> str:
@@ -43,20 +49,59 @@ def painted(word: str, stream: TextIO) -> str:
     return typer.style(word, fg=colour) if colour and _wants_colour(stream) else word
 
 
+def wrapped(text: str) -> str:
+    """One line, or several that hang under it. A path is never broken, so that it can still be opened."""
+    line = one_line(text)
+    label = re.match(r"  .{10}", line)
+    margin = " " * (label.end() if label else 4)
+    start, rest = (label[0], line[label.end() :]) if label else ("", line)
+    is_whole = _width(line) <= WIDTH or (" " not in rest and "/" in rest)
+    first, *more = [rest] if is_whole else _broken(rest, WIDTH - len(margin))
+    return f"\n{margin}".join([start + first, *more])
+
+
+def _broken(text: str, width: int) -> list[str]:
+    """Breaks after a clause and before a command first, then between words."""
+    if _width(text) <= width:
+        return [text]
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(width=width, file=io.StringIO())
+    clauses = re.split(r"(?<=;) |(?<=:) (?=farm )", text)
+    return [line.plain.rstrip() for clause in clauses for line in Text(clause).wrap(console, width)]
+
+
 def print_table(rows: Sequence[Sequence[object]], stream: TextIO | None = None) -> None:
-    """Never wraps or cuts a cell, as rich's tables would."""
+    """A table that would be too wide has its widest cells wrapped. Nothing is cut."""
     stream = stream or sys.stdout
     cells = [[one_line("" if cell is None else cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    widths = _fitted(list(zip(*cells, strict=True)))
     for row in cells:
-        padded = (
-            painted(cell, stream) + " " * (width - _width(cell))
-            for cell, width in zip(row, widths, strict=True)
-        )
-        print("  ".join(padded).rstrip(), file=stream)
+        for line in zip_longest(*map(_broken, row, widths), fillvalue=""):
+            padded = (
+                painted(cell, stream) + " " * (width - _width(cell))
+                for cell, width in zip(line, widths, strict=True)
+            )
+            print("  ".join(padded).rstrip(), file=stream)
+
+
+def _fitted(columns: Sequence[Sequence[str]]) -> list[int]:
+    """Columns are broken between words first, so that names and paths stay whole if at all possible."""
+    widths = [max(map(_width, column)) for column in columns]
+    words = [max((_width(word) for cell in column for word in cell.split()), default=0) for column in columns]
+    for floors in [max(longest, 24) for longest in words], words, [8] * len(columns):
+        while sum(widths) + 2 * (len(widths) - 1) > WIDTH:
+            roomy = [at for at, floor in enumerate(floors) if widths[at] > max(floor, 1)]
+            if not roomy:
+                break
+            widths[max(roomy, key=widths.__getitem__)] -= 1
+    return widths
 
 
 def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
 
 

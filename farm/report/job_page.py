@@ -3,18 +3,25 @@
 A job subclasses `JobPage` as `Page` in `farm/jobs/NAME/page.py`, with `page.html` beside it.
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from farm.report.attachments import Attachments
 from farm.report.views import answers, formatting, status, trends
-from farm.report.views.formatting import count
+from farm.report.views.formatting import count, shortened
 from farm.report.views.status import DisplayStatus, Tone, case_status, is_unchecked, is_unproven
+from farm.report.views.tradeoffs import Tradeoff, tradeoffs
 from farm.results import CaseResult, Reason, Run
+from farm.results.checks import first_few
 from farm.results.run import job_module
 from farm.text import printable
+
+_LOG_BYTES, _LOG_LINES, _LINE_LENGTH = 256 << 10, 4, 200
+_REFUSAL = re.compile(r"unsupported|not supported|fall(ing)? ?back|fail|cannot|could not", re.I)
 
 
 class PlainTable(NamedTuple):
@@ -59,6 +66,16 @@ class JobPage:
         """For the terminal, below the cases."""
         return []
 
+    @cached_property
+    def tradeoffs(self) -> list[Tradeoff]:
+        return tradeoffs(self.run.cases)
+
+    def choice_tables(self) -> list[PlainTable]:
+        return [
+            PlainTable(one.title, one.columns, [one.row(choice) for _, choice in one.listed], one.note)
+            for one in self.tradeoffs
+        ]
+
     def summary_tables(self) -> list[PlainTable]:
         return [*self.tables(), case_table(status.failures_first(self.run.cases))]
 
@@ -99,10 +116,42 @@ class JobPage:
         """The end of a headline: what passed without evidence."""
         unproven = Counter(case.unit.title for case in self.run.cases if case.unit and is_unproven(case))
         unchecked = sum(map(is_unchecked, self.run.cases))
+        unlimited = sum(case.answer == "unchecked" and status.is_scored(case) for case in self.run.cases)
         return [
             *(f"{cases} unproven on the {unit}" for unit, cases in unproven.items()),
             *[count(unchecked, "unchecked answer")] * bool(unchecked),
+            *[f"{unlimited} scored with no limit"] * bool(unlimited),
         ]
+
+    @cached_property
+    def _boards_out(self) -> dict[str, str]:
+        return status.boards_out(self.run.cases)
+
+    def words(self, case: CaseResult) -> str:
+        """What the page's filter looks through."""
+        return f"{status.search_text(case)} {self._boards_out.get(case.board, '')}".rstrip()
+
+    def log_lines(self, case: CaseResult) -> list[str]:
+        """The tool's last lines where it gave no result, and what it refused where the model fell back."""
+        gave_nothing = any(check.name == "launch" and check.passed is False for check in case.checks)
+        if not (self.folder and (gave_nothing or status.fell_back(case))):
+            return []
+        log = Attachments(self.folder).log(case.log, _LOG_BYTES)
+        lines = dict.fromkeys(line.strip() for line in printable(log.text if log else "").splitlines())
+        said = [line for line in lines if line and not line.startswith(("$ ", "[exit status", "[…"))]
+        if gave_nothing and (
+            any(why.evidence for why in case.why) or "".join(said[-1:]) in (case.reason or "")
+        ):
+            return []  # the reason has the line that matters
+        telling = said if gave_nothing else filter(_REFUSAL.search, said)
+        fresh = [line for line in telling if line not in (case.reason or "")]
+        return [shortened(line, _LINE_LENGTH) for line in fresh[-_LOG_LINES:]]
+
+    def left_on_cpu(self, case: CaseResult) -> list[str]:
+        """The operators that an accelerator did not take, with the delegate's reasons."""
+        is_due = status.fell_back(case) or case.placement == "partial"
+        profile = Attachments(self.folder).profile(case) if self.folder and is_due else None
+        return first_few(list(map(str, profile.left_on_cpu)), _LOG_LINES) if profile else []
 
 
 def page_of(run: Run, folder: Path | None = None) -> JobPage:
@@ -123,14 +172,15 @@ def cut_short(run: Run) -> str | None:
 
 def trouble(cases: Sequence[CaseResult], run: Run) -> list[str]:
     """A headline's phrases for what went wrong with these cases, and with the run as a whole."""
-    tally, down = Counter(map(case_status, cases)), status.boards_down(run.cases)
+    tally, out = Counter(map(case_status, cases)), status.boards_out(run.cases)
+    boards = Counter(out.values())
     failures = sum(case.status == "failed" for case in cases)
     invalid, skipped = tally[status.INVALID], tally[status.SKIPPED]
-    errors = sum(case.status == "error" and case.board not in down for case in cases)
+    errors = sum(case.status == "error" and case.board not in out for case in cases)
     warnings = tally[status.WARNING] + len(run.warnings)
     return applying(
         (failures, count(failures, "failure")),
-        (down, f"{count(len(down), 'board')} down"),
+        *((boards[word], f"{count(boards[word], 'board')} {word}") for word in ("down", "busy")),
         (errors, count(errors, "error")),
         (invalid, f"{invalid} invalid"),
         (run.gaps, count(len(run.gaps), "gap")),
@@ -170,23 +220,3 @@ def _answer(case: CaseResult) -> str:
     if case.task == "detect" and case.inputs:
         return answers.found(case.inputs[0])
     return "unchecked" if is_unchecked(case) else (case.inputs and case.answer) or ""
-
-
-def remarks(run: Run) -> list[str]:
-    """What a terminal says below its tables: each reason and warning, once."""
-    page = page_of(run)
-    reasons = [(case.id, case.reason) for case in run.cases if case.reason and case.status != "passed"]
-    warnings = [(case.id, f"warning: {warning}") for case in run.cases for warning in case.warnings]
-    by_text: dict[str, list[str]] = {}
-    for case_id, text in reasons + warnings:
-        by_text.setdefault(text, []).append(case_id)
-    return [
-        *(
-            f"{ids[0]}{f' and {len(ids) - 1} more' if ids[1:] else ''}: {text}"
-            for text, ids in by_text.items()
-        ),
-        *(f"warning: {warning}" for warning in run.warnings),
-        *run.gaps,
-        *(f"{finding.subject}: {finding.reason}" for finding in page.findings()),
-        *page.notes(),
-    ]

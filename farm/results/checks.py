@@ -21,13 +21,14 @@ class Reason(Record):
     what: str  # what happened
     evidence: list[str] = []  # one fact each
     advice: str | None = None  # what to do
+    cause: str | None = None  # a word for programs, such as "busy", where the error has one
 
     def __str__(self) -> str:
         return "; ".join(filter(None, [self.what, *self.evidence, self.advice]))
 
     @classmethod
     def of(cls, error: FarmError) -> Self:
-        return cls(what=error.what, evidence=list(error.evidence), advice=error.advice)
+        return cls(what=error.what, evidence=list(error.evidence), advice=error.advice, cause=error.cause)
 
 
 class Check(Record):
@@ -71,8 +72,10 @@ class Check(Record):
         return self.is_timing or self.kind == "resource"
 
 
-def _short(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)[:200]
+def _short(value: Any, digits: int = 4) -> str:
+    if not isinstance(value, float):
+        return str(value)[:200]
+    return f"{value:.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
 def limit_check(
@@ -80,11 +83,14 @@ def limit_check(
 ) -> Check:
     """A check of a numeric limit. NaN fails, and so does a value that was not measured."""
     passed = value is not None and (value <= limit if bound == "max" else value >= limit)
-    suffix = f" {unit}" if unit else ""
+    suffix = {"": "", "1/s": "/s"}.get(unit, f" {unit}")
     detail = f"{what} was not measured, so {name} cannot hold"
     if value is not None:
         side = "over" if bound == "max" else "under"
-        detail = f"{what} is {value:.4g}{suffix}, {side} the {name} limit of {limit:.4g}{suffix}"
+        # With enough digits to tell the two apart: 4.0002 must not read as its limit of 4.
+        texts = [(_short(float(value), digits), _short(float(limit), digits)) for digits in range(4, 10)]
+        got, allowed = next((pair for pair in texts if pair[0] != pair[1]), texts[0])
+        detail = f"{what} is {got}{suffix}, {side} the {name} limit of {allowed}{suffix}"
     if passed:
         more |= {"evidence": [], "advice": None}
     return Check(

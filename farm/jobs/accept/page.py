@@ -8,7 +8,7 @@ from farm.report.job_page import Finding, JobPage, PlainTable, applying, cut_sho
 from farm.report.views import formatting, plots, status
 from farm.report.views.formatting import count
 from farm.report.views.status import DisplayStatus, case_status, check_status, failures_first
-from farm.results import CaseResult, Check, Run, Trace
+from farm.results import CaseResult, Check, Reason, Run, Trace
 from farm.results.run import JobRules, exit_code_of
 
 
@@ -100,6 +100,23 @@ class Page(JobPage):
     def findings(self) -> list[Finding]:
         unmet = [check for check in _own_checks(self.run) if not check.passed]
         return [Finding(check.name, check.reason, check.passed is False) for check in unmet]
+
+    def failures(self) -> list[tuple[str, list[Reason]]]:
+        """The unit's broken limits, then the cases with theirs. A case that was stopped is among `causes`."""
+        own = [(formatting.titled(one.subject), [one.reason]) for one in self.findings() if one.failed]
+        failed = [case for case in failures_first(self.run.cases) if case.status == "failed"]
+        return own + [(case.id, case.why) for case in failed if not _was_stopped(case)]
+
+    def notes(self) -> list[str]:
+        unit = self.run.acceptance
+        if not (unit and (unit.soak or unit.soak_s)):
+            return ["no soak was run"] if unit else []
+        outcomes = {check.passed for check in unit.checks if check.name.startswith("soak")}
+        outcome = "failed" if False in outcomes else "passed" if outcomes == {True} else "is incomplete"
+        readings = [point.temperature_c for point in unit.soak if point.temperature_c is not None]
+        heat = f"at most {max(readings):.3g} °C" if readings else "no temperature was read"
+        length = formatting.duration(unit.soak_s)
+        return [f"the soak of {length} {outcome}: {count(len(unit.soak), 'measurement')}, {heat}"]
 
     def summary_tables(self) -> list[PlainTable]:
         figures = (formatting.check_name, formatting.check_value, formatting.check_limit, formatting.margin)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from farm.history.table import csv_cell
-from farm.jobs.lot.units import FEWEST_FOR_OUTLIERS, Lot, Spread, UnitFigure, lots_of, read_lot, reasons_of
+from farm.jobs.lot.units import FEWEST_FOR_OUTLIERS, Lot, Spread, UnitFigure, UnitTest, lots_of, read_lot, reasons_of
 from farm.report.links import RunLinks, lot_link
 from farm.report.render import render, replace_file
 from farm.report.views.formatting import change, count, percent, quantity
@@ -37,7 +37,6 @@ def write_lot_page(reports: Path, lot: Lot) -> Path:
     """The CSV file lies beside the page, under the same name."""
     path = reports / lot_link(lot.name)
     replace_file(path.with_suffix(".csv"), _csv(lot))
-    versions = Counter(item for unit in lot.units for item in unit.sheet.versions.items())
     page = render(
         "jobs/lot/page.html",
         lot=lot,
@@ -46,7 +45,7 @@ def write_lot_page(reports: Path, lot: Lot) -> Path:
         states=_STATES,
         links=RunLinks(reports, "../"),
         charts=[_chart(spread) for spread in lot.spreads],
-        versions=sorted(versions.items()),
+        versions=_versions(lot),
         fewest=FEWEST_FOR_OUTLIERS,
         apart_text=apart_text,
         reasons_of=reasons_of,
@@ -54,6 +53,15 @@ def write_lot_page(reports: Path, lot: Lot) -> Path:
     )
     replace_file(path, page)
     return path
+
+
+def _versions(lot: Lot) -> dict[str, list[tuple[str, list[UnitTest]]]]:
+    """For the kernel, the driver and so on: each version with its units, the commonest first."""
+    found: dict[str, dict[str, list[UnitTest]]] = {}
+    for unit in lot.units:
+        for name, version in unit.sheet.versions.items():
+            found.setdefault(name, {}).setdefault(version, []).append(unit)
+    return {name: sorted(found[name].items(), key=lambda item: -len(item[1])) for name in sorted(found)}
 
 
 def lot_headline(lot: Lot) -> str:

@@ -29,7 +29,8 @@ class Page(JobPage):
         parts += trouble([case for case in run.cases if case.status != "failed"], run)
         if run.exit_code == 0:
             is_flawless = not parts and not any(map(status.is_unproven, run.cases))
-            parts.insert(0, "selection passed" if run.scope else "all passed" if is_flawless else "passed")
+            subject = "selected cases " if run.scope else "all " if is_flawless else ""
+            parts.insert(0, f"{subject}passed")
         elif run.cases or not cut_short(run):
             if tally[status.SKIPPED] == len(run.cases):
                 parts.insert(0, "nothing ran")

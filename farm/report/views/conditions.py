@@ -16,14 +16,14 @@ def facts(case: CaseResult) -> list[tuple[str, str]]:
         ("Threads", None if "threads" in case.parameters else known.threads),
         ("Input shape", None if known.fed_shapes or not known.input_shape else shape(known.input_shape)),
         *((f"Fed {name}".strip(), _fed(name, known)) for name in known.fed_shapes),
-        ("Made up", ", ".join(name for name in known.made_up if name not in known.fed_shapes)),
+        ("Synthetic inputs", ", ".join(name for name in known.made_up if name not in known.fed_shapes)),
         *case.parameters.items(),
         ("Warm-up", _counts(known.warmup)),
         ("Iterations", _counts(known.repeat)),
         ("Latency of each launch", ", ".join(map(ms, case.runs_ms)) if len(case.runs_ms) > 1 else None),
         ("Model load", known.load_ms and ms(known.load_ms)),
         ("First inference", known.first_inference_ms and ms(known.first_inference_ms)),
-        ("Tool's resolution", known.resolution_ms and ms(known.resolution_ms)),
+        ("Timer resolution", known.resolution_ms and ms(known.resolution_ms)),
         ("Model", known.model),
         ("Model hash", known.model_hash and short_hash(known.model_hash)),
         *((name, short_hash(digest)) for name, digest in known.runtime_hashes.items()),
@@ -37,7 +37,7 @@ def facts(case: CaseResult) -> list[tuple[str, str]]:
 
 
 def _fed(name: str, known: Conditions) -> str:
-    return shape(known.fed_shapes[name]) + (", made up" if name in known.made_up else "")
+    return shape(known.fed_shapes[name]) + (", synthetic" if name in known.made_up else "")
 
 
 def _counts(counts: Counts | None) -> str | None:

@@ -32,6 +32,14 @@ _METRIC_TITLES = {
     "map": "mAP",
     "map50": "mAP50",
 }
+_KEY_TITLES = {
+    "max_ms": "Latency",
+    "min_speedup": "Speed-up",
+    "max_drop": "Drop in accuracy",
+    "max_error": "Largest error",
+    "min_cosine": "Cosine",
+    "npu": "NPU",
+}
 
 
 def is_finite(value: object) -> TypeGuard[float]:
@@ -79,6 +87,11 @@ def ms(value: float | None) -> str:
 def is_share(name: str, unit: str) -> bool:
     """Such a metric is stored from 0 to 1, and shown in percent."""
     return name in _SHARES and not unit
+
+
+def axis_scale(name: str, unit: str) -> tuple[int, str]:
+    """What a chart multiplies a metric by, and the unit that it is then in."""
+    return (100, "%") if is_share(name, unit) else (1, "per second" if unit == "1/s" else unit)
 
 
 def metric(value: float | None, unit: str, name: str = "") -> str:
@@ -153,6 +166,11 @@ def count(amount: int, noun: str) -> str:
     return f"{amount} {noun}" + ("" if amount == 1 else "s")
 
 
+def shortened(name: str, longest: int = 80) -> str:
+    """Leave out the middle of a long name, since generated names differ at their ends."""
+    return name if len(name) <= longest else f"{name[: longest // 2]}…{name[1 - longest // 2 :]}"
+
+
 def short_hash(text: str | None) -> str:
     """Cut a hex digest to twelve digits. Any other text stays whole."""
     if text is None:
@@ -166,8 +184,17 @@ def class_name(prediction: Prediction | None) -> str:
     return prediction.label or f"class {prediction.index}"
 
 
+def titled(name: str) -> str:
+    """A name made of keys, such as "net[npu] peak_memory" or "min_speedup", as a heading."""
+    words = [_KEY_TITLES.get(word) or _METRIC_TITLES.get(word) or word for word in name.split(" ")]
+    words[1:] = [word.lower() if word.istitle() and word not in name else word for word in words[1:]]
+    return capitalised(" ".join(words)) if words[0].islower() else " ".join(words)
+
+
 def check_name(check: Check) -> str:
-    return "outputs that differed during the soak" if check.name == "soak outputs" else check.name
+    if check.name == "soak outputs":
+        return "Outputs that differed during the soak"
+    return metric_title(check.metric) if check.metric and " " not in check.name else titled(check.name)
 
 
 def _check_figure(value: object, check: Check, digits: int) -> str:
@@ -201,8 +228,8 @@ def margin(check: Check) -> str:
     if check.bound is None or not is_finite(check.value) or not is_finite(check.limit):
         return ""
     room = check.limit - check.value if check.bound == "max" else check.value - check.limit
-    text = ("+" if room > 0 else "") + quantity(room, check.unit, 3)
-    # A share of a Celsius figure means nothing, and a share of a share confuses.
-    if check.limit and check.unit not in ("C", "°C", "%"):
+    text = ("+" if room > 0 else "") + _check_figure(room, check, 3)
+    # A share of a Celsius figure means nothing. A share of a share, or one past -100%, confuses.
+    if abs(room) <= abs(check.limit) != 0 and not text.endswith(("C", "%")):
         text += f" ({room / abs(check.limit):+.1%})"
     return text

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from farm.report.views import formatting
 from farm.report.views.formatting import is_finite
+from farm.report.views.plots import Chart
 from farm.report.views.status import DisplayStatus, check_status
-from farm.report.views.trends import Past, pasts
+from farm.report.views.trends import Past, charts, pasts
 from farm.results import CaseResult, Check, Layer, Metric
 
 _MAIN = ("latency", "decode_tokens_per_s", "throughput")
@@ -36,6 +37,11 @@ class MetricRow(NamedTuple):
         return formatting.metric(value, self.metric.unit, self.metric.name)
 
 
+def stated_limits(checks: Sequence[Check]) -> list[Check]:
+    """Those that a suite states. The threshold of a regression moves with the noise, and would mislead."""
+    return [check for check in checks if check.name != "regression"]
+
+
 def rows(case: CaseResult) -> list[MetricRow]:
     """Broken limits first."""
     known = {past.name: past for past in pasts(case)}
@@ -44,6 +50,23 @@ def rows(case: CaseResult) -> list[MetricRow]:
         for name, metric in case.all_metrics.items()
     ]
     return sorted(found, key=lambda row: all(check.passed for check in row.limits))
+
+
+def untold_moves(case: CaseResult) -> list[Past]:
+    """The failed case's metrics that moved from their baseline, unless a reason gives those figures."""
+    broken = [check for check in case.checks if check.passed is False]
+    told = {check.metric for check in broken if check.name == "regression"}
+    limited = {check.metric for check in broken}
+    moved = [past for past in pasts(case) if past.change and (past.is_notable or past.name in limited)]
+    return [past for past in moved if past.name not in told]
+
+
+def failure_chart(case: CaseResult, run_id: str) -> Chart | None:
+    """The history of the metric that failed. A latency curve says nothing of a wrong answer or a crash."""
+    failed = {check.metric for check in case.checks if check.passed is False}
+    failed |= {past.name for past in pasts(case) if past.verdict == "regressed"}
+    titles = tuple(f"{formatting.metric_title(name)} over " for name in failed if name)
+    return next((plot for plot in charts(case, run_id) if plot.title.startswith(titles)), None)
 
 
 def main_name(names: list[str]) -> str | None:
@@ -73,6 +96,11 @@ class LeftOnCpu(NamedTuple):
     layers: int
     share: float | None
     reasons: list[str]
+
+    def __str__(self) -> str:
+        share = "" if self.share is None else f", {formatting.percent(self.share)} of the time"
+        why = f": {'; '.join(self.reasons[:2])}" if self.reasons else ""
+        return f"{formatting.shortened(self.op)} ({formatting.count(self.layers, 'layer')}{share}){why}"
 
 
 class Profile:

@@ -14,25 +14,37 @@ MAX_POINTS = 240
 MAX_DOTS = 60
 # An axis spans at least this share of its values, so that harmless jitter does not look like a cliff.
 MIN_SPAN = 0.04
-_NEAREST_TICKS = 0.07  # of the width
+_DIGIT_WIDTH = 14  # in a chart as narrow as a phone
 
 Point = tuple[float, float]
+
+
+class Pin(NamedTuple):
+    """A numbered point that links to its case. `left` and `top` are CSS percentages."""
+
+    left: str
+    top: str
+    text: str
+    tip: str
+    url: str
+    look: str
 
 
 class Chart(NamedTuple):
     title: str
     y_labels: list[str]  # top, middle, bottom
     x_labels: Sequence[str]
-    x_places: Sequence[str]  # of the labels, as CSS percentages; empty if they are evenly spaced
     line: str
-    dots: str
-    marked: str  # bad points, drawn as squares
-    level: int | None  # the height of the dashed line
     legend: str
-    bands: str  # the moments of bad runs, whether or not they gave a value
-    changes: str
-    best: str
-    tips: str  # for the script, a line for each point: its x, its run and its label
+    x_places: Sequence[str] = ()  # of the labels, as CSS percentages, unless they are evenly spaced
+    dots: str = ""
+    marked: str = ""  # bad points, drawn as squares
+    level: int | None = None  # the height of the dashed line
+    bands: str = ""  # the moments of bad runs, whether or not they gave a value
+    changes: str = ""
+    best: str = ""
+    tips: str = ""  # for the script, a line for each point: its x, its run and its label
+    pins: Sequence[Pin] = ()
 
 
 def chart(
@@ -102,12 +114,10 @@ def chart(
 def _spaced(labels: Mapping[float, str], first: float, last: float) -> dict[str, str]:
     """Labels by their place, without those that would run into their neighbour."""
     kept: dict[int, str] = {}
-    for x, label in sorted(
-        zip(_across(tuple(labels), first, last), labels.values(), strict=True), reverse=True
-    ):
-        if not kept or min(kept) - x >= _NEAREST_TICKS * WIDTH:
+    for x, label in sorted(zip(_across(tuple(labels), first, last), labels.values(), strict=True)):
+        if not kept or x - max(kept) >= _DIGIT_WIDTH * (len(label) + 1):
             kept[x] = label
-    return {share(x, WIDTH): label for x, label in reversed(kept.items())}
+    return {share(x, WIDTH): label for x, label in kept.items()}
 
 
 @lru_cache(maxsize=64)  # the charts of a page mostly share their runs

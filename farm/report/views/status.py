@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from farm.backends import BACKENDS
-from farm.results import CaseResult, Check, Run
+from farm.results import CaseResult, Check, Reason, Run
 from farm.results.differences import WORST_FIRST
 
 Tone = Literal["bad", "lab", "warn", "good", "none"]
@@ -80,9 +80,22 @@ def was_measured(case: CaseResult) -> bool:
     return case.status == "passed" or bool(case.latency_ms or case.topk or case.inputs or case.all_metrics)
 
 
+def reasons(case: CaseResult) -> list[Reason]:
+    """For a report that lists the trend's changes in full, so that the evidence need not name them too."""
+    if not (case.trend and case.trend.changes):
+        return case.why
+    return [
+        why.model_copy(
+            update={"evidence": [fact for fact in why.evidence if not fact.startswith("changed: ")]}
+        )
+        for why in case.why
+    ]
+
+
 def untold_failures(case: CaseResult) -> list[Check]:
     """The broken limits that a case's reason does not already spell out."""
-    return [c for c in case.checks if c.passed is False and c.limit is not None and not is_told(c, case)]
+    broken = [check for check in case.checks if check.passed is False and check.limit is not None]
+    return [check for check in broken if not is_told(check, case)]
 
 
 def is_told(check: Check, case: CaseResult) -> bool:
@@ -90,10 +103,12 @@ def is_told(check: Check, case: CaseResult) -> bool:
     return not check.passed and check.reason.what in (case.reason or "")
 
 
-def boards_down(cases: Sequence[CaseResult]) -> set[str]:
-    """Boards on which every case that was tried ended in an error."""
+def boards_out(cases: Sequence[CaseResult]) -> dict[str, str]:
+    """Boards on which every case tried ended in an error: "busy" if another job held it, else "down"."""
     answered = {case.board for case in cases if case.status not in ("error", "skipped")}
-    return {case.board for case in cases if case.status == "error"} - answered - {""}
+    busy = {case.board for case in cases if any(reason.cause == "busy" for reason in case.reasons)}
+    out = {case.board for case in cases if case.status == "error"} - answered - {""}
+    return {board: "busy" if board in busy else "down" for board in out}
 
 
 def fell_back(case: CaseResult) -> bool:
@@ -110,7 +125,11 @@ def is_unproven(case: CaseResult) -> bool:
 
 def is_unchecked(case: CaseResult) -> bool:
     """It ran, and nothing says whether its answer was right."""
-    return case.answer == "unchecked" and case.backend is not None and was_measured(case)
+    return case.answer == "unchecked" and bool(case.backend) and was_measured(case) and not is_scored(case)
+
+
+def is_scored(case: CaseResult) -> bool:
+    return any(metric.kind == "quality" and metric.value is not None for metric in case.all_metrics.values())
 
 
 def placement(case: CaseResult) -> str:
@@ -127,7 +146,7 @@ def lab_faults(run: Run) -> list[list[CaseResult]]:
     groups: defaultdict[tuple[str, str, str | None], list[CaseResult]] = defaultdict(list)
     for case in failures_first(case for case in run.cases if case.status in ("error", "invalid")):
         groups[case.board, case.status, case.reason].append(case)
-    down = boards_down(run.cases)
+    down = boards_out(run.cases)
     return sorted(groups.values(), key=lambda group: group[0].board not in down)
 
 
@@ -135,6 +154,17 @@ def search_text(case: CaseResult) -> str:
     """What a page's filter looks through."""
     names = [case.id, case.board, case.board_type, case.backend, case.target]
     words = [case_status(case).word, placement(case), case.status]
-    marks = ["fallback"] * fell_back(case) + ["unchecked"] * is_unchecked(case)
-    marks += ["unproven"] * is_unproven(case)
-    return " ".join(dict.fromkeys(filter(None, names + words + marks)))
+    marks = {
+        "fallback": fell_back(case),
+        "unchecked": is_unchecked(case),
+        "unproven": is_unproven(case),
+        "new failure": case_status(case) == FAILED,
+        "warning": case.warnings,
+        "wrong": case.answer == "wrong",
+        "retried": case.retries,
+    }
+    words += [word for word, holds in marks.items() if holds]
+    words += [
+        trend.verdict for trend in case.metric_trends.values() if trend.verdict and trend.verdict != "ok"
+    ]
+    return " ".join(dict.fromkeys(filter(None, names + words)))

@@ -4,7 +4,7 @@ const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
 const wordsOf = (text) => text.toLowerCase().split(/[\s,:[\]()]+/).filter(Boolean);
 // These never match as part of a longer word: "accept" is a verdict, and "acceptance" is not.
-const VERDICTS = ["accept", "passed", "failed"];
+const VERDICTS = ["accept", "passed", "failed", "new", "down", "known"];
 
 function enableFilter(bar) {
   const [search, problemsOnly] = all("input", bar);
@@ -99,8 +99,10 @@ function enableSort(table) {
 
 // A link must reach its case even when the filter hides it.
 function reveal(hash) {
-  const details = hash.startsWith("#case-") && document.getElementById(hash.slice(1))?.closest("details");
-  if (details) Object.assign(details, { hidden: false, open: true });
+  for (let part = hash && document.getElementById(hash.slice(1)); part; part = part.parentElement) {
+    part.hidden = false;
+    if (part.matches("details")) part.open = true;
+  }
 }
 document.addEventListener("click", (event) => reveal(event.target.closest('a[href^="#"]')?.hash ?? ""));
 
