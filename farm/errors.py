@@ -7,6 +7,8 @@ from dataclasses import dataclass
 class FarmError(Exception):
     """An expected failure: shown as one message, never as a traceback."""
 
+    cause: str | None = None  # a word that the record keeps, for programs
+
     def __init__(self, what: object = "", *, evidence: Iterable[str] = (), advice: str | None = None) -> None:
         self.what, self.evidence, self.advice = str(what), tuple(evidence), advice
         super().__init__("; ".join(filter(None, [self.what, *self.evidence, advice])))
@@ -53,6 +55,12 @@ class CommandTimeout(CaseFailure):
 
 class LabError(FarmError):
     """The lab is at fault in a way that no reboot mends: a refused login, a missing tool, a busy board."""
+
+
+class BoardBusy(LabError):
+    """Another job held the board for longer than this one would wait."""
+
+    cause = "busy"
 
 
 class DiskFull(LabError):

@@ -17,7 +17,7 @@ from pydantic import SecretStr
 
 from farm.config.board import Board
 from farm.config.links import LabgridLink, SerialLink, SshLink
-from farm.errors import Cancelled, LabError
+from farm.errors import BoardBusy, Cancelled, LabError
 from farm.host.process import HostTimeout, last_words, run_on_host
 from farm.host.secrets import protect
 from farm.host.user import start_time, user_name
@@ -59,7 +59,9 @@ class Place:
         while not self._allocated(patience):
             holders = self._reap_dead_owners()
             if holders and time.monotonic() > deadline:
-                raise LabError(f"{self._board.name} is busy: held by {holders}; try later, or raise --wait")
+                raise BoardBusy(
+                    f"{self._board.name} is busy: held by {holders}", advice="try later, or raise --wait"
+                )
             if holders and holders != announced:
                 say(f"waiting: held by {holders}")
             announced = holders

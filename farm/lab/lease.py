@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from farm.config.board import Board
 from farm.config.links import AdbLink, SshLink
-from farm.errors import Cancelled, LabError
+from farm.errors import BoardBusy, Cancelled, LabError
 from farm.host.capacity import raise_if_shortage
 from farm.host.secrets import masked
 from farm.host.user import user_name
@@ -85,7 +85,9 @@ class Lease:
                     # Another name for the same board in this very job: its turn is sure to end.
                     deadline = time.monotonic() + max(wait, _SHORTEST_WAIT)
                 elif time.monotonic() > deadline:
-                    raise LabError(f"{self._name} is busy: held by {holder}; try later, or raise --wait")
+                    raise BoardBusy(
+                        f"{self._name} is busy: held by {holder}", advice="try later, or raise --wait"
+                    )
                 elif holder != announced and holder.pid:
                     announced = holder
                     say(f"waiting: held by {holder}")

@@ -17,7 +17,8 @@ from farm.plugin.board import BoardHandle
 from farm.plugin.items import SESSION, CaseItem, SuiteFile
 from farm.plugin.python_tests import TestRecord, boards_for, skipped_file, test_id
 from farm.report.ci_files import complete_junit
-from farm.report.job_page import headline, remarks
+from farm.report.job_page import headline
+from farm.report.remarks import remarks
 from farm.runner.logs import CaseLog
 from farm.runner.request import PythonTest, Request
 from farm.runner.session import Session
@@ -202,5 +203,9 @@ class Driver:
         if self.session.writer:
             run, report = self.session.writer.run, self.session.report
             terminalreporter.section("npu-farm")
-            for line in [*remarks(run), headline(run), *([f"Report: {shown(report)}"] if report else [])]:
+            for line in [
+                *remarks(run, self.session.writer.folder),
+                headline(run),
+                *([f"Report: {shown(report)}"] if report else []),
+            ]:
                 terminalreporter.line(printable(line))

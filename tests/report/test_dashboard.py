@@ -198,7 +198,7 @@ def test_a_selection_says_so_and_what_still_stands(tmp_path):
     standing = page.partition('id="standing"')[2].partition("</section>")[0]
     assert missing(standing, FAILING.id, down.id, f"../{night_id(1)}/index.html#case-") == []
     assert OTHER.id not in standing and "All passed" not in page + summary
-    assert missing(summary, "Selection passed", "--case other", FAILING.id) == []
+    assert missing(summary, "Selected cases passed", "--case other", FAILING.id) == []
 
 
 def test_a_run_with_no_page_stays_listed_without_a_link(tmp_path):
