@@ -45,7 +45,11 @@ def _print_summary(run: Run, folder: Path, stream: TextIO, report: Path | None) 
     page = page_of(run, folder)
     if not run.cases and not run.planned:
         print(f"\n{page.nothing_to_run}", file=stream)
-    for title, columns, rows, note in [case_table(run.cases)._replace(title=""), *page.choice_tables(), *page.tables()]:
+    for title, columns, rows, note in [
+        case_table(run.cases)._replace(title=""),
+        *page.choice_tables(),
+        *page.tables(),
+    ]:
         if rows:
             print(title and f"\n{wrapped(_uncapitalised(title))}:", file=stream)
             cells = [[cell if isinstance(cell, str) else cell.word for cell in row] for row in rows]

@@ -10,6 +10,7 @@ from farm import results as r
 from farm.history.profiles import write_layers
 from farm.history.record import RunWriter, read_run
 from farm.report.pages import write_report
+from farm.results.checks import reasons_of, status_of
 from farm.text import file_name
 
 START = datetime(2026, 3, 1, 2, 0, tzinfo=UTC)
@@ -75,6 +76,14 @@ def measured(benchmark="net", board="b1", ms=4.0, backend="npu", **fields):
         "log": "logs/tool.log",
     }
     return bare(benchmark, board, backend=backend, **defaults | fields)
+
+
+def failing(*checks, benchmark="net", **fields):
+    """With the status and reasons that these checks give."""
+    status, reason = status_of(checks, None)
+    return measured(
+        benchmark, status=status, reason=reason, reasons=reasons_of(checks), checks=checks, **fields
+    )
 
 
 def regression(**fields):

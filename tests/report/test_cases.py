@@ -63,7 +63,12 @@ def test_a_set_shows_its_map_and_the_worst_photos_first(page):
 
 def test_a_tensor_shows_its_outputs_and_what_was_fed(page):
     shown = text(page, "deeplab[imx-1-npu]").replace(TIMES, "x")
-    facts = ("mask 1x21x65x65 int8 -4.5 9.25", "score 0.93", "Fed image 1x3x513x513", "Fed scale 1, made up")
+    facts = (
+        "mask 1x21x65x65 int8 -4.5 9.25",
+        "score 0.93",
+        "Fed image 1x3x513x513",
+        "Fed scale 1, synthetic",
+    )
     assert missing(shown, *facts) == [] and "Top-5" not in shown
 
 
@@ -111,7 +116,7 @@ def test_bench_sets_the_cpu_beside_the_npu(browser, tmp_path):
     with open_page(runs.drawn(runs.bench(), tmp_path) / "index.html") as bench:
         cpu, npu = texts(bench, ".side")
         left, right = (side.bounding_box() for side in bench.locator(".side").all())
-    assert left["y"] == right["y"] and missing(cpu, "CPU on imx-1", "84 ms", "Made-up input") == []
+    assert left["y"] == right["y"] and missing(cpu, "CPU on imx-1", "84 ms", "Synthetic input") == []
     assert missing(npu, "partial NPU", "10 ms", "212.5 MiB", "Slowest layers", "RESIZE_BILINEAR") == []
 
 
@@ -141,4 +146,4 @@ def test_the_one_wrong_photo_of_sixty_comes_first(tmp_path):
     checks = [Check(name="right", passed=True)] * 55 + [Check(name="top1", passed=False, input="55.jpg")]
     html = write_report(run_of(measured(status="failed", inputs=inputs, checks=checks)), tmp_path).read_text()
     assert html.index("<figcaption>55.jpg") < html.index("<figcaption>0.jpg")
-    assert html.index('"name">top1') < html.index('"name">right')
+    assert html.index('"name">Top-1') < html.index('"name">Right')

@@ -30,6 +30,8 @@ def test_durations(seconds, text):
         (at_most("t", 5.0, 4), "-1 ms (-25.0%)"),
         (at_most("t", 70.0, 85, "°C"), "+15 °C"),
         (at_most("t", 1, 0, None), "-1"),
+        (at_most("t", 48.0, 4), "-44 ms"),
+        (Check(name="t", metric="map", value=0.31, limit=0.35, passed=False, bound="min"), "-4%"),
         (Check(name="t", value=8, limit=10, passed=False, bound="min"), "-2 (-20.0%)"),
         (Check(name="top1", value=281, limit=285, passed=False), ""),
         (at_most("t", None, 4), ""),
@@ -56,6 +58,19 @@ def test_any_samples_stay_inside_the_chart(samples):
     assert (chart is not None) == any(map(formatting.is_finite, samples))
     if chart:
         assert all(0 <= y <= plots.HEIGHT for y in heights(chart))
+
+
+@given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=5))
+def test_an_axis_holds_its_values_and_reads_as_plain_numbers(values):
+    low, high = plots.axis_ends(values)
+    slack = 1e-8 * (high - low) + 1e-9
+    assert low - slack <= min(values) and max(values) <= high + slack
+    if max(map(abs, values)) > 1e-4 or not any(values):
+        assert "e" not in "".join(plots.axis_labels(high, low))
+
+
+def test_a_rate_reads_as_one():
+    assert formatting.quantity(40.234, "1/s") == "40.23/s"
 
 
 def test_thinning_keeps_a_lone_spike():
@@ -103,7 +118,7 @@ def test_boards_are_ranked_in_the_direction_of_their_metric():
 
 def test_the_soaks_outputs_are_told_in_plain_words():
     check = Check(name="soak outputs", value=0, limit=0, bound="max", passed=True)
-    assert formatting.check_name(check) == "outputs that differed during the soak"
+    assert formatting.check_name(check) == "Outputs that differed during the soak"
     assert formatting.check_limit(check) == "none allowed"
 
 

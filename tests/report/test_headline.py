@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from farm.errors import BoardBusy
 from farm.report.job_page import headline, page_of
 from farm.report.pages import write_report
 from farm.report.views.status import placement
-from farm.results import Difference, Trend
+from farm.results import Difference, Reason, Trend
 from tests.report.runs import (
     acceptance,
     at_most,
@@ -19,10 +20,12 @@ from tests.report.runs import (
     compared,
     comparison,
     measured,
+    metrics,
     run_of,
 )
 
 KNOWN = Trend(known=True)
+BUSY = Reason.of(BoardBusy("b1 is busy"))
 
 
 def run_tone(run):
@@ -56,7 +59,7 @@ def test_a_bad_night():
         (run_of(measured(status="failed"), gaps=["no NPU"]), "1 new failure, 1 gap, 1 of 1 measured"),
         (run_of(measured(answer="unchecked")), "All passed, 1 of 1 measured, 1 unchecked answer"),
         (run_of(bare(status="error", answer="unchecked")), "1 board down, 0 of 1 measured"),
-        (run_of(measured(), scope="-k net"), "Selection passed, 1 of 1 measured"),
+        (run_of(measured(), scope="-k net"), "Selected cases passed, 1 of 1 measured"),
         (run_of(bare(status="failed"), scope="-k net"), "1 new failure, 0 of 1 measured, in a selection"),
         (run_of(changed(chat(1, 4.0), status="failed", answer="right")), "1 new failure, 1 of 1 measured"),
         (run_of(finished=None, planned=["x"]), "Unfinished: 0 of 1 measured"),
@@ -86,6 +89,11 @@ def test_a_bad_night():
         ),
         (run_of(measured(placement="unknown")), "Passed, 1 of 1 measured, 1 unproven on the NPU"),
         (run_of(measured(), kind="from a later release"), "1 case"),
+        (run_of(bare(status="error", reasons=[BUSY])), "1 board busy, 0 of 1 measured"),
+        (
+            run_of(measured(answer="unchecked", metrics=metrics(map=0.3))),
+            "All passed, 1 of 1 measured, 1 scored with no limit",
+        ),
         (run_of(), "Nothing ran"),
         (run_of(bare(status="skipped")), "Nothing ran, 1 skipped, 0 of 1 measured"),
         (run_of(bare("test_x", "", backend=None)), "Nothing measured, 1 Python test and no benchmark"),

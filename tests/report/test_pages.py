@@ -114,7 +114,7 @@ def test_an_unfinished_run_names_what_is_missing(tmp_path):
 def test_compare_draws_speedups_to_scale_and_none_for_a_fallback(reports):
     with open_page(reports / "compare/index.html") as page:
         fallback, fastest, *_ = texts(page, ".bar")
-        assert "failed No speed-up: the NPU took no node" in fallback
+        assert "failed No speed-up: fell back to CPU" in fallback
         assert re.search(r"resnet50 imx-1 17\.8. 17\.1. to 18\.5.", fastest)
         widths = [bar.bounding_box()["width"] for bar in page.locator(".bar rect").all()]
         assert [10 * width / widths[1] for width in widths] == pytest.approx([17.8, 10, 4.36], abs=0.05)
@@ -159,11 +159,12 @@ def test_a_rack_filters_and_sorts(tmp_path):
         page.fill("[type=search]", "BOARD0 net03")
         assert texts(page, boards) == [f"board0{n}" for n in range(10)]
         assert texts(page, benchmarks) == ["net03"] and page.inner_text("output") == "10 of 80 shown"
-        page.click(".failure a")
-        assert "wrong answer" in page.inner_text(".case[open]")
+        assert not page.is_visible("#failures")
         page.fill("[type=search]", "")
         page.check(".filter [type=checkbox]")
         assert (texts(page, boards), len(texts(page, ".case"))) == (["board19"], 1)
+        page.click(".failure a")
+        assert "net01[board19-npu]" in page.inner_text(".case[open]")
 
 
 def test_sorting_and_filtering_go_by_what_a_reader_means(tmp_path):

@@ -25,7 +25,7 @@ def test_a_usual_test_prints_on_one_page_with_what_failed_first(tmp_path):
         assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
         broken, unmeasured, *rest = texts(page, "#limits tbody tr")
         assert texts(page, "#soak figcaption")[:2] == ["Temperature, °C", "mobilenet_v1[imx-9-npu], ms"]
-    assert "soak drift 7.5% ≤ 5% -2.5%" in broken and "fan not measured ≤ 5 ms" in unmeasured
+    assert "Soak drift 7.5% ≤ 5% -2.5%" in broken and "Fan not measured ≤ 5 ms" in unmeasured
     assert len(rest) == 22
     assert (
         missing(sheet, "REJECT", "SN-0042", "lab", "2026-03-01", "5e" * 32, "1a2b3c4d5e6f7081", "6.4.11")
@@ -41,6 +41,15 @@ def test_a_long_test_fills_its_pages_and_each_names_the_unit(tmp_path):
     assert len(pages) > 1 and pages[0].count("passed") > 40
     for number, sheet in enumerate(pages, 1):
         assert missing(sheet, "ACCEPT: unit SN-0042", f"Page {number} of {len(pages)}") == []
+
+
+def test_the_first_page_of_a_long_sheet_says_why_the_unit_is_rejected(tmp_path):
+    slow = changed(at_most("max_ms", 9.0, 5), detail="latency is 9 ms, over 5 ms", advice="check its cooling")
+    run = runs.acceptance(at_most("fan", 6.0, 5), *(at_most(f"drift {n}", 1.0, 5) for n in range(90)))
+    cases = [runs.failing(slow), *run.cases]
+    first, *rest = sheets(changed(run, cases=cases), tmp_path)
+    assert rest and missing(first, "fan failed: got 6 ms", slow.detail, slow.advice) == []
+    assert "max_ms" not in " ".join([first, *rest]) and slow.detail not in " ".join(rest)
 
 
 def test_an_unreachable_unit_has_every_limit_unmeasured_and_the_cause_once(tmp_path):

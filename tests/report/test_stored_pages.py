@@ -75,6 +75,8 @@ def test_the_diff_leads_to_both_runs_and_to_the_list(pages):
 def test_the_lot_leads_to_each_sheet_and_prints(pages):
     with open_page(pages["lot"]) as page:
         assert "yield 96.0%" in page.inner_text("h1") and page.locator("circle").count() == 150
+        assert page.inner_text(".odd").endswith("SN-004: driver 6.2, against the usual 6.4")
+        assert "_" not in " ".join(page.locator("figcaption b").all_inner_texts())
         for section, serial in (("#reject", "SN-003"), ("#outliers", "SN-005"), ("#superseded", "SN-0O2")):
             page.click(f"{section} >> text={serial}")
             assert serial in page.inner_text("header")
