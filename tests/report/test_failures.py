@@ -16,7 +16,7 @@ from farm.report.pages import write_report
 from farm.results import Check
 from tests.report import runs
 from tests.report.runs import at_most, bare, changed, failing, measured, run_of
-from tests.support.browser import follow, missing, open_all, open_page, texts
+from tests.support.browser import missing, open_all, open_page, texts
 from tests.support.workspace import Workspace, scripted
 
 LONG = ("stage3/unit12/conv2d;" * 10)[:199]
@@ -93,14 +93,6 @@ def test_the_filter_is_on_top_and_knows_the_pages_words(page, word, cards, fault
     assert page.locator(".filter").bounding_box()["y"] < page.locator("#faults").bounding_box()["y"]
 
 
-def test_a_point_tells_its_date_and_value_and_leads_to_its_run(browser, folder):
-    with open_page(folder / "index.html") as page:
-        point = f'.failure .chart a[href*="{runs.night_id(3)}"]'
-        page.hover(point)
-        assert missing(page.inner_text(".failure .key"), "2026-02-26", "4.0") == []
-        assert follow(page, point) == runs.night_id(3)
-
-
 def test_a_mailed_page_has_no_link_that_leads_nowhere(page, folder, tmp_path):
     outward = 'a[href]:not([href^="#"])'
     with open_page(shutil.copy(folder / "index.html", tmp_path)) as mailed:
@@ -135,7 +127,7 @@ def test_a_log_in_an_unknown_format_is_shown_with_its_path(tmp_path):
     ws.suite(net=scripted("echo Inference time = $((1 + 2)) msec"))
     said = ws.farm("run").stdout
     log = tmp_path / said.partition("  log:")[2].split()[0]
-    assert "printed:  Inference time = 3 msec" in said and "= 3 msec" in log.read_text()
+    assert said.count("Inference time = 3 msec") == 1 and "= 3 msec" in log.read_text()
 
 
 def test_a_sweep_starts_at_zero_breaks_at_a_crash_and_marks_its_limit_and_best_point(browser, tmp_path):

@@ -9,7 +9,16 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from farm.history.table import csv_cell
-from farm.jobs.lot.units import FEWEST_FOR_OUTLIERS, Lot, Spread, UnitFigure, UnitTest, lots_of, read_lot, reasons_of
+from farm.jobs.lot.units import (
+    FEWEST_FOR_OUTLIERS,
+    Lot,
+    Spread,
+    UnitFigure,
+    UnitTest,
+    lots_of,
+    read_lot,
+    reasons_of,
+)
 from farm.report.links import RunLinks, lot_link
 from farm.report.render import render, replace_file
 from farm.report.views.formatting import change, count, percent, quantity

@@ -7,16 +7,9 @@ from typing import Generic, NamedTuple, TypeVar
 
 from farm.report.views import formatting, plots
 from farm.report.views.lab import CaseSummary
-from farm.report.views.metrics import figure, main_name
+from farm.report.views.metrics import figure, main_name, name_under, noted_figure
 from farm.report.views.status import SKIPPED, natural
 from farm.results import CaseResult
-
-_COLUMNS = {
-    "Accuracy": ("top1", "map", "map50"),
-    "Memory": ("peak_memory", "npu_memory"),
-    "Energy": ("energy", "power"),
-}
-_NOTES = {"npu_memory": " on the NPU", "power": " of power"}
 
 Item = TypeVar("Item")
 
@@ -44,11 +37,10 @@ class BoardEntry(NamedTuple):
     run: str  # that measured it
 
     def cell(self, column: str) -> str:
-        values, units = self.brief.metrics, self.brief.units
-        name = next((name for name in _COLUMNS[column] if name in values), None)
-        if name is None:
-            return formatting.MISSING
-        return figure(name, values[name], units[name]) + _NOTES.get(name, "")
+        name = name_under(column, self.brief.units)
+        return (
+            noted_figure(name, self.brief.value(name), self.brief.units[name]) if name else formatting.MISSING
+        )
 
 
 class Ranking:
@@ -105,7 +97,7 @@ def table(entries: Iterable[BoardEntry]) -> BoardTable:
             by_model[entry.brief.benchmark].append(entry)
     measured = {name for own in by_model.values() for entry in own for name in entry.brief.units}
     rankings = [Ranking(name, by_model[name]) for name in sorted(by_model, key=natural)]
-    columns = [column for column, names in _COLUMNS.items() if measured.intersection(names)]
+    columns = [column for column in ("Accuracy", "Memory", "Energy") if name_under(column, measured)]
     return BoardTable([ranking for ranking in rankings if ranking.metric], columns)
 
 

@@ -9,17 +9,22 @@ from functools import lru_cache
 from typing import TypeGuard
 
 from farm.history.record import in_utc
-from farm.results import Check, Prediction
+from farm.results import BUILT_IN_METRICS, Check, Prediction
 
 MISSING = "\N{EN DASH}"
 TIMES = "\N{MULTIPLICATION SIGN}"
 LARGEST = 1e300  # beyond this, arithmetic on a figure could overflow
 _NUMBERS = (int, float)
 _JOINED_UNITS = {"": "", "%": "%", "1/s": "/s", "x": TIMES}
-_SHARES = ("top1", "map", "map50", "cpu_share")
+_SHARES = ("cpu_share", "late_frames")
 _METRIC_TITLES = {
     "latency": "Latency",
     "load": "Model load",
+    "p90": "p90 latency",
+    "p99": "p99 latency",
+    "late_frames": "Late frames",
+    "sustained_fps": "Sustained rate",
+    "contention": "Slowdown beside others",
     "throughput": "Throughput",
     "prefill_tokens_per_s": "Prefill",
     "decode_tokens_per_s": "Decode",
@@ -84,9 +89,21 @@ def ms(value: float | None) -> str:
     return quantity(value, "ms")
 
 
+def is_score(name: str) -> bool:
+    """Whether a built-in task gives this metric, on a labelled set."""
+    known = BUILT_IN_METRICS.get(name)
+    return known.kind == "quality" if known else _title_from_task(name) is not None
+
+
+def _title_from_task(name: str) -> str | None:
+    from farm.tasks.registry import task_metric  # imports every task, which most reports do not need
+
+    return (declared := task_metric(name)) and declared.title
+
+
 def is_share(name: str, unit: str) -> bool:
     """Such a metric is stored from 0 to 1, and shown in percent."""
-    return name in _SHARES and not unit
+    return not unit and (name in _SHARES or is_score(name))
 
 
 def axis_scale(name: str, unit: str) -> tuple[int, str]:
@@ -99,7 +116,7 @@ def metric(value: float | None, unit: str, name: str = "") -> str:
 
 
 def metric_title(name: str) -> str:
-    return _METRIC_TITLES.get(name, name)
+    return _METRIC_TITLES.get(name) or _title_from_task(name) or name
 
 
 def capitalised(title: str) -> str:
@@ -186,7 +203,10 @@ def class_name(prediction: Prediction | None) -> str:
 
 def titled(name: str) -> str:
     """A name made of keys, such as "net[npu] peak_memory" or "min_speedup", as a heading."""
-    words = [_KEY_TITLES.get(word) or _METRIC_TITLES.get(word) or word for word in name.split(" ")]
+    words = [
+        _KEY_TITLES.get(word) or (metric_title(word) if "_" in word else _METRIC_TITLES.get(word, word))
+        for word in name.split(" ")
+    ]
     words[1:] = [word.lower() if word.istitle() and word not in name else word for word in words[1:]]
     return capitalised(" ".join(words)) if words[0].islower() else " ".join(words)
 

@@ -1,7 +1,7 @@
 """What a case cost: each metric beside its limits and its past, and the layers that took the time."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from farm.report.views import formatting
@@ -13,6 +13,8 @@ from farm.results import CaseResult, Check, Layer, Metric
 
 _MAIN = ("latency", "decode_tokens_per_s", "throughput")
 _SLOWEST_LAYERS = 10
+_COLUMNS = {"Memory": ("peak_memory", "npu_memory"), "Energy": ("energy", "power")}
+_NOTES = {"npu_memory": " on the NPU", "power": " of power"}
 
 
 class MetricRow(NamedTuple):
@@ -87,6 +89,17 @@ def figure(name: str, value: float | None, unit: str) -> str:
     """A value that is understood without a heading."""
     text = formatting.metric(value, unit, name)
     return text if unit else f"{formatting.metric_title(name)} {text}"
+
+
+def name_under(column: str, measured: Collection[str]) -> str | None:
+    """Which of the measured metrics stands in the column "Memory", "Energy" or "Accuracy"."""
+    names = _COLUMNS.get(column) or filter(formatting.is_score, measured)
+    return next((name for name in names if name in measured), None)
+
+
+def noted_figure(name: str, value: float | None, unit: str) -> str:
+    """For such a column, whose heading does not say which metric it is."""
+    return figure(name, value, unit) + _NOTES.get(name, "")
 
 
 class LeftOnCpu(NamedTuple):

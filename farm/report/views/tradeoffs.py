@@ -3,16 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from farm.report.views import formatting, plots
 from farm.report.views.formatting import is_finite
+from farm.report.views.metrics import name_under, noted_figure
 from farm.report.views.status import DisplayStatus, case_status, natural, placement
 from farm.results import CaseResult, Metric
 
-_BESIDE = {"Memory": ("peak_memory", "npu_memory"), "Energy": ("energy", "power")}
-_NOTES = {"npu_memory": " on the NPU", "power": " of power"}
 _LOGARITHMIC_FROM = 20  # the slowest latency over the fastest
 
 
@@ -28,6 +26,7 @@ class Tradeoff:
 
     def __init__(self, measured: Sequence[tuple[CaseResult, Metric]]) -> None:
         self.metric = metric = measured[0][1]
+        self._beside = [column for column in ("Memory", "Energy") if not name_under(column, [metric.name])]
         sign = -1 if metric.better == "higher" else 1
         points = [(case.typical_ms or 0, own.value or 0, case) for case, own in measured]
         self.choices: list[Choice] = []  # the fastest first
@@ -51,10 +50,6 @@ class Tradeoff:
             "Quality was not measured (a suite's expect.accuracy does), so best means fastest for its memory."
         )
 
-    @cached_property
-    def _beside(self) -> dict[str, tuple[str, ...]]:
-        return {title: names for title, names in _BESIDE.items() if self.metric.name not in names}
-
     @property
     def columns(self) -> list[str]:
         own = formatting.metric_title(self.metric.name)
@@ -67,8 +62,10 @@ class Tradeoff:
 
     def row(self, choice: Choice) -> list[str | DisplayStatus]:
         case, metrics = choice.case, choice.case.all_metrics
-        found = ([metrics[name] for name in names if name in metrics] for names in self._beside.values())
-        beside = [_text(own[0], own[0].value) if own else formatting.MISSING for own in found]
+        names = (name_under(column, metrics) for column in self._beside)
+        beside = [
+            noted_figure(n, metrics[n].value, metrics[n].unit) if n else formatting.MISSING for n in names
+        ]
         status = case_status(case)
         if choice.is_best:
             status = status._replace(word="best" if case.status == "passed" else "best, but failed")
@@ -111,7 +108,7 @@ class Tradeoff:
 
 
 def _text(metric: Metric, value: float | None) -> str:
-    return formatting.metric(value, metric.unit, metric.name) + _NOTES.get(metric.name, "")
+    return formatting.metric(value, metric.unit, metric.name)
 
 
 def _latency_axis(fastest: float, slowest: float) -> tuple[Callable[[float], float], list[float]]:
