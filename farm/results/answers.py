@@ -79,6 +79,7 @@ class InputResult(Record):
     output_hash: str | None = None
     unsteady: str | None = None  # how the answer of a later launch differed
     outputs: list[OutputSummary] = []
+    reference_outputs: list[OutputSummary] = []  # of a tensor task's reference, with no sketches
     score: float | None = None  # what `expect.score` is held against
     size: tuple[int, int] | None = None  # the photo's width and height
     boxes: list[Box] = []

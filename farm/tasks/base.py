@@ -1,5 +1,6 @@
 """A task decodes a model's outputs, checks and compares the results, scores a labelled set, and draws."""
 
+from farm.results import CaseResult
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Generic
@@ -164,9 +165,28 @@ class Task(CaseModel, ABC, Generic[Result]):
         """A stored input's part of the page. With none, the page lists its details and outputs."""
         return result.picture
 
+    @classmethod
+    def draw_set(cls, case: CaseResult) -> tuple[dict[str, tuple[str, str]], list[InputResult]]:
+        """A stored set's figures beyond the case's metrics, each with a remark, and its worst inputs."""
+        if not case.dataset:
+            return {}, []
+        facts = {
+            f"Reference {quality.title if quality else name}": (f"{value:.1%}" if quality else f"{value:.4g}", "")
+            for name, value in case.dataset.reference.items()
+            for quality in [cls.metrics.get(name)]
+        }
+        return facts, case.dataset.worst
+
 
 class TensorTask(Task[None]):
     """For outputs with no known meaning: their statistics, a score, and agreement with a reference."""
 
     def decode(self, sample: Sample, answer: Answer) -> None:
         return None
+
+    def record(
+        self, outcome: Outcome[None], reference: Outcome[None] | None = None, keep: Keep = keep_nothing
+    ) -> InputResult:
+        theirs = super().record(reference).outputs if reference else []
+        plain = [summary.model_copy(update={"sketch": []}) for summary in theirs]
+        return super().record(outcome, reference, keep).model_copy(update={"reference_outputs": plain})

@@ -1,91 +1,164 @@
-"""What a model answered for each input: the order to show them in, and where boxes lie on a photo."""
+"""Lays out the pictures that tasks give of their answers: the order of the inputs, marks and labels."""
 
-from typing import NamedTuple
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from farm.report.views.formatting import count, is_finite, number
-from farm.report.views.plots import share
-from farm.results import Box, CaseResult, Check, InputResult
+from farm.report.views.formatting import is_finite, number
+from farm.results import CaseResult, Check, InputResult, Prediction
+from farm.results.answers import Mark, Picture, Role
+from farm.tasks.registry import stored_task
 
-DRAWN_TASKS = ("classify", "detect", "tensor")
-MAX_BOXES = 30
-_COLOURS = 6
+# Told apart by their lines, not by colour: dashed, crossed out and plain.
+SWATCHES = {"missed": "M1 1H19V11H1Z", "false": "M1 1H19V11H1ZL19 11M19 1L1 11", "found": "M1 1H19V11H1Z"}
+_PREFIXES = {"missed": "M", "false": "F", "found": ""}
+_MOST_MARKS = {"missed": 1000, "false": 300, "found": 300}
+_FEW = 6  # so many marks are labelled with their names, and more with their numbers alone
+# In CSS pixels: a label's height and a letter's width, and the least width of a photo, small and enlarged.
+_LINE, _LETTER, _WIDTHS = 13, 6.5, (260, 800)
 
 
-def template(case: CaseResult) -> str:
-    return f"tasks/{case.task if case.task in DRAWN_TASKS else 'other'}.html"
+class Numbered(NamedTuple):
+    mark: Mark
+    number: str  # empty for a mark with no name
+
+    @property
+    def name(self) -> str:
+        return self.mark.name if self.mark.role == "found" else f"{self.mark.role} {self.mark.name}"
+
+    @property
+    def title(self) -> str:
+        return self.name + (f" {self.mark.score:.2f}" if is_finite(self.mark.score) else "")
+
+    @property
+    def place(self) -> str:
+        return ", ".join(f"{side:.0f}" if is_finite(side) else number(side) for side in self.mark.at) or "anywhere"
+
+    @property
+    def path(self) -> str:
+        """For SVG, in the photo's pixels. Empty if it has no place."""
+        at, shape = self.mark.at, self.mark.shape
+        if len(at) != (2 if shape == "point" else 4) or not all(map(is_finite, at)):
+            return ""
+        x0, y0, x1, y1 = (f"{value:.1f}".removesuffix(".0") for value in (*at[:2], *at[-2:]))
+        if shape != "box":
+            return f"M{x0} {y0}L{x1} {y1}"
+        cross = f"L{x1} {y1}M{x1} {y0}L{x0} {y1}" if self.mark.role == "false" else ""
+        return f"M{x0} {y0}H{x1}V{y1}H{x0}Z{cross}"
 
 
-class Answered(NamedTuple):
+@dataclass(frozen=True)
+class ShownInput:
     result: InputResult
-    broken: list[Check]
+    task: str
+    broken: Sequence[Check] = ()
+
+    @cached_property
+    def picture(self) -> Picture:
+        return stored_task(self.task).draw(self.result) or Picture()
 
     @property
     def is_wrong(self) -> bool:
         return bool(self.broken or self.result.missed)
 
+    @property
+    def size(self) -> tuple[int, int] | None:
+        return self.result.size if self.result.size and min(self.result.size) > 0 else None
 
-def wrong_first(case: CaseResult) -> list[Answered]:
+    @property
+    def facts(self) -> dict[str, Any]:
+        """With no summary from its task, an input shows what was stored of it."""
+        score = {} if self.result.score is None else {"score": self.result.score}
+        return self.picture.facts if self.picture.summary else score | self.result.details | self.picture.facts
+
+    @cached_property
+    def marks(self) -> list[Numbered]:
+        """The missed ones, the false ones and then the found ones, each the best first."""
+        shown = []
+        for role, prefix in _PREFIXES.items():
+            marks = [mark for mark in self.picture.marks if mark.role == role]
+            named = sorted((mark for mark in marks if mark.name), key=_weakness)[: _MOST_MARKS[role]]
+            shown += [Numbered(mark, f"{prefix}{at}") for at, mark in enumerate(named, 1)]
+            shown += [Numbered(mark, "") for mark in marks if not mark.name]
+        return shown
+
+    @property
+    def left_out(self) -> int:
+        return len(self.picture.marks) - len(self.marks)
+
+    @property
+    def roles(self) -> dict[Role, str]:
+        """The key to the marks, where some are not simply found."""
+        counts = Counter(mark.role for mark in self.picture.marks if mark.name)
+        roles = dict.fromkeys(item.mark.role for item in self.marks)
+        return {role: f"{counts[role] or ''} {role}" for role in roles if roles.keys() != {"found"}}
+
+
+def _weakness(mark: Mark) -> float:
+    return -mark.score if is_finite(mark.score) else 0
+
+
+def wrong_first(case: CaseResult) -> list[ShownInput]:
     broken = [check for check in case.checks if check.passed is False]
-    found = [Answered(item, [check for check in broken if check.input == item.name]) for item in case.inputs]
-    return sorted(found, key=lambda answered: not answered.is_wrong)
+    inputs = case.inputs or ([InputResult(name="", topk=case.topk)] if case.topk else [])
+    shown = [ShownInput(one, case.task, [check for check in broken if check.input == one.name]) for one in inputs]
+    return sorted(shown, key=lambda item: not item.is_wrong)
 
 
-class Frame(NamedTuple):
-    """A box as CSS: its place on the photo, and a colour for its class."""
+def labelled_set(case: CaseResult) -> tuple[dict[str, tuple[str, str]], list[ShownInput]]:
+    facts, inputs = stored_task(case.task).draw_set(case)
+    return facts, [ShownInput(item, case.task) for item in inputs]
 
+
+def worst(case: CaseResult) -> list[ShownInput]:
+    """The one input that best shows why the answer is wrong, if any does."""
+    wrong = [item for item in wrong_first(case)[:1] if item.is_wrong]
+    is_poor = any(check.passed is False and check.kind == "quality" for check in case.checks)
+    return wrong or (labelled_set(case)[1][:1] if is_poor else [])
+
+
+class Label(NamedTuple):
     text: str
     style: str
     look: str
 
 
-def box_name(box: Box) -> str:
-    return box.label or ("object" if box.index is None else f"class {box.index}")
+def labels(shown: ShownInput) -> Iterator[Label]:
+    """Each goes at a free corner of its mark. One with no room waits for the photo to be enlarged."""
+    assert shown.size
+    width, height = shown.size
+    named = [item for item in shown.marks if item.number and item.path]
+    taken: list[tuple[float, float, int]] = []  # the left, the top and the letters of each, in the photo's pixels
+    for css_width in _WIDTHS:
+        scale = max(width / css_width, height / (css_width * 0.9))
+        line, letter, waiting = _LINE * scale, _LETTER * scale, []
+        for item in named:
+            text = item.title[:28] if len(named) <= _FEW and not taken[_FEW:] else item.number
+            (x0, y0), (x1, y1), size = item.mark.at[:2], item.mark.at[-2:], (len(text) + 1) * letter
+            corners = [(x, y) for y in (y0, y1 - line, y0 - line, y1) for x in (x0, x1 - size)]
+            inside = ((max(min(x, width - size), 0), max(min(y, height - line), 0)) for x, y in corners)
+            free = (
+                (x, y)
+                for x, y in inside
+                if all(abs(y - top) >= line or not left - size < x < left + n * letter for left, top, n in taken)
+            )
+            if place := next(free, None):
+                taken.append((*place, len(text) + 1))
+                style = f"left:{place[0] / width:.2%};top:{place[1] / height:.2%}"
+                yield Label(text, style, item.mark.role + " fine" * (css_width != _WIDTHS[0]))
+            else:
+                waiting.append(item)
+        named = waiting
 
 
-def found(result: InputResult) -> str:
-    if result.threshold is None and not result.boxes:
-        return "the tool gave no boxes to read"
-    return f"{count(len(result.boxes), 'object')} found"
+def legend(picture: Picture) -> list[tuple[str, str]]:
+    """Only what is surely a colour may go into a style."""
+    return [(name, colour) for name, colour in picture.legend.items() if re.fullmatch(r"#[0-9a-fA-F]{6}", colour)]
 
 
-def best_boxes(result: InputResult) -> list[Box]:
-    return sorted(result.boxes, key=lambda box: -box.score if is_finite(box.score) else 0)[:MAX_BOXES]
-
-
-def corners(box: Box) -> str:
-    return ", ".join(f"{side:.0f}" if is_finite(side) else number(side) for side in box.box)
-
-
-def has_area(box: Box) -> bool:
-    """An object that was expected by its label alone has no place on the photo."""
-    x0, y0, x1, y1 = box.box
-    return all(map(is_finite, box.box)) and x1 > x0 and y1 > y0
-
-
-def frames(result: InputResult) -> list[Frame]:
-    """In the order of drawing: the best boxes over the others, and missed ones over all."""
-    if not result.size or min(result.size) <= 0:
-        return []
-    size, boxes = result.size, best_boxes(result)
-    classes = list(dict.fromkeys(map(box_name, boxes)))
-    drawn = [
-        (
-            box,
-            box_name(box) + (f" {box.score:.2f}" if is_finite(box.score) else ""),
-            f"c{classes.index(box_name(box)) % _COLOURS}",
-        )
-        for box in reversed(boxes)
-    ]
-    drawn += [(box, f"missed {box_name(box)}", "missed") for box in result.missed[:MAX_BOXES]]
-    return [
-        # A label that started so far to the right would be cut off by the photo's edge.
-        Frame(text, _inset(box, *size), look + " leftward" * (box.box[0] > 0.7 * size[0]))
-        for box, text, look in drawn
-        if has_area(box)
-    ]
-
-
-def _inset(box: Box, width: int, height: int) -> str:
-    x0, y0, x1, y1 = box.box
-    gaps = share(y0, height), share(width - x1, width), share(height - y1, height), share(x0, width)
-    return "inset:" + " ".join(gaps)
+def score_scale(ranked: Sequence[Prediction]) -> float:
+    """The score of a full bar: 1, or the best of some logits."""
+    return max([1.0, *(guess.score for guess in ranked if is_finite(guess.score))])

@@ -1,5 +1,6 @@
 """Classification: an output's classes in order, and whether the expected one leads."""
 
+from farm.results import CaseResult
 import math
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -36,7 +37,7 @@ class ExpectedClasses(Section):
 class Classification(Task[Ranking]):
     Expect = ExpectedClasses
     metrics: ClassVar = {"top1": Quality("top-1 accuracy"), "top5": Quality("top-5 accuracy", tracked=False)}
-    thumbnail_side = 192
+    thumbnail_side = 320
 
     def named_classes(self) -> Iterator[tuple[str, str]]:
         yield from super().named_classes()
@@ -101,7 +102,7 @@ class Classification(Task[Ranking]):
             yield self._class_check("in_top5", word, TOP_K, outcome)
 
     def _class_check(self, name: str, word: str, k: int, outcome: Outcome[Ranking]) -> Check:
-        ranking, detail = outcome.result, None
+        ranking, detail, advice = outcome.result, None, None
         index = ranking.index_of(word)
         shown = [
             item.label if index is None or item.index is None else item.index for item in ranking.topk[:k]
@@ -109,10 +110,12 @@ class Classification(Task[Ranking]):
         if not (passed := ranking.within(word, k)):
             expected = named(ranking.prediction(word))
             found = f"top-1 is {named(ranking.ranked[0])}, expected" if k == 1 else f"the top-5 {shown} lacks"
-            advice = hints(self.settings, index, ranking, self.main_tensor(outcome.answer))
-            detail = "; ".join([f"{found} {expected}", *advice])
+            detail = f"{found} {expected}"
+            advice = "; ".join(hints(self.settings, index, ranking, self.main_tensor(outcome.answer))) or None
+            if not (advice or self.settings.expect.reference):
+                advice = "check `preprocess` and `labels`, or add expect.reference to find the cause"
         limit = word if index is None else index
-        return Check(name=name, value=shown if k > 1 else shown[0], limit=limit, passed=passed, detail=detail)
+        return Check(name=name, value=shown if k > 1 else shown[0], limit=limit, passed=passed, detail=detail, advice=advice)
 
     def score(self, outcome: Outcome[Ranking], label: str | None = None) -> float | None:
         ranking, tensor = outcome.result, self.main_tensor(outcome.answer)
@@ -146,14 +149,35 @@ class Classification(Task[Ranking]):
     def draw(cls, result: InputResult) -> Picture:
         stored = result.picture or Picture()
         if not result.topk:
-            return stored.model_copy(update={"summary": stored.summary or "no classes were reported"})
-        best, tied = result.topk[0], len(result.tied_top1)
-        name = best.label or f"class {best.index}"
+            return stored if stored.facts else Picture(summary="no classes were reported")
+        tied = len(result.tied_top1)
         return Picture(
-            summary=name[:48] + ("" if best.score is None else f" ({best.score:.3g})"),
+            summary=_short(result.topk[0]),
             facts=stored.facts | ({"Tie": f"{tied} classes tie for first place"} if tied else {}),
             rankings={"Top-5": result.topk} | stored.rankings,
         )
+
+    @classmethod
+    def draw_set(cls, case: CaseResult) -> tuple[dict[str, tuple[str, str]], list[InputResult]]:
+        if not (result := case.accuracy):
+            return super().draw_set(case)
+        facts, shown = {}, len(result.mistakes)
+        if result.top5 is not None:
+            ends = " to ".join(f"{end:.1%}" for end in result.top5_interval or ())
+            facts["Top-5"] = f"{result.top5:.1%}", ends and f"95% interval {ends}"
+        if result.reference_top1 is not None:
+            facts["Reference top-1"] = f"{result.reference_top1:.1%}", ""
+        if result.drop is not None:
+            facts["Drop"] = f"{100 * result.drop:.3g} points", ""
+        facts["Got wrong"] = str(result.wrong), f"{shown} shown" if 0 < shown < result.wrong else ""
+        return facts, [
+            InputResult(
+                name=mistake.name,
+                thumbnail=mistake.thumbnail,
+                picture=Picture(facts={"is": _short(mistake.expected), "got": _short(mistake.got)}),
+            )
+            for mistake in result.mistakes
+        ]
 
     def remarks(self, outcome: Outcome[Ranking]) -> tuple[list[str], list[str]]:
         labels, classes, offset = outcome.result.labels, outcome.result.classes, self.settings.label_offset
@@ -193,3 +217,9 @@ class Classification(Task[Ranking]):
         if old.outputs and new.outputs:
             return top1_changed(old, new) or super().changed(old, new)
         return top1_changed(old, new) or score_changed(old.topk[0], new.topk[0])
+
+
+def _short(item: Prediction | None) -> str:
+    if item is None:
+        return "no class"
+    return (item.label or f"class {item.index}")[:48] + ("" if item.score is None else f" ({item.score:.3g})")

@@ -87,7 +87,7 @@ def unpaired(wanted: Sequence[Box], found: Sequence[Box]) -> tuple[list[Box], li
 
 
 def mark(box: Box, role: Role) -> Mark:
-    return Mark(at=list(box.box), role=role, name=class_name(box), score=box.score)
+    return Mark(at=list(box.box) if any(box.box) else [], role=role, name=class_name(box), score=box.score)
 
 
 def class_name(box: Box) -> str:

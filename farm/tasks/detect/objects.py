@@ -1,5 +1,6 @@
 """`expect.objects` and `expect.score`: looking for a class among a photo's boxes."""
 
+from farm.results import Reason
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Self
 
@@ -90,13 +91,16 @@ def object_checks(
         if item.box:
             count = sum(one is box and bool(two and iou(box.box, two.box) >= item.iou) for one, two in paired)
         passed = count >= item.count
+        why = None if passed else _why(item, box, alike, boxes)
         what = described(box) if item.box else class_name(box)
         check = Check(
             name="objects",
             value=f"{count} x {what}",
             limit=f"{item.count} or more",
             passed=passed,
-            detail=None if passed else _why(item, box, alike, boxes),
+            detail=why.what if why else None,
+            evidence=why.evidence if why else [],
+            advice=why.advice if why else None,
         )
         yield check, box if item.box and not passed else None
 
@@ -138,15 +142,17 @@ def _as_box(item: ExpectedObject, labels: Labels | None) -> Box:
     return Box(index=index, label=label, box=item.box or (0, 0, 0, 0))
 
 
-def _why(item: ExpectedObject, wanted: Box, alike: Sequence[Box], boxes: Sequence[Box]) -> str:
-    name = class_name(wanted)
+def _why(item: ExpectedObject, wanted: Box, alike: Sequence[Box], boxes: Sequence[Box]) -> Reason:
+    name, advice = class_name(wanted), "check `preprocess` and `labels`, or lower detect.score to see weaker boxes"
     if not boxes:
-        return f"expected {name}, and no box was found"
+        return Reason(what=f"expected {name}, and no box was found", advice=advice)
     if wanted.index is None and not any(box.label for box in boxes):
-        return f"expected {name}, and the boxes have no names; give `labels`"
+        return Reason(what=f"expected {name}, and the boxes have no names", advice="give `labels`")
     if not item.box:
         others = ", ".join(list(dict.fromkeys(map(class_name, boxes)))[:5])
-        return f"expected at least {item.count} x {name}, and found {len(alike)} (the boxes are of {others})"
-    nearest = max(alike or boxes, key=lambda box: iou(box.box, wanted.box))
-    overlap = iou(nearest.box, wanted.box)
-    return f"{described(wanted)} was missed; the nearest is {described(nearest)}, at an IoU of {overlap:.2f}"
+        what, seen = f"expected at least {item.count} x {name}, and found {len(alike)}", f"the boxes are of {others}"
+    else:
+        nearest = max(alike or boxes, key=lambda box: iou(box.box, wanted.box))
+        what = f"{described(wanted)} was missed"
+        seen = f"the nearest is {described(nearest)}, at an IoU of {iou(nearest.box, wanted.box):.2f}"
+    return Reason(what=what, evidence=[seen], advice=advice)

@@ -1,5 +1,6 @@
 """Detection: a photo's boxes, whether the expected objects are among them, and mAP."""
 
+from farm.results import CaseResult
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
@@ -126,7 +127,7 @@ class Detection(Task[Detections]):
     @classmethod
     def draw(cls, result: InputResult) -> Picture:
         if result.threshold is None and not (result.boxes or result.missed):
-            return Picture(summary="the tool gave no boxes to read")
+            return Picture(summary="its outputs were not decoded" if result.outputs else "the tool gave no boxes")
         false = result.picture.marks if result.picture else []
         places, count = {(*item.at, item.score) for item in false}, len(result.boxes)
         found = [mark(box, "found") for box in result.boxes if (*box.box, box.score) not in places]
@@ -134,6 +135,14 @@ class Detection(Task[Detections]):
             summary=f"{count or 'no'} object{'s' * (count != 1)} found",
             marks=[*(mark(box, "missed") for box in result.missed), *false, *found],
         )
+
+    @classmethod
+    def draw_set(cls, case: CaseResult) -> tuple[dict[str, tuple[str, str]], list[InputResult]]:
+        facts, worst = super().draw_set(case)
+        theirs = case.dataset.reference_map if case.dataset else None
+        # Every photo of a set was decoded, but earlier releases stored no threshold with it.
+        decoded = [item.model_copy(update={"threshold": item.threshold or 0.0}) for item in worst]
+        return facts or ({} if theirs is None else {"Reference mAP": (f"{theirs:.1%}", "")}), decoded
 
     def remarks(self, outcome: Outcome[Detections]) -> tuple[list[str], list[str]]:
         found, outputs = outcome.result, outcome.answer.outputs
