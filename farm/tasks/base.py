@@ -1,6 +1,5 @@
 """A task decodes a model's outputs, checks and compares the results, scores a labelled set, and draws."""
 
-from farm.results import CaseResult
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Generic
@@ -8,7 +7,7 @@ from typing import Any, ClassVar, Generic
 from farm.config.answers import Accuracy, Reference
 from farm.config.inputs import Sample
 from farm.errors import CaseFailure
-from farm.results import Check, InputResult
+from farm.results import CaseResult, Check, InputResult
 from farm.results.answers import Picture
 from farm.tasks.case_model import CaseModel
 from farm.tasks.labels import class_of, index_in
@@ -171,7 +170,10 @@ class Task(CaseModel, ABC, Generic[Result]):
         if not case.dataset:
             return {}, []
         facts = {
-            f"Reference {quality.title if quality else name}": (f"{value:.1%}" if quality else f"{value:.4g}", "")
+            f"Reference {quality.title if quality else name}": (
+                f"{value:.1%}" if quality else f"{value:.4g}",
+                "",
+            )
             for name, value in case.dataset.reference.items()
             for quality in [cls.metrics.get(name)]
         }

@@ -35,6 +35,7 @@ _NAME_TITLES = (  # the best first
     re.compile(r"names?|名称"),
     re.compile(r"labels?|class(?:es)?|category|description|类别|标签"),
 )
+_CODE = re.compile(r"[-+\d.,%]+|/[a-z]/\w+")  # a count, a weight, or an id of AudioSet or Open Images
 _MOST_TITLE_LINES = 5
 _WIDE_SPACE = "\u3000"  # a class of its own in Chinese and Japanese alphabets
 
@@ -57,7 +58,11 @@ def names_in(text: str, path: Path) -> list[str]:
     filled = [(number, line) for number, line in lines if line]
     if (table := _from_table(filled, path, is_sheet)) is not None:
         return table
-    return _from_numbered(filled, path) or _from_indexed_names(filled, path) or _from_plain(lines, path)
+    return (
+        _from_numbered(filled, path, is_sheet)
+        or _from_indexed_names(filled, path)
+        or _from_plain(lines, path)
+    )
 
 
 def _python_literal(text: str) -> Any:
@@ -184,7 +189,7 @@ def _from_table(lines: Sequence[Line], path: Path, is_sheet: bool) -> list[str] 
     return None
 
 
-def _from_numbered(lines: Sequence[Line], path: Path) -> list[str] | None:
+def _from_numbered(lines: Sequence[Line], path: Path, is_sheet: bool) -> list[str] | None:
     """Lines that all start with their index, below any title."""
     first = next((at for at, line in enumerate(lines[:_MOST_TITLE_LINES]) if _NUMBERED.fullmatch(line[1])), 0)
     entries = []
@@ -197,6 +202,16 @@ def _from_numbered(lines: Sequence[Line], path: Path) -> list[str] | None:
         return None
     if first and (len(entries) < 2 or entries[0][1] != 0):
         return None  # "none", "1 finger" and "2 fingers" are three names
+    stems = {name.lower().removesuffix("s") for *_, name in entries}
+    is_spaced = all(re.match(r"\d+ +[^\W\d]", line) for _, line in lines[first:])
+    if is_spaced and 2 * len(stems) <= len(entries):
+        return None  # and so are "1 finger", "2 fingers" and "3 fingers", since no two classes have one name
+    are_codes = all(_CODE.fullmatch(name) for *_, name in entries)
+    if are_codes and (first or is_sheet) and any(name != str(index) for _, index, name in entries):
+        raise UsageError(
+            f"{shown(path)}:{lines[0][0]}: neither column seems to hold the classes' names",
+            advice="add a column of them, or start the file with `index,name` if the second one does",
+        )
     return by_index(entries, path)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from farm.config.answers import Accuracy
@@ -10,6 +11,7 @@ from farm.errors import CaseFailure
 from farm.results import Check, DatasetResult, Metric
 from farm.results.checks import limit_check
 from farm.tasks.base import Task
+from farm.tasks.own_score import scorer_for
 from farm.tasks.repeats import Repeats
 from farm.tasks.values import Keep, Outcome, Quality, Scorer, Scores
 
@@ -19,9 +21,9 @@ class SetScoring:
 
     def __init__(self, task: Task[Any], wanted: Accuracy, reference: Task[Any] | None = None) -> None:
         self._task, self._wanted = task, wanted
-        self._ours = task.scorer(wanted)
-        self._theirs = reference.scorer(wanted) if reference else None
-        self._dead = task.scorer(wanted) if reference and wanted.max_drop is not None else None
+        self._ours = scorer_for(task, wanted)
+        self._theirs = scorer_for(reference, wanted) if reference else None
+        self._dead = scorer_for(task, wanted) if reference and wanted.max_drop is not None else None
         self._repeats = Repeats(task)
         self.samples = self._ours.samples
 
@@ -38,7 +40,7 @@ class SetScoring:
 
     def scores(self, keep: Keep) -> Scores:
         ours, theirs = self._ours.figures(), self._theirs.figures() if self._theirs else {}
-        qualities = {name: self._task.metrics[name] for name in ours}
+        qualities = {name: self._ours.qualities.get(name) or self._task.metrics[name] for name in ours}
         metrics = [
             Metric(name=name, value=ours[name], better=quality.better, kind="quality")
             for name, quality in qualities.items()
@@ -70,7 +72,10 @@ class SetScoring:
 
         what = f"the {'drop' if sign > 0 else 'rise'} in {quality.title}"
         check = limit_check("max_drop", drop_to(ours), "max", limit, what)
-        if check.passed and self._dead and (drop_to(self._dead.figures()[name]) or 0) <= limit:
+        dead = None
+        with suppress(CaseFailure):  # a user's function may refuse a dead model's answers
+            dead = self._dead.figures().get(name) if check.passed and self._dead else None
+        if dead is not None and (drop_to(dead) or 0) <= limit:
             told = {
                 "detail": f"the reference proves nothing: its {quality.title} is {theirs:.3g}",
                 "evidence": ["a dead model would pass max_drop too"],

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -118,6 +118,7 @@ class Scorer(ABC, Generic[Result]):
 
     samples: Sequence[Sample]
     files: Sequence[Path] = ()  # other files that hold the labels, such as masks, for the set's hash
+    qualities: Mapping[str, Quality] = {}  # its figures that are not among the task's `metrics`
 
     @abstractmethod
     def add(self, outcome: Outcome[Result]) -> None:

@@ -12,6 +12,7 @@ from farm.config.validate import Entry, unknown_key
 from farm.errors import CaseFailure, LabError, UsageError
 from farm.tasks.base import Task
 from farm.tasks.labels import class_of
+from farm.tasks.own_score import scorer_for
 from farm.tasks.registry import BUILT_IN_TASKS, built_in_task, find_task, owner_of, task_name
 from farm.tasks.values import Finding
 from farm.tensors.hooks import load_function
@@ -72,7 +73,7 @@ def task_mistakes(task: Task[Any], *, fed: bool) -> list[Finding]:
     if not found:
         for key, word in task.named_classes() if task.labels else ():
             found += finding(key, class_of, word, task.labels)
-        found += finding("expect.accuracy", task.scorer, accuracy) if accuracy else ()
+        found += finding("expect.accuracy", scorer_for, task, accuracy) if accuracy else ()
     found += [*_input_mistakes(task), *task.mistakes(fed=fed)]
     # Plain photos are left to the run, so that checking an ordinary suite loads no heavy library.
     for sample in task.case.samples if fed and not found else ():
@@ -86,7 +87,12 @@ def _input_mistakes(task: Task[Any]) -> Iterator[Finding]:
     case, settings, expect = task.case, task.settings, task.settings.expect
     inputs = task.model.inputs if task.model else ()
     for key in expect.accuracy.limits if expect.accuracy else ():
-        if key != "max_drop" and key.removeprefix("min_") not in task.metrics:
+        if key != "max_drop" and expect.accuracy and expect.accuracy.function:
+            yield (
+                f"expect.accuracy.{key}",
+                "`function` gives this set's scores; limit them under expect.metrics",
+            )
+        elif key != "max_drop" and key.removeprefix("min_") not in task.metrics:
             yield f"expect.accuracy.{key}", "this task cannot measure it; remove it, or correct `task`"
     names = {name for sample in case.samples for name in (sample.name, Path(sample.name).stem)}
     for key, by_input in (*task.expected, ("score", expect.score)):

@@ -95,3 +95,10 @@ def output_position(word: str, outputs: Sequence[Tensor], key: str) -> int:
     if word.isdecimal() and int(word) < len(outputs):
         return int(word)
     raise CaseFailure(f"{key}: the model has no output '{word}'; {did_you_mean(word, names)}")
+
+
+def by_name(outputs: Sequence[Tensor]) -> dict[str, "NDArray[Any]"]:
+    """Dequantised, for a user's function. Where the tool gives no names, the keys are "0", "1" and so on."""
+    names = [tensor.name for tensor in outputs]
+    keys = names if all(names) and len(set(names)) == len(names) else map(str, range(len(names)))
+    return {key: tensor.real() for key, tensor in zip(keys, outputs, strict=True)}

@@ -193,3 +193,26 @@ def test_accents_as_macos_writes_them_name_the_same_file_and_class(tmp_path):
     photo, labels = write(tmp_path / "caf\u00e9.jpg", "photo"), Labels(["tea", "caf\u00e9"])
     (example,) = read_dataset(write(tmp_path / "list.txt", "cafe\u0301.jpg cafe\u0301\n"), labels)
     assert (example.path, class_of(example.answer, labels)) == (photo, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "names"),
+    [
+        ("a.txt", "1 finger\n2 fingers", ["1 finger", "2 fingers"]),
+        ("a.txt", "0 stars\n1 star\n2 stars", ["0 stars", "1 star", "2 stars"]),
+        ("a.txt", "1 person\n2 bicycle", ["", "person", "bicycle"]),
+        ("a.csv", "0,0\n1,1", ["0", "1"]),
+        ("a.csv", "index,name\n0,20\n1,30", ["20", "30"]),
+        ("a.csv", "index,animal\n0,cat\n1,dog", ["cat", "dog"]),
+        ("a.csv", "index,mid\n0,/m/09x0r\n1,/m/05zppz", None),
+        ("a.txt", "id\tcount\n0\t1203\n1\t877", None),
+        ("a.csv", "0,1\n1,0", None),
+    ],
+)
+def test_numbers_in_a_label_file_are_read_rightly_or_doubted(tmp_path, name, text, names):
+    (path := tmp_path / name).write_text(text)
+    if names:
+        assert read_labels(path) == names
+    else:
+        with pytest.raises(UsageError, match=rf"{name}:1: neither column"):
+            read_labels(path)

@@ -35,7 +35,10 @@ class Numbered(NamedTuple):
 
     @property
     def place(self) -> str:
-        return ", ".join(f"{side:.0f}" if is_finite(side) else number(side) for side in self.mark.at) or "anywhere"
+        return (
+            ", ".join(f"{side:.0f}" if is_finite(side) else number(side) for side in self.mark.at)
+            or "anywhere"
+        )
 
     @property
     def path(self) -> str:
@@ -72,7 +75,9 @@ class ShownInput:
     def facts(self) -> dict[str, Any]:
         """With no summary from its task, an input shows what was stored of it."""
         score = {} if self.result.score is None else {"score": self.result.score}
-        return self.picture.facts if self.picture.summary else score | self.result.details | self.picture.facts
+        return (
+            self.picture.facts if self.picture.summary else score | self.result.details | self.picture.facts
+        )
 
     @cached_property
     def marks(self) -> list[Numbered]:
@@ -104,7 +109,9 @@ def _weakness(mark: Mark) -> float:
 def wrong_first(case: CaseResult) -> list[ShownInput]:
     broken = [check for check in case.checks if check.passed is False]
     inputs = case.inputs or ([InputResult(name="", topk=case.topk)] if case.topk else [])
-    shown = [ShownInput(one, case.task, [check for check in broken if check.input == one.name]) for one in inputs]
+    shown = [
+        ShownInput(one, case.task, [check for check in broken if check.input == one.name]) for one in inputs
+    ]
     return sorted(shown, key=lambda item: not item.is_wrong)
 
 
@@ -131,7 +138,9 @@ def labels(shown: ShownInput) -> Iterator[Label]:
     assert shown.size
     width, height = shown.size
     named = [item for item in shown.marks if item.number and item.path]
-    taken: list[tuple[float, float, int]] = []  # the left, the top and the letters of each, in the photo's pixels
+    taken: list[
+        tuple[float, float, int]
+    ] = []  # the left, the top and the letters of each, in the photo's pixels
     for css_width in _WIDTHS:
         scale = max(width / css_width, height / (css_width * 0.9))
         line, letter, waiting = _LINE * scale, _LETTER * scale, []
@@ -143,7 +152,9 @@ def labels(shown: ShownInput) -> Iterator[Label]:
             free = (
                 (x, y)
                 for x, y in inside
-                if all(abs(y - top) >= line or not left - size < x < left + n * letter for left, top, n in taken)
+                if all(
+                    abs(y - top) >= line or not left - size < x < left + n * letter for left, top, n in taken
+                )
             )
             if place := next(free, None):
                 taken.append((*place, len(text) + 1))
@@ -156,7 +167,9 @@ def labels(shown: ShownInput) -> Iterator[Label]:
 
 def legend(picture: Picture) -> list[tuple[str, str]]:
     """Only what is surely a colour may go into a style."""
-    return [(name, colour) for name, colour in picture.legend.items() if re.fullmatch(r"#[0-9a-fA-F]{6}", colour)]
+    return [
+        (name, colour) for name, colour in picture.legend.items() if re.fullmatch(r"#[0-9a-fA-F]{6}", colour)
+    ]
 
 
 def score_scale(ranked: Sequence[Prediction]) -> float:

@@ -1,6 +1,5 @@
 """Classification: an output's classes in order, and whether the expected one leads."""
 
-from farm.results import CaseResult
 import math
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -9,7 +8,7 @@ from farm.config.answers import Accuracy, ByInput, Reference
 from farm.config.fields import Many, Section, Text
 from farm.config.inputs import Sample
 from farm.errors import CaseFailure
-from farm.results import Check, InputResult, Prediction
+from farm.results import CaseResult, Check, InputResult, Prediction
 from farm.results.answers import Picture
 from farm.tasks.base import Task
 from farm.tasks.classify.agreement import compare_classes, score_changed, top1_changed
@@ -115,7 +114,14 @@ class Classification(Task[Ranking]):
             if not (advice or self.settings.expect.reference):
                 advice = "check `preprocess` and `labels`, or add expect.reference to find the cause"
         limit = word if index is None else index
-        return Check(name=name, value=shown if k > 1 else shown[0], limit=limit, passed=passed, detail=detail, advice=advice)
+        return Check(
+            name=name,
+            value=shown if k > 1 else shown[0],
+            limit=limit,
+            passed=passed,
+            detail=detail,
+            advice=advice,
+        )
 
     def score(self, outcome: Outcome[Ranking], label: str | None = None) -> float | None:
         ranking, tensor = outcome.result, self.main_tensor(outcome.answer)

@@ -22,7 +22,7 @@ from farm.tasks.detect.decoding import (
     without_batch,
 )
 from farm.tensors.hooks import call_function
-from farm.tensors.raw import Tensor
+from farm.tensors.raw import Tensor, by_name
 from farm.text import shown
 
 SSD_ROLES = ("boxes", "classes", "scores", "count")
@@ -114,10 +114,7 @@ def rows(outputs: Sequence[Tensor], context: Context) -> Candidates:
 
 
 def by_function(function: Function, outputs: Sequence[Tensor], context: Context) -> Candidates:
-    names = [tensor.name for tensor in outputs]
-    keys = names if all(names) and len(set(names)) == len(names) else map(str, range(len(names)))
-    arrays = {key: tensor.real() for key, tensor in zip(keys, outputs, strict=True)}
-    returned = call_function(function, "the outputs", arrays, context.size)
+    returned = call_function(function, "the outputs", by_name(outputs), context.size)
     form = f"{shown(function.file)}: {function.name} must return rows of x0, y0, x1, y1, score, class"
     try:
         table = np.asarray(returned, float)

@@ -1,6 +1,5 @@
 """`expect.objects` and `expect.score`: looking for a class among a photo's boxes."""
 
-from farm.results import Reason
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Self
 
@@ -10,7 +9,7 @@ from farm.config.answers import ForOneOrEveryInput
 from farm.config.fields import Count, Fraction, Many, Section, ShortForm, Text
 from farm.config.inputs import EVERY_INPUT
 from farm.errors import CaseFailure, UsageError
-from farm.results import Box, Check
+from farm.results import Box, Check, Reason
 from farm.tasks.detect.boxes import (
     FAINTEST_SCORE,
     Detections,
@@ -143,14 +142,20 @@ def _as_box(item: ExpectedObject, labels: Labels | None) -> Box:
 
 
 def _why(item: ExpectedObject, wanted: Box, alike: Sequence[Box], boxes: Sequence[Box]) -> Reason:
-    name, advice = class_name(wanted), "check `preprocess` and `labels`, or lower detect.score to see weaker boxes"
+    name, advice = (
+        class_name(wanted),
+        "check `preprocess` and `labels`, or lower detect.score to see weaker boxes",
+    )
     if not boxes:
         return Reason(what=f"expected {name}, and no box was found", advice=advice)
     if wanted.index is None and not any(box.label for box in boxes):
         return Reason(what=f"expected {name}, and the boxes have no names", advice="give `labels`")
     if not item.box:
         others = ", ".join(list(dict.fromkeys(map(class_name, boxes)))[:5])
-        what, seen = f"expected at least {item.count} x {name}, and found {len(alike)}", f"the boxes are of {others}"
+        what, seen = (
+            f"expected at least {item.count} x {name}, and found {len(alike)}",
+            f"the boxes are of {others}",
+        )
     else:
         nearest = max(alike or boxes, key=lambda box: iou(box.box, wanted.box))
         what = f"{described(wanted)} was missed"

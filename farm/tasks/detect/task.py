@@ -1,6 +1,5 @@
 """Detection: a photo's boxes, whether the expected objects are among them, and mAP."""
 
-from farm.results import CaseResult
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
@@ -11,7 +10,7 @@ from farm.config.detect import DECODERS, Detect
 from farm.config.inputs import Sample
 from farm.config.preprocess import Function
 from farm.errors import CaseFailure, LabError
-from farm.results import Box, Check, InputResult
+from farm.results import Box, CaseResult, Check, InputResult
 from farm.results.answers import Picture
 from farm.tasks.base import Task
 from farm.tasks.detect.agreement import boxes_changed, compare_boxes, match_boxes
@@ -127,7 +126,9 @@ class Detection(Task[Detections]):
     @classmethod
     def draw(cls, result: InputResult) -> Picture:
         if result.threshold is None and not (result.boxes or result.missed):
-            return Picture(summary="its outputs were not decoded" if result.outputs else "the tool gave no boxes")
+            return Picture(
+                summary="its outputs were not decoded" if result.outputs else "the tool gave no boxes"
+            )
         false = result.picture.marks if result.picture else []
         places, count = {(*item.at, item.score) for item in false}, len(result.boxes)
         found = [mark(box, "found") for box in result.boxes if (*box.box, box.score) not in places]
