@@ -125,7 +125,7 @@ class FunctionScorer(Scorer[Any]):
 
 
 def _labelled(accuracy: Accuracy) -> Iterator[tuple[Path, str]]:
-    """A folder's files, each labelled with the folder that it is in; or a list's paths, each with its text."""
+    """A folder's files, each labelled with its subfolder; or a list's paths, each with its text."""
     path = accuracy.dataset
     if path.is_dir():
         files = files_under(path, INPUT_SUFFIXES)
