@@ -189,6 +189,12 @@ class TensorTask(Task[None]):
     def record(
         self, outcome: Outcome[None], reference: Outcome[None] | None = None, keep: Keep = keep_nothing
     ) -> InputResult:
-        theirs = super().record(reference).outputs if reference else []
-        plain = [summary.model_copy(update={"sketch": []}) for summary in theirs]
-        return super().record(outcome, reference, keep).model_copy(update={"reference_outputs": plain})
+        record = super().record(outcome, reference, keep)
+        if not reference:
+            return record
+        from farm.tensors.agreement import largest_difference
+
+        theirs = [summary.model_copy(update={"sketch": []}) for summary in super().record(reference).outputs]
+        apart = largest_difference(outcome.answer.outputs, reference.answer.outputs)
+        picture = Picture(facts={"Furthest apart": apart}) if apart else None
+        return record.model_copy(update={"reference_outputs": theirs, "picture": picture})

@@ -52,6 +52,23 @@ def distance(ours: Sequence[Tensor], reference: Sequence[Tensor], *, extra_class
     return Distance.worst(distances)
 
 
+def largest_difference(ours: Sequence[Tensor], reference: Sequence[Tensor]) -> str | None:
+    """The one value that is furthest from the reference's, in words."""
+    found = []
+    for mine, theirs in zip(ours, in_order_of(ours, reference), strict=False):
+        if mine.raw().shape != theirs.raw().shape:
+            continue
+        start = 0
+        for one, other in zip(mine.blocks(), theirs.blocks(), strict=True):
+            at = int(np.abs(one - other).argmax())
+            place = list(map(int, np.unravel_index(start + at, mine.raw().shape or (1,))))
+            said = f"{mine.name or 'output'}{place} is {one[at]:.4g}, and the reference's {other[at]:.4g}"
+            found.append((np.nan_to_num(abs(one[at] - other[at]), nan=np.inf), said))
+            start += one.size
+    gap, said = max(found, default=(0, ""))
+    return said if gap else None
+
+
 def in_order_of(ours: Sequence[Output], theirs: Sequence[Output]) -> Sequence[Output]:
     """Outputs pair by name where the names agree, and else by position."""
     by_name = {tensor.name: tensor for tensor in theirs}

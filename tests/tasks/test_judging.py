@@ -179,6 +179,15 @@ def test_a_reference_names_the_output_that_differs():
     assert "of output 'b'" in task.compare(task, [(ours, theirs)], Reference(golden="g")).why
 
 
+def test_the_value_furthest_from_the_reference_is_recorded():
+    task = task_of(task="tensor")
+    ours, theirs = (outcome_of(task, tensor([[1, 2], [last, 4]], name="y")) for last in (3, 9))
+    assert task.record(ours, theirs).picture.facts == {
+        "Furthest apart": "y[1, 0] is 3, and the reference's 9"
+    }
+    assert task.record(ours, ours).picture is None
+
+
 def change(task, old, new):
     stored = (task.record(outcome_of(task, side)).model_dump_json() for side in (old, new))
     return task.changed(*map(InputResult.model_validate_json, stored))

@@ -37,7 +37,7 @@ def crowd():
 
 def failing(name, task, *inputs):
     check = Check(name="reference", passed=False, kind="answer", input=inputs[-1].name)
-    return measured(id=name, task=task, status="failed", answer="wrong", inputs=inputs, checks=[check])
+    return measured(name, task=task, status="failed", answer="wrong", inputs=inputs, checks=[check])
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,7 @@ def page(tmp_path_factory):
 
 
 def card(page, name):
-    return page.locator(".failure", has=page.locator(f'h3 a:text-is("{name}")'))
+    return page.locator(".failure", has=page.locator(f'h3 a:has-text("{name}")'))
 
 
 def label_boxes(scene):

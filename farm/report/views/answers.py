@@ -133,36 +133,55 @@ class Label(NamedTuple):
     look: str
 
 
+class _Spot(NamedTuple):
+    """A label hangs on a point of the photo, and lies right and below it unless `left` or `up`."""
+
+    x: float
+    y: float
+    left: bool
+    up: bool
+    letters: int
+
+    def area(self, scale: float) -> tuple[float, float, float, float]:
+        """In the photo's pixels, when `scale` of them make one of the page's."""
+        across, down = (self.letters + 1) * _LETTER * scale, _LINE * scale
+        x, y = self.x - across * self.left, self.y - down * self.up
+        return x, y, x + across, y + down
+
+
 def labels(shown: ShownInput) -> Iterator[Label]:
     """Each goes at a free corner of its mark. One with no room waits for the photo to be enlarged."""
     assert shown.size
     width, height = shown.size
     named = [item for item in shown.marks if item.number and item.path]
-    taken: list[
-        tuple[float, float, int]
-    ] = []  # the left, the top and the letters of each, in the photo's pixels
-    for css_width in _WIDTHS:
-        scale = max(width / css_width, height / (css_width * 0.9))
-        line, letter, waiting = _LINE * scale, _LETTER * scale, []
-        for item in named:
-            text = item.title[:28] if len(named) <= _FEW and not taken[_FEW:] else item.number
-            (x0, y0), (x1, y1), size = item.mark.at[:2], item.mark.at[-2:], (len(text) + 1) * letter
-            corners = [(x, y) for y in (y0, y1 - line, y0 - line, y1) for x in (x0, x1 - size)]
-            inside = ((max(min(x, width - size), 0), max(min(y, height - line), 0)) for x, y in corners)
-            free = (
-                (x, y)
-                for x, y in inside
-                if all(
-                    abs(y - top) >= line or not left - size < x < left + n * letter for left, top, n in taken
-                )
-            )
-            if place := next(free, None):
-                taken.append((*place, len(text) + 1))
-                style = f"left:{place[0] / width:.2%};top:{place[1] / height:.2%}"
-                yield Label(text, style, item.mark.role + " fine" * (css_width != _WIDTHS[0]))
-            else:
-                waiting.append(item)
-        named = waiting
+    waiting = [(item.mark, item.title[:28] if len(named) <= _FEW else item.number) for item in named]
+    spots: list[_Spot] = []
+    for page_width in _WIDTHS:
+        scale = max(width, height / 0.9) / page_width
+        taken = [spot.area(scale) for spot in spots]
+        for mark, text in waiting.copy():
+            for spot in _corners(mark, len(text)):
+                x0, y0, x1, y1 = area = spot.area(scale)
+                is_inside = min(x0, y0) >= 0 and x1 <= width and y1 <= height
+                if is_inside and not any(x0 < o[2] and x1 > o[0] and y0 < o[3] and y1 > o[1] for o in taken):
+                    spots.append(spot)
+                    taken.append(area)
+                    waiting.remove((mark, text))
+                    look = (
+                        mark.role
+                        + " left" * spot.left
+                        + " up" * spot.up
+                        + " fine" * (page_width > _WIDTHS[0])
+                    )
+                    yield Label(text, f"left:{spot.x / width:.2%};top:{spot.y / height:.2%}", look)
+                    break
+
+
+def _corners(mark: Mark, letters: int) -> Iterator[_Spot]:
+    """Those inside the mark come first."""
+    (x0, y0), (x1, y1) = (max(side, 0) for side in mark.at[:2]), mark.at[-2:]
+    for y, up in ((y0, False), (y1, True), (y0, True), (y1, False)):
+        yield from (_Spot(x, y, left, up, letters) for x, left in ((x0, False), (x1, True)))
 
 
 def legend(picture: Picture) -> list[tuple[str, str]]:

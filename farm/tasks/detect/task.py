@@ -133,7 +133,7 @@ class Detection(Task[Detections]):
         places, count = {(*item.at, item.score) for item in false}, len(result.boxes)
         found = [mark(box, "found") for box in result.boxes if (*box.box, box.score) not in places]
         return Picture(
-            summary=f"{count or 'no'} object{'s' * (count != 1)} found",
+            summary=f"{count} object{'s' * (count != 1)}" if count else "no objects found",
             marks=[*(mark(box, "missed") for box in result.missed), *false, *found],
         )
 
