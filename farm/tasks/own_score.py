@@ -17,7 +17,7 @@ from farm.config.inputs import INPUT_SUFFIXES, Sample
 from farm.errors import CaseFailure, UsageError
 from farm.results import BUILT_IN_METRICS
 from farm.tasks.base import Task
-from farm.tasks.listed import cells, is_file, listed_file
+from farm.tasks.listed import cells_by, is_file, listed_file
 from farm.tasks.values import Answer, Keep, Outcome, Quality, Scorer, Scores
 from farm.tensors.hooks import call_function, load_function
 from farm.tensors.raw import by_name
@@ -27,6 +27,8 @@ MAX_LIST_BYTES = 256 * 1024**2
 
 _SUFFIXES = "|".join(map(re.escape, INPUT_SUFFIXES))
 _PATH_THEN_LABEL = re.compile(rf"(.+?(?:{_SUFFIXES})|[^\t,; ]+)(?:[ ]*[\t,;|][ ]*|[ ]+|$)(.*)", re.IGNORECASE)
+_NAMES_AN_INPUT = re.compile(rf"(?:{_SUFFIXES})\b", re.IGNORECASE)
+_LABEL_TITLE = re.compile(r"label|class|target|text|transcript(?:ion)?|sentence", re.IGNORECASE)
 _LOWER_IS_BETTER = re.compile(r"err|loss|dist|miss|false|(?:^|_)(?:wer|cer|mse|rmse|mae|eer|epe|nme)(?:$|_)")
 
 
@@ -131,19 +133,31 @@ def _labelled(accuracy: Accuracy) -> Iterator[tuple[Path, str]]:
         files = files_under(path, INPUT_SUFFIXES)
         yield from ((file, "/".join(file.parent.relative_to(path).parts)) for file in files)
         return
-    has_begun = False
+    folder, delimiter, has_begun = accuracy.images or path.parent, "\t", False
+    header: list[str] = []
     for number, raw in enumerate(read_text(path, MAX_LIST_BYTES).split("\n"), 1):
-        line = raw.strip("\x1a \t")
+        line, place = raw.strip("\x1a "), f"{shown(path)}:{number}"
         if not line.strip(',;\t" ') or line.startswith(("#", "//")):
             continue
-        match = _PATH_THEN_LABEL.fullmatch(line.lstrip(",;"))
-        name, label = match.groups() if match else (line, "")
-        if line.startswith('"') or label.startswith('"') or path.suffix.lower() == ".csv":
-            name, *more = filter(None, cells(line))
-            label = ", ".join(more)
-        if is_file(file := listed_file(accuracy.images or path.parent, name)):
+        if not has_begun and path.suffix.lower() == ".csv" and not header:
+            delimiter = next(iter(re.findall(r"[\t;,|]", re.sub(r'"[^"]*"', "", line))), ",")
+        match = _PATH_THEN_LABEL.fullmatch(line)
+        row = cells_by(delimiter, line) if delimiter in line or not match else list(match.groups())
+        if name := next((cell for cell in row if cell and is_file(listed_file(folder, cell))), None):
             has_begun = True
-            yield file, label
-        elif has_begun or Path(name).suffix.lower() in INPUT_SUFFIXES:  # else a title, or the header
+            yield listed_file(folder, name), _label(row, name, header, place)
+        elif (name := next(filter(_NAMES_AN_INPUT.search, row), None)) or has_begun:
             advice = "paths are relative to this list, or to `images`"
-            raise UsageError(f"{shown(path)}:{number}: {shown(file)} does not exist", advice=advice)
+            raise UsageError(f"{place}: {shown(folder / (name or row[0]))} does not exist", advice=advice)
+        elif any(map(_LABEL_TITLE.fullmatch, row)):
+            header = row
+
+
+def _label(row: list[str], name: str, header: list[str], place: str) -> str:
+    others = [cell for cell in row if cell and cell != name]
+    if header and len(row) == len(header):
+        return next(cell for title, cell in zip(header, row, strict=True) if _LABEL_TITLE.fullmatch(title))
+    if len(others) > 1:
+        what = f"{place}: either '{others[0][:40]}' or '{others[1][:40]}' could be the label"
+        raise UsageError(what, advice="add a header line that calls its column `label`, or put it in quotes")
+    return "".join(others)

@@ -94,8 +94,9 @@ def overlapping(boxes):
 
 def test_a_crowds_found_missed_and_false_objects_differ_by_line_and_no_labels_overlap(page):
     scene = card(page, "boxes").locator(".scene")
+    dashed, crossed = "getComputedStyle(p).strokeDasharray != 'none'", "p.getAttribute('d').includes('L')"
     looks = scene.locator("path").evaluate_all(
-        "all => all.map(p => [p.classList[1], getComputedStyle(p).strokeDasharray != 'none', p.getAttribute('d').includes('L')].join())"
+        f"all => all.map(p => [p.classList[1], {dashed}, {crossed}].join())"
     )
     assert {look: looks.count(look) for look in looks} == {
         "found,false,false": 56,

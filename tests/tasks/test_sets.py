@@ -184,3 +184,30 @@ def test_a_set_is_known_by_its_photos_and_its_labels(tmp_path):
     task = exported(tmp_path / "retaken", ".", YOLO)
     Image.new("RGB", (200, 100), "red").save(tmp_path / "retaken/set/images/a.png")
     assert scored(task, 1).dataset.content_hash != plain
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "label"),
+    [
+        ("list.txt", "a b.png yes, on", "yes, on"),
+        ("list.txt", "Clips of May\n\na b.png\tyes, on\n", "yes, on"),
+        ("list.txt", "a b.png", ""),
+        ("list.csv", 'note;Text;file\nchecked;"yes; on";a b.png', "yes; on"),
+        ("list.csv", "a b.png,yes &amp; on", "yes &amp; on"),
+        ("list.csv", "a b.png,yes,checked", UsageError("list.csv:1: either 'yes' or 'checked'")),
+        ("list.txt", "gone.png yes\na b.png no", UsageError("list.txt:1: .*gone.png does not exist")),
+    ],
+)
+def test_a_functions_list_gives_each_input_its_text(tmp_path, name, text, label):
+    function = write(
+        tmp_path / "own.py", "def f(examples): return {f'n{len(one.label)}': 1 for one in examples}"
+    )
+    write(tmp_path / "a b.png", "")
+    task = task_of(
+        expect={"accuracy": {"dataset": write(tmp_path / name, text), "function": f"{function}:f"}}
+    )
+    if isinstance(label, UsageError):
+        with pytest.raises(UsageError, match=str(label)):
+            scored(task, 0)
+    else:
+        assert [metric.name for metric in scored(task, 0).metrics] == [f"n{len(label)}"]
