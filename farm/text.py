@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import heapq
+import os
 import re
 import signal
 from collections.abc import Iterable
@@ -42,10 +43,11 @@ def read_text(path: Path, max_bytes: int) -> str:
     """Read a file that a user supplied, refusing one past `max_bytes`."""
     try:
         with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            data = file.read(max_bytes + 1) if size <= max_bytes else b""
     except OSError as error:
         raise UsageError(f"{shown(path)}: cannot be read: {error.strerror}") from None
-    if len(data) > max_bytes:
+    if max(size, len(data)) > max_bytes:
         raise UsageError(f"{shown(path)}: larger than the limit of {size_text(max_bytes)}; split the file")
     return decode(data)
 

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from farm.report.attachments import Attachments
-from farm.report.views import answers, formatting, status, trends
+from farm.report.views import formatting, status, trends
 from farm.report.views.formatting import count, shortened
 from farm.report.views.status import DisplayStatus, Tone, case_status, is_unchecked, is_unproven
 from farm.report.views.tradeoffs import Tradeoff, tradeoffs
 from farm.results import CaseResult, Reason, Run
 from farm.results.checks import first_few
 from farm.results.run import job_module
+from farm.tasks.stored import answer_summary
 from farm.text import printable
 
 _LOG_BYTES, _LOG_LINES, _LINE_LENGTH = 256 << 10, 4, 200
@@ -214,9 +215,6 @@ def _row(case: CaseResult) -> list[str | DisplayStatus]:
 
 
 def _answer(case: CaseResult) -> str:
-    if case.topk:
-        best = case.topk[0]
-        return formatting.class_name(best)[:48] + (f" ({best.score:.3g})" if best.score is not None else "")
-    if case.task == "detect" and case.inputs:
-        return answers.found(case.inputs[0])
+    if summary := answer_summary(case):
+        return summary
     return "unchecked" if is_unchecked(case) else (case.inputs and case.answer) or ""

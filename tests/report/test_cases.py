@@ -45,20 +45,21 @@ def test_boxes_lie_where_they_are_on_the_photo_and_a_missed_one_is_marked(page):
     scale = 640 / photo["width"]
     assert photo["height"] * scale == pytest.approx(480, abs=2)
     for selector, expected in (
-        ('.box:has-text("bus 0.91")', runs.BUS),
-        ('.missed:has-text("missed dog")', runs.DOG),
+        ('path.found:has-text("bus 0.91")', runs.BUS),
+        ('path.missed:has-text("missed dog")', runs.DOG),
     ):
-        box = scene.locator(selector).bounding_box()
+        box = scene.locator(selector).evaluate("path => path.getBoundingClientRect().toJSON()")
         x0, y0 = (box["x"] - photo["x"]) * scale, (box["y"] - photo["y"]) * scale
         corners = (x0, y0, x0 + box["width"] * scale, y0 + box["height"] * scale)
         assert corners == pytest.approx(expected.box, abs=2)
-    assert page.locator(".failure .scene .missed").count() == 1
+    assert page.locator(".failure .scene path.missed").count() == 1
 
 
 def test_a_set_shows_its_map_and_the_worst_photos_first(page):
     assert missing(text(page, "yolo[imx-1-npu]", ".accuracy"), "50 photos", "mAP 37.4%", "mAP50 52.1%") == []
-    worst, second = texts(page, f"{case('yolo[imx-1-npu]')} .accuracy figcaption")
-    assert (worst, second) == ("val/9.jpg 0 objects found, 3 missed", "val/4.jpg 1 object found, 1 missed")
+    shown = texts(page, f"{case('yolo[imx-1-npu]')} .accuracy figcaption")
+    worst, second = (caption.partition(" List them")[0] for caption in shown)
+    assert (worst, second) == ("val/9.jpg no objects found 3 missed", "val/4.jpg 1 object 1 missed 1 found")
 
 
 def test_a_tensor_shows_its_outputs_and_what_was_fed(page):
@@ -73,7 +74,7 @@ def test_a_tensor_shows_its_outputs_and_what_was_fed(page):
 
 
 def test_a_task_from_another_package_shows_its_details_and_metrics(page):
-    assert missing(text(page, "whisper[rk-1-npu]"), "task speech", "text hello world", "4.2 W") == []
+    assert missing(text(page, "whisper[rk-1-npu]"), "text hello world", "4.2 W") == []
 
 
 def test_a_metric_stands_beside_its_limit_and_its_history(page):
@@ -145,5 +146,5 @@ def test_the_one_wrong_photo_of_sixty_comes_first(tmp_path):
     inputs = [InputResult(name=f"{n}.jpg", topk=runs.TOP5) for n in range(60)]
     checks = [Check(name="right", passed=True)] * 55 + [Check(name="top1", passed=False, input="55.jpg")]
     html = write_report(run_of(measured(status="failed", inputs=inputs, checks=checks)), tmp_path).read_text()
-    assert html.index("<figcaption>55.jpg") < html.index("<figcaption>0.jpg")
+    assert html.index("<b>55.jpg") < html.index("<b>0.jpg")
     assert html.index('"name">Top-1') < html.index('"name">Right')

@@ -96,7 +96,7 @@ def test_a_run_labels_every_case_in_words(reports):
         cases = page.inner_text("#cases")
         assert missing(cases, "reconnect → power-cycle", "npu: watchdog timeout", "threads are fixed") == []
         assert missing(cases, "69.0%", "62.3% to 75.0%", "1.5 points", "is lynx", "got tabby") == []
-        assert "data:image/png" in page.locator(".mistakes .photo").first.evaluate(
+        assert "data:image/png" in page.locator(".mistakes .scene").first.evaluate(
             "photo => getComputedStyle(photo).backgroundImage"
         )
         only_a_summary = page.locator(".case", has_text="mobilenet_v2[ax-1-npu]").locator(".latency")

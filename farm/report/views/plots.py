@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from farm.report.views.formatting import LARGEST, capitalised, count, duration, is_finite, number, quantity
-from farm.results import CaseResult, Latency, Prediction, Trace
+from farm.results import CaseResult, Latency, Trace
 
 WIDTH, HEIGHT = 600, 100
 MAX_POINTS = 240
@@ -200,8 +200,3 @@ def summary_bars(latency: Latency) -> list[tuple[str, str]]:
     printed = {"min": latency.min, "median": latency.median, "mean": latency.mean, "max": latency.max}
     known = {name: value for name, value in printed.items() if is_finite(value)}
     return [(name, share(value, max(known.values()))) for name, value in known.items()]
-
-
-def score_scale(topk: Sequence[Prediction]) -> float:
-    """Probabilities fill a bar at 1. Larger scores, such as logits, fill it at the best of them."""
-    return max([1.0, *(guess.score for guess in topk if is_finite(guess.score))])
