@@ -32,6 +32,7 @@ from farm.transports.files.cache import DeployCache
 from farm.transports.files.transfer import read_folder
 from farm.transports.serial.boot import BootWatch
 from farm.transports.serial.port import Console
+from farm.transports.serial.shell import SerialShell
 from farm.transports.shell.base import Completed, Shell
 
 if TYPE_CHECKING:
@@ -266,6 +267,20 @@ class Station(AbstractContextManager["Station"]):
     def fetch(self, folder: str) -> dict[str, bytes]:
         return read_folder(self.shell, folder)
 
+    @contextmanager
+    def neighbour(self) -> Iterator["Neighbour"]:
+        """The same board for a second workload. Leaving the block ends all that it started."""
+        shell = self.shell.sibling() if isinstance(self.shell, SerialShell) else connect(self.board)
+        neighbour = Neighbour(self, shell)
+        self._workloads.append(neighbour)
+        try:
+            yield neighbour
+        finally:
+            neighbour.stop()
+            self._workloads.remove(neighbour)
+            with shell, suppress(LinkError):  # with the link gone, the board ends them itself
+                shell.kill_all()
+
     def _show_push(self, done: int, total: int) -> None:
         self.status(f"pushing {size_text(done)} of {size_text(total)}")
 
@@ -312,6 +327,47 @@ class Station(AbstractContextManager["Station"]):
 
     def notice(self, text: str) -> None:
         self.options.notice(self.board.name, masked(text))
+
+
+class Neighbour(Station):
+    """A station's board as a second workload sees it. Used from one thread; `stop` may come from another."""
+
+    def __init__(self, station: Station, shell: Shell) -> None:
+        super().__init__(station.board, replace(station.options, status=_silent))
+        self.identity, self.learnt = station.identity, dict(station.learnt)
+        self._workloads, self._deploying = station._workloads, station._deploying
+        self._shell = shell
+        self._cache = DeployCache(shell, self.board.limits.cache_size, self._slots_of_others)
+        self._stopped = threading.Event()
+        self.is_running = threading.Event()  # set while one of its commands is on the board
+
+    def run(self, command: str, **options: Any) -> Completed:
+        self.raise_if_cancelled()
+        self.is_running.set()
+        try:
+            return super().run(command, **options)
+        finally:
+            self.is_running.clear()
+
+    @property
+    def _scratch_root(self) -> str:
+        """Apart from the station's, which is tidied while this still runs."""
+        return f"{self.shell.tempdir}/outputs"
+
+    def tidy(self) -> None:
+        """Remove its outputs so far. The governor is the station's to restore."""
+        with suppress(FarmError):
+            self.shell.chore(f"rm -rf {shlex.quote(self._scratch_root)}", timeout=20)
+
+    def stop(self) -> None:
+        """Kill its command, whose caller gets Cancelled, as does every later one."""
+        self._stopped.set()
+        self.shell.refuse_commands()
+
+    def raise_if_cancelled(self) -> None:
+        if self._stopped.is_set():
+            raise Cancelled("stopped")
+        super().raise_if_cancelled()
 
 
 class ConsoleRecorder:

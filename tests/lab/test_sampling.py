@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from farm.config.board import Board
 from farm.config.meter import Meter
 from farm.errors import CommandTimeout, LabError
+from farm.lab.sampling import board as sampler
 from farm.lab.sampling.monitor import Monitor
 from farm.lab.station import LeaseOptions, Station
 from tests.support import wait_until, write
@@ -199,3 +200,9 @@ def test_an_npu_clock_that_dips_during_a_case_is_throttling(tmp_path):
     with connected(board) as station:
         seen = watch(station, dip)
     assert "NPU clock fell from 1000 to 300 MHz" in seen.throttled and seen.throttled_at > 0
+
+
+def test_the_log_of_a_day_long_case_stays_short(tmp_path):
+    script = sampler.start_script(local(tmp_path, meter=file_meter(tmp_path)), "/folder", lifetime=86400)
+    intervals = [float(word) for word in script.rpartition('"')[2].split()]
+    assert sum(intervals) * 600 >= 86400 and len(intervals) * 600 < 8000
