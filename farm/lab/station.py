@@ -254,7 +254,7 @@ class Station(AbstractContextManager["Station"]):
             while slot in self._slots_of_others():
                 slot += "-beside"
             self._slot = slot
-            folder = self._cache.deploy(slot, files, verify=self.options.verify, progress=self._show_push)
+            folder = self._cache.deploy(slot, files, verify=self.options.verify, progress=self.show_push)
         self.status("measuring")
         return folder
 
@@ -281,7 +281,7 @@ class Station(AbstractContextManager["Station"]):
             with shell, suppress(LinkError):  # with the link gone, the board ends them itself
                 shell.kill_all()
 
-    def _show_push(self, done: int, total: int) -> None:
+    def show_push(self, done: int, total: int) -> None:
         self.status(f"pushing {size_text(done)} of {size_text(total)}")
 
     def console(self) -> Console:

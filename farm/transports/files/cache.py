@@ -20,7 +20,7 @@ from farm.transports.files.staging import (
 )
 from farm.transports.shell import scripts
 from farm.transports.shell.base import Shell
-from farm.transports.shell.sources import Tree
+from farm.transports.shell.sources import Payload, Tree
 
 # The one folder of a slot that outlives a launch, for what is slow to make, such as a compiled graph.
 KEPT = ".kept"
@@ -99,22 +99,21 @@ class DeployCache:
 
     def _take_stock(self, slot: str, landing: StagedPush, note_use: str) -> _Stock:
         """Read free space, other slots and copies of the wanted files, and mark this slot as used."""
-        wanted = {name: source.hash() for name, source in landing.files.items() if source.size}
         records = shlex.quote(self._records)
         script = [
             "exec 2>/dev/null",
             free_space_script(self._root),
             f"printf '\\0'; [ -d {records} ] || mkdir -p {records}; {note_use}; cd {records} || exit",
             f'for f in {_USE}*; do [ -f "$f" ] && {{ read -r use <"$f"; echo "$f/$use"; }}; done',
-            holders_script(_MANIFEST, set(wanted.values())),
+            holders_script(_MANIFEST, {file.hash() for file in landing.files.values() if file.size}),
         ]
         space, _, listed = self._shell.chore("\n".join(script)).stdout.partition(b"\0")
-        rows, found = _USE_LINE.findall(text := scripts.decode(listed)), holders(text, _MANIFEST)
+        rows = _USE_LINE.findall(text := scripts.decode(listed))
         spared = (".", "..", slot, *self._in_use())
         return _Stock(
             read_free_space(space),
             sorted((int(used or 0), int(size or 0), name) for name, used, size in rows if name not in spared),
-            {name: "/".join([self._root, *found[key]]) for name, key in wanted.items() if key in found},
+            _donors(self._shell, landing.files, text),
         )
 
     def _make_room(self, needed: int, stock: _Stock, manifest: Manifest) -> bool:
@@ -135,6 +134,19 @@ class DeployCache:
     def _evict(self, slot: str) -> None:
         places = (f"{self._root}/{slot}", *(f"{self._records}/{kind}{slot}" for kind in (_MANIFEST, _USE)))
         self._shell.require(f"rm -rf {shlex.join(places)}", "evict from the deploy cache")
+
+
+def cached_copies(shell: Shell, files: Mapping[str, Payload]) -> dict[str, str]:
+    """Where the cache should already hold each of these files' content."""
+    script = holders_script(_MANIFEST, {file.hash() for file in files.values()})
+    listed = shell.chore(f"cd {shlex.quote(manifest_folder(shell))} || exit\n{script}").stdout
+    return _donors(shell, files, scripts.decode(listed))
+
+
+def _donors(shell: Shell, files: Mapping[str, Payload], listed: str) -> dict[str, str]:
+    found = holders(listed, _MANIFEST)
+    held = ((name, found.get(file.hash())) for name, file in files.items() if file.size)
+    return {name: "/".join([shell.workdir, "cache", *place]) for name, place in held if place}
 
 
 def _removing(folder: str, names: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """What is to be pushed: files, folders and symlinks on this machine, and bytes made on the spot."""
 
+import copy
 import hashlib
 import io
 import os
@@ -105,6 +106,12 @@ class Tree:
                 self._add_path("/".join(parts), origin, ())
         except OSError as error:
             raise UsageError(f"{shown(Path(error.filename))}: cannot be read: {error.strerror}") from None
+
+    def plus(self, name: str, content: bytes) -> "Tree":
+        """A copy with one more file."""
+        tree = copy.copy(self)
+        tree.files = self.files | {name: Payload(content, key=self._key)}
+        return tree
 
     def _add_path(self, name: str, path: Path, above: tuple[Path, ...]) -> None:
         status = path.stat()

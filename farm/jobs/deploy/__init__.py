@@ -1,0 +1,1 @@
+"""`farm deploy`: ship the bytes that passed."""
