@@ -4,7 +4,7 @@
 set -eu
 
 packages=${*:-adb busybox-static chromium dropbear-bin fonts-dejavu-core gcc git iproute2 libc6-dev login
-    openssh-client openssh-server openssl poppler-utils rsync ser2net util-linux}
+    openssh-client openssh-server openssl poppler-utils rsync jq ser2net toybox mksh util-linux}
 
 if [ "$(id -u)" != 0 ] || ! grep -qx 'ID=debian' /etc/os-release; then
     echo "Not root on Debian, so no packages are installed. A test that lacks one skips, and names it."

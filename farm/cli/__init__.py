@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from farm import __version__
-from farm.cli import boards, build, explain, files, history, inspect, jobs, parse, stored, summaries
+from farm.cli import boards, build, deploy, explain, files, history, inspect, jobs, parse, stored, summaries
 from farm.cli.front import discard_old_results
 from farm.cli.terminal import tell
 from farm.errors import CaseFailure, FarmError, UsageError
@@ -25,6 +25,7 @@ _COMMANDS = (
     jobs.gate,
     explain.explain,
     explain.bundle,
+    deploy.deploy,
     history.history,
     history.baseline,
     history.void,

@@ -8,6 +8,7 @@ from farm.backends import BACKENDS
 from farm.config.answers import AnswerExpectations, Bounds, TaskSettings
 from farm.config.board import BackendKey, RuntimeName
 from farm.config.build import Build
+from farm.config.deploy import Deploy
 from farm.config.fields import (
     AnyCase,
     Count,
@@ -99,6 +100,7 @@ class Settings(TaskSettings):
     regression: Annotated[Literal["fail", "ab", "warn", "off"], AnyCase] | None = None
     ab_timeout: Seconds = 600
     profile: bool = False
+    deploy: Deploy | None = None
     sweep: dict[str, Any] = Field(default_factory=dict)  # expanded before a target is validated
     skip: Annotated[Text | None, AfterValidator(_reason_to_skip)] = None
     expect: Expect = Expect.default()

@@ -23,6 +23,7 @@ from farm.history.upgrade import upgrade
 from farm.host.capacity import raise_if_shortage
 from farm.host.secrets import masked, masked_record
 from farm.results import SCHEMA, Acceptance, CaseResult, Comparison, Difference, Record, Run, Void
+from farm.results.deployment import Deployment
 from farm.text import shown
 
 RECORD_NAME = "record.jsonl"
@@ -30,16 +31,24 @@ VOID_NAME = "void.json"  # beside the record, so that copying one folder over an
 DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
 
 Warn = Callable[[str], None]
-Part = CaseResult | Comparison | Difference | Acceptance
+Part = CaseResult | Comparison | Difference | Acceptance | Deployment
 
 _PARTS: dict[str, type[Record]] = {
     "case": CaseResult,
     "comparison": Comparison,
     "difference": Difference,
     "acceptance": Acceptance,
+    "deployment": Deployment,
 }
 _EVENTS = {part: event for event, part in _PARTS.items()}
-_LISTS = ("case", "comparison", "difference", "warning", "gap")  # each adds to the field of its plural
+_LISTS = (
+    "case",
+    "comparison",
+    "difference",
+    "deployment",
+    "warning",
+    "gap",
+)  # each adds to the field of its plural
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _CLOCK_SKEW = timedelta(minutes=10)
 _READ_BYTES = 1 << 16  # a case's line is about as long as the default buffer
@@ -89,7 +98,16 @@ class RunWriter:
         self._lock = threading.Lock()
         self._waiting: deque[bytes] = deque()
         self._refusal: str | None = None
-        later = {"cases", "comparisons", "differences", "acceptance", "finished", "interrupted", "void"}
+        later = {
+            "cases",
+            "comparisons",
+            "differences",
+            "deployments",
+            "acceptance",
+            "finished",
+            "interrupted",
+            "void",
+        }
         try:
             self.folder.mkdir(parents=True)
             self._size = self._path.write_bytes(_line("start", run.as_json(exclude=later)))

@@ -16,6 +16,7 @@ from farm.results.answers import Agreement
 from farm.results.base import SCHEMA, Kind, Record
 from farm.results.case import CaseResult
 from farm.results.checks import Check
+from farm.results.deployment import Deployment
 from farm.results.differences import Difference
 
 Verdict = Literal["ACCEPT", "REJECT", "INCOMPLETE"]
@@ -93,6 +94,7 @@ class Run(Record):
     comparisons: list[Comparison] = []
     differences: list[Difference] = []
     acceptance: Acceptance | None = None
+    deployments: list[Deployment] = []
 
     @property
     def unfinished(self) -> list[str]:
