@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 def deploy(
     suites: Suites = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change.")] = False,
-    status: Annotated[bool, typer.Option("--status", help="Say what each board holds, hashed afresh.")] = False,
+    status: Annotated[
+        bool, typer.Option("--status", help="Say what each board holds, hashed afresh.")
+    ] = False,
     rollback: Annotated[bool, typer.Option("--rollback", help="Go back to the previous release.")] = False,
     batch: Annotated[
         int, typer.Option("--batch", metavar="N", min=1, help="Boards at a time, after the first.")

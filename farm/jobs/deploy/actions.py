@@ -30,7 +30,9 @@ def inspect(destination: Destination, wanted: Release) -> Done:
         return Done("altered", state, reason, changes or [f"restore {name}" for name in damaged])
     unfinished = Reason(what="the last switch was cut short before its check", advice="run farm deploy")
     is_wanted = state.current.startswith(wanted.id)
-    return Done("current" if is_wanted else "outdated", state, None if state.is_settled else unfinished, changes)
+    return Done(
+        "current" if is_wanted else "outdated", state, None if state.is_settled else unfinished, changes
+    )
 
 
 def deploy(destination: Destination, tree: Tree, wanted: Release) -> Done:

@@ -71,7 +71,9 @@ class Destination:
         self._to = self._shell.absolute(keys.to)
 
     def _require(self, script: str, purpose: str) -> bytes:
-        return self._shell.require(f"cd {shlex.quote(self._to)} || exit\n{script}", f"{purpose} in {self._to}")
+        return self._shell.require(
+            f"cd {shlex.quote(self._to)} || exit\n{script}", f"{purpose} in {self._to}"
+        )
 
     def read(self) -> State:
         """Raises CaseFailure if `current` is the user's own."""
@@ -84,7 +86,9 @@ class Destination:
                 f"{self._to}/current on {self._shell.name} is not a link that farm made, and was left alone",
                 advice="move it away, or set deploy.to to another folder",
             )
-        releases = {name: Release.read(name, note) for name, note in zip(notes[::2], notes[1::2], strict=False)}
+        releases = {
+            name: Release.read(name, note) for name, note in zip(notes[::2], notes[1::2], strict=False)
+        }
         passed, planned = (list(filter(NAME.fullmatch, text.split())) for text in (history, upcoming))
         return State(current or None, passed, planned if upcoming else None, releases)
 
@@ -143,7 +147,8 @@ class Destination:
         donors |= cached_copies(self._shell, tree.files)
         noted = tree.plus(NOTE, release.note)
         push = StagedPush(
-            Manifest(self._shell, incoming, noted, "deploy"), [*sorted(noted.folders), *noted.files, *noted.links]
+            Manifest(self._shell, incoming, noted, "deploy"),
+            [*sorted(noted.folders), *noted.files, *noted.links],
         )
         push.run(self._station.show_push, donors, has_room=True)
         if damaged := self.damage(".incoming", release):
@@ -162,7 +167,10 @@ class Destination:
             return None
         second = self._switch_and_restart(fallback)
         self._require("rm -f .farm/history.next", "note the release")
-        evidence = [*failure.evidence, f"went back to {fallback}" if fallback else "there is no earlier release"]
+        evidence = [
+            *failure.evidence,
+            f"went back to {fallback}" if fallback else "there is no earlier release",
+        ]
         if second and fallback:
             evidence.append(f"but then {second.what}, so the application may be down")
         return failure.model_copy(update={"evidence": evidence})
@@ -185,7 +193,9 @@ class Destination:
             return None
         self._station.status(f"running {key}")
         log = shlex.quote(f"{self._shell.tempdir}/{key}-{name}.log")
-        detached = f"exec $(command -v setsid) sh -c {shlex.quote(_DETACHED)} {key} {shlex.quote(command)} {log}"
+        detached = (
+            f"exec $(command -v setsid) sh -c {shlex.quote(_DETACHED)} {key} {shlex.quote(command)} {log}"
+        )
         # After a failure, the last of the output needs a moment to reach the log.
         script = (
             f"s=$(unset {scripts.TAG}; trap '' HUP; {detached})\n"

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import partial
 
 from farm.config.case import Case
 from farm.config.deploy import Deploy
@@ -131,7 +130,9 @@ class DeploySession(Session):
         results = [self._results[case.id] for folder in self._folders[station.board.name] for case in folder]
         if not (bad := [result for result in results if result.status != "passed"]):
             return None
-        reason = Reason(what=f"{', '.join(result.id for result in bad)} did not pass, so nothing was deployed")
+        reason = Reason(
+            what=f"{', '.join(result.id for result in bad)} did not pass, so nothing was deployed"
+        )
         is_the_labs = all(result.status in ("error", "invalid") for result in bad)
         return Done("error" if is_the_labs else "refused", reason=reason)
 
@@ -161,7 +162,9 @@ class DeploySession(Session):
             if is_rollback and not station.fault:
                 self._rollout.wait_for_turn(board)
             for folder in self._folders[board]:
-                self._record(folder, self._attempt(station, folder, _roll_back if is_rollback else self._look))
+                self._record(
+                    folder, self._attempt(station, folder, _roll_back if is_rollback else self._look)
+                )
         finally:
             self._rollout.leave(board, failed=False)
 
@@ -173,7 +176,12 @@ class DeploySession(Session):
         return actions.inspect(_destination(station, folder), self._release(station, folder, tree_of(plans)))
 
     def _attempt(
-        self, station: Station, folder: Folder, work: Callable[[Station, Folder], Done], *, retry: bool = False
+        self,
+        station: Station,
+        folder: Folder,
+        work: Callable[[Station, Folder], Done],
+        *,
+        retry: bool = False,
     ) -> Done:
         """With `retry`, a lost link is recovered once. Every step can be done twice."""
         assert self.context
@@ -268,5 +276,7 @@ def _mistake(case: Case, first: Case) -> str | None:
     if not (settings.model or settings.build or settings.files):
         return f"{case.id} has nothing to deploy; give it a model or files"
     if _keys(case) != _keys(first):
-        return f"{case.id} and {first.id} share {_keys(case).to}; give both the same restart, check and timeout"
+        return (
+            f"{case.id} and {first.id} share {_keys(case).to}; give both the same restart, check and timeout"
+        )
     return None

@@ -1,0 +1,113 @@
+"""A board that gets releases, and faults that strike each step of a deployment in turn."""
+
+import contextlib
+import itertools
+import json
+from pathlib import Path
+
+from farm.config.deploy import Deploy
+from farm.errors import LabError
+from farm.jobs.deploy import actions
+from farm.jobs.deploy.destination import Destination
+from farm.jobs.deploy.release import Release
+from farm.lab.station import LeaseOptions, Station
+from farm.transports.shell.sources import Tree
+from tests.support import wait_until
+from tests.support.boards.base import SMALL_DISK
+
+FAULTS = ("link cut", "killed harness", "full disk")
+
+
+def files_of(version):
+    return {"model.bin": f"model {version}\n".encode() * 1000, "etc/app.conf": f"{version}\n".encode()}
+
+
+def release_of(version):
+    tree = Tree()
+    for name, content in files_of(version).items():
+        tree.add(name, content)
+    return tree, Release.of(tree, "sha256", "run", ["case"])
+
+
+@contextlib.contextmanager
+def destination(board, to, **keys):
+    with Station(board, LeaseOptions("test")) as station:
+        station.connect()
+        yield Destination(station, Deploy(to=to, **keys), {})
+
+
+def held_version(virtual, to):
+    """The version that `current` holds. It must be whole."""
+    folder = virtual.host_path(to) / "current"
+    version = (folder / "etc/app.conf").read_text().strip()
+    assert (folder / "model.bin").read_bytes() == files_of(version)["model.bin"]
+    assert len(json.loads((folder / ".farm-release.json").read_text())["files"]) == 2
+    return version
+
+
+class Killed(BaseException):
+    """Like `kill -9`: the link closes, and nothing more is sent."""
+
+
+def strike_each_step(virtual, fault, *, is_bad=False, every=1):
+    """Deploy again and again, with the fault one command later each time. Returns how many struck.
+
+    With `is_bad`, the new release fails its check, so the way back is struck too.
+    """
+    board, to = virtual.board(), f"{SMALL_DISK}/app"
+    running, filler = virtual.host_path("/tmp/running"), virtual.host_path(f"{SMALL_DISK}/filler")
+    keys = {"restart": "cat etc/app.conf >/tmp/running", "check": "! grep -q bad etc/app.conf"}
+    old = f"before {fault} {is_bad}"
+    with destination(board, to, **keys) as place:
+        assert actions.deploy(place, *release_of(old)).status == "deployed"
+    for step in itertools.count(0, every):
+        new = f"{'bad' if is_bad else 'good'} {fault} {step}"
+        with (
+            destination(board, to, **keys) as place,
+            _striking(place._shell, step, fault, virtual, filler) as hit,
+        ):
+            with contextlib.suppress(LabError, Killed):
+                actions.deploy(place, *release_of(new))
+        if fault != "full disk":
+            wait_until(lambda: not virtual.sessions())
+        held = held_version(virtual, to)
+        assert held in (old, new)
+        with destination(board, to, **keys) as place:
+            seen = actions.inspect(place, release_of(new)[1])
+            assert seen.status == ("current" if held == new else "outdated")
+            assert seen.reason or running.read_text().strip() == held, "an unfinished restart is told"
+            filler.unlink(missing_ok=True)
+            done = actions.deploy(place, *release_of(new))
+        assert done.status in (("rolled_back",) if is_bad else ("deployed", "unchanged"))
+        assert done.state.is_settled
+        if not is_bad:
+            assert done.state.previous == release_of(old)[1].id and len(done.state.releases) <= 3
+            old = new
+        assert held_version(virtual, to) == running.read_text().strip() == old
+        if not hit:
+            return step // every
+
+
+@contextlib.contextmanager
+def _striking(shell, step, fault, virtual, filler: Path):
+    """Deal the fault just before the shell's command or upload of that number."""
+    numbers, hit = itertools.count(), []
+
+    def struck(send):
+        def wrapper(*arguments, **options):
+            if next(numbers) == step:
+                hit.append(step)
+                if fault == "full disk":
+                    with contextlib.suppress(OSError):
+                        filler.write_bytes(bytes(8 << 20))
+                elif fault == "link cut":
+                    virtual.cut_link()
+                else:
+                    shell._drop("was killed")
+                    raise Killed
+            return send(*arguments, **options)
+
+        return wrapper
+
+    shell._start, shell.upload = struck(shell._start), struck(shell.upload)
+    yield hit
