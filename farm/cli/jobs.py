@@ -21,7 +21,8 @@ from farm.cli.options import (
     Wait,
     seconds,
 )
-from farm.cli.terminal import tell
+from farm.cli.terminal import tell, warn
+from farm.errors import FarmError
 from farm.text import shown
 
 
@@ -43,6 +44,9 @@ def run(
     save_outputs: Annotated[
         bool, typer.Option("--save-outputs", help="Keep each input's output tensors, as .npz.")
     ] = False,
+    notify: Annotated[
+        bool, typer.Option("--notify", help="Send what is new to the Apprise URLs in FARM_NOTIFY.")
+    ] = False,
     junitxml: JUnit = None,
     devices: Devices = DEVICES,
     out: Out = REPORTS,
@@ -58,7 +62,17 @@ def run(
         devices, out, wait, boards=board, case_ids=case, verify=verify, save_outputs=save_outputs
     )
     request |= {"label": given_name("--label", label), "history": not no_history, "profile": profile}
-    JobOptions(json, verbose, junitxml, keywords, context.obj).run(RunSession, suites, request)
+    options = JobOptions(json, verbose, junitxml, keywords, context.obj)
+    if not notify:
+        return options.run(RunSession, suites, request)
+    from farm.jobs.nightly import news
+
+    try:
+        options.run(news.NotifyingSession, suites, request)
+    except FarmError as error:
+        if fault := news.send("The run did not start", str(error)[:1000]):
+            warn(fault)
+        raise
 
 
 def compare(
