@@ -1,4 +1,4 @@
-"""The `deploy` key of a benchmark or a target: where its files go on the board, and how to put them to use."""
+"""The `deploy` key of a benchmark or a target: where its files go, and how to put them to use."""
 
 import posixpath
 from typing import Annotated, Any

@@ -35,9 +35,10 @@ _pattern: re.Pattern[str] | None = None
 
 
 def protect(secret: str) -> None:
-    """Mask this value from now on, also where it is quoted, escaped or printed line by line."""
+    """Mask this value from now on, also where it is quoted, escaped or split into its lines or URLs."""
     global _pattern
-    lines = [line.strip() for line in secret.splitlines() if len(line.strip()) >= _UNMISTAKABLE]
+    parts = map(str.strip, re.split(r"[\r\n]|[\s,]+(?=[\w+-]+://)", secret))
+    lines = [part for part in parts if len(part) >= _UNMISTAKABLE]
     escaped = [repr(secret)[1:-1], quote(secret, safe="", errors="replace")]
     escaped += [shlex.quote(secret)] if "'" in secret else []
     with _lock:

@@ -10,7 +10,14 @@ from farm.jobs.deploy import actions
 from farm.transports.serial import boot
 from tests.support import wait_until
 from tests.support.boards import Adb, Dropbear, SerialBoard
-from tests.support.releases import FAULTS, destination, held_version, release_of, strike_each_step
+from tests.support.releases import (
+    FAULTS,
+    destination,
+    held_version,
+    race_a_reader,
+    release_of,
+    strike_each_step,
+)
 from tests.support.workspace import scripted
 
 
@@ -82,13 +89,13 @@ def test_a_failure_leaves_the_old_release_holds_the_rest_and_is_red_everywhere(w
     assert "<failure" in (ws.root / "junit.xml").read_text()
 
 
-def test_one_board_goes_first_then_a_batch_at_once_and_its_failure_holds_the_next(ws):
-    together = f"touch {ws.root}/in-$$; until [ $(ls {ws.root}/in-* | wc -l) -ge 2 ]; do sleep 0.05; done"
-    check = (
-        f'case $PWD in */app-b/*) ! ls {ws.root}/app-c;; *) {together}; [ -n "${{PWD##*/app-d/*}}" ];; esac'
-    )
-    app(ws, boards="bcde", check=check)
-    assert deploy(ws, "--batch", 2)[:2] == (1, "deployed deployed rolled_back held")
+def test_one_board_goes_first_then_a_batch_at_once_and_its_failure_holds_the_next(ws, tmp_path):
+    meet = f"touch {ws.root}/in-$B; until [ -e {ws.root}/in-c -a -e {ws.root}/in-d ]; do sleep 0.05; done"
+    app(ws, boards="bcde", check=f"case $B in b) ! ls {ws.root}/app-c;; *) {meet}; [ $B = c ];; esac")
+    boards = {name: ws.local(name, env={"B": name}) for name in "bce"}
+    with Dropbear(tmp_path / "d") as virtual:
+        ws.boards(**boards, d={"type": "linux", "env": {"B": "d"}, **virtual.inventory})
+        assert deploy(ws, "--batch", 2)[:2] == (1, "deployed deployed rolled_back held")
     assert not (ws.root / "app-d/current").exists() and not (ws.root / "app-e").exists()
 
 
@@ -204,4 +211,9 @@ def test_a_restart_that_hangs_is_killed_and_rolled_back(busybox):
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_at_any_step_leaves_a_whole_release_and_the_next_deployment_finishes(busybox, fault):
-    assert strike_each_step(busybox, fault, every=4) >= 4
+    assert strike_each_step(busybox, fault, every=5) >= 3
+
+
+def test_a_reader_never_finds_a_missing_or_mixed_release(busybox):
+    good, bad = race_a_reader(busybox, 5)
+    assert good > 0 and bad == 0

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import json
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 from farm.config.deploy import Deploy
 from farm.errors import LabError
@@ -60,14 +60,11 @@ def strike_each_step(virtual, fault, *, is_bad=False, every=1):
     old = f"before {fault} {is_bad}"
     with destination(board, to, **keys) as place:
         assert actions.deploy(place, *release_of(old)).status == "deployed"
-    for step in itertools.count(0, every):
+    for step in range(0, 100, every):
         new = f"{'bad' if is_bad else 'good'} {fault} {step}"
-        with (
-            destination(board, to, **keys) as place,
-            _striking(place._shell, step, fault, virtual, filler) as hit,
-        ):
-            with contextlib.suppress(LabError, Killed):
-                actions.deploy(place, *release_of(new))
+        with destination(board, to, **keys) as place, contextlib.suppress(LabError, Killed):
+            hit = _strike_at(step, place._shell, fault, virtual, filler)
+            actions.deploy(place, *release_of(new))
         if fault != "full disk":
             wait_until(lambda: not virtual.sessions())
         held = held_version(virtual, to)
@@ -81,15 +78,18 @@ def strike_each_step(virtual, fault, *, is_bad=False, every=1):
         assert done.status in (("rolled_back",) if is_bad else ("deployed", "unchanged"))
         assert done.state.is_settled
         if not is_bad:
-            assert done.state.previous == release_of(old)[1].id and len(done.state.releases) <= 3
+            assert (
+                done.state.previous == release_of(old)[1].id
+                and len(list(virtual.host_path(to).glob("releases/*"))) <= 3
+            )
             old = new
         assert held_version(virtual, to) == running.read_text().strip() == old
         if not hit:
             return step // every
+    raise AssertionError("a deployment never ended")
 
 
-@contextlib.contextmanager
-def _striking(shell, step, fault, virtual, filler: Path):
+def _strike_at(step, shell, fault, virtual, filler):
     """Deal the fault just before the shell's command or upload of that number."""
     numbers, hit = itertools.count(), []
 
@@ -110,4 +110,23 @@ def _striking(shell, step, fault, virtual, filler: Path):
         return wrapper
 
     shell._start, shell.upload = struck(shell._start), struck(shell.upload)
-    yield hit
+    return hit
+
+
+def race_a_reader(virtual, deployments):
+    """Deploy while a reader on the board opens `current` in a loop. Returns its good and its bad reads."""
+    board, to = virtual.board(), "/opt/raced"
+    reader = (
+        "good=0; bad=0; until [ -e /tmp/enough ]; do\n"
+        f'if cd -P {to}/current && read -r v <etc/app.conf && read -r m <model.bin && [ "$m" = "model $v" ]\n'
+        'then good=$((good + 1)); else bad=$((bad + 1)); fi; done; echo "$good $bad"'
+    )
+    with destination(board, to) as place, ThreadPoolExecutor(1) as pool:
+        actions.deploy(place, *release_of("first"))
+        with place._station.neighbour() as other:
+            reads = pool.submit(other.run, reader, timeout=None)
+            other.is_running.wait()
+            for version in range(deployments):
+                assert actions.deploy(place, *release_of(version)).status == "deployed"
+            virtual.install("/tmp/enough", "")
+            return tuple(map(int, reads.result().stdout.split()))
