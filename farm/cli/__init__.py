@@ -44,6 +44,7 @@ _COMMANDS = (
     parse.parse,
     files.schema,
 )
+_PARSERS = {"inspect": inspect.InspectCommand, "exec": boards.ExecCommand}
 _PASS_ON_TO_PYTEST = ("run", "compare", "accept", "gate")
 
 
@@ -72,7 +73,7 @@ def application(first_word: str = "") -> typer.Typer:
     )
     commands = {command.__name__.rstrip("_"): command for command in _COMMANDS}
     for name in [first_word] if first_word in commands else commands:
-        app.command(name, cls=inspect.InspectCommand if name == "inspect" else None)(commands[name])
+        app.command(name, cls=_PARSERS.get(name))(commands[name])
     return app
 
 
