@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 import typer
+from typer.core import TyperCommand
 
 from farm.cli.options import DEVICES, WAIT, Devices, Json, Verbose, Verify, Wait, seconds, write_json
 from farm.cli.terminal import configure_logging, one_line, print_table, tell
@@ -61,11 +63,30 @@ def _leased(devices: Path, name: str, options: "LeaseOptions") -> Iterator["Stat
         yield station
 
 
+class ExecCommand(TyperCommand):
+    """The options of an unquoted command are its own, as in `farm exec b grep -v x f`, bar our long ones."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        known = {name: option for option in self.params for name in option.opts if name.startswith("--")}
+        ours: list[str] = []
+        words: list[str] = []  # the board, then the command
+        given = iter(args)
+        for word in given:
+            option = known.get(word.partition("=")[0])
+            is_unquoted = len(words) > 1 and " " not in words[1]
+            if word == "--":
+                words += given
+            elif option or (word.startswith("-") and not is_unquoted):
+                takes_value = option and "=" not in word and not getattr(option, "is_flag", False)
+                ours += [word, *islice(given, 1 if takes_value else 0)]
+            else:
+                words.append(word)
+        return super().parse_args(ctx, [*ours, "--", *words])
+
+
 def exec_(
     board: BoardName,
-    command: Annotated[
-        list[str], typer.Argument(metavar="COMMAND", help="A shell command line. Quote it if it has options.")
-    ],
+    command: Annotated[list[str], typer.Argument(metavar="COMMAND", help="A shell command line.")],
     timeout: Annotated[
         str | None, typer.Option("--timeout", metavar="TIME", help="Kill it after this long, and exit 124.")
     ] = None,

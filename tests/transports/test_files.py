@@ -4,6 +4,7 @@ import filecmp
 import hashlib
 import logging
 import os
+import tarfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from farm.transports.files.cache import DeployCache
 from farm.transports.files.transfer import Transfer, pull, push, read_folder
 from farm.transports.shell import base, checksums, scripts
 from farm.transports.shell.output import Until
+from farm.transports.shell.piped import _tar_header
 from farm.transports.shell.sources import Payload
 from tests.support import need, wait_until, write
 from tests.support.boards import Dropbear
@@ -237,3 +239,10 @@ def test_printf_carries_any_bytes(local):
         assert local.run(script).stdout == data
 
     check()
+
+
+@given(st.text(min_size=1, max_size=120).filter(lambda name: "\0" not in name), st.integers(0, 5000))
+def test_a_tar_header_is_the_one_that_tarfile_writes(name, size):
+    entry = tarfile.TarInfo(name)
+    entry.size, entry.mode, entry.mtime = size, 0o644, 1_700_000_000
+    assert _tar_header(name, Payload(bytes(size)), entry.mtime) == entry.tobuf(tarfile.GNU_FORMAT)

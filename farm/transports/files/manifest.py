@@ -9,6 +9,7 @@ import posixpath
 import re
 import shlex
 from dataclasses import dataclass
+from functools import cached_property
 from urllib.parse import quote, unquote
 
 from farm.transports.shell import checksums, scripts
@@ -50,7 +51,7 @@ class Manifest:
         """One round trip, unless files have to be hashed. `also` is shell text to run in the same trip."""
         path = shlex.quote(self.path)
         # Each missing file would cost a complaint, and each complaint a packet.
-        script = f"exec 2>/dev/null\n{also}\n[ -f {path} ] && cat {path}\nprintf '\\0'\n{self._signatures()}"
+        script = f"exec 2>/dev/null\n{also}\n[ -f {path} ] && cat {path}\nprintf '\\0'\n{self._signatures}"
         script += f"\n{self._listing()}" if find_strays else ""
         before, _, listed = scripts.decode(self.shell.chore(script).stdout).rpartition(_LISTING)
         then, _, now = (before or listed).rpartition("\0")
@@ -93,15 +94,16 @@ class Manifest:
 
     def record(self) -> str:
         """Shell text that writes the manifest. A full or read-only workdir only slows the next push."""
-        lines = "".join(f"= {self._describe(name)} {quote(scripts.encode(name))}\n" for name in self._names())
+        # `quote` leaves no character that is special within single quotes, or to `echo`.
+        lines = "\n".join(f"= {self._describe(name)} {quote(scripts.encode(name))}" for name in self._names)
         path = shlex.quote(self.path)
         return (
             f"{{ [ -d {shlex.quote(posixpath.dirname(self.path))} ] || "
             f"mkdir -p {shlex.quote(posixpath.dirname(self.path))}\n"
-            f'(for line in {shlex.join(lines.splitlines())}; do echo "$line"; done\n'
-            f"{self._signatures()}) >{path}; }} 2>/dev/null || :"
+            f"(echo '{lines}'\n{self._signatures}) >{path}; }} 2>/dev/null || :"
         )
 
+    @cached_property
     def _names(self) -> list[str]:
         return [*sorted(self.tree.folders), *self.tree.files, *self.tree.links]
 
@@ -121,12 +123,13 @@ class Manifest:
             '{ [ -e "$1" ] || [ -L "$1" ]; } && printf \'%s\\0\' "$@"; done; done'
         )
 
+    @cached_property
     def _signatures(self) -> str:
         steps = [
             'read -r boot </proc/sys/kernel/random/boot_id; echo "boot $boot"',
             f"cd {shlex.quote(self.folder)} || exit; echo here; export TZ=UTC0 LC_ALL=C",
         ]
-        for batch in scripts.batches(f"./{name}" for name in self._names()):
+        for batch in scripts.batches(f"./{name}" for name in self._names):
             if "stat" in self.shell.facts.tools:
                 steps.append(f"stat -c '%A %s %i %y %z|%n' {batch}")
             else:

@@ -327,13 +327,30 @@ def _archive_groups(files: Mapping[str, Payload]) -> Iterator[dict[str, Payload]
 def _tar_entries(
     files: Mapping[str, Payload], content: Callable[[Payload], Iterator[bytes]]
 ) -> Iterator[bytes]:
+    date = scripts.landing_time()
     for name, source in files.items():
-        header = tarfile.TarInfo(name)
-        header.size, header.mode, header.mtime = source.size, source.mode, scripts.landing_time()
-        yield header.tobuf(tarfile.GNU_FORMAT)
+        yield _tar_header(name, source, date)
         yield from content(source)
         yield bytes(-source.size % tarfile.BLOCKSIZE)
     yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+def _tar_header(name: str, source: Payload, date: int) -> bytes:
+    """`tarfile` took a fifth of the host's time for small files, so it gets only the long names."""
+    if len(path := scripts.encode(name)) > tarfile.LENGTH_NAME:
+        entry = tarfile.TarInfo(name)
+        entry.size, entry.mode, entry.mtime = source.size, source.mode, date
+        return entry.tobuf(tarfile.GNU_FORMAT)
+    head = path.ljust(100, b"\0") + b"%07o\0%07o\0%07o\0%011o\0%011o\0" % (
+        source.mode,
+        0,
+        0,
+        source.size,
+        date,
+    )
+    tail = tarfile.REGTYPE + bytes(100) + tarfile.GNU_MAGIC
+    checksum = b"%06o\0 " % sum(head + b" " * 8 + tail)
+    return (head + checksum + tail).ljust(tarfile.BLOCKSIZE, b"\0")
 
 
 def _in_blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:

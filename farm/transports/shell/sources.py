@@ -20,7 +20,7 @@ class Payload:
     """The content of one regular file. `key` names the hash by which a manifest knows it."""
 
     def __init__(
-        self, origin: Path | bytes, status: os.stat_result | None = None, key: str = "sha256"
+        self, origin: str | bytes, status: os.stat_result | None = None, key: str = "sha256"
     ) -> None:
         self._key = key
         self._origin = origin
@@ -30,7 +30,7 @@ class Payload:
         self._is_settled = bool(status and digests.is_settled(status))
         if status and (known := digests.known_digest(status, key)):
             self._hashes[key] = known
-        self.size = len(origin) if isinstance(origin, bytes) else (status or origin.stat()).st_size
+        self.size = len(origin) if isinstance(origin, bytes) else (status or Path(origin).stat()).st_size
         self.mode = self._status.st_mode & 0o755 | 0o600 if self._status else 0o644
 
     def hash(self, algorithm: str | None = None) -> str:
@@ -68,15 +68,15 @@ class Payload:
             return
         left = self.size
         try:
-            with self._origin.open("rb", buffering=0) as file:
+            with io.FileIO(self._origin) as file:
                 while left and (chunk := file.read(min(size, left))):
                     left -= len(chunk)
                     yield chunk
                 after = os.fstat(file.fileno())
         except OSError as error:
-            raise UsageError(f"{shown(self._origin)}: cannot be read: {error.strerror}") from None
+            raise UsageError(f"{shown(Path(self._origin))}: cannot be read: {error.strerror}") from None
         if left or (self._status and digests.identity(after) != digests.identity(self._status)):
-            raise UsageError(f"{shown(self._origin)} changed while it was being read; try again")
+            raise UsageError(f"{shown(Path(self._origin))} changed while it was being read; try again")
 
 
 class Tree:
@@ -116,7 +116,7 @@ class Tree:
     def _add_path(self, name: str, path: Path, above: tuple[Path, ...]) -> None:
         status = path.stat()
         if stat.S_ISREG(status.st_mode):
-            self.files[name] = Payload(path, status, self._key)
+            self.files[name] = Payload(str(path), status, self._key)
         elif stat.S_ISDIR(status.st_mode):
             self._add_folder(name, path.resolve(), above)
         else:
@@ -129,7 +129,11 @@ class Tree:
         if name:
             self.folders.add(name)
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            inner, path = f"{name}/{entry.name}".lstrip("/"), folder / entry.name
+            inner = f"{name}/{entry.name}".lstrip("/")
+            if entry.is_file(follow_symlinks=False):  # most are, and a Path for each would double the time
+                self.files[inner] = Payload(entry.path, entry.stat(), self._key)
+                continue
+            path = folder / entry.name
             # A link that leaves the pushed folder would dangle on the board, so its content goes instead.
             if entry.is_symlink() and (stays_within(path, path.readlink(), above[0]) or not path.exists()):
                 self.links[inner] = str(path.readlink())
