@@ -145,7 +145,11 @@ def test_mistakes_are_told_before_any_board_is_touched(ws):
 
 @pytest.mark.parametrize(
     "make",
-    [lambda tmp: Dropbear(tmp, poor=True), Adb, lambda tmp: SerialBoard(tmp, 4_000_000, userland="busybox")],
+    [
+        lambda tmp: Dropbear(tmp, poor=True),
+        lambda tmp: Adb(tmp, userland="android"),
+        lambda tmp: SerialBoard(tmp, 4_000_000, userland="busybox"),
+    ],
     ids=["ssh", "adb", "serial"],
 )
 def test_on_every_link_a_model_crosses_once_and_the_application_outlives_us(tmp_path, monkeypatch, make):
@@ -164,6 +168,8 @@ def test_on_every_link_a_model_crosses_once_and_the_application_outlives_us(tmp_
         assert [name.rpartition("/")[2] for name in sent] == [".farm-release.json"]
         with destination(virtual.board(), to) as place:
             assert actions.inspect(place, release).status == "current"
+            assert actions.deploy(place, *release_of(2)).status == "deployed"
+            assert actions.roll_back(place).status == "rolled_back"
         assert held_version(virtual, to) == "1" and virtual.running("4242") and virtual.running(restart)
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import cached_property
 
-from farm.report.job_page import Finding, JobPage, Table, cut_short
+from farm.report.job_page import Finding, JobPage, PlainTable, cut_short
 from farm.report.views.formatting import count
 from farm.report.views.status import DisplayStatus, Tone, natural
 from farm.results import Reason, Run
@@ -44,7 +44,7 @@ def deployment_status(one: Deployment) -> DisplayStatus:
 
 class Page(JobPage):
     title = "Deployment"
-    nothing_to_run = ""
+    nothing_to_run = "No case was run."
     status_of = staticmethod(deployment_status)
 
     @cached_property
@@ -81,12 +81,12 @@ class Page(JobPage):
     def notes(self) -> list[str]:
         return [f"{one.board}:{one.to}: {one.reason}" for one in self.folders if one.outcome and one.reason]
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[PlainTable]:
         rows = [
             (one.board, one.to, deployment_status(one), one.release or "", one.previous or "", _changes(one))
             for one in self.folders
         ]
-        return [Table("Releases", ("Board", "Folder", "Status", "Release", "Previous", "Changes"), rows)]
+        return [PlainTable("Releases", ("Board", "Folder", "Status", "Release", "Previous", "Changes"), rows)]
 
 
 def _changes(one: Deployment) -> str:

@@ -18,11 +18,11 @@ DAEMON_PORT, OLD_DAEMON_PORT = 6555, 6556
 
 
 class Adb(VirtualBoard):
-    def __init__(self, tmp, shell_v2=True, *, poor=False, **options):
+    def __init__(self, tmp, shell_v2=True, *, poor=False, userland="debian", **options):
         for name, package in {"adb": "adb", "ip": "iproute2", "cc": "gcc"}.items():
             need(program(name), package)
         need((ADBD / "adbd").exists(), "adbd, which tests/support/boards/get_adbd.sh fetches")
-        super().__init__(tmp, userland="r329" if poor else "debian", **options)
+        super().__init__(tmp, userland="r329" if poor else userland, **options)
         self.shell_v2 = shell_v2
         self.serial = f"127.0.0.1:{DAEMON_PORT if shell_v2 else OLD_DAEMON_PORT}"
         self._helpers = []

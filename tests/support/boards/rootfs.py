@@ -22,7 +22,7 @@ def program(name):
 
 
 def build(root, userland, password):
-    """`userland` is "debian" (this machine's programs), "busybox" or "r329".
+    """`userland` is "debian" (this machine's programs), "busybox", "r329" or "android".
 
     This machine's /usr is mounted read-only at /.host/usr and linked entry by entry, so that a test can add
     to /usr/bin or /usr/lib. Outside the board those links dangle, and nothing can be written through them.
@@ -35,7 +35,9 @@ def build(root, userland, password):
         if Path("/usr", name).is_dir() and (userland == "debian" or "bin" not in name):
             for entry in set(os.listdir(f"/usr/{name}")) - POWER_TOOLS:  # noqa: PTH208
                 os.symlink(f"/.host/usr/{name}/{entry}", f"{root}/usr/{name}/{entry}")  # noqa: PTH211
-    if userland != "debian":
+    if userland == "android":
+        _add_toybox(root / "usr/bin")
+    elif userland != "debian":
         _add_busybox(root / "usr/bin", userland)
     (root / "dev/ptmx").symlink_to("pts/ptmx")
     for name, target in {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}.items():
@@ -54,6 +56,16 @@ def _add_busybox(folder, userland):
     if userland == "r329":
         # Debian's BusyBox shell runs its applets even without a link, so it could not lack any.
         (folder / "sh").symlink_to("/.host/usr/bin/dash")
+
+
+def _add_toybox(folder):
+    """Android's tools and shell."""
+    toybox, mksh = program("toybox"), program("mksh")
+    need(toybox and mksh, "toybox and mksh")
+    listed = subprocess.run([toybox], capture_output=True, text=True, check=True).stdout.split()
+    for applet in set(listed) - POWER_TOOLS - {"sh"}:
+        (folder / applet).symlink_to(f"/.host{Path(toybox).resolve()}")
+    (folder / "sh").symlink_to(f"/.host{Path(mksh).resolve()}")
 
 
 def _add_accounts(etc, password):
