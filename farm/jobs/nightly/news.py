@@ -14,7 +14,7 @@ from farm.report.job_page import cut_short, headline
 from farm.report.summaries import lab_of, listed_runs
 from farm.report.views.formatting import count
 from farm.report.views.lab import Lab
-from farm.report.views.status import FAILED, boards_down, case_status, failures_first, natural
+from farm.report.views.status import FAILED, boards_out, case_status, failures_first, natural
 from farm.results import CaseResult, Run
 from farm.text import printable
 
@@ -42,7 +42,7 @@ class NotifyingSession(RunSession):
 
 def news_of(run: Run, before: Lab) -> Iterator[News]:
     """What the earlier runs had not shown, the worst first."""
-    cases, down = failures_first(run.cases), boards_down(run.cases)
+    cases, down = failures_first(run.cases), set(boards_out(run.cases))
     was_down = {board.board for board in before.down}
     failing = {case.latest.brief.id for case in before.cases if case.failure}
     faulty = {case.latest.brief.id for case in before.cases if case.fault}
