@@ -172,6 +172,14 @@ def test_run_names_the_layer_of_a_failed_reference_and_no_other(ws, models):
     assert "Signal to noise along the graph" in ws.stored(outcome, "index.html")
 
 
+def test_a_failure_that_no_layer_explains_is_never_called_agreement(ws, models):
+    ws.boards(b={"type": "host", "workdir": ws.root / "board"})
+    np.save(ws.root / "golden.npy", np.arange(10, dtype="float32")[None])
+    ws.suite(net=onnx_case(models, "float.onnx", expect={"reference": {"golden": ws.root / "golden.npy"}}))
+    outcome = ws.job("explain", "net")
+    assert outcome.code == 3 and "has no layers to compare" in outcome.only["reason"]
+
+
 def test_gate_names_it_too(ws, models):
     ws.boards(b={"type": "host", "workdir": ws.root / "board"})
     ws.suite(net=onnx_case(models, "int8.onnx"))
@@ -186,6 +194,7 @@ def test_with_no_way_inside_it_exits_3_and_says_what_the_vendor_offers(ws):
     outcome = ws.job("explain", "net")
     (found,) = outcome.result["explanations"]
     assert (outcome.code, found["cause"], found["layers"]) == (3, None, [])
+    assert outcome.only["status"] == "invalid"
     assert "Pulsar2's precision_analysis" in found["summary"]
     assert ws.farm("explain", "nett").returncode == 2
 

@@ -5,7 +5,6 @@ from typing import Any
 from farm.report.job_page import JobPage, PlainTable
 from farm.results import Run
 from farm.results.explanations import MOST_DB, Explanation
-from farm.results.run import JobRules, exit_code_of
 
 _WORST_SHOWN = 5
 _HEADLINES = {
@@ -19,17 +18,6 @@ _HEADLINES = {
 
 def _explanations(run: Run) -> list[Explanation]:
     return [case.explanation for case in run.cases if case.explanation]
-
-
-def _exit_code(run: Run) -> int:
-    """A failure that was not explained is a 3, as is anything else that kept it from looking."""
-    found = _explanations(run)
-    if any(one.cause for one in found):
-        return 1
-    return 3 if exit_code_of(run) or not found or not all(one.looked_inside for one in found) else 0
-
-
-RULES = JobRules(_exit_code)
 
 
 class Page(JobPage):

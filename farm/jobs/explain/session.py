@@ -8,7 +8,7 @@ from typing import Any
 from farm.config.suite import Expect
 from farm.errors import Cancelled, FarmError, LinkError, UsageError
 from farm.results.explanations import Explanation
-from farm.runner.expectations import REFERENCE
+from farm.runner.expectations import REFERENCE, Checklist
 from farm.runner.measurement import Measurement
 from farm.runner.plan import Fault
 from farm.runner.request import PythonTest, Request
@@ -45,28 +45,26 @@ class ExplainSession(Session):
         return self.request.rerun or ""
 
     def conclude(self, rig: Rig, measured: list[Measurement]) -> list[Measurement]:
+        """The case's status is the explanation's, so that it agrees with the exit code."""
         from farm.explain.findings import verdict_check
 
         (one,) = measured
-        explanation = _explanation(rig, one, math.inf, asked=True)
-        assert explanation
-        return [
-            _told(one, explanation)
-            if _reference_failed(one)
-            else one.plus([verdict_check(explanation)]).recording(explanation=explanation)
-        ]
+        found = _explanation(rig, one, math.inf, asked=True)
+        assert found
+        failures = [reason.what for reason in one.result.why] if one.result.status != "passed" else []
+        if failures and found.looked_inside and not found.cause:
+            doubt = f"no layer is wrong, but the case does not pass: {one.result.reason}"
+            found = found.model_copy(update={"looked_inside": False, "summary": doubt})
+        check = verdict_check(found).model_copy(update={"evidence": failures if found.cause else []})
+        return [replace(one, checklist=Checklist({})).plus([check]).recording(explanation=found)]
 
 
 def explained(rig: Rig, measured: Measurement) -> Measurement:
     """With the layer at fault in its reason, if its reference failed. The status stays as it is."""
-    if not _reference_failed(measured):
+    if not any(check.passed is False for check in measured.checklist.found.get(REFERENCE, ())):
         return measured
     explanation = _explanation(rig, measured, measured.case.settings.ab_timeout, asked=False)
     return _told(measured, explanation) if explanation else measured
-
-
-def _reference_failed(measured: Measurement) -> bool:
-    return any(check.passed is False for check in measured.checklist.found.get(REFERENCE, ()))
 
 
 def _explanation(rig: Rig, measured: Measurement, seconds: float, *, asked: bool) -> Explanation | None:
