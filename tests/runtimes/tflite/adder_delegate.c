@@ -1,66 +1,9 @@
-/* An external TensorFlow Lite delegate that takes float ADD nodes, for tests with the real interpreter.
- *
- * No package ships the interpreter's headers, so the structures below restate as much of its C interface
- * as is used here. `unused` fields only keep the others at their places.
- */
+/* An external TensorFlow Lite delegate that takes float ADD nodes, for tests with the real interpreter. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { OK = 0, BUILTIN_ADD = 0, BUILTIN_DELEGATE = 51, TYPE_FLOAT32 = 1 };
-
-typedef struct {
-    int size;
-    int items[];
-} IntArray;
-
-typedef struct {
-    int type;
-    float *values;
-    void *unused_before[3];
-    size_t bytes;
-    void *unused_after[8];
-} Tensor;
-
-typedef struct {
-    IntArray *inputs, *outputs, *unused[2];
-    void *state;
-} Node;
-
-typedef struct Context Context;
-typedef struct Delegate Delegate;
-
-typedef struct {
-    Delegate *delegate;
-    IntArray *nodes;
-} Partition;
-
-typedef struct {
-    void *(*init)(Context *, const Partition *, size_t);
-    void (*release)(Context *, void *);
-    void *prepare;
-    int (*invoke)(Context *, Node *);
-    void *describe;
-    int builtin_code;
-    const char *name;
-    int version;
-    void *unused[6];
-} Kernel;
-
-struct Context {
-    size_t tensor_count;
-    int (*execution_plan)(Context *, IntArray **);
-    Tensor *tensors;
-    void *unused[4];
-    int (*node_and_kernel)(Context *, int, Node **, Kernel **);
-    int (*replace_nodes)(Context *, Kernel, const IntArray *, Delegate *);
-};
-
-struct Delegate {
-    void *data;
-    int (*prepare)(Context *, Delegate *);
-    void *unused[14];
-};
+#include "../../support/delegate_api.h"
 
 typedef struct {
     int count;
