@@ -42,6 +42,14 @@ class Frames:
     def __len__(self) -> int:
         return len(self._own)
 
+    @property
+    def recent_ms(self) -> float:
+        """The mean of the last few."""
+        return float(np.mean(self._own[-100:])) if self._own else 0
+
+    def own_ms(self) -> list[float]:
+        return self._own.tolist()
+
     def add(self, ms: Sequence[float], waited_ms: Sequence[float] | None = None) -> None:
         """Each call's own time, and for a paced tool, how long after its due moment it began."""
         self._make_room(len(ms))
