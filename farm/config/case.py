@@ -33,6 +33,7 @@ class Case:
     sweep: str | None = None  # its id without them
     unmeasurable: tuple[Unmeasurable, ...] = ()
     warnings: tuple[str, ...] = ()
+    beside: tuple["Case", ...] = ()
 
     @property
     def unit(self) -> Backend:

@@ -1,7 +1,7 @@
 """Reads a suite file and expands its benchmarks into cases."""
 
 import difflib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -51,10 +51,34 @@ class SuiteReader:
         if "acceptance" in document and (limits := file.child("acceptance")):
             suite.acceptance = limits.validate(AcceptanceLimits)
             suite.warnings += blank_keys(limits, limits.data)
-        for name, benchmark in file.children("benchmarks"):
+        known = len(self.problems)
+        benchmarks = dict(file.children("benchmarks"))
+        for name, benchmark in benchmarks.items():
             suite.has_benchmarks = True
             suite.cases += self._benchmark(suite.path, name, benchmark) if benchmark else []
+        if len(self.problems) == known:
+            suite.cases = [self._with_neighbours(case, suite.cases, benchmarks) for case in suite.cases]
         return suite
+
+    def _with_neighbours(self, case: Case, cases: list[Case], benchmarks: Mapping[str, Entry | None]) -> Case:
+        """Of a neighbour's cases on the board, the one on the same backend, or else on the board's usual one."""
+        neighbours, entry = [], benchmarks[case.benchmark]
+        assert entry
+        for name in dict.fromkeys(case.settings.beside if case.settings.skip is None else ()):
+            here = [c for c in cases if (c.benchmark, c.board.name, c.settings.skip) == (name, case.board.name, None)]
+            choices = ([c for c in here if c.backend == wanted] for wanted in (case.backend, case.board.backend))
+            chosen = [case] if name == case.benchmark else next(filter(None, choices), here)
+            if len(chosen) == 1:
+                neighbours += chosen
+                continue
+            why = f"{name} has no case on {case.board.name}; give it a target there"
+            if name not in benchmarks:
+                why = f"this file has no benchmark '{name}'; {did_you_mean(name, benchmarks)}"
+            elif chosen:
+                why = f"{name} has {len(chosen)} cases on {case.board.name}; give the neighbour a benchmark of its own"
+            problem = entry.problem(["beside"], why)
+            self.problems.append(problem if "beside" in entry.data else replace(problem, line=case.line))
+        return replace(case, beside=tuple(neighbours)) if neighbours else case
 
     def _benchmark(self, path: Path, name: str, benchmark: Entry) -> list[Case]:
         known = len(self.problems)

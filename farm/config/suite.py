@@ -1,8 +1,9 @@
 """The keys of a suite file."""
 
-from typing import Annotated, Any, Literal
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
 from farm.backends import BACKENDS
 from farm.config.answers import AnswerExpectations, Bounds, TaskSettings
@@ -28,11 +29,17 @@ from farm.config.fields import (
 )
 from farm.config.parse import MetricName, Parse
 
-SHARES = {"cpu_share", "top1", "map", "map50"}  # the built-in metrics that run from 0 to 1
+MAX_FRAMES = 10_000_000  # of one stream
+_STREAMS_IN_AN_AB_TEST = 24
+SHARES = {"cpu_share", "late_frames", "top1", "map", "map50"}  # the built-in metrics that run from 0 to 1
 
 
 def _for_every_backend(value: object) -> object:
     return value if isinstance(value, dict) else dict.fromkeys(BACKENDS, parse_milliseconds(value))
+
+
+def _rate(value: object) -> object:
+    return re.sub(r"(?i)\s*(fps|hz|/s)$", "", value) if isinstance(value, str) else value
 
 
 def _reason_to_skip(text: str) -> str | None:
@@ -76,6 +83,23 @@ class Cool(ShortForm):
         return {"below": text}
 
 
+class StreamSettings(ShortForm):
+    """Keep the model running for a time: at `fps` frames a second, or else back to back."""
+
+    fps: Annotated[float, Field(gt=0, le=1_000_000), BeforeValidator(_rate)] | None = None
+    seconds: Seconds = Field(alias="for")
+
+    @classmethod
+    def _expand(cls, text: str) -> dict[str, Any]:
+        return {"for": text}
+
+    @model_validator(mode="after")
+    def _is_within_the_limit(self) -> Self:
+        if (frames := (self.fps or 0) * self.seconds) > MAX_FRAMES:
+            raise ValueError(f"has {frames:,.0f} frames, over the limit of {MAX_FRAMES:,}; shorten `for`")
+        return self
+
+
 class Settings(TaskSettings):
     """Keys that a benchmark sets for all its targets, and a target may override."""
 
@@ -93,6 +117,8 @@ class Settings(TaskSettings):
     warmup: Annotated[int, Field(ge=0, le=1_000_000)] = 3
     repeat: Count = 10
     runs: Annotated[int, Field(ge=1, le=1000)] = 1
+    stream: StreamSettings | None = None
+    beside: Many[Text] = ()  # benchmarks of the same file
     threads: Annotated[int, Field(ge=1, le=1024)] = 1
     timeout: Seconds = 120
     cool: Cool | None = None
@@ -104,6 +130,13 @@ class Settings(TaskSettings):
     sweep: dict[str, Any] = Field(default_factory=dict)  # expanded before a target is validated
     skip: Annotated[Text | None, AfterValidator(_reason_to_skip)] = None
     expect: Expect = Expect.default()
+
+    @model_validator(mode="after")
+    def _leaves_time_for_pairs(self) -> Self:
+        """Each side of a pair is a whole stream, since a fault may show only late in one."""
+        if self.stream and "ab_timeout" not in self.model_fields_set:
+            object.__setattr__(self, "ab_timeout", max(self.ab_timeout, self.stream.seconds * _STREAMS_IN_AN_AB_TEST))
+        return self
 
 
 class Target(Settings):

@@ -151,7 +151,8 @@ def _keys_of(model: type[BaseModel] | None) -> list[str]:
     """The keys that a file may hold. The fields hidden from the JSON Schema are the program's to set."""
     fields = model.model_fields if model else {}
     hidden: Any = SkipJsonSchema
-    return [name for name, field in fields.items() if not any(isinstance(m, hidden) for m in field.metadata)]
+    shown = {name: f for name, f in fields.items() if not any(isinstance(m, hidden) for m in f.metadata)}
+    return [field.alias or name for name, field in shown.items()]
 
 
 def _reserved_keys(model: type[BaseModel], data: Map) -> Iterator[tuple[list[str], type[BaseModel]]]:

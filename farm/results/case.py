@@ -11,6 +11,7 @@ from farm.results.checks import Answered, Check, Reason
 from farm.results.conditions import Conditions, Trace
 from farm.results.explanations import Explanation
 from farm.results.metrics import Latency, Metric
+from farm.results.stream import NeighbourResult, StreamResult
 from farm.results.trend import MetricTrend, Trend
 
 
@@ -52,6 +53,9 @@ class CaseResult(Record):
     accuracy: AccuracyResult | None = None
     dataset: DatasetResult | None = None
     traces: list[Trace] = []
+    stream: StreamResult | None = None  # with several `runs`, the one with the lowest sustained rate
+    beside: list[NeighbourResult] = []
+    alone_ms: float | None = None  # its latency without them
     profile: str | None = None  # the file of its layers
     explanation: Explanation | None = None  # the layer at fault, where that was looked for
     saved_outputs: dict[str, str] = {}  # the .npz file of each input, under --save-outputs

@@ -23,6 +23,11 @@ class MetricType(NamedTuple):
 BUILT_IN_METRICS = {
     "latency": MetricType("ms", "lower", "timing"),
     "load": MetricType("ms", "lower", "timing"),
+    "p90": MetricType("ms", "lower", "timing"),
+    "p99": MetricType("ms", "lower", "timing"),
+    "late_frames": MetricType("", "lower", "timing"),
+    "sustained_fps": MetricType("1/s", "higher", "timing"),
+    "contention": MetricType("x", "lower", "timing"),
     "throughput": MetricType("1/s", "higher", "timing"),
     "prefill_tokens_per_s": MetricType("tok/s", "higher", "timing"),
     "decode_tokens_per_s": MetricType("tok/s", "higher", "timing"),
@@ -35,6 +40,9 @@ BUILT_IN_METRICS = {
     "map": MetricType("", "higher", "quality"),
     "map50": MetricType("", "higher", "quality"),
 }
+# A percentile needs ten samples beyond it, or it would be a guess.
+SAMPLES_FOR_TAIL = {"p90": 100, "p99": 1000}
+TAILS = (*SAMPLES_FOR_TAIL, "late_frames")
 
 
 class Latency(Record):
@@ -51,7 +59,6 @@ class Latency(Record):
 
     @classmethod
     def of(cls, samples: Sequence[float]) -> Self:
-        """Summarise samples. A percentile needs ten samples beyond it, or it would be a guess."""
         ordered = sorted(samples)
         count = len(ordered)
         return cls(
@@ -61,8 +68,8 @@ class Latency(Record):
             mean=statistics.mean(ordered),
             median=statistics.median(ordered),
             std=statistics.stdev(ordered) if count > 1 else None,
-            p90=ordered[math.ceil(0.9 * count) - 1] if count >= 100 else None,
-            p99=ordered[math.ceil(0.99 * count) - 1] if count >= 1000 else None,
+            p90=ordered[math.ceil(0.9 * count) - 1] if count >= SAMPLES_FOR_TAIL["p90"] else None,
+            p99=ordered[math.ceil(0.99 * count) - 1] if count >= SAMPLES_FOR_TAIL["p99"] else None,
         )
 
     @property
@@ -83,6 +90,11 @@ class Metric(Record):
     resolution: float | None = None  # one tick of the tool's printed figures
     interval: tuple[float, float] | None = None
     trend: MetricTrend | None = None
+
+    @property
+    def is_tail(self) -> bool:
+        """A tail is too noisy to decide a comparison. Only its limits fail."""
+        return self.name in TAILS
 
     @classmethod
     def built_in(

@@ -1,6 +1,6 @@
 """A case under load: its stream of frames, and the neighbours that ran beside it."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from farm.results.base import Record, Status
 
@@ -30,9 +30,14 @@ class StreamResult(Record):
     slowed_from_ms: float | None = None
     slowed_to_ms: float | None = None
 
+    def shifted(self, seconds: float) -> Self:
+        points = [point.model_copy(update={"at_s": round(point.at_s + seconds, 3)}) for point in self.points]
+        slowed = None if self.slowed_at_s is None else round(self.slowed_at_s + seconds, 3)
+        return self.model_copy(update={"points": points, "slowed_at_s": slowed})
 
-class Neighbour(Record):
+
+class NeighbourResult(Record):
     id: str
     status: Status
     latency_ms: float | None = None
-    overlap: float | None = None  # the share of the case's launch during which its tool ran
+    overlap: float  # the share of the case's launch during which its tool ran

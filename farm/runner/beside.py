@@ -92,8 +92,8 @@ def judge_neighbours(case: Gathered, loads: Sequence[Workload], span: tuple[floa
         result = Measurement.of(load.case).result
         shared = sum(max(min(end, span[1]) - max(start, span[0]), 0) for start, end in load.spans)
         overlap = round(min(shared / (span[1] - span[0]), 1), 3)
-        name, passed, why = f"beside {result.benchmark}", True, None
-        check = Check(name=name, value=overlap, limit=_LEAST_OVERLAP, bound="min", passed=passed, kind="launch")
+        name = f"beside {result.benchmark}"
+        check = Check(name=name, value=overlap, limit=_LEAST_OVERLAP, bound="min", passed=True, kind="launch")
         if result.status != "passed":
             why = result.why[0].model_copy(update={"what": f"its neighbour {result.id}: {result.why[0].what}"})
             parts = {"detail": why.what, "evidence": why.evidence, "advice": why.advice}

@@ -8,8 +8,19 @@ from farm.config.case import Case
 from farm.config.inputs import NO_INPUT
 from farm.results import Check, Metric, Placement
 from farm.results.checks import limit_check
-from farm.runner.expectations import Checklist, Key, by_key, key_of
+from farm.runner.expectations import Checklist, Findings, Key, by_key, key_of
+from farm.results.metrics import SAMPLES_FOR_TAIL
+from farm.runner.launcher import Launch
 from farm.tasks.base import Outcome, Task
+
+_SAMPLES_FOR_FIFTHS = 100
+_ORDINALS = ("first", "second", "third", "fourth", "last")
+_HOW_TO_MEASURE = {
+    "power": "it needs a working `meter` on the board",
+    "energy": "it needs a working `meter` on the board",
+    "cpu_share": "it needs a runtime that can profile",
+    "late_frames": "it needs a tool that prints each time",
+}
 
 
 def ran_elsewhere(placement: Placement) -> str:
@@ -90,35 +101,53 @@ def unscored(checklist: Checklist, task_name: str) -> Iterator[Check]:
             yield check.model_copy(update={"passed": False, "detail": detail})
 
 
-def metric_checks(planned: Mapping[Key, Check], metrics: Mapping[str, Metric]) -> dict[Key, list[Check]]:
-    """Each limit on a metric, against the figures of one launch."""
+def metric_checks(planned: Mapping[Key, Check], metrics: Mapping[str, Metric], samples: int) -> Findings:
+    """Each limit on a metric, against the figures of one launch. `samples` is how many its tails are of."""
     return {
-        key_of(check): [_metric_check(check, check.metric, metrics.get(check.metric))]
+        key_of(check): [_metric_check(check, check.metric, metrics.get(check.metric), samples)]
         for check in planned.values()
         if check.metric
     }
 
 
-def _metric_check(planned: Check, name: str, metric: Metric | None) -> Check:
+def _metric_check(planned: Check, name: str, metric: Metric | None, samples: int) -> Check:
     assert planned.bound
-    if metric is None:
-        detail = f"{name} was not measured, so the {planned.name} limit cannot hold; {_how_to_measure(name)}"
-        return planned.model_copy(update={"passed": False, "detail": detail, "kind": "launch"})
-    return limit_check(
-        planned.name,
-        metric.value,
-        planned.bound,
-        planned.limit,
-        name,
-        metric.unit,
-        kind=metric.kind,
-        metric=name,
+    if metric is not None:
+        about = {"kind": metric.kind, "metric": name}
+        return limit_check(planned.name, metric.value, planned.bound, planned.limit, name, metric.unit, **about)
+    evidence, advice = [], _HOW_TO_MEASURE.get(name, "make the tool print it, or remove the limit")
+    if needed := SAMPLES_FOR_TAIL.get(name):
+        evidence = [f"it needs {needed} samples, and the tool gave {samples}"]
+        advice = "raise `repeat`, or the stream's `for`" if samples else "use a tool that prints each time"
+    detail = f"{name} was not measured, so the {planned.name} limit cannot hold"
+    return planned.model_copy(
+        update={"passed": False, "detail": detail, "evidence": evidence, "advice": advice, "kind": "launch"}
     )
 
 
-def _how_to_measure(name: str) -> str:
-    if name in ("power", "energy"):
-        return "it needs a working `meter` on the board"
-    if name == "cpu_share":
-        return "it needs a runtime that can profile"
-    return "make the tool print it, or remove the limit"
+def with_slowest_fifth(found: Findings, launch: Launch) -> Findings:
+    """A limit on latency holds for each fifth of a long launch, since a median hides a slow end."""
+    summary = launch.reading.summary
+    if not (launch.fifths_ms and summary and (summary.n or 0) >= _SAMPLES_FOR_FIFTHS):
+        return found
+    ms = max(launch.fifths_ms)
+    what = f"the latency in the {_ORDINALS[launch.fifths_ms.index(ms)]} fifth of the launch"
+
+    def stricter(check: Check) -> Check:
+        if not (check.passed and check.metric == "latency" and check.bound == "max"):
+            return check
+        return limit_check(check.name, ms, "max", check.limit, what, "ms", kind="timing", metric="latency")
+
+    return {key: list(map(stricter, checks)) for key, checks in found.items()}
+
+
+def with_findings(found: Findings, launch: Launch, throttled: str | None) -> Findings:
+    """The first broken limit on a stream's time says how the stream slowed, and whether the board throttled."""
+    broken = (key for key, (check,) in found.items() if check.passed is False and check.is_timing)
+    if not (stream := launch.stream) or not (key := next(broken, None)):
+        return found
+    evidence = [f"the board throttled under this load: {throttled}"] if throttled else []
+    if stream.slowed_at_s is not None:
+        step = f"from {stream.slowed_from_ms:.4g} to {stream.slowed_to_ms:.4g} ms"
+        evidence.insert(0, f"it slowed {step}, {stream.slowed_at_s:.1f} s into the stream")
+    return {**found, key: [found[key][0].model_copy(update={"evidence": evidence})]}

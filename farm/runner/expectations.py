@@ -98,6 +98,8 @@ def _planned(case: Case) -> Iterator[Check]:
         unit = BUILT_IN_METRICS[name].unit if name in BUILT_IN_METRICS else None
         for bound, limit in limits.each:
             yield Check(name=name, limit=limit, passed=None, bound=bound, unit=unit or None, metric=name)
+    for neighbour in case.beside:
+        yield Check(name=f"beside {neighbour.benchmark}", passed=None, kind="launch")
     if expect.reference:
         yield Check(name="reference", passed=None, kind="answer")
     for name, limit in expect.accuracy.limits.items() if expect.accuracy else ():

@@ -47,6 +47,12 @@ class Frames:
         """The mean of the last few."""
         return float(np.mean(self._own[-100:])) if self._own else 0
 
+    @property
+    def seconds(self) -> float:
+        """How long they took, or were paced over."""
+        paced = len(self) / self.fps if self.fps and self.source == "paced" else 0
+        return max(math.fsum(self._own) / 1000, paced)
+
     def own_ms(self) -> list[float]:
         return self._own.tolist()
 
@@ -84,14 +90,14 @@ class Frames:
             max=own.max(),
             mean=own.mean(),
             median=float(np.median(own)),
-            **({} if self.source == "windows" else {"std": own.std(), **_tails(own)}),
+            **({} if self.source == "windows" else {"std": own.std(), **tails_of(own)}),
         )
         rate = _worst_rate(done)
         values = {"sustained_fps": min(rate, self.fps or rate)}
         late = None
         if self.source != "windows":
             unanswered = self._unanswered(done[-1])
-            values |= _tails(np.concatenate([taken, unanswered]))
+            values |= tails_of(np.concatenate([taken, unanswered]))
             if self.fps:
                 late = taken > 1000 / self.fps + _ROUNDING_MS
                 values["late_frames"] = (late.sum() + len(unanswered)) / (len(own) + len(unanswered))
@@ -117,9 +123,7 @@ class Frames:
         if self.source == "paced":
             taken = own + np.frombuffer(self._waited)
             return taken, np.maximum.accumulate(due + taken)
-        # A frame begins when it is due, or when the one before it is done.
-        slack = due - (np.cumsum(own) - own)
-        taken = own + (np.maximum.accumulate(slack) - slack)
+        taken = queued(own, due)
         return taken, due + taken
 
     def _unanswered(self, end_ms: float) -> Times:
@@ -155,7 +159,13 @@ class Frames:
         return points
 
 
-def _tails(ms: Times) -> dict[str, float]:
+def queued(own: Times, due: Times) -> Times:
+    """How long after its due moment each frame is answered, if it must wait for the one before it."""
+    slack = due - (np.cumsum(own) - own)
+    return own + (np.maximum.accumulate(slack) - slack)
+
+
+def tails_of(ms: Times) -> dict[str, float]:
     """By nearest rank, as `Latency.of` takes them."""
     names = [name for name, fewest in SAMPLES_FOR_TAIL.items() if len(ms) >= fewest]
     ranks = {name: math.ceil(int(name[1:]) / 100 * len(ms)) - 1 for name in names}

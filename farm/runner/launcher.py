@@ -10,8 +10,9 @@ from farm.config.case import Case
 from farm.config.inputs import NO_INPUT, Sample
 from farm.errors import CaseFailure, LabError
 from farm.results import Attempt, Layer, Placement
+from farm.results.stream import StreamResult
 from farm.runner.files import Files, runtime_options
-from farm.runner.metrics import possible
+from farm.runner.metrics import fifths_of, possible
 from farm.runtimes import Job, Reading
 from farm.runtimes.base import run_job
 from farm.runtimes.job import BoardAccess
@@ -25,10 +26,16 @@ from farm.text import file_name
 
 @dataclass(frozen=True)
 class Launch:
-    """One process of the tool. `spans` has the start and end of each of its commands, by `time.monotonic`."""
+    """One process of the tool, or one whole stream."""
 
     reading: Reading
-    spans: Sequence[tuple[float, float]] = ()
+    spans: Sequence[tuple[float, float]] = ()  # the start and end of each command, by `time.monotonic`
+    fifths_ms: Sequence[float] = ()  # the median of each fifth of its samples
+    stream: StreamResult | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self.spans[-1][1] - self.spans[0][0] if self.spans else 0
 
 
 class Launcher:
@@ -95,14 +102,17 @@ class Launcher:
     def launch(self, bench: BoardAccess, samples: Sequence[Sample], *, timed: bool = True) -> Launch:
         """One fresh process. Raises CaseFailure unless it gave a timing, a metric or an answer."""
         job = self.job(bench, samples, timed=timed)
+        reading = possible(self.read(job))
+        return Launch(reading, job.spans, fifths_of(reading.samples_ms))
+
+    def read(self, job: Job) -> Reading:
         reading = self._run(job)
         if find_runtime(self.case.runtime).simulator:
             reading = replace(reading, samples_ms=[], latency=None)
-        reading = possible(reading)
         if reading.placement == "unknown" and self.built and self.built.placement:
             notes = [*reading.notes, "placement comes from the compiler's log, not from the run"]
             reading = replace(reading, placement=self.built.placement, notes=notes)
-        return Launch(reading, job.spans)
+        return reading
 
     def outcomes(self, answers: Sequence[Answer], samples: Sequence[Sample]) -> list[Outcome[Any]]:
         given = [pair for pair in zip(samples or [NO_INPUT], answers, strict=False) if not pair[1].is_empty]

@@ -1,5 +1,6 @@
 """The one loop that measures: it launches plans, and tries again when the lab was at fault."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -9,13 +10,16 @@ from farm.errors import LabError, LinkError
 from farm.host.capacity import naming_shortages
 from farm.results import Attempt, Conditions, Layer, Reason
 from farm.runner.answers import Answers
-from farm.runner.launcher import Launcher
+from farm.runner.launcher import Launch, Launcher
 from farm.runner.measurement import Gathered, Measurement
+from farm.runner.metrics import contention
 from farm.runner.plan import Fault, Plan, own_faults
 from farm.runner.rig import Rig
 
 Schedule = Callable[[Sequence[Plan]], Iterator[Plan]]  # which plan is launched next
 
+_SECONDS_ALONE = 10  # of a stream, to learn its latency without its neighbours
+_SPARE_SECONDS, _SLOWDOWN_EXPECTED = 1, 2  # for how long the neighbours first run
 _LOCK_LOST = "the labgrid lock was lost during the measurement, so another job may have used the board"
 
 
@@ -86,7 +90,7 @@ def _gather(rig: Rig, board: Conditions, cases: Sequence[Gathered], schedule: Sc
         rig.station.status(case.plan.case.id + ", again" * case.plan.is_further)
         case.started, case.board = case.started or datetime.now(UTC), board
         with own_faults(case.plan.log, case.faults):
-            _begin(case)
+            case.begin()
     by_plan = {case.plan: case for case in cases}
 
     def launch_all() -> None:
@@ -103,27 +107,43 @@ def _gather(rig: Rig, board: Conditions, cases: Sequence[Gathered], schedule: Sc
             _examine(rig, case)
 
 
-def _begin(case: Gathered) -> None:
-    plan = case.plan = case.plan if case.plan.is_further else case.plan.rehashed()
-    if not plan.files:
-        case.faults += filter(None, [plan.fault])
-        return
-    case.launcher = Launcher(plan.case, plan.files, plan.log.write, case.retries, plan.task_name)
-    case.reference = plan.reference
-    if not case.reference and (reference := plan.case.settings.expect.reference):
-        from farm.runner.reference import ReferenceJudge
-
-        case.reference = ReferenceJudge(case.launcher, reference, plan.context.host)
-
-
 def _launch(rig: Rig, case: Gathered) -> None:
-    """Time the case once more, in a fresh process, and judge its answers."""
+    """Time the case once more: alone, and then beside its neighbours if it has any."""
+    stream = case.plan.case.settings.stream
+    seconds = stream.seconds if stream else 0
+    if not case.plan.beside:
+        _time(rig, case, seconds, case.launches)
+        return
+    from farm.runner.beside import judge_neighbours, neighbours_at_work
+
+    _time(rig, case, min(seconds, _SECONDS_ALONE), case.alone)
+    alone = case.alone[-1]
+    expected = seconds + _SPARE_SECONDS if stream else alone.seconds * _SLOWDOWN_EXPECTED
+    with neighbours_at_work(rig.station, case, expected) as loads:
+        began = time.monotonic()
+        _time(rig, case, seconds, case.launches)
+        spans = case.launches[-1].spans or [(began, time.monotonic())]
+    judge_neighbours(case, loads, (spans[0][0], spans[-1][1]))
+    case.launches[-1].reading.metrics += contention(case.launches[-1].reading, alone.reading)
+
+
+def _time(rig: Rig, case: Gathered, seconds: float, launches: list[Launch]) -> None:
+    """Add one fresh process, or one stream of that length, to `launches`, and judge its answers."""
     assert case.launcher
-    launch = case.launcher.launch(rig.station, case.plan.case.samples)
-    # Outputs can be large, so only those that the record needs outlive their launch.
-    case.launches.append(replace(launch, reading=replace(launch.reading, answers=[])))
-    case.answers = case.answers or Answers(case.plan.case, case.launcher, case.reference)
-    case.judged = case.answers.judged(launch.reading.answers, case.judged or case.plan.checklist)
+    if not (stream := case.plan.case.settings.stream):
+        launch = case.launcher.launch(rig.station, case.plan.case.samples)
+        # Outputs can be large, so only those that the record needs outlive their launch.
+        launches.append(replace(launch, reading=replace(launch.reading, answers=[])))
+        case.judge(launch.reading)
+        return
+    from farm.runner.stream import StreamRun
+
+    run = StreamRun(case.launcher, stream.fps, seconds)
+    try:
+        for reading in run.readings(rig.station):
+            case.judge(reading)
+    finally:  # a stream that is cut short keeps its frames
+        launches += [run.launch()] if len(run.frames) else []
 
 
 def _examine(rig: Rig, case: Gathered) -> None:
@@ -158,8 +178,8 @@ def _recover(rig: Rig, cases: Sequence[Gathered], cause: str, *, retry: bool) ->
     _attach(rig.evidence(), cases)
     for case in cases:
         case.plan.log.write("\n".join(f"[{line}]" for line in (cause, *steps)))
-    # A wrong answer stands, whatever happened after it.
-    if retry and not any(case.has_failed for case in cases):
+    # A wrong answer stands, whatever happened after it. So do the frames of a stream.
+    if retry and not any(case.has_failed or case.streams for case in cases):
         return Attempt(status="error", reason=cause, recovery=steps)
     for case in cases:
         case.faults.append(Fault("error", Reason(what=cause)))

@@ -29,6 +29,7 @@ from farm.results import (
     Trend,
 )
 from farm.results.checks import Stop, answer_of, reasons_of, status_of
+from farm.results.stream import NeighbourResult, StreamResult
 from farm.runner import checks, metrics
 from farm.runner.answers import Answers
 from farm.runner.expectations import Checklist, by_key
@@ -54,6 +55,8 @@ class Gathered:
     launcher: Launcher | None = None
     reference: "ReferenceJudge | None" = None
     launches: list[Launch] = field(default_factory=list)
+    alone: list[Launch] = field(default_factory=list)  # those without its neighbours
+    beside: dict[str, NeighbourResult] = field(default_factory=dict)
     answers: Answers | None = None
     judged: Checklist | None = None  # the plan's, with the answers entered
     observation: Observation = field(default_factory=Observation)
@@ -67,14 +70,36 @@ class Gathered:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def begin(self) -> None:
+        plan = self.plan = self.plan if self.plan.is_further else self.plan.rehashed()
+        if not plan.files:
+            self.faults += filter(None, [plan.fault])
+            return
+        self.launcher = Launcher(plan.case, plan.files, plan.log.write, self.retries, plan.task_name)
+        self.reference = plan.reference
+        if not self.reference and (reference := plan.case.settings.expect.reference):
+            from farm.runner.reference import ReferenceJudge
+
+            self.reference = ReferenceJudge(self.launcher, reference, plan.context.host)
+
+    def judge(self, reading: Reading) -> None:
+        """Enter one process's answers."""
+        assert self.launcher
+        self.answers = self.answers or Answers(self.plan.case, self.launcher, self.reference)
+        self.judged = self.answers.judged(reading.answers, self.judged or self.plan.checklist)
+
     @property
     def has_failed(self) -> bool:
         return any(check.passed is False for check in _checklist(self).checks)
 
     @property
+    def streams(self) -> list[Launch]:
+        return [launch for launch in self.launches if launch.stream]
+
+    @property
     def readings(self) -> list[Reading]:
-        """None unless every launch ran."""
-        return [launch.reading for launch in self.launches] if self.launched_all else []
+        """None unless every launch ran, but a stream that was cut short keeps what it measured."""
+        return [launch.reading for launch in (self.launches if self.launched_all else self.streams)]
 
     @cached_property
     def consumption(self) -> Consumption:
@@ -257,13 +282,14 @@ def _placements(got: Gathered) -> list[Placement]:
     """Of the timed launches and the labelled set's. A tool needs no proof that it used the CPU."""
     unproven: Placement = "unknown" if got.plan.case.unit.is_accelerator else got.plan.case.backend
     timed = [
-        unproven if one.reading.placement == "unknown" else one.reading.placement for one in got.launches
+        unproven if one.reading.placement == "unknown" else one.reading.placement for one in (*got.alone, *got.launches)
     ]
     return [*timed, *(got.launcher.placements - {"unknown"} if got.launcher and timed else ())]
 
 
 def _metrics(got: Gathered) -> dict[str, Metric]:
     others = [*got.consumption.metrics, *metrics.cpu_share(got.layers)]
+    others += [] if got.streams else metrics.tails(got.readings)
     others += got.scores.metrics if got.scores else []
     return {metric.name: metric for metric in others} | metrics.pooled_metrics(got.readings)
 
@@ -276,8 +302,12 @@ def _checklist(got: Gathered) -> Checklist:
         scored = (check.model_copy(update={"kind": "quality"}) for check in got.scores.checks)
         checklist = checklist.entered(by_key(scored))
         checklist = checklist.entered(by_key(checks.unscored(checklist, got.launcher.task_name)))
-    for figures in metrics.metrics_by_launch(got.readings, _metrics(got)) if got.examined else ():
-        checklist = checklist.entered(checks.metric_checks(checklist.planned, figures))
+    by_launch = metrics.metrics_by_launch(got.readings, _metrics(got)) if got.examined else ()
+    for launch, figures in zip(got.launches, by_launch, strict=False):
+        samples = launch.stream.frames if launch.stream else sum(len(r.samples_ms) for r in got.readings)
+        found = checks.metric_checks(checklist.planned, figures, samples)
+        found = checks.with_slowest_fifth(found, launch)
+        checklist = checklist.entered(checks.with_findings(found, launch, got.observation.sampled.throttled))
     if case.unit is NPU and (hint := float_hint(got.plan.files.info if got.plan.files else None)):
         checklist = checklist.advised(hint, lambda check: check.kind == "placement" or check.is_timing)
     checklist = checklist.entered(by_key(_failure(one) for one in _faults(got) if one.status == "failed"))
@@ -333,11 +363,27 @@ def _record(got: Gathered, checklist: Checklist, stop: Stop | None) -> CaseResul
         accuracy=scores and scores.accuracy,
         dataset=scores and scores.dataset,
         traces=got.observation.sampled.traces,
+        stream=_stream(got),
+        beside=list(got.beside.values()),
+        alone_ms=alone.typical if (alone := metrics.pooled_latency([one.reading for one in got.alone])) else None,
         suite=case.suite.name,
         reproduce=plan.context.reproduce(case.suite, case.id),
         started=got.started or datetime.now(UTC),
         **_verdict(checklist, stop),
     )
+
+
+def _stream(got: Gathered) -> StreamResult | None:
+    """The slowest one, with its time line moved onto the axis of the traces."""
+
+    def rate(launch: Launch) -> float:
+        return next((m.value or 0 for m in launch.reading.metrics if m.name == "sustained_fps"), 0)
+
+    slowest = min(got.streams, key=rate, default=None)
+    if not (slowest and slowest.stream):
+        return None
+    began = slowest.spans[0][0]
+    return slowest.stream.shifted(began - (got.observation.sampled.began or began))
 
 
 def _conditions(got: Gathered) -> Conditions:
@@ -387,7 +433,9 @@ def _settings_key(case: Case, input_shape: list[int] | None) -> str:
     settings = case.settings
     files = {keys[0] for keys, _ in named_option_paths(case)}
     options = {key: value for key, value in settings.options.items() if key not in files}
-    parts = [case.runtime, settings.threads, settings.preprocess.size, settings.governor, options]
+    parts: list[object] = [case.runtime, settings.threads, settings.preprocess.size, settings.governor, options]
+    parts += [["stream", settings.stream.fps, settings.stream.seconds]] if settings.stream else []
+    parts += [["beside", *sorted(settings.beside)]] if settings.beside else []
     key = hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:12]
     if input_shape and settings.preprocess.size is None:
         key += "-" + "x".join(map(str, input_shape))

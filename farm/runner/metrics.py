@@ -5,8 +5,10 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from farm.config.suite import SHARES
 from farm.errors import CaseFailure
 from farm.results import BUILT_IN_METRICS, Latency, Layer, Metric
+from farm.results.metrics import SAMPLES_FOR_TAIL
 from farm.runtimes import Reading
 
 _ZERO_TIME = "the tool gave a time of 0, which is no measurement; make it print more digits"
@@ -32,7 +34,7 @@ def possible(reading: Reading) -> Reading:
 def _is_possible(metric: Metric) -> bool:
     if metric.value is None or not math.isfinite(metric.value):
         return False
-    if metric.name in ("cpu_share", "top1", "map", "map50"):
+    if metric.name in SHARES:
         return 0 <= metric.value <= 1
     return metric.value > 0 or not (metric.kind == "timing" or metric.name in BUILT_IN_METRICS)
 
@@ -81,6 +83,24 @@ def pooled_metrics(readings: Sequence[Reading]) -> dict[str, Metric]:
         runs = [metric.value for metric in metrics if metric.value is not None]
         pooled[name] = metrics[0].model_copy(update={"value": statistics.median(runs), "runs": runs})
     return pooled
+
+
+def fifths_of(samples: Sequence[float]) -> list[float]:
+    """The median of each fifth."""
+    parts = (samples[len(samples) * n // 5 : len(samples) * (n + 1) // 5] for n in range(5))
+    return [statistics.median(part) for part in parts if part]
+
+
+def tails(readings: Sequence[Reading]) -> list[Metric]:
+    """Of all the launches' samples together, if there are enough."""
+    latency = pooled_latency(readings) or Latency()
+    found = {name: getattr(latency, name) for name, n in SAMPLES_FOR_TAIL.items() if (latency.n or n) >= n}
+    return [Metric.built_in(name, ms) for name, ms in found.items() if ms]
+
+
+def contention(beside: Reading, alone: Reading) -> list[Metric]:
+    slow, fast = (reading.summary.typical if reading.summary else None for reading in (beside, alone))
+    return [Metric.built_in("contention", slow / fast)] if slow and fast else []
 
 
 def cpu_share(layers: Sequence[Layer]) -> list[Metric]:

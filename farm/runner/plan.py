@@ -92,23 +92,26 @@ class Plan:
     cool: Cool | None
     files: Files | None = None
     fault: Fault | None = None  # why there are no files
+    beside: tuple["Plan", ...] = ()
     # A further plan is never retried, and takes no labelled set and no profile.
     is_further: bool = False
     task_name: str | None = None  # once an answer has settled it
     reference: "ReferenceJudge | None" = None  # once it has been run
 
     @classmethod
-    def unprepared(cls, case: Case, context: RunContext) -> Self:
-        settings = case.settings
-        log = CaseLog(context.folder, case.id)
-        return cls(case, context, log, Checklist.of(case), settings.runs, settings.cool)
-
-    @classmethod
     def of(cls, case: Case, context: RunContext) -> Self:
         """Builds, vets and hashes the model. That needs no board, so it is done before the lease is taken."""
-        plan = cls.unprepared(case, context)
-        if case.settings.skip is not None:
-            return replace(plan, fault=Fault("skipped", Reason(what=case.settings.skip)))
+        settings = case.settings
+        plan = cls(case, context, CaseLog(context.folder, case.id), Checklist.of(case), settings.runs, settings.cool)
+        if settings.skip is not None:
+            return replace(plan, fault=Fault("skipped", Reason(what=settings.skip)))
+        return replace(plan._with(plan._build), beside=tuple(map(plan._neighbour, case.beside)))
+
+    def _neighbour(self, case: Case) -> "Plan":
+        """Its answers and its placement are judged. Its limits on cost are for its own case."""
+        planned = Checklist.of(case).planned
+        checklist = Checklist({key: c for key, c in planned.items() if c.kind in ("answer", "placement")})
+        plan = Plan(case, self.context, self.log, checklist, launches=1, cool=None)
         return plan._with(plan._build)
 
     def rehashed(self) -> Self:

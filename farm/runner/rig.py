@@ -15,6 +15,7 @@ from farm.runner.plan import Plan
 
 _COOL_POLL_SECONDS = 1
 _PUSH_SECONDS = 3600  # a model may cross a serial link before its first launch
+_MOST_ROUNDS_EXPECTED = 6
 _DMESG_LINES = 200
 
 
@@ -81,7 +82,8 @@ class Rig:
             raise LinkError(f"{board.name} did not answer a simple command: {failure}") from None
         finally:
             station.tidy()
-        if seen.throttled and board.throttling == "warn":
+        # In a stream, throttling is a finding about the board under that load.
+        if seen.throttled and (board.throttling == "warn" or any(plan.case.settings.stream for plan in plans)):
             warnings.append(f"throttled: {seen.throttled}")
         elif seen.throttled:
             spoiled = f"throttled: {seen.throttled}"
@@ -103,4 +105,6 @@ class Rig:
 
 
 def _longest_seconds(plan: Plan) -> float:
-    return plan.case.settings.timeout * plan.launches * max(len(plan.case.samples), 1)
+    settings = plan.case.settings
+    one = settings.timeout * max(len(plan.case.samples), 1) + (settings.stream.seconds if settings.stream else 0)
+    return one * max(plan.launches, _MOST_ROUNDS_EXPECTED)

@@ -23,28 +23,27 @@ _MOST_REMARKS = 20
 class StreamRun:
     """Folds the tool's processes into one reading, which has the worst of their metrics and placements."""
 
-    def __init__(self, launcher: Launcher, fps: float | None, seconds: float) -> None:
-        self._launcher, self._seconds = launcher, seconds
-        self._in_windows = find_runtime(launcher.case.runtime)().stream_kind(launcher.case) == "summary"
+    def __init__(self, launcher: Launcher, fps: float | None, seconds: float, ms: float | None = None) -> None:
+        """`ms` is the time of one inference, if that is known already."""
+        self._launcher, self._seconds, self._ms = launcher, seconds, ms
         self.frames = Frames(fps)
         self._folded: Reading | None = None
         self._span: tuple[float, float] | None = None
 
     def readings(self, board: BoardAccess) -> Iterator[Reading]:
         """One for each process, so that its answers can be judged."""
-        deadline = None
-        while deadline is None or time.monotonic() < deadline:
-            left = self._seconds if deadline is None else deadline - time.monotonic()
-            yield self.process(board, left)
+        case, window, left = self._launcher.case, self._seconds, self._seconds
+        if find_runtime(case.runtime)().stream_kind(case) == "summary":
+            window = min(self._seconds / _WINDOWS, _LONGEST_WINDOW_SECONDS)
+        while left > 0:
+            yield self.process(board, min(left, window))
             assert self._span
             # The time counts from the tool's start, since the push before it may take minutes.
-            deadline = self._span[0] + self._seconds
+            left = self._span[0] + self._seconds - time.monotonic()
 
     def process(self, board: BoardAccess, seconds: float) -> Reading:
         """Run the tool once, for about this long."""
         frames, had, launcher = self.frames, len(self.frames), self._launcher
-        if self._in_windows:
-            seconds = min(seconds, self._seconds / _WINDOWS, _LONGEST_WINDOW_SECONDS)
         seconds = max(seconds, _SHORTEST_SECONDS)
         job = launcher.job(board, launcher.case.samples)
         job = replace(job, stream=Stream(frames.fps, seconds, frames.add), repeat=self._repeats(seconds))
@@ -69,7 +68,7 @@ class StreamRun:
     def _repeats(self, seconds: float) -> int:
         """For a tool that takes a count, and no duration."""
         settings = self._launcher.case.settings
-        if not (ms := self.frames.recent_ms):
+        if not (ms := self.frames.recent_ms or self._ms):
             return settings.repeat
         return max(1, min(int(min(seconds, settings.timeout / 4) * 1000 / ms), _MOST_REPEATS))
 

@@ -13,6 +13,7 @@ from farm.errors import CaseFailure, Problem, UsageError
 from farm.formats.info import ModelInfo
 from farm.formats.vet import vet_model
 from farm.results import BUILT_IN_METRICS
+from farm.results.metrics import TAILS
 from farm.runtimes import Runtime
 from farm.runtimes.common.parse_metrics import check_metrics
 from farm.runtimes.registry import find_runtime
@@ -66,7 +67,7 @@ class SuiteChecks:
             *_needs(case),
             *_unknown_metrics(case, (*runtime.metrics, *task.metrics)),
         ]
-        findings += check_metrics(case)
+        findings += [*check_metrics(case), *_load_mistakes(case, runtime)]
         if runtime.tasks and name not in runtime.tasks and name == task_name(case.settings):
             serves = " or ".join(runtime.tasks)
             findings.append(("runtime", f"{case.runtime} can only {serves}; choose a runtime for {name}"))
@@ -105,6 +106,25 @@ def _needs(case: Case) -> Iterator[Finding]:
         yield "expect.reference", "needs `inputs` to compare outputs on; add them"
     if expect.accuracy and expect.accuracy.max_drop is not None and not expect.reference:
         yield "expect.accuracy.max_drop", "needs expect.reference, the model to drop from"
+
+
+def _load_mistakes(case: Case, runtime: type[Runtime]) -> Iterator[Finding]:
+    """What its tool cannot give under load, and limits on a load that the suite does not ask for."""
+    settings, stream = case.settings, case.settings.stream
+    kind = runtime().stream_kind(case) if stream or settings.beside else "each"
+    if stream and kind is None:
+        yield "stream", f"{case.runtime} cannot run a stream; remove it, or choose another runtime"
+    if settings.beside and (kind is None or not case.board.shell):
+        yield "beside", f"{case.runtime} on {case.board.name} cannot run beside another model; remove it"
+    printed = (*runtime.metrics, *(settings.parse.metrics if settings.parse else ()))
+    for name in (name for name in settings.expect.metrics if name not in printed):
+        key = f"expect.metrics.{name}"
+        if name == "contention" and not settings.beside:
+            yield key, "needs neighbours; name their benchmarks under `beside`"
+        elif (name == "sustained_fps" and not stream) or (name == "late_frames" and not (stream and stream.fps)):
+            yield key, "needs a stream; add one, such as `stream: {fps: 30, for: 1m}`"
+        elif name in TAILS and stream and kind == "summary":
+            yield key, f"{case.runtime} gives only means, so it has no tails; put a limit on sustained_fps"
 
 
 def _unknown_metrics(case: Case, declared: tuple[str, ...]) -> Iterator[Finding]:
