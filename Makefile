@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 LABGRID := .cache/labgrid
 BENCHMARKS ?= startup transports warm_run large_model rack deploy accuracy tasks detection sampling regression history dashboard \
-	delivery faults explain
+	delivery load faults explain
 
 # Container images often set this, and each of the tests' many processes would then compile its imports afresh.
 unexport PYTHONDONTWRITEBYTECODE

@@ -17,7 +17,10 @@ from tests.support import FARM
 from tests.support.workspace import Workspace, scripted
 
 FRAMES, FPS, SECONDS_A_CALL = 1500, 100, 0.005
-STALLS = {"one stall of 500 ms": {99: 0.5}, "five stalls of 100 ms": dict.fromkeys(range(99, FRAMES, 300), 0.1)}
+STALLS = {
+    "one stall of 500 ms": {99: 0.5},
+    "five stalls of 100 ms": dict.fromkeys(range(99, FRAMES, 300), 0.1),
+}
 
 
 def against_loadgen(folder: Path, stalls: dict[int, float]) -> tuple[float, float, float]:
@@ -54,7 +57,9 @@ def against_loadgen(folder: Path, stalls: dict[int, float]) -> tuple[float, floa
 
 def million_frames(folder: Path) -> list[Figure]:
     ws = Workspace(folder)
-    tool = scripted("awk 'BEGIN { for (n = 0; n < 1e6; n++) print 1 + rand(), \"ms\" }'", parse={"sample": r"(\S+) ms"})
+    tool = scripted(
+        "awk 'BEGIN { for (n = 0; n < 1e6; n++) print 1 + rand(), \"ms\" }'", parse={"sample": r"(\S+) ms"}
+    )
     ws.suite(m={"stream": {"fps": 500, "for": "1ms"}, "warmup": 0, **tool})
     cost = cost_of([*FARM, "run"], ws.root)
     (run,) = ws.runs()

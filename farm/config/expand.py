@@ -61,12 +61,18 @@ class SuiteReader:
         return suite
 
     def _with_neighbours(self, case: Case, cases: list[Case], benchmarks: Mapping[str, Entry | None]) -> Case:
-        """Of a neighbour's cases on the board, the one on the same backend, or else on the board's usual one."""
+        """A neighbour's case on the board is the one on the same backend, or else on the usual one."""
         neighbours, entry = [], benchmarks[case.benchmark]
         assert entry
         for name in dict.fromkeys(case.settings.beside if case.settings.skip is None else ()):
-            here = [c for c in cases if (c.benchmark, c.board.name, c.settings.skip) == (name, case.board.name, None)]
-            choices = ([c for c in here if c.backend == wanted] for wanted in (case.backend, case.board.backend))
+            here = [
+                c
+                for c in cases
+                if (c.benchmark, c.board.name, c.settings.skip) == (name, case.board.name, None)
+            ]
+            choices = (
+                [c for c in here if c.backend == wanted] for wanted in (case.backend, case.board.backend)
+            )
             chosen = [case] if name == case.benchmark else next(filter(None, choices), here)
             if len(chosen) == 1:
                 neighbours += chosen
@@ -75,7 +81,7 @@ class SuiteReader:
             if name not in benchmarks:
                 why = f"this file has no benchmark '{name}'; {did_you_mean(name, benchmarks)}"
             elif chosen:
-                why = f"{name} has {len(chosen)} cases on {case.board.name}; give the neighbour a benchmark of its own"
+                why = f"{name} has {len(chosen)} cases on {case.board.name}; keep one of them"
             problem = entry.problem(["beside"], why)
             self.problems.append(problem if "beside" in entry.data else replace(problem, line=case.line))
         return replace(case, beside=tuple(neighbours)) if neighbours else case

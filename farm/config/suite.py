@@ -135,7 +135,9 @@ class Settings(TaskSettings):
     def _leaves_time_for_pairs(self) -> Self:
         """Each side of a pair is a whole stream, since a fault may show only late in one."""
         if self.stream and "ab_timeout" not in self.model_fields_set:
-            object.__setattr__(self, "ab_timeout", max(self.ab_timeout, self.stream.seconds * _STREAMS_IN_AN_AB_TEST))
+            object.__setattr__(
+                self, "ab_timeout", max(self.ab_timeout, self.stream.seconds * _STREAMS_IN_AN_AB_TEST)
+            )
         return self
 
 

@@ -31,7 +31,7 @@ _EXPECTED = {
 }
 # Keys that people bring from other tools: their spellings, a key of the section where they are tried, and ours.
 _MEANT = (
-    ("password", "password_env", "a password does not belong in a file; name its variable with password_env"),
+    ("password", "password_env", "a password does not belong in a file; use password_env"),
     ("rate|fps|hz|duration", "stream", "unknown key; write `stream: {fps: 30, for: 1m}`"),
     ("iterations|loops?|num_runs", "repeat", "unknown key; the number of timed inferences is `repeat`"),
     (r"(max_)?p9\d(_ms)?", "max_ms", "unknown key; for a tail, write `metrics: {p99: {max: 33}}`"),

@@ -38,6 +38,7 @@ def run_pytest(session: Session, options: Sequence[str], passed_on: Sequence[str
     plain = not (passed_on or workspace.python_files or Path("conftest.py").exists())
     if plain:
         arguments += ["--assert=plain", "--noconftest", "-c", os.devnull, "--rootdir", str(Path.cwd())]
+        arguments += ["--confcutdir", str(Path.cwd())]  # or pytest lists every folder above it
         arguments += [f"-pno:{name}" for name in _IDLE_PLUGINS]
     driver = Driver(session)
     # pytest's own output is shown to those who passed it arguments; others get the farm's progress.

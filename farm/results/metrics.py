@@ -43,6 +43,7 @@ BUILT_IN_METRICS = {
 # A percentile needs ten samples beyond it, or it would be a guess.
 SAMPLES_FOR_TAIL = {"p90": 100, "p99": 1000}
 TAILS = (*SAMPLES_FOR_TAIL, "late_frames")
+LOAD_METRICS = (*TAILS, "sustained_fps", "contention")
 
 
 class Latency(Record):

@@ -57,7 +57,8 @@ class Workload:
         assert case.launcher
         stream = case.plan.case.settings.stream
         summary = case.launches[-1].reading.summary if case.launches else None
-        run = self._run = StreamRun(case.launcher, stream and stream.fps, seconds, summary and summary.mean)
+        fps, ms = stream.fps if stream else None, summary.mean if summary else None
+        run = self._run = StreamRun(case.launcher, fps, seconds, ms)
         case.judge(run.process(self._board, seconds))
         launch = run.launch()
         self.spans += launch.spans
@@ -73,7 +74,9 @@ def neighbours_at_work(station: "Station", case: Gathered, seconds: float) -> It
     done = Event()
     # The stack kills what still runs, after a failure; only then can the threads be joined.
     with ThreadPoolExecutor(len(case.plan.beside)) as threads, ExitStack() as stack:
-        loads = [Workload(Gathered(plan), stack.enter_context(station.neighbour())) for plan in case.plan.beside]
+        loads = [
+            Workload(Gathered(plan), stack.enter_context(station.neighbour())) for plan in case.plan.beside
+        ]
         futures = [threads.submit(load.work, seconds, done) for load in loads]
         try:
             for load, future in zip(loads, futures, strict=True):
@@ -95,10 +98,14 @@ def judge_neighbours(case: Gathered, loads: Sequence[Workload], span: tuple[floa
         name = f"beside {result.benchmark}"
         check = Check(name=name, value=overlap, limit=_LEAST_OVERLAP, bound="min", passed=True, kind="launch")
         if result.status != "passed":
-            why = result.why[0].model_copy(update={"what": f"its neighbour {result.id}: {result.why[0].what}"})
+            why = result.why[0].model_copy(
+                update={"what": f"its neighbour {result.id}: {result.why[0].what}"}
+            )
             parts = {"detail": why.what, "evidence": why.evidence, "advice": why.advice}
             check = check.model_copy(update={"passed": False if result.status == "failed" else None, **parts})
-            case.faults += [fault._replace(reason=why) for fault in load.case.faults if fault.status == "error"]
+            case.faults += [
+                fault._replace(reason=why) for fault in load.case.faults if fault.status == "error"
+            ]
         elif overlap < _FULL_OVERLAP:
             what = f"its neighbour {result.id} ran for only {overlap:.0%} of the time"
             advice = "make that tool run for longer, as by using {seconds} or {repeat} in its command"
@@ -107,6 +114,8 @@ def judge_neighbours(case: Gathered, loads: Sequence[Workload], span: tuple[floa
             else:
                 case.warnings.append(f"{what}; {advice}")
         case.judged = (case.judged or case.plan.checklist).entered(by_key([check]))
-        record = NeighbourResult(id=result.id, status=result.status, latency_ms=result.typical_ms, overlap=overlap)
+        record = NeighbourResult(
+            id=result.id, status=result.status, latency_ms=result.typical_ms, overlap=overlap
+        )
         if result.id not in case.beside or not check.passed or overlap < case.beside[result.id].overlap:
             case.beside[result.id] = record

@@ -8,8 +8,8 @@ from farm.config.case import Case
 from farm.config.inputs import NO_INPUT
 from farm.results import Check, Metric, Placement
 from farm.results.checks import limit_check
-from farm.runner.expectations import Checklist, Findings, Key, by_key, key_of
 from farm.results.metrics import SAMPLES_FOR_TAIL
+from farm.runner.expectations import Checklist, Findings, Key, by_key, key_of
 from farm.runner.launcher import Launch
 from farm.tasks.base import Outcome, Task
 
@@ -114,7 +114,9 @@ def _metric_check(planned: Check, name: str, metric: Metric | None, samples: int
     assert planned.bound
     if metric is not None:
         about = {"kind": metric.kind, "metric": name}
-        return limit_check(planned.name, metric.value, planned.bound, planned.limit, name, metric.unit, **about)
+        return limit_check(
+            planned.name, metric.value, planned.bound, planned.limit, name, metric.unit, **about
+        )
     evidence, advice = [], _HOW_TO_MEASURE.get(name, "make the tool print it, or remove the limit")
     if needed := SAMPLES_FOR_TAIL.get(name):
         evidence = [f"it needs {needed} samples, and the tool gave {samples}"]
@@ -142,7 +144,7 @@ def with_slowest_fifth(found: Findings, launch: Launch) -> Findings:
 
 
 def with_findings(found: Findings, launch: Launch, throttled: str | None) -> Findings:
-    """The first broken limit on a stream's time says how the stream slowed, and whether the board throttled."""
+    """The first broken limit on a stream's times says how it slowed, and whether the board throttled."""
     broken = (key for key, (check,) in found.items() if check.passed is False and check.is_timing)
     if not (stream := launch.stream) or not (key := next(broken, None)):
         return found

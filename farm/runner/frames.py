@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -80,7 +81,9 @@ class Frames:
     def end_process(self, began: float, ended: float) -> None:
         self._processes.append(_Process(len(self), began, ended))
 
-    def figures(self, seconds: float, origin: float) -> tuple[Latency, list[float], list[Metric], StreamResult]:
+    def figures(
+        self, seconds: float, origin: float
+    ) -> tuple[Latency, list[float], list[Metric], StreamResult]:
         """The calls' own times, their median in each fifth, the metrics and the time line from `origin`."""
         own = np.frombuffer(self._own)
         taken, done = self._queue(own)
@@ -113,13 +116,18 @@ class Frames:
             **_slowdown(points),
         )
         fifths = [float(np.median(part)) for part in np.array_split(own, 5) if part.size]
-        return summary, fifths, [Metric.built_in(name, float(value)) for name, value in values.items()], result
+        return (
+            summary,
+            fifths,
+            [Metric.built_in(name, float(value)) for name, value in values.items()],
+            result,
+        )
 
     def _queue(self, own: Times) -> tuple[Times, Times]:
         """How long after its due moment each frame was answered, and when, in ms of the stream's own time."""
         if not self.fps:
             return own, np.cumsum(own)
-        due = np.arange(len(own)) * (1000 / self.fps)
+        due = np.arange(len(own), dtype=np.float64) * (1000 / self.fps)
         if self.source == "paced":
             taken = own + np.frombuffer(self._waited)
             return taken, np.maximum.accumulate(due + taken)
@@ -140,7 +148,7 @@ class Frames:
         edges = np.linspace(0, len(own), min(len(own), MOST_POINTS) + 1).astype(int)
         ends = [process.frames for process in self._processes]
         points = []
-        for first, last in zip(edges[:-1], edges[1:], strict=True):
+        for first, last in pairwise(edges):
             middle = (first + last - 1) // 2
             number = int(np.searchsorted(ends, middle, side="right"))
             process, before = self._processes[number], ends[number - 1] if number else 0

@@ -9,7 +9,6 @@ from itertools import repeat
 from farm.errors import LabError, LinkError
 from farm.host.capacity import naming_shortages
 from farm.results import Attempt, Conditions, Layer, Reason
-from farm.runner.answers import Answers
 from farm.runner.launcher import Launch, Launcher
 from farm.runner.measurement import Gathered, Measurement
 from farm.runner.metrics import contention

@@ -282,7 +282,8 @@ def _placements(got: Gathered) -> list[Placement]:
     """Of the timed launches and the labelled set's. A tool needs no proof that it used the CPU."""
     unproven: Placement = "unknown" if got.plan.case.unit.is_accelerator else got.plan.case.backend
     timed = [
-        unproven if one.reading.placement == "unknown" else one.reading.placement for one in (*got.alone, *got.launches)
+        unproven if one.reading.placement == "unknown" else one.reading.placement
+        for one in (*got.alone, *got.launches)
     ]
     return [*timed, *(got.launcher.placements - {"unknown"} if got.launcher and timed else ())]
 
@@ -365,7 +366,9 @@ def _record(got: Gathered, checklist: Checklist, stop: Stop | None) -> CaseResul
         traces=got.observation.sampled.traces,
         stream=_stream(got),
         beside=list(got.beside.values()),
-        alone_ms=alone.typical if (alone := metrics.pooled_latency([one.reading for one in got.alone])) else None,
+        alone_ms=alone.typical
+        if (alone := metrics.pooled_latency([one.reading for one in got.alone]))
+        else None,
         suite=case.suite.name,
         reproduce=plan.context.reproduce(case.suite, case.id),
         started=got.started or datetime.now(UTC),
@@ -433,7 +436,13 @@ def _settings_key(case: Case, input_shape: list[int] | None) -> str:
     settings = case.settings
     files = {keys[0] for keys, _ in named_option_paths(case)}
     options = {key: value for key, value in settings.options.items() if key not in files}
-    parts: list[object] = [case.runtime, settings.threads, settings.preprocess.size, settings.governor, options]
+    parts: list[object] = [
+        case.runtime,
+        settings.threads,
+        settings.preprocess.size,
+        settings.governor,
+        options,
+    ]
     parts += [["stream", settings.stream.fps, settings.stream.seconds]] if settings.stream else []
     parts += [["beside", *sorted(settings.beside)]] if settings.beside else []
     key = hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:12]

@@ -102,7 +102,9 @@ class Plan:
     def of(cls, case: Case, context: RunContext) -> Self:
         """Builds, vets and hashes the model. That needs no board, so it is done before the lease is taken."""
         settings = case.settings
-        plan = cls(case, context, CaseLog(context.folder, case.id), Checklist.of(case), settings.runs, settings.cool)
+        plan = cls(
+            case, context, CaseLog(context.folder, case.id), Checklist.of(case), settings.runs, settings.cool
+        )
         if settings.skip is not None:
             return replace(plan, fault=Fault("skipped", Reason(what=settings.skip)))
         return replace(plan._with(plan._build), beside=tuple(map(plan._neighbour, case.beside)))

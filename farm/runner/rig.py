@@ -83,7 +83,9 @@ class Rig:
         finally:
             station.tidy()
         # In a stream, throttling is a finding about the board under that load.
-        if seen.throttled and (board.throttling == "warn" or any(plan.case.settings.stream for plan in plans)):
+        if seen.throttled and (
+            board.throttling == "warn" or any(plan.case.settings.stream for plan in plans)
+        ):
             warnings.append(f"throttled: {seen.throttled}")
         elif seen.throttled:
             spoiled = f"throttled: {seen.throttled}"
@@ -106,5 +108,7 @@ class Rig:
 
 def _longest_seconds(plan: Plan) -> float:
     settings = plan.case.settings
-    one = settings.timeout * max(len(plan.case.samples), 1) + (settings.stream.seconds if settings.stream else 0)
+    one = settings.timeout * max(len(plan.case.samples), 1) + (
+        settings.stream.seconds if settings.stream else 0
+    )
     return one * max(plan.launches, _MOST_ROUNDS_EXPECTED)

@@ -23,7 +23,9 @@ _MOST_REMARKS = 20
 class StreamRun:
     """Folds the tool's processes into one reading, which has the worst of their metrics and placements."""
 
-    def __init__(self, launcher: Launcher, fps: float | None, seconds: float, ms: float | None = None) -> None:
+    def __init__(
+        self, launcher: Launcher, fps: float | None, seconds: float, ms: float | None = None
+    ) -> None:
         """`ms` is the time of one inference, if that is known already."""
         self._launcher, self._seconds, self._ms = launcher, seconds, ms
         self.frames = Frames(fps)
@@ -53,7 +55,11 @@ class StreamRun:
             began = job.spans[0][0] if job.spans else began
             if reading.samples_ms:
                 frames.add(reading.samples_ms)
-            elif len(frames) == had and reading.latency and (ms := reading.latency.mean or reading.latency.median):
+            elif (
+                len(frames) == had
+                and reading.latency
+                and (ms := reading.latency.mean or reading.latency.median)
+            ):
                 frames.add_window(ms, reading.latency.n or job.repeat)
         finally:
             if len(frames) > had:
@@ -95,9 +101,14 @@ class StreamRun:
         if reading.summary:
             reading.metrics = list({metric.name: metric for metric in (*reading.metrics, *metrics)}.values())
         if stream.source == "windows":
-            reading.notes = [*reading.notes, "the tool gives only means, so the stream ran in windows and has no tails"]
+            reading.notes = [
+                *reading.notes,
+                "the tool gives only means, so the stream ran in windows and has no tails",
+            ]
         elif stream.source == "derived" and stream.fps:
-            derived = f"the stream's figures are derived: each time went through a queue at {stream.fps:g} fps"
+            derived = (
+                f"the stream's figures are derived: each time went through a queue at {stream.fps:g} fps"
+            )
             reading.notes = [*reading.notes, derived]
         return Launch(reading, [self._span], fifths, stream)
 

@@ -22,6 +22,8 @@ from farm.tasks.values import Finding
 from farm.tasks.vetting import check_task_keys, task_doubts, task_mistakes
 from farm.text import did_you_mean, shown
 
+_FROM_THE_TOOL = ("throughput", "prefill_tokens_per_s", "decode_tokens_per_s", "peak_memory", "npu_memory")
+
 
 def check_target(target: Target, entry: Entry) -> None:
     reference = target.expect.reference
@@ -74,7 +76,8 @@ class SuiteChecks:
         for key, message in findings:
             entry.report(_keys(key), message)
         self._check_units(case, entry)
-        return [] if findings else [entry.problem(_keys(key), message) for key, message in task_doubts(task)]
+        doubts = () if findings else (*task_doubts(task), *_never_measured(case, runtime))
+        return [entry.problem(_keys(key), message) for key, message in doubts]
 
     def _check_units(self, case: Case, entry: Entry) -> None:
         for name, metric in case.settings.parse.metrics.items() if case.settings.parse else ():
@@ -121,10 +124,29 @@ def _load_mistakes(case: Case, runtime: type[Runtime]) -> Iterator[Finding]:
         key = f"expect.metrics.{name}"
         if name == "contention" and not settings.beside:
             yield key, "needs neighbours; name their benchmarks under `beside`"
-        elif (name == "sustained_fps" and not stream) or (name == "late_frames" and not (stream and stream.fps)):
+        elif (name == "sustained_fps" and not stream) or (
+            name == "late_frames" and not (stream and stream.fps)
+        ):
             yield key, "needs a stream; add one, such as `stream: {fps: 30, for: 1m}`"
         elif name in TAILS and stream and kind == "summary":
             yield key, f"{case.runtime} gives only means, so it has no tails; put a limit on sustained_fps"
+
+
+def _never_measured(case: Case, runtime: type[Runtime]) -> Iterator[Finding]:
+    """Limits that will fail this case whatever its model does. The other cases can still run."""
+    parse = case.settings.parse
+    printed = (*runtime.metrics, *(parse.metrics if parse else ()))
+    # Another package's runtime need not declare the built-in metrics that it gives.
+    is_known = runtime.__module__.startswith("farm.runtimes.")
+    for name in (name for name in case.settings.expect.metrics if is_known and name not in printed):
+        key = f"expect.metrics.{name}"
+        if name in ("power", "energy") and not case.board.meter:
+            yield key, f"will fail, since {case.board.name} has no `meter`; add one, or remove the limit"
+        elif name in _FROM_THE_TOOL:
+            yield (
+                key,
+                f"will fail, since {case.runtime} never gives it; use parse.metrics, or remove it",
+            )
 
 
 def _unknown_metrics(case: Case, declared: tuple[str, ...]) -> Iterator[Finding]:

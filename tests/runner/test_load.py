@@ -71,7 +71,11 @@ def test_a_link_lost_late_keeps_the_frames_and_is_no_pass(tmp_path):
 def test_a_tool_that_gives_only_means_runs_in_windows_and_has_no_tails(ws):
     ws.suite(m={"stream": {"fps": 30, "for": "0.5s"}, **scripted("sleep 0.05; echo took 50 ms")})
     case = ws.run().only
-    assert (case["status"], case["stream"]["source"], list(case["metrics"])) == ("passed", "windows", ["sustained_fps"])
+    assert (case["status"], case["stream"]["source"], list(case["metrics"])) == (
+        "passed",
+        "windows",
+        ["sustained_fps"],
+    )
     assert case["metrics"]["sustained_fps"]["value"] == pytest.approx(20)
 
 
@@ -116,7 +120,8 @@ def test_no_neighbour_outlives_a_failure(ws, tmp_path):
     with Dropbear(tmp_path / "board") as board:
         ws.boards(b={"type": "linux", **board.inventory})
         suite = pair("/tmp/busy", own="exit 9")
-        stays = "[ -e /tmp/warm ] && touch /tmp/busy && sleep 98765; touch /tmp/warm; echo took 900 ms; echo class 1 1"
+        stays = "[ -e /tmp/warm ] && touch /tmp/busy && sleep 98765; "
+        stays += "touch /tmp/warm; echo took 900 ms; echo class 1 1"
         suite["other"]["targets"][0]["command"] = stays
         ws.suite(**suite)
         case = ws.run("--case", "main[b-cpu]").only
@@ -139,7 +144,19 @@ def test_no_neighbour_outlives_a_failure(ws, tmp_path):
     ],
 )
 def test_check_says_what_cannot_be_measured(ws, keys, message):
-    others = {"other": scripted(), "elsewhere": scripted(board="host"), "swept": scripted(sweep={"threads": [1, 2]})}
+    others = {
+        "other": scripted(),
+        "elsewhere": scripted(board="host"),
+        "swept": scripted(sweep={"threads": [1, 2]}),
+    }
     ws.suite(m={**keys, **scripted()}, **others)
     with pytest.raises(ConfigError, match=message):
         load_workspace(ws.root / "devices", [ws.root / "suites"])
+
+
+def test_check_warns_of_a_limit_on_what_the_tool_never_gives(ws):
+    limits = {"expect": {"metrics": {"npu_memory": {"max": 1}, "power": {"max": 1}, "p99": {"max": 9}}}}
+    own_tail = {"mean": r"(\d+) ms", "metrics": {"p99": {"pattern": r"(\d+) us", "unit": "us"}}}
+    ws.suite(m=limits | scripted(parse=own_tail))
+    memory, power = load_workspace(ws.root / "devices", [ws.root / "suites"]).warnings
+    assert "command never gives it" in memory and "has no `meter`" in power

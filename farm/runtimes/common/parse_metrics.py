@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from farm.config.case import Case
 from farm.config.parse import ParsedMetric
 from farm.errors import CaseFailure
-from farm.results.metrics import BUILT_IN_METRICS, Better, Metric, MetricType
+from farm.results.metrics import BUILT_IN_METRICS, LOAD_METRICS, Better, Metric, MetricType
 from farm.runtimes.common.logs import Transcript
 
 # Each is held against a metric's unit or, where it has none, its name.
@@ -34,7 +34,8 @@ def metric_type(name: str, metric: ParsedMetric) -> MetricType:
     if name == "latency":
         raise CaseFailure("read the latency with parse.sample or parse.mean")
     unit = (metric.unit or "").lower()
-    if built_in := BUILT_IN_METRICS.get(name):
+    # A tool's own percentile, in its own unit, wins over the built-in one.
+    if (built_in := BUILT_IN_METRICS.get(name)) and not (name in LOAD_METRICS and (unit or metric.better)):
         if unit and unit not in (built_in.unit.lower(), *_SPELLINGS.get(built_in.unit, ())):
             usual = f"in {built_in.unit}" if built_in.unit else "from 0 to 1"
             raise CaseFailure(f"{name} is always {usual}; give a figure in {metric.unit} a name of its own")
