@@ -80,9 +80,12 @@ class FakeRig:
         self._step("deploy")
         return f"/work/{slot}"
 
-    def run(self, command, **_):
+    def run(self, command, on_stdout=None, **_):
         self.commands.append(command.rpartition("tool ")[2].strip())
-        return SimpleNamespace(exit_code=0, stdout=self._step("run", printed()).encode(), stderr=b"")
+        said = self._step("run", printed()).encode()
+        if on_stdout:
+            on_stdout(said)
+        return SimpleNamespace(exit_code=0, stdout=b"" if on_stdout else said, stderr=b"")
 
     def lease_holds(self):
         return self._step("lease", True)

@@ -11,8 +11,8 @@ from tests.support import wait_until
 from tests.support.boards import Adb, Dropbear, SerialBoard
 from tests.support.workspace import CLASSES, TINY, scripted
 
-EACH = {"sample": r"took (\S+) ms", "topk": CLASSES}
-SLOW_END = "on NPU\n" + "took 20 ms\n" * 600 + "took 90 ms\n" * 400
+EACH = {"sample": r"took (\S+) ms"}
+SLOW_END = "on NPU\nclass 285 1\nused 10 MiB\n" + "took 20 ms\n" * 600 + "took 90 ms\n" * 400
 ONCE = {"fps": 30, "for": "1ms"}
 BOARDS = {"ssh": Dropbear, "adb": Adb, "serial": lambda tmp: SerialBoard(tmp, 4_000_000, userland="busybox")}
 
@@ -96,7 +96,7 @@ def pair(flag, own="", neighbour="echo class 1 0.9", **keys):
     busy = f"touch {flag}; sleep 1.5; rm {flag}; echo took 1400 ms; {neighbour}"
     return {
         "main": {"beside": ["other"], "warmup": 0, "repeat": 1, **keys, **scripted(timed, parse=EACH)},
-        "other": {"warmup": 0, "repeat": 1, "expect": {"top1": 1}, **scripted(busy, parse=EACH)},
+        "other": {"warmup": 0, "repeat": 1, "expect": {"top1": 1}, **scripted(busy, parse=EACH | {"topk": CLASSES})},
     }
 
 
