@@ -129,7 +129,7 @@ def _load_mistakes(case: Case, runtime: type[Runtime]) -> Iterator[Finding]:
         ):
             yield key, "needs a stream; add one, such as `stream: {fps: 30, for: 1m}`"
         elif name in TAILS and stream and kind == "summary":
-            yield key, f"{case.runtime} gives only means, so it has no tails; put a limit on sustained_fps"
+            yield key, f"{case.runtime} gives only means, and no tails; put a limit on sustained_fps"
 
 
 def _never_measured(case: Case, runtime: type[Runtime]) -> Iterator[Finding]:
@@ -145,7 +145,7 @@ def _never_measured(case: Case, runtime: type[Runtime]) -> Iterator[Finding]:
         elif name in _FROM_THE_TOOL:
             yield (
                 key,
-                f"will fail, since {case.runtime} never gives it; use parse.metrics, or remove it",
+                f"will fail, since {case.runtime} never gives it; use parse.metrics",
             )
 
 

@@ -96,7 +96,12 @@ def pair(flag, own="", neighbour="echo class 1 0.9", **keys):
     busy = f"touch {flag}; sleep 1.5; rm {flag}; echo took 1400 ms; {neighbour}"
     return {
         "main": {"beside": ["other"], "warmup": 0, "repeat": 1, **keys, **scripted(timed, parse=EACH)},
-        "other": {"warmup": 0, "repeat": 1, "expect": {"top1": 1}, **scripted(busy, parse=EACH | {"topk": CLASSES})},
+        "other": {
+            "warmup": 0,
+            "repeat": 1,
+            "expect": {"top1": 1},
+            **scripted(busy, parse=EACH | {"topk": CLASSES}),
+        },
     }
 
 
