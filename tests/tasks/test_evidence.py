@@ -156,6 +156,32 @@ def test_golden_boxes_match_one_to_one(golden, found, threshold, agree):
     assert not task.compare(task, [(task.dead(pair[0]), pair[1])], GOLDEN).agree
 
 
+def relabelled(found, *places):
+    return [box.model_copy(update={"index": 1}) if at in places else box for at, box in enumerate(found)]
+
+
+FULL, UNSURE = boxes(*[0.9] * 9, 0.45), boxes(*[0.5] * 6)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "agree"),
+    [
+        ([*FULL[:9], boxes(*[0.44] * 11)[10]], FULL, True),  # another box took the last place of ten
+        (FULL[:9], FULL, False),
+        ([*FULL[1:], boxes(*[0.9] * 11)[10]], FULL, False),
+        (relabelled(UNSURE, 0), UNSURE, True),  # two classes tie for one box
+        (relabelled(UNSURE, 0, 1, 2), UNSURE, False),
+        (relabelled(FULL, 0), FULL, False),
+        (boxes(*[0.95] * 3), boxes(*[0.95] * 6), False),
+    ],
+)
+def test_a_tie_that_the_outputs_hide_is_forgiven_only_among_boxes_that_match(ours, theirs, agree):
+    task = task_of(task="detect")
+    new, old = (outcome_of(task, boxes=side) for side in (ours, theirs))
+    assert task.compare(task, [(new, old)]).agree is agree
+    assert (task.changed(task.record(old), task.record(new)) is None) is agree
+
+
 def test_a_weak_box_is_forgiven_only_if_the_raw_outputs_show_it():
     task = task_of(detect={"decoder": "yolov8"}, preprocess={"size": [layouts.HEIGHT, layouts.WIDTH]})
 

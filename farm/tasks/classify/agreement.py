@@ -24,7 +24,9 @@ def compare_classes(pairs: Pairs, raw: AnswerMatch) -> AnswerMatch:
     found = []
     for ours, theirs in pairs:
         about = f" for {ours.sample.name}" if len(pairs) > 1 else ""
-        found.append(replace(_compare(ours.result, theirs.result, about), input=ours.sample.name))
+        found.append(
+            replace(_compare(ours.result, theirs.result, about, bool(raw.agree)), input=ours.sample.name)
+        )
     # Probabilities were compared above. Logits must also be near each other, unless only one side has them.
     sides = [side.result for pair in pairs for side in pair]
     alike = len({side.classes - side.offset for side in sides if side.classes}) == 1
@@ -34,7 +36,8 @@ def compare_classes(pairs: Pairs, raw: AnswerMatch) -> AnswerMatch:
     return replace(worst, figures=figures)
 
 
-def _compare(ours: Ranking, theirs: Ranking, about: str) -> AnswerMatch:
+def _compare(ours: Ranking, theirs: Ranking, about: str, are_near: bool) -> AnswerMatch:
+    """`are_near` says that the raw outputs differ by no more than quantising explains."""
     best, other = ours.ranked[0], theirs.ranked[0]
     extra = (
         (ours.classes - ours.offset) - (theirs.classes - theirs.offset)
@@ -58,7 +61,8 @@ def _compare(ours: Ranking, theirs: Ranking, about: str) -> AnswerMatch:
         advice = "if that is a background, set its label_offset to 1"
         return AnswerMatch(None, f"{said}, and one model has one more class; {advice}")
     shares = [share for share in (_share(other, ours), _share(best, theirs)) if share is not None]
-    if shares and max(shares) >= 1 - _NEAR_TIE and min(shares) >= _RULED_OUT:
+    is_tie = shares and max(shares) >= 1 - _NEAR_TIE and min(shares) >= _RULED_OUT
+    if is_tie or (are_near and shares and min(shares) >= 0.5):
         return AnswerMatch(True, f"{said}, in a near tie")
     return AnswerMatch(False, said)
 

@@ -11,6 +11,8 @@ from farm.tasks.values import AnswerMatch, Pairs
 # What quantising explains: a box this near the threshold may cross it, and a score may move this far.
 NEAR_THRESHOLD = 0.1
 SCORE_GAP = 0.25
+_UNSURE = 0.65  # under this score, a box may have a second class that is as good
+_FULL_LIST = 10  # SSD keeps so many boxes, and other models more
 _KEEP_OVERLAPS = 0.9  # an IoU for NMS: of two rival boxes, each side may have kept the other
 
 
@@ -27,11 +29,31 @@ def match_boxes(ours: Detections, theirs: Detections, gap: float = SCORE_GAP) ->
     mine, others = ours.boxes or [], theirs.boxes or []
     chosen = partners(others, mine)
     used = set(map(id, chosen))
-    return BoxMatch(
-        [(box, partner) for box, partner in zip(others, chosen, strict=True) if partner],
-        _unexplained([box for box, partner in zip(others, chosen, strict=True) if not partner], ours, gap),
-        _unexplained([box for box in mine if id(box) not in used], theirs, gap),
+    paired = [(box, partner) for box, partner in zip(others, chosen, strict=True) if partner]
+    missed = _unexplained(
+        [box for box, partner in zip(others, chosen, strict=True) if not partner], ours, gap
     )
+    false = _unexplained([box for box in mine if id(box) not in used], theirs, gap)
+    # What cannot be seen in the outputs is forgiven only among many boxes that do match.
+    if 0 < 4 * max(len(missed), len(false)) <= len(paired) + 2 and len(paired) > 2:
+        floor = (
+            min(box.score or 0 for box in (*mine, *others)) if len(mine) == len(others) >= _FULL_LIST else -1
+        )
+        missed, false = _not_tied(missed, false, floor), _not_tied(false, missed, floor)
+    return BoxMatch(paired, missed, false)
+
+
+def _not_tied(lone: list[Box], other_lone: list[Box], floor: float) -> list[Box]:
+    """Less those that tied with another class at their place, or for the last place in a full list."""
+    places = [
+        [box.model_copy(update={"index": None, "label": None}) for box in side] for side in (lone, other_lone)
+    ]
+    return [
+        box
+        for box, twin in zip(lone, partners(places[0], places[1]), strict=True)
+        if (score := box.score or 1) >= floor + NEAR_THRESHOLD
+        and not (twin and score < _UNSURE and _gap(box, twin) < NEAR_THRESHOLD)
+    ]
 
 
 def _unexplained(lone: list[Box], other: Detections, gap: float) -> list[Box]:
@@ -49,11 +71,12 @@ def _unexplained(lone: list[Box], other: Detections, gap: float) -> list[Box]:
         nearly_kept = (partner.score or 0) > other.threshold - NEAR_THRESHOLD
         return (is_near or nearly_kept) and _gap(box, partner) <= gap
 
-    return [
-        box
-        for box, partner in zip(lone, partners(lone, spare), strict=True)
-        if not is_explained(box, partner)
-    ]
+    # The boxes that NMS removed come first: a faint one may lie nearer, and explain less.
+    for is_strong in (True, False):
+        candidates = [box for box in spare if ((box.score or 0) >= other.threshold) == is_strong]
+        found = zip(lone, partners(lone, candidates), strict=True)
+        lone = [box for box, partner in found if not is_explained(box, partner)]
+    return lone
 
 
 def compare_boxes(pairs: Pairs, limits: Reference | None) -> AnswerMatch:
@@ -102,10 +125,10 @@ def _gap(one: Box, other: Box) -> float:
 
 def boxes_changed(old: Sequence[Box], new: Sequence[Box], threshold: float) -> str | None:
     """For two stored answers, which hold no box under their threshold."""
-    for ones, others, verb in ((old, new, "is gone"), (new, old, "has appeared")):
-        for box, partner in zip(ones, partners(ones, others), strict=True):
-            if partner is None and (box.score is None or box.score >= threshold + NEAR_THRESHOLD):
-                return f"{described(box)} {verb}"
-            if partner and _gap(box, partner) > SCORE_GAP:
-                return f"{described(box)} to {partner.score:.2f}"
-    return None
+    was, now = (Detections(list(boxes), lambda score, iou: [], threshold) for boxes in (old, new))
+    match = match_boxes(now, was)
+    for boxes, how in ((match.missed, "is gone"), (match.false, "has appeared")):
+        if firm := [box for box in boxes if (box.score or 1) >= threshold + NEAR_THRESHOLD]:
+            return f"{described(firm[0])} {how}"
+    moved = (pair for pair in match.paired if _gap(*pair) > SCORE_GAP)
+    return next((f"{described(one)} to {other.score:.2f}" for one, other in moved), None)
