@@ -29,7 +29,7 @@ _EXPECTED = {
     "model": "a map of `key: value` lines",
     "tuple": "a list",
 }
-# Keys that people bring from other tools: their spellings, a key of the section where they are tried, and ours.
+# Keys that people bring from other tools: their spellings, a key of the section meant, and the advice.
 _MEANT = (
     ("password", "password_env", "a password does not belong in a file; use password_env"),
     ("rate|fps|hz|duration", "stream", "unknown key; write `stream: {fps: 30, for: 1m}`"),

@@ -157,7 +157,7 @@ def _unknown_metrics(case: Case, declared: tuple[str, ...]) -> Iterator[Finding]
         if name not in known and not (accuracy and accuracy.function):
             yield (
                 f"expect.metrics.{name}",
-                f"unknown metric; read it with parse.metrics, or {did_you_mean(name, known, typos_only=True)}",
+                f"unknown metric; use parse.metrics, or {did_you_mean(name, known, typos_only=True)}",
             )
 
 
