@@ -1,4 +1,4 @@
-"""The steps of docs/ci.md that publish a report, run as written: they publish the report or nothing."""
+"""The steps of docs/reference/ci.md, run as written, publish the report or nothing."""
 
 import os
 import re
@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import ROOT, need, write
 
-STEPS = re.findall(r"(?:run:|-) \|\n((?: +[^ \n-][^:\n]*\n)+)", (ROOT / "docs/ci.md").read_text())
+STEPS = re.findall(r"(?:run:|-) \|\n((?: +[^ \n-][^:\n]*\n)+)", (ROOT / "docs/reference/ci.md").read_text())
 
 
 @pytest.mark.parametrize("number", range(3))

@@ -42,17 +42,20 @@ class NotifyingSession(RunSession):
 
 def news_of(run: Run, before: Lab) -> Iterator[News]:
     """What the earlier runs had not shown, the worst first."""
-    cases, down = failures_first(run.cases), set(boards_out(run.cases))
-    was_down = {board.board for board in before.down}
+    cases, down = failures_first(run.cases), boards_out(run.cases)
+    was_down = {
+        out.board: "busy" if " is busy: " in (out.problem.brief.reason or "") else "down"
+        for out in before.down
+    }
     failing = {case.latest.brief.id for case in before.cases if case.failure}
     faulty = {case.latest.brief.id for case in before.cases if case.fault}
     for case in cases:
         # A Python test has no history of its own, so it is never marked as known.
         if case_status(case) == FAILED and (case.trend or case.id not in failing):
             yield News("failed", _told(case))
-    for board in sorted(down - was_down, key=natural):
+    for board, how_out in sorted(down.items() - was_down.items()):
         cause = next(case for case in cases if case.board == board and case.status == "error")
-        yield News("down", f"{board}: {cause.why[0].what}")
+        yield News(how_out, f"{board}: {cause.why[0].what}")
     if how := cut_short(run):
         yield News("incomplete", f"the run was {how}, and {count(len(run.unfinished), 'case')} did not run")
     elif not run.planned:
@@ -63,7 +66,7 @@ def news_of(run: Run, before: Lab) -> Iterator[News]:
         if case.status in ("error", "invalid") and case.board not in down and is_new:
             yield News("no result", _told(case))
     answered = {case.board for case in cases if case.status not in ("error", "skipped")}
-    yield from (News("up again", board) for board in sorted(was_down & answered, key=natural))
+    yield from (News("up again", board) for board in sorted(was_down.keys() & answered, key=natural))
     for case in cases:
         if case.status == "passed" and (
             case.id in failing or (case.id in faulty and case.board not in was_down)
