@@ -148,3 +148,15 @@ def test_the_one_wrong_photo_of_sixty_comes_first(tmp_path):
     html = write_report(run_of(measured(status="failed", inputs=inputs, checks=checks)), tmp_path).read_text()
     assert html.index("<b>55.jpg") < html.index("<b>0.jpg")
     assert html.index('"name">Top-1') < html.index('"name">Right')
+
+
+def test_a_stream_has_its_frames_and_sensors_on_one_axis_with_the_moment_it_slowed(browser, tmp_path):
+    with open_page(write_report(run_of(runs.streamed()), tmp_path), width=375) as page:
+        titles = [title.split(",")[0] for title in texts(page, ".time-line figcaption")]
+        moments = [mark.bounding_box() for mark in page.locator(".time-line .changes").all()]
+        axis = page.locator(".time-line svg").first.bounding_box()
+        shown = page.inner_text("#cases")
+    assert titles == ["Median latency", "Slowest frame", "Late frames", "Temperature", "CPU clock"]
+    halfway = axis["x"] + axis["width"] / 2  # 360 s, on an axis that the sensors stretch to 720 s
+    assert [box["x"] + box["width"] / 2 for box in moments] == pytest.approx([halfway] * 5, abs=1)
+    assert missing(shown, "it slowed at 6 min, from 20 ms to 40 ms", "40.0%", "wake_word", "took 16 ms") == []

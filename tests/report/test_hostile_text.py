@@ -23,9 +23,16 @@ HOSTILE = (
     "|`![a](b)*c*\n# {{7*7}}$(id)../\0\x1b[31m\x07\r\ud800 \x1b]0;" + "W" * 80
 )
 CHOICES = {"status", "kind", "backend", "placement", "verdict", "bound", "answer", "better", "task", "on"}
+CHOICES |= {"source"}
 PATHS = {"log", "thumbnail", "profile"}
 PLAIN_MARKDOWN = {"h2", "h3", "p", "ul", "li", "code", "table", "thead", "tbody", "tr", "th", "td"}
-KINDS = [runs.nightly, runs.comparison, runs.acceptance, runs.every_task, runs.bench]
+
+
+def stream():
+    return runs.run_of(runs.streamed())
+
+
+KINDS = [stream, runs.nightly, runs.comparison, runs.acceptance, runs.every_task, runs.bench]
 
 
 def spoiled(value, text, figure):

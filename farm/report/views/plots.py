@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from farm.report.views.formatting import LARGEST, capitalised, count, duration, is_finite, number, quantity
 from farm.results import CaseResult, Latency, Trace
+from farm.results.stream import StreamResult
 
 WIDTH, HEIGHT = 600, 100
 MAX_POINTS = 240
@@ -169,23 +170,40 @@ def samples_chart(case: CaseResult) -> Chart | None:
     )
 
 
-def trace_charts(traces: Sequence[Trace]) -> list[Chart]:
-    """Each sensor over the time of a case, all on one time axis."""
-    series = [sorted((x, y) for x, y in trace.points if is_finite(x) and x >= 0) for trace in traces]
-    end = max((points[-1][0] for points in series if points), default=0)
+def trace_charts(traces: Sequence[Trace], stream: StreamResult | None = None) -> list[Chart]:
+    """Each sensor over time, below a stream's latency and late frames. All share one axis."""
+    frames, slowed_at = (_frame_traces(stream), stream.slowed_at_s) if stream else ([], None)
+    series = [(one, sorted(p for p in one.points if is_finite(p[0]) and p[0] >= 0)) for one in (*frames, *traces)]
+    end = max((points[-1][0] for _, points in series if points), default=0)
     charts = (
         chart(
             f"{capitalised(trace.name)}, {trace.unit}".rstrip(", "),
             points,
             [duration(end * part) for part in (0, 0.5, 1)],
             level=trace.idle,
-            level_name=f"idle, {quantity(trace.idle, trace.unit, 3)}",
+            level_name=f"{'one frame' if trace in frames else 'idle'}, {quantity(trace.idle, trace.unit, 3)}",
+            changes=[slowed_at] if is_finite(slowed_at) and 0 <= slowed_at <= end else [],
+            change_name="it slowed",
+            tips={x: (f"{duration(x)}: {quantity(y, trace.unit)}", "") for x, y in _thinned(points) if stream},
             x_range=(0, end),
+            from_zero=trace in frames,
             most_dots=1,
         )
-        for trace, points in zip(traces, series, strict=True)
+        for trace, points in series
     )
     return list(filter(None, charts))
+
+
+def _frame_traces(stream: StreamResult) -> list[Trace]:
+    """The dashed level of the two latencies is the time from one frame to the next."""
+    period, points = 1000 / stream.fps if stream.fps else None, stream.points
+    late = [(point.at_s, 100 * point.late) for point in points if point.late is not None]
+    worst = [(point.at_s, point.worst_ms) for point in points if stream.source != "windows"]
+    return [
+        Trace(name="median latency", unit="ms", points=[(p.at_s, p.median_ms) for p in points], idle=period),
+        Trace(name="slowest frame", unit="ms", points=worst, idle=period),
+        Trace(name="late frames", unit="%", points=late),
+    ]
 
 
 def share(value: float | None, whole: float | None) -> str:
