@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from farm.report.job_page import page_of
-from farm.report.views.conditions import stream_text
 from farm.report.views.status import was_measured
 from farm.results import CaseResult, Reason, Run
 from farm.text import shown
@@ -24,8 +23,6 @@ def remarks(run: Run, folder: Path | None = None) -> list[str]:
         lines += _parts(finding.subject, finding.reason)
     warned = _sharing((case, warning) for case in run.cases for warning in case.warnings)
     lines += [f"{subject}: warning: {warning}" for warning, (_, subject) in warned.items()]
-    streams = [(case.id, case.stream) for case in run.cases if case.stream and case.stream.slowed_at_s is not None]
-    lines += [f"{case_id}: {stream_text(stream)}" for case_id, stream in streams]
     return [*lines, *(f"warning: {warning}" for warning in run.warnings), *run.gaps, *page.notes()]
 
 

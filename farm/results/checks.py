@@ -40,6 +40,7 @@ class Check(Record):
     passed: bool | None
     bound: Bound | None = None  # set for numeric limits, so that a margin can be shown
     unit: str | None = None
+    percent: bool = False  # the value and the limit are fractions, and are shown in percent
     detail: str | None = None  # what happened, if it did not pass
     kind: CheckKind | None = None
     metric: str | None = None
@@ -83,12 +84,14 @@ def limit_check(
 ) -> Check:
     """A check of a numeric limit. NaN fails, and so does a value that was not measured."""
     passed = value is not None and (value <= limit if bound == "max" else value >= limit)
-    suffix = {"": "", "1/s": "/s"}.get(unit, f" {unit}")
+    scale, suffix = (
+        (100.0, "%") if more.get("percent") else (1.0, {"": "", "1/s": "/s"}.get(unit, f" {unit}"))
+    )
     detail = f"{what} was not measured, so {name} cannot hold"
     if value is not None:
         side = "over" if bound == "max" else "under"
         # With enough digits to tell the two apart: 4.0002 must not read as its limit of 4.
-        texts = [(_short(float(value), digits), _short(float(limit), digits)) for digits in range(4, 10)]
+        texts = [(_short(scale * value, digits), _short(scale * limit, digits)) for digits in range(4, 10)]
         got, allowed = next((pair for pair in texts if pair[0] != pair[1]), texts[0])
         detail = f"{what} is {got}{suffix}, {side} the {name} limit of {allowed}{suffix}"
     if passed:

@@ -323,12 +323,21 @@ def segmenter(backend="npu", ms=10.0, **fields):
 def streamed():
     """A camera whose board heats up, and halves its clock after six of ten minutes."""
     points = [
-        StreamPoint(at_s=t, median_ms=20.0 if t < 360 else 40.0, worst_ms=24.0 + max(t - 360, 0), late=float(t > 360))
+        StreamPoint(
+            at_s=t, median_ms=20.0 if t < 360 else 40.0, worst_ms=24.0 + max(t - 360, 0), late=float(t > 360)
+        )
         for t in range(0, 601, 2)
     ]
     slowed = {"slowed_at_s": 360.0, "slowed_from_ms": 20.0, "slowed_to_ms": 40.0}
     stream = StreamResult(
-        fps=30, seconds=600, elapsed_s=600, frames=18_000, processes=1, source="paced", points=points, **slowed
+        fps=30,
+        seconds=600,
+        elapsed_s=600,
+        frames=18_000,
+        processes=1,
+        source="paced",
+        points=points,
+        **slowed,
     )
     heat = [(t, 85 - 45 * math.exp(-t / 120)) for t in range(0, 721, 5)]
     clock = [(0, 1800), (358, 1800), (360, 900), (720, 900)]
@@ -338,7 +347,10 @@ def streamed():
         ms=20.0,
         stream=stream,
         metrics=metrics(p99=260.0, late_frames=0.4, sustained_fps=25.0, contention=1.25),
-        traces=[r.Trace(name="temperature", unit="°C", points=heat), r.Trace(name="CPU clock", unit="MHz", points=clock)],
+        traces=[
+            r.Trace(name="temperature", unit="°C", points=heat),
+            r.Trace(name="CPU clock", unit="MHz", points=clock),
+        ],
         beside=[NeighbourResult(id="wake_word[b1-npu]", status="passed", latency_ms=2.5, overlap=1.0)],
         alone_ms=16.0,
     )

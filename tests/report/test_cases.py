@@ -159,4 +159,4 @@ def test_a_stream_has_its_frames_and_sensors_on_one_axis_with_the_moment_it_slow
     assert titles == ["Median latency", "Slowest frame", "Late frames", "Temperature", "CPU clock"]
     halfway = axis["x"] + axis["width"] / 2  # 360 s, on an axis that the sensors stretch to 720 s
     assert [box["x"] + box["width"] / 2 for box in moments] == pytest.approx([halfway] * 5, abs=1)
-    assert missing(shown, "it slowed at 6 min, from 20 ms to 40 ms", "40.0%", "wake_word", "took 16 ms") == []
+    assert missing(shown, "slowed at 6 min", "from 20 ms to 40 ms", "40.0%", "wake_word", "took 16 ms") == []

@@ -1,5 +1,7 @@
 """Every failure has one shape: what happened, the evidence, and what to do."""
 
+import pytest
+
 from farm.errors import LabError
 from farm.results import Check, Reason
 from farm.results.checks import Stop, limit_check, reasons_of, status_of
@@ -30,3 +32,15 @@ def test_a_check_with_no_detail_is_told_by_its_figures():
 
 def test_a_limit_that_held_gives_no_advice():
     assert limit_check("max_ms", 1, "max", 2, "latency", advice="buy a faster board").advice is None
+
+
+@pytest.mark.parametrize(
+    ("value", "limit", "more", "words"),
+    [
+        (0.375, 0.01, {"percent": True}, "it is 37.5%, over the max limit of 1%"),
+        (12345.6, 100, {"unit": "ms"}, "it is 12346 ms, over the max limit of 100 ms"),
+        (4.0002, 4, {}, "it is 4.0002, over the max limit of 4"),
+    ],
+)
+def test_a_broken_limit_reads_as_the_page_shows_it(value, limit, more, words):
+    assert limit_check("max", value, "max", limit, "it", **more).detail == words

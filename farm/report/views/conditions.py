@@ -1,8 +1,7 @@
 """How a case ran and the state of its board, as named rows."""
 
-from farm.report.views.formatting import count, duration, moment, ms, number, quantity, shape, short_hash
+from farm.report.views.formatting import count, duration, moment, ms, quantity, shape, short_hash
 from farm.results import CaseResult, Conditions, Counts, Snapshot
-from farm.results.stream import StreamResult
 
 
 def facts(case: CaseResult) -> list[tuple[str, str]]:
@@ -47,15 +46,6 @@ def _counts(counts: Counts | None) -> str | None:
     if counts.done == counts.asked:
         return str(counts.done)
     return f"{counts.asked} asked, " + ("not confirmed" if counts.done is None else f"{counts.done} done")
-
-
-def stream_text(stream: StreamResult) -> str:
-    pace = f"at {number(stream.fps)} fps" if stream.fps else "back to back"
-    text = f"{count(stream.frames, 'frame')} {pace} in {duration(stream.elapsed_s)}"
-    if stream.slowed_at_s is None:
-        return text
-    levels = f"from {ms(stream.slowed_from_ms)} to {ms(stream.slowed_to_ms)}"
-    return f"{text}; it slowed at {duration(stream.slowed_at_s)}, {levels}"
 
 
 def board_state(case: CaseResult) -> list[tuple[str, str, str]]:

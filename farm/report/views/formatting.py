@@ -218,7 +218,7 @@ def check_name(check: Check) -> str:
 
 
 def _check_figure(value: object, check: Check, digits: int) -> str:
-    if is_finite(value) and is_share(check.metric or "", check.unit or ""):
+    if is_finite(value) and (check.percent or is_share(check.metric or "", check.unit or "")):
         return number(100.0 * value, digits) + "%"
     return quantity(value, check.unit, digits)
 

@@ -173,7 +173,9 @@ def samples_chart(case: CaseResult) -> Chart | None:
 def trace_charts(traces: Sequence[Trace], stream: StreamResult | None = None) -> list[Chart]:
     """Each sensor over time, below a stream's latency and late frames. All share one axis."""
     frames, slowed_at = (_frame_traces(stream), stream.slowed_at_s) if stream else ([], None)
-    series = [(one, sorted(p for p in one.points if is_finite(p[0]) and p[0] >= 0)) for one in (*frames, *traces)]
+    series = [
+        (one, sorted(p for p in one.points if is_finite(p[0]) and p[0] >= 0)) for one in (*frames, *traces)
+    ]
     end = max((points[-1][0] for _, points in series if points), default=0)
     charts = (
         chart(
@@ -183,8 +185,10 @@ def trace_charts(traces: Sequence[Trace], stream: StreamResult | None = None) ->
             level=trace.idle,
             level_name=f"{'one frame' if trace in frames else 'idle'}, {quantity(trace.idle, trace.unit, 3)}",
             changes=[slowed_at] if is_finite(slowed_at) and 0 <= slowed_at <= end else [],
-            change_name="it slowed",
-            tips={x: (f"{duration(x)}: {quantity(y, trace.unit)}", "") for x, y in _thinned(points) if stream},
+            change_name=f"slowed at {duration(slowed_at)}",
+            tips={
+                x: (f"{duration(x)}: {quantity(y, trace.unit)}", "") for x, y in _thinned(points) if stream
+            },
             x_range=(0, end),
             from_zero=trace in frames,
             most_dots=1,
