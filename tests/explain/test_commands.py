@@ -168,7 +168,7 @@ def test_run_names_the_layer_of_a_failed_reference_and_no_other(ws, models):
     assert (outcome.named("good")["status"], outcome.named("good")["explanation"]) == ("passed", None)
     causes = {name: outcome.named(name)["explanation"]["cause"] for name in ("bad", "strict", "bgr")}
     assert causes == {"bad": "layer", "strict": "spread", "bgr": "input"}
-    assert HOSTILE in outcome.named("bad")["reason"]
+    assert HOSTILE in outcome.named("bad")["reason"] and "calibrate" in outcome.named("bad")["reason"]
     assert "Signal to noise along the graph" in ws.stored(outcome, "index.html")
 
 

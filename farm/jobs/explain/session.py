@@ -55,7 +55,8 @@ class ExplainSession(Session):
         if failures and found.looked_inside and not found.cause:
             doubt = f"no layer is wrong, but the case does not pass: {one.result.reason}"
             found = found.model_copy(update={"looked_inside": False, "summary": doubt})
-        check = verdict_check(found).model_copy(update={"evidence": failures if found.cause else []})
+        told = {"evidence": failures, "input": next(iter(found.inputs), None)} if found.cause else {}
+        check = verdict_check(found).model_copy(update=told)
         return [replace(one, checklist=Checklist({})).plus([check]).recording(explanation=found)]
 
 
@@ -94,7 +95,10 @@ def _told(measured: Measurement, explanation: Explanation) -> Measurement:
     """The first failed check tells it, since a case's reason has room for only a few."""
     said = explanation.summary if explanation.cause else f"no layer is named: {explanation.summary}"
     first = next(check for check in measured.checklist.checks if check.passed is False)
-    told = first.model_copy(update={"evidence": [*first.evidence, said]})
+    advice = first.advice or next(
+        (text[0].lower() + text[1:].rstrip(".") for text in explanation.advice), None
+    )
+    told = first.model_copy(update={"evidence": [*first.evidence, said], "advice": advice})
     found = {
         key: [told if one is first else one for one in checks]
         for key, checks in measured.checklist.found.items()
