@@ -5,6 +5,7 @@ import shlex
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 
 from farm.config.inputs import NO_INPUT, Sample
 from farm.config.preprocess import Output
+from farm.errors import CaseFailure
 from farm.explain.cpu import HostCpu
 from farm.explain.delegated import explain_on_board
 from farm.explain.findings import decibels
@@ -137,8 +139,10 @@ class Inquiry:
             return [self._launch(graph, model, each) for each in feeds]
 
         def differs(*answers: Values) -> bool:
-            ours, theirs = (task.outcome(sample, Answer(graph.tensors(answer))) for answer in answers)
-            return not task.compare(task, [(ours, theirs)], self._limits).agree
+            with suppress(CaseFailure):  # such as an output of another size
+                ours, theirs = (task.outcome(sample, Answer(graph.tensors(answer))) for answer in answers)
+                return not task.compare(task, [(ours, theirs)], self._limits).agree
+            return True
 
         self._rig.ready()
         if not (answer := answers.get(sample)):

@@ -54,7 +54,7 @@ def _worst(explanation: Explanation) -> list[list[str]]:
         return "" if db is None else "exact" if db >= MOST_DB else f"{db:.1f} dB"
 
     ranked = sorted(
-        (layer for layer in explanation.layers if layer.local_db is not None),
+        (layer for layer in explanation.layers if layer.local_db is not None and layer.local_db < MOST_DB),
         key=lambda layer: (layer.name != explanation.suspect, layer.local_db),
     )
     return [[one.name, one.op, text(one.local_db), text(one.whole_db)] for one in ranked[:_WORST_SHOWN]]
