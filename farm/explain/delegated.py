@@ -23,7 +23,8 @@ from farm.explain.findings import (
 from farm.explain.graph import CannotLook, Graph, Layer, Runner, Values, in_parts, tensors_of
 from farm.results.explanations import Explanation
 
-_KERNEL_DB = 30.0  # fp16 arithmetic is about 30 dB better than this
+_FLOAT_DB = 30.0  # fp16 arithmetic is about 30 dB better than this
+_INTEGER_DB = 24.0
 _SAME_ANSWER = 1e-3  # of the largest value: more than floats round by, and less than one step of int8
 _CURED_DB = 6.0
 _MOST_HALVINGS = 4
@@ -71,8 +72,8 @@ def _is_same(one: Values, other: Values) -> bool:
 def _is_wrong(layer: Measured, answer_differs: bool) -> bool:
     """A few steps in a few places may be the NPU's rounding, unless the answer suffers."""
     if layer.steps is None:
-        return layer.local < _KERNEL_DB
-    return layer.steps > ROUNDING_STEPS and (layer.local < _KERNEL_DB or answer_differs)
+        return layer.local < _FLOAT_DB
+    return layer.steps > ROUNDING_STEPS and (layer.local < _INTEGER_DB or answer_differs)
 
 
 @dataclass
@@ -155,7 +156,16 @@ class _Search:
                 "The board only rounds otherwise than the CPU, and the model amplifies that: judge it by "
             )
             return spread(layers, advice + "expect.accuracy, or keep its early layers in 16 bits.")
-        return explained(layers, None, None, "the board agrees with the CPU, and no layer is wrong alone")
+        found = explained(layers, None, None, "the board agrees with the CPU, and no layer is wrong alone")
+        rough = min(
+            (layer for layer in layers if _is_wrong(layer, True)), key=lambda layer: layer.local, default=None
+        )
+        notes = (
+            [f"{rough.title} is off on the board ({rough.error_text}), but the answer holds."]
+            if rough
+            else []
+        )
+        return found.model_copy(update={"notes": notes})
 
     def _fusion(self, differs: bool) -> Explanation | None:
         graph, plain = self.graph, self.real(self.answer)

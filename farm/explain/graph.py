@@ -16,6 +16,8 @@ from farm.errors import FarmError
 from farm.tensors.raw import Tensor
 from farm.text import shown
 
+_FULL_BIAS = 2**31 - 2**8
+
 Array = NDArray[Any]
 Values = dict[str, Array]  # by tensor
 # Runs a model file's bytes on each feed, and gives each one's outputs. Both are in the model's order.
@@ -69,7 +71,12 @@ class Weight:
             sides[axis if raw.ndim > 1 else 0] = -1
             return each.astype(np.float32).reshape(sides if each.size > 1 else ())
 
-        return cls((raw.astype(np.float32) - spread(zero_point)) * spread(scale), spread(scale))
+        step = spread(scale)
+        values = (raw.astype(np.float32) - spread(zero_point)) * step
+        if raw.dtype == np.int32:
+            # The bias of a dead channel overflows its tiny scale. Its layer's error shows if that matters.
+            step = np.where(np.abs(raw.astype(np.int64)) >= _FULL_BIAS, np.inf, step)
+        return cls(values, step)
 
 
 @dataclass(frozen=True, eq=False)

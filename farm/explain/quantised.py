@@ -70,8 +70,18 @@ def explain_quantised(
 
 def _verdict(pair: "_Pair", measured: dict[Layer, Measured], differs: bool) -> Explanation:
     layers = list(measured.values())
-    if wrong := pair.wrong_weights():
-        layer = min(wrong, key=lambda layer: measured[layer].local)
+    ranked = sorted(pair.accusable(measured), key=lambda each: each.local)
+    accused = [each for each in ranked if each.local < FAULTY_DB]
+    if (
+        not accused
+        and len(ranked) > 2
+        and ranked[0].local < min(_APART_UNDER_DB, ranked[1].local - _APART_DB)
+    ):
+        accused = ranked[:1]
+    wrong = pair.wrong_weights()
+    layer = min(wrong, key=lambda layer: measured[layer].local, default=None)
+    # Wrong weights come first, unless they do far less harm than another layer does.
+    if layer and not (accused and accused[0].local < measured[layer].local - _APART_DB):
         steps, channels = wrong[layer]
         suspect = measured[layer]
         summary = (
@@ -82,17 +92,10 @@ def _verdict(pair: "_Pair", measured: dict[Layer, Measured], differs: bool) -> E
         )
         found = explained(layers, "weights", suspect, summary, advice)
         return found.model_copy(update={"notes": other_suspects([measured[each] for each in wrong], suspect)})
-    ranked = sorted(pair.accusable(measured), key=lambda each: each.local)
-    accused = [each for each in ranked if each.local < FAULTY_DB]
-    if (
-        not accused
-        and len(ranked) > 2
-        and ranked[0].local < min(_APART_UNDER_DB, ranked[1].local - _APART_DB)
-    ):
-        accused = ranked[:1]
     if accused:
+        suspects = [*accused, *(measured[each] for each in wrong if measured[each] not in accused)]
         found = badly_quantised(layers, accused[0])
-        return found.model_copy(update={"notes": other_suspects(accused, accused[0])})
+        return found.model_copy(update={"notes": other_suspects(suspects, accused[0])})
     if differs:
         return spread(layers, *SPREAD_BY_QUANTISING)
     return explained(layers, None, None, "the two agree, and no layer is wrong alone")

@@ -130,7 +130,16 @@ def test_a_delegate_that_did_not_load_is_never_cleared(lab):
     assert outcome.code == 3 and "ran on the board's CPU" in outcome.result["explanations"][0]["summary"]
 
 
-def test_the_board_is_blamed_before_the_quantiser_and_ab_timeout_bounds_the_search(lab):
+def test_a_slight_fault_of_the_board_does_not_hide_a_gross_one_of_the_model(lab):
+    (lab.ws.root / "suites/flipped.py").write_text(
+        "import numpy\ndef feed(path):\n    return -numpy.load(path)\n"
+    )
+    reference = {"model": "float.tflite", "preprocess": {"function": "flipped.py:feed"}}
+    _, found = lab.explain("block2/silu", expect={"reference": reference})
+    assert (found["cause"], "'block2/silu' is wrong on the board" in found["notes"][-1]) == ("input", True)
+
+
+def test_a_faulty_board_is_blamed_unasked_and_ab_timeout_bounds_the_search(lab):
     expect = {"reference": {"model": "float.tflite"}}
     lab.ws.suite(
         net=lab.benchmark("block1/sum", expect=expect),

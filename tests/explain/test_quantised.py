@@ -87,6 +87,25 @@ def test_other_preprocessing_is_laid_to_the_input(files):
     assert (found.suspect, found.cause) == ("image", "input")
 
 
+def test_wrong_weights_that_do_little_harm_do_not_hide_a_worse_fault(files, tmp_path):
+    bad = Planter(files[0]).plant("dead_channel", "Conv_8", tmp_path / "bad.onnx")
+    found = explain(bad, files[1], spoil=lambda image: -image)
+    assert (found.cause, "Conv_8" in found.notes[0]) == ("input", True)
+
+
+def test_the_overflowing_bias_of_a_dead_channel_is_no_fault(tmp_path):
+    network = residual_network()
+    for constant, value in zip(network.graph.initializer[:2], (1e-12, -1), strict=True):
+        values = numpy_helper.to_array(constant).copy()
+        values[0] = value
+        constant.CopyFrom(numpy_helper.from_array(values, constant.name))
+    onnx.save(network, tmp_path / "float.onnx")
+    unsigned = {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QUInt8}
+    model = quantise(tmp_path / "float.onnx", tmp_path / "int8.onnx", noise(16), **unsigned)
+    assert load_graph(model)._constant("c1_quantized")[0] == -(2**31)
+    assert explain(model, tmp_path / "float.onnx").cause is None
+
+
 def test_a_fault_that_only_one_input_of_three_shows_is_found(files):
     assert explain(*files, images=[IMAGE, IMAGE * 8, IMAGE / 2]).cause is not None
 

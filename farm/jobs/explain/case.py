@@ -37,6 +37,7 @@ from farm.toolchains.registry import toolchain_name
 # They load any model of their format, and hand back every output.
 _OPEN_RUNTIMES = ("litert", "benchmark_model", "onnxruntime")
 _MOST_INPUTS = 3
+_NAMED_DB = 6.0  # the head start that a named layer has over an error that is spread
 _MOST_ROOM = 192 << 20  # bytes of tensors in one launch
 # The runtime holds the tensors, hands out copies, and writes those to what is often a RAM disk.
 _SHARE_OF_MEMORY = 0.2
@@ -93,7 +94,6 @@ class Inquiry:
         return found.model_copy(update={"notes": found.notes + self._notes, "launches": self._launches})
 
     def _in_two_steps(self, graph: Graph, cpu: HostCpu) -> Explanation:
-        """The board comes first: what it gets wrong, no change to the quantisation will mend."""
         found: list[Explanation] = []
         obstacles: list[CannotLook] = []
         for step in (self._on_the_board, self._against_the_reference):
@@ -101,8 +101,6 @@ class Inquiry:
                 found += filter(None, [step(graph, cpu)])
             except CannotLook as obstacle:
                 obstacles.append(obstacle)
-            if found and found[-1].suspect:
-                break
         if verdict := self._verdict(found, is_complete=not obstacles):
             self._notes += [f"Not looked at: {obstacle}." for obstacle in obstacles]
             return verdict
@@ -110,8 +108,16 @@ class Inquiry:
         raise CannotLook(first.what, evidence=[one.summary for one in found], advice=first.advice)
 
     def _verdict(self, found: Sequence[Explanation], *, is_complete: bool) -> Explanation | None:
-        if not found or found[-1].suspect:
-            return next(reversed(found), None)
+        if not found:
+            return None
+        # Both steps may find something. The one that costs the outputs more is the cause.
+        causes = [one for one in found if one.suspect or (one.cause and self.failing)]
+        chief = min(
+            causes, key=lambda one: (one.output_db or 0) - _NAMED_DB * bool(one.suspect), default=None
+        )
+        self._notes += [f"Also: {one.summary}." for one in causes if one.suspect and one is not chief]
+        if chief and (chief.suspect or is_complete):
+            return chief
         if self._limits and not self.failing:
             agreed = "the reference holds, and no layer is wrong alone"
             return found[-1].model_copy(update={"cause": None, "summary": agreed, "advice": []})
