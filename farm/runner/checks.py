@@ -6,6 +6,7 @@ from typing import Any
 from farm.backends import NPU, unit_of
 from farm.config.case import Case
 from farm.config.inputs import NO_INPUT
+from farm.report.views.formatting import is_share
 from farm.results import Check, Metric, Placement
 from farm.results.checks import limit_check
 from farm.results.metrics import SAMPLES_FOR_TAIL
@@ -113,7 +114,7 @@ def metric_checks(planned: Mapping[Key, Check], metrics: Mapping[str, Metric], s
 def _metric_check(planned: Check, name: str, metric: Metric | None, samples: int) -> Check:
     assert planned.bound
     if metric is not None:
-        about = {"kind": metric.kind, "metric": name}
+        about = {"kind": metric.kind, "metric": name, "percent": is_share(name, metric.unit)}
         return limit_check(
             planned.name, metric.value, planned.bound, planned.limit, name, metric.unit, **about
         )

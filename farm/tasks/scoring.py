@@ -62,7 +62,7 @@ class SetScoring:
     def _limit_checks(self, figures: dict[str, float]) -> Iterator[Check]:
         for key, limit in self._wanted.limits.items():
             if quality := self._task.metrics.get(name := key.removeprefix("min_")):
-                yield limit_check(key, figures.get(name), "min", limit, quality.title)
+                yield limit_check(key, figures.get(name), "min", limit, quality.title, percent=True)
 
     def _drop_check(self, name: str, quality: Quality, ours: float, theirs: float | None) -> Check:
         limit, sign = self._wanted.max_drop or 0, 1 if quality.better == "higher" else -1
@@ -71,7 +71,7 @@ class SetScoring:
             return None if theirs is None else round(sign * (theirs - value), 12)
 
         what = f"the {'drop' if sign > 0 else 'rise'} in {quality.title}"
-        check = limit_check("max_drop", drop_to(ours), "max", limit, what)
+        check = limit_check("max_drop", drop_to(ours), "max", limit, what, percent=name in self._task.metrics)
         dead = None
         with suppress(CaseFailure):  # a user's function may refuse a dead model's answers
             dead = self._dead.figures().get(name) if check.passed and self._dead else None
