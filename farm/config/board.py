@@ -10,6 +10,7 @@ from farm.backends import BackendName
 from farm.config.fields import AnyCase, Environment, Many, Seconds, Section, Size, Text, spelt
 from farm.config.links import AdbLink, LabgridLink, Power, SerialLink, SshLink
 from farm.config.meter import Meter
+from farm.config.parse import Parse
 
 RuntimeName = Annotated[str, AnyCase]
 Accelerator = Annotated[Text, spelt("[^,]+", "is several names in one; write a list, as in [A, B]")]
@@ -57,6 +58,8 @@ class Traits(Section):
 
     runtime: RuntimeName | None = None
     backend: BackendKey = "cpu"
+    command: str | None = None  # for targets that name neither a runtime nor a command of their own
+    parse: Parse | None = None
     workdir: str = "/tmp/npu-farm"
     tools: dict[str, Many[str]] = Field(default_factory=dict)
     env: Environment = Field(default_factory=dict)

@@ -139,8 +139,8 @@ class SuiteReader:
                 benchmark=benchmark,
                 board=board,
                 backend=backend,
-                runtime=target.runtime or ("command" if target.command else board.runtime or ""),
-                settings=settings,
+                runtime=_runtime(target, board),
+                settings=_with_boards_command(settings, board),
                 samples=samples,
                 suite=path,
                 line=entry.place[1],
@@ -153,6 +153,21 @@ class SuiteReader:
         if len(self.problems) == known and target.skip is None:
             return [replace(case, warnings=tuple(map(str, self.check_case(case, entry)))) for case in cases]
         return cases
+
+
+def _runtime(target: Target, board: Board) -> str:
+    return target.runtime or ("command" if target.command or board.command else board.runtime or "")
+
+
+def _with_boards_command(target: Target, board: Board) -> Target:
+    """A target with no command takes the board's, and lays its own `parse` keys over the board's."""
+    if _runtime(target, board) != "command" or not (board.command or board.parse):
+        return target
+    parse = target.parse or board.parse
+    if target.parse and board.parse and not target.command:
+        own = {key: getattr(target.parse, key) for key in target.parse.model_fields_set}
+        parse = board.parse.model_copy(update=own | {"metrics": board.parse.metrics | target.parse.metrics})
+    return target.model_copy(update={"command": target.command or board.command, "parse": parse})
 
 
 def _targets(benchmark: Entry) -> Iterator[Entry]:

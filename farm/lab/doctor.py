@@ -32,6 +32,7 @@ _LEAST_WATTS, _MOST_WATTS = 1e-4, 1000
 _START_SECONDS = 10
 _PYTHON_MODULES = {
     "onnxruntime": ("onnxruntime",),
+    "openvino": ("openvino",),
     "litert": ("ai_edge_litert.interpreter", "tflite_runtime.interpreter", "tensorflow.lite"),
 }
 
@@ -237,7 +238,10 @@ def _python_runtime(station: Station, runtime: str) -> Diagnosis:
     fix = f"install numpy and {runtime} there, set tools.{runtime} to another Python, or use another runtime"
     if not (python := _find(station, candidates)):
         return Diagnosis(runtime, "warning", f"no Python at {', '.join(candidates)}", fix)
-    imports = (f"{shlex.quote(python)} -c 'import numpy, {module}'" for module in _PYTHON_MODULES[runtime])
+    quiet = 'import sys; sys.modules["openvino_telemetry"] = None'  # or importing OpenVINO sends an event
+    imports = (
+        f"{shlex.quote(python)} -c '{quiet}; import numpy, {module}'" for module in _PYTHON_MODULES[runtime]
+    )
     done = station.shell.run(TELEMETRY_OFF + " || ".join(imports), env=board.env, timeout=120)
     if done.exit_code == 0:
         return Diagnosis(runtime, "ok", f"imports in {python}")
