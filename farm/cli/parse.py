@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from farm.cli.options import Json, write_json
+from farm.cli.options import DEVICES, Devices, Json, write_json
 from farm.cli.terminal import tell
-from farm.errors import CaseFailure, LabError
-from farm.text import printable, read_text, shown
+from farm.errors import CaseFailure, LabError, UsageError
+from farm.text import did_you_mean, printable, read_text, shown
 
 if TYPE_CHECKING:
     from farm.results import Box, Latency, Layer, Prediction
@@ -23,6 +23,11 @@ def parse(
     runtime: Annotated[str, typer.Argument(metavar="RUNTIME", help="The runtime whose tool wrote the log.")],
     log: Annotated[Path, typer.Argument(metavar="LOG", help="The saved output of that tool.")],
     json: Json = None,
+    case: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="For `command`: the benchmark or case whose patterns read it."),
+    ] = None,
+    devices: Devices = DEVICES,
 ) -> None:
     """Read a saved console log with a runtime's parser."""
     from dataclasses import replace
@@ -38,7 +43,7 @@ def parse(
         text = bundled_log(log, _MAX_LOG_BYTES)
     else:
         text = read_text(log, _MAX_LOG_BYTES)
-    reading = parser.parse(text)
+    reading = _with_patterns(text, case, devices) if case else parser.parse(text)
     if text[text.rfind("\n") + 1 :].strip():
         reading.notes.append("the last line has no line end, so it may be cut short and may not be counted")
     if reading.summary and 0 in (reading.summary.typical, reading.summary.max):
@@ -70,6 +75,21 @@ def parse(
         typer.echo(printable("\n".join(f"{name:<10} {words}" for name, words in _rows(reading))))
 
 
+def _with_patterns(text: str, name: str, devices: Path) -> "Reading":
+    from farm.runner.workspace import load_workspace
+    from farm.runtimes.common.patterns import read_with_patterns
+
+    cases = [case for case in load_workspace(devices, None).cases if case.settings.parse]
+    for case in cases:
+        if name in (case.benchmark, case.id) and case.settings.parse:
+            return read_with_patterns(
+                text, case.settings.parse, warmup=None, repeat=None, backend=case.backend
+            )
+    raise UsageError(
+        f"no case '{name}' has `parse` patterns", advice=did_you_mean(name, [c.benchmark for c in cases])
+    )
+
+
 def _flaw(reading: "Reading") -> str | None:
     import math
 
@@ -79,6 +99,8 @@ def _flaw(reading: "Reading") -> str | None:
     if any(not math.isfinite(entry.score or 0) for entry in topk):
         return "the tool printed a score that is not a finite number"
     if topk or boxes is not None or reading.summary or reading.metrics or reading.layers:
+        return None
+    if "architecture" in reading.facts:  # the log describes a device or a model
         return None
     return "; ".join(["the log holds no timing, class, box, metric or layer", *reading.warnings])
 
@@ -112,6 +134,8 @@ def _rows(reading: "Reading") -> Iterator[tuple[str, str]]:
     topk, boxes = _answer(reading)
     yield "latency", _figures(reading.summary)
     yield "placement", reading.placement
+    yield from (("version", f"{name} {version}") for name, version in reading.versions.items())
+    yield from (("fact", f"{name} {fact}") for name, fact in reading.facts.items())
     for metric in reading.metrics:
         yield "metric", f"{metric.name} {metric.value:g} {metric.unit}".rstrip()
     for rank, entry in enumerate(topk, 1):

@@ -44,6 +44,7 @@ class Parse(Section):
     sample: NumberPattern | None = None
     mean: NumberPattern | None = None
     median: NumberPattern | None = None
+    p90: NumberPattern | None = None
     p99: NumberPattern | None = None
     min: NumberPattern | None = None
     max: NumberPattern | None = None

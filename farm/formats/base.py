@@ -23,6 +23,8 @@ class Format:
     judged_by: Callable[[Sequence[str] | None], bool] = lambda _compiled_for: True
     # For each key of `limits.memories`, the fact that gives the bytes needed.
     memories: Mapping[str, str] = field(default_factory=dict)
+    # Its weights are in a file of the same name with this suffix.
+    weights_suffix: str | None = None
     # The file's tensors are not what its tools take and give, so only a runtime that names it gets them.
     only_where_named: bool = False
 

@@ -1,19 +1,20 @@
 """Tells a model file's format by its content, and refuses a damaged file."""
 
 import stat
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from farm.digests import identity, is_settled
 from farm.errors import CaseFailure
-from farm.formats import aipu, axmodel, gguf, onnx, paddle, rknn, tflite, thinker
+from farm.formats import aipu, axmodel, gguf, hef, onnx, openvino, paddle, rknn, tflite, thinker
 from farm.formats.base import Format
 from farm.formats.binary.window import Damaged, Span
 from farm.formats.info import ModelInfo
 from farm.text import shown
 
 # ONNX has the weakest signature, and an .axmodel is one too, so it comes last.
-_MODULES = (aipu, thinker, rknn, gguf, tflite, paddle, axmodel, onnx)
+_MODULES = (aipu, thinker, rknn, gguf, hef, openvino, tflite, paddle, axmodel, onnx)
 FORMATS: dict[str, Format] = {module.FORMAT.name: module.FORMAT for module in _MODULES}
 
 
@@ -39,6 +40,16 @@ def _remembered(path: Path, size: int, _identity: tuple[int, ...]) -> ModelInfo:
     return _read(path, size)
 
 
+def _with_weights(info: ModelInfo, kind: Format, path: Path) -> ModelInfo:
+    if (
+        kind.weights_suffix
+        and (weights := path.with_suffix(kind.weights_suffix)).is_file()
+        and weights != path
+    ):
+        return replace(info, external_files=(weights.name,))
+    return info
+
+
 def _read(path: Path, size: int) -> ModelInfo:
     if not size:
         raise CaseFailure(f"{shown(path)} is empty; copy or build it again")
@@ -49,7 +60,7 @@ def _read(path: Path, size: int) -> ModelInfo:
                 raise CaseFailure(f"{shown(path)} is a Git LFS pointer, not the model; run `git lfs pull`")
             for kind in FORMATS.values():
                 if kind.matches(file):
-                    return kind.read(file)
+                    return _with_weights(kind.read(file), kind, path)
         except Damaged as damage:
             raise CaseFailure(f"{shown(path)} {damage}; copy or build it again") from None
     raise UnknownFormat(f"{shown(path)} is in no known format; those are {', '.join(sorted(FORMATS))}")

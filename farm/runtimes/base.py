@@ -11,7 +11,7 @@ from farm.backends import NPU
 from farm.config.case import Case
 from farm.config.fields import Section
 from farm.config.parse import Parse
-from farm.errors import CaseFailure, CommandTimeout, FarmError
+from farm.errors import CaseFailure, CommandTimeout, FarmError, LabError
 from farm.formats.vet import float_hint
 from farm.results import Fact, Latency, Layer, Metric, Placement
 from farm.runtimes.common.failures import (
@@ -23,7 +23,7 @@ from farm.runtimes.common.failures import (
     require_started,
     with_cause,
 )
-from farm.runtimes.common.logs import Transcript
+from farm.runtimes.common.logs import Transcript, line_of
 from farm.runtimes.common.parse_metrics import read_metrics
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
@@ -120,7 +120,9 @@ def run_job(runtime: Runtime, job: Job) -> Reading:
     except CommandTimeout:
         raise
     except CaseFailure as failure:
+        _require_sound_lab(job)
         raise _explained(failure, job) from None
+    _require_sound_lab(job)
     log = "\n".join(map(output_of, job.commands))
     if job.case.unit.fell_back(reading.placement):
         _require_usable_accelerator(job, log)
@@ -134,6 +136,14 @@ def run_job(runtime: Runtime, job: Job) -> Reading:
     return reading
 
 
+def _require_sound_lab(job: Job) -> None:
+    """A suite's `parse.lab_error` holds under any runtime that starts a command, whatever its exit status."""
+    if (parse := job.case.settings.parse) and parse.lab_error:
+        for done in job.commands:
+            if faults := Transcript(output_of(done)).find(parse.lab_error):
+                raise LabError(f"the tool reported: {line_of(faults[0])}")
+
+
 def _explained(failure: CaseFailure, job: Job) -> FarmError:
     """The failure with the blame and advice that its cause calls for, if that is a known one."""
     for done in job.commands[-1:]:
@@ -144,7 +154,7 @@ def _explained(failure: CaseFailure, job: Job) -> FarmError:
         return CaseFailure(failure.what, evidence=shown, advice=failure.advice) if shown else failure
     message = known[1]
     cited = [f"the model's file says: {job.info.made_with}"] if message.cites_model and job.info else []
-    return message.error(with_cause(failure.what, log), job.case.board.name, cited)
+    return message.error(with_cause(failure.what, log), job.case.board.name, [*failure.evidence, *cited])
 
 
 def _require_usable_accelerator(job: Job, log: str) -> None:

@@ -228,7 +228,7 @@ class Job:
         command: str,
         *,
         env: Mapping[str, str] | None = None,
-        launches: int = 1,
+        launches: float = 1,
         sieve: Sieve | None = None,
     ) -> subprocess.CompletedProcess[str]:
         """Run a shell command in the deployed folder. `launches` is how many times it starts the tool."""
@@ -262,9 +262,9 @@ class Job:
             raise sieve.failure
         return self.commands[-1]
 
-    def prepare(self, command: str) -> subprocess.CompletedProcess[str]:
+    def prepare(self, command: str, timeout: float | None = None) -> subprocess.CompletedProcess[str]:
         """Run a command that is no launch of the model. Its time and its errors are not the launch's."""
-        done = self.run(command)
+        done = self.run(command, launches=timeout / self.case.settings.timeout if timeout else 1)
         del self.spans[-1], self.commands[-1]
         return done
 

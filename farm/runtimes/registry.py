@@ -9,6 +9,7 @@ from farm.runtimes.base import Runtime
 
 ENTRY_POINT_GROUP = "farm.runtimes"
 
+_DESCRIBED = "described.tool:DescribedTool"  # by described/NAME.yaml
 _BUILT_IN = {
     "onnxruntime": "generic.python:OnnxRuntime",
     "litert": "generic.python:LiteRT",
@@ -24,6 +25,9 @@ _BUILT_IN = {
     "mlperf_tiny": "mcu.mlperf_tiny:MlperfTiny",
     "rknn_benchmark": "rockchip.benchmark:RknnBenchmark",
     "llama_bench": "llama_cpp.bench:LlamaBench",
+    "trtexec": "nvidia.trtexec:Trtexec",
+    "openvino": "generic.openvino:OpenVino",
+    "hailortcli": _DESCRIBED,
     "pulsar2_sim": "axera.simulator:Pulsar2Sim",
     "rknn_sim": "rockchip.simulator:RknnSim",
     "aipu_sim": "zhouyi.simulator:AipuSim",
@@ -41,4 +45,5 @@ def find_runtime(name: str) -> type[Runtime]:
 
 
 def _built_in(name: str) -> object:
-    return resolve_name(f"farm.runtimes.{_BUILT_IN[name]}")
+    found = resolve_name(f"farm.runtimes.{_BUILT_IN[name]}")
+    return found.named(name) if _BUILT_IN[name] == _DESCRIBED else found

@@ -6,6 +6,5 @@ types:
     regression: ab       # on a shared computer, only an A/B test is sure
     throttling: warn
   linux:
-    title: Any Linux or Android board
-    aliases: [android]
+    title: Any Linux board
     runtime: onnxruntime

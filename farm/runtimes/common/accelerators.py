@@ -74,6 +74,11 @@ def cpu_only() -> list[str]:
     )
 
 
+def gpu_providers() -> list[str]:
+    """The providers and delegates that run on a GPU unless a setting says otherwise."""
+    return sorted({name for item in _entries().values() if item.runs_on == "gpu" for name in item.names})
+
+
 def placement_of(parts: Iterable[Placement]) -> Placement:
     """A model's placement, from where its parts ran."""
     units = set(parts)
@@ -82,6 +87,11 @@ def placement_of(parts: Iterable[Placement]) -> Placement:
     if not units or "unknown" in units:
         return "unknown"
     return "gpu" if "gpu" in units else "cpu"
+
+
+def shared_gpu_warnings(parts: Iterable[Placement]) -> list[str]:
+    """`partial` is the NPU's word, so a GPU that ran only a part needs a warning."""
+    return ["the GPU ran only a part of the model, and the CPU the rest"] * (set(parts) == {"gpu", "cpu"})
 
 
 def unknown_note(name: str) -> str:

@@ -23,7 +23,7 @@
 - runs_on: npu
   names: [NNAPI]
   settings:
-    accelerator: {nnapi-reference: cpu, .*cpu.*: cpu, .*gpu.*: gpu}
+    accelerator: {nnapi-reference: cpu, .*cpu.*: cpu, .*gpu.*: gpu, qti-default|.*armnn.*: unknown}
 
 - runs_on: npu
   names: [QNNExecutionProvider, libQnnTFLiteDelegate.so]

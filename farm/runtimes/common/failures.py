@@ -19,7 +19,7 @@ _MOST_COMPLAINTS = 3
 _BLAMED: dict[str, type[FarmError]] = {"case": CaseFailure, "lab": LabError, "link": LinkError}
 
 _ERROR = re.compile(
-    r"^\[?[EF][ \]\d]|\bwhat\(\):|\w(?:Error|Exception):"
+    r"^\[?[EF][ \]\d]|\[E\] |\bwhat\(\):|\w(?:Error|Exception):"
     r"|(?i:\b(?:error|fatal|fail|failed|failure|cannot|can't|could not|couldn't|unable to|assertion"
     r"|not found|no such|permission denied|out of memory|timed out|resource busy)\b)"
 )
@@ -27,6 +27,7 @@ _ERROR = re.compile(
 _NOISE = re.compile(
     r"(?i:\b(?:0|no) (?:errors?|failed|failures?)\b|^usage:|\b(?:error|failed)\s*[:=]\s*0(?![\dx]))"
     r"|Error in cpuinfo|ax_syslog\.conf|Fallback unsupported op|Could not write a profile"
+    r"|Exception from src/"
     r"|^E RKNN: [][\d:., ]*$"
 )
 _WARNING = re.compile(r"^\[?W[ \]\d:]|\[W:|(?i:\bwarn(?:ing)?\b)")
@@ -55,11 +56,12 @@ class Message:
     blame: str
     advice: str
     is_code: bool = False
+    and_next: bool = False
     only_first: bool = False
     may_fall_back: bool = False
     cites_model: bool = False
 
-    def error(self, what: str, board: str = "the board", evidence: Iterable[str] = ()) -> FarmError:
+    def error(self, what: str, board: str = "BOARD", evidence: Iterable[str] = ()) -> FarmError:
         return _BLAMED[self.blame](what, evidence=evidence, advice=self.advice.replace("{board}", board))
 
 
@@ -78,6 +80,8 @@ def known_cause(log: str, group: str = "any") -> tuple[str, Message] | None:
     for message in _messages()[group]:
         says = re.compile(message.says)
         if line := next(filter(says.search, first if message.only_first else lines), None):
+            if message.and_next:
+                line = " ".join(lines[lines.index(line) :][:2]).strip()
             return (message.is_code and first[0]) or printable(_shortened(line)), message
     return None
 

@@ -16,7 +16,14 @@ from farm.config.inputs import Sample
 from farm.errors import CaseFailure, CommandTimeout
 from farm.formats.info import TensorInfo
 from farm.runtimes.base import Reading
-from farm.runtimes.common.failures import NO_RESULT, output_of, require_started, require_success, with_cause
+from farm.runtimes.common.failures import (
+    NO_RESULT,
+    known_cause,
+    output_of,
+    require_started,
+    require_success,
+    with_cause,
+)
 from farm.runtimes.job import Job
 from farm.tasks.base import Answer
 from farm.tensors.raw import Tensor
@@ -74,7 +81,7 @@ def naming_synthetic_inputs(feeds: Sequence[Tensor]) -> Iterator[None]:
         yield
     except CaseFailure as failure:
         made_up = ", ".join(f"'{item.name}' {list(item.shape or ())}" for item in feeds if item.made_up)
-        if not made_up or isinstance(failure, CommandTimeout):
+        if not made_up or isinstance(failure, CommandTimeout) or known_cause(failure.what):
             raise
         raise CaseFailure(
             failure, evidence=[f"no file gave {made_up}, so zeros were made up"], advice="feed inputs by name"

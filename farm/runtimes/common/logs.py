@@ -75,6 +75,11 @@ def clean_log(log: str) -> str:
     return "\n".join(line.strip(" \t") for line in without_margin(log).split("\n"))
 
 
+def line_of(match: re.Match[str]) -> str:
+    start = match.string.rfind("\n", 0, match.start()) + 1
+    return clean_log(match.string[start:].partition("\n")[0])[:300]
+
+
 def as_printed(log: str) -> str:
     """A log without colours, carriage returns or kernel lines. Its lines begin as they did."""
     return _KERNEL_LINE.sub("", _plain(log))

@@ -5,6 +5,7 @@
 # blame          Who must act: `case` is `failed`, `lab` is `error`, and `link` is recovered and retried first.
 # advice         What to do. {board} is the board's name.
 # is_code        The line holds only an error code, so the log's first error is quoted in its place.
+# and_next       The next line holds the rest of the message.
 # only_first     Tools also say this of things that they can do without, so it must be the log's first error.
 # may_fall_back  If the tool goes on with the CPU, the case fails as a fallback, whatever the blame.
 # cites_model    The versions in the model's file are part of the evidence.
@@ -29,7 +30,7 @@ any:
   # A driver and a library that do not match: Rockchip, Hailo, VeriSilicon, NVIDIA, and any other.
   - says: "Mismatch driver version|Driver version \\S+ is different from library|HAL kernel version\
       |driver version is insufficient|(?i:driver/library version mismatch|driver version mismatch)\
-      |HAILO_\\w+\\(76\\)|rknn\\w* \\w+! ret=-10\\b"
+      |HAILO_\\w+\\(76\\)|does not match HailoRT-CLI version|rknn\\w* \\w+! ret=-10\\b"
     blame: lab
     advice: the NPU's driver and its library do not match; update one of them
 
@@ -111,6 +112,55 @@ any:
   - says: Missing the key 'type'
     blame: case
     advice: "this is the detection demo; set task: detect"
+
+  # Hailo. A status has gone by more than one name, so its number is matched.
+  - says: HAILO_\w+\(64\)
+    is_code: true
+    blame: lab
+    advice: load Hailo's PCIe driver, which a new kernel may need built again, and check that the module is seated
+  - says: HAILO_\w+\(7[34]\)
+    is_code: true
+    blame: lab
+    advice: *no_npu
+  - {says: 'HAILO_\w+\(93\)', is_code: true, blame: case, advice: *other_chip}
+  - says: HAILO_\w+\(26\)
+    is_code: true
+    blame: case
+    advice: HailoRT refused the model; copy it again, and check that HailoRT is as new as its compiler
+
+  # TensorRT
+  - says: "engine plan file is (?:not compatible|generated on an incompatible)|incompatible serialization version"
+    blame: case
+    advice: an engine runs only on the TensorRT and GPU that built it; name the .onnx, to build it on the board
+  - says: Invalid Node -
+    and_next: true
+    blame: case
+    advice: TensorRT cannot take this node; export the model without it, or use a newer TensorRT
+  - says: Cannot create DLA engine, \d+ not available
+    blame: lab
+    advice: "{board} has no such DLA core; lower options.dla_core, or use backend: gpu"
+  - says: no CUDA-capable device|CUDA-capable device.{1,20}busy
+    blame: lab
+    advice: the GPU of {board} is busy or missing; check its driver, and that this user is in the group video
+
+  # OpenVINO
+  - says: OpenVINO finds no \S+ device|Plugin compiler is absent|Device with "[NG]PU\S*" name is not registered
+    blame: lab
+    advice: install Intel's driver for that device on {board}, and put this user in the group render
+  - says: name is not registered in the OpenVINO
+    blame: case
+    advice: write CPU, GPU, NPU or AUTO as the device
+  - says: is corrupted or malformed
+    blame: case
+    advice: copy or export the model again
+  - says: is dynamic. Provide data shapes
+    blame: case
+    advice: give the input's shape
+
+  # Android
+  - says: NN API returned error
+    blame: case
+    advice: NNAPI's driver refused the model; try another accelerator_name, or a quantised model
 
   # Any vendor
   - says: Device or resource busy|(?i:(?:fail\w*|unable|cannot|can't) (?:to )?open (?:\w+ )?(?:device|/dev/))

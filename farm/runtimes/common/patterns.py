@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 
 from farm.backends import BACKENDS
 from farm.config.parse import Parse
@@ -9,11 +10,12 @@ from farm.errors import CaseFailure
 from farm.results import Latency, Placement
 from farm.runtimes.base import Reading
 from farm.runtimes.common.failures import NO_RESULT
-from farm.runtimes.common.logs import Transcript, clean_log
+from farm.runtimes.common.logs import Transcript, line_of
 from farm.runtimes.common.parse_answers import Iterations, read_boxes, read_classes
 from farm.runtimes.common.parse_metrics import captured, last_digit, read_metrics
 from farm.tasks.base import Answer
 
+SUMMARY_KEYS = ("mean", "median", "min", "max", "p90", "p99")
 _TO_MS = {"s": 3, "ms": 0, "us": -3, "ns": -6}  # powers of ten
 
 
@@ -51,26 +53,25 @@ def read_with_patterns(
 
 def _require_clean_end(printed: Transcript, parse: Parse) -> None:
     if errors := printed.find(parse.error):
-        text = errors[0].string
-        start = text.rfind("\n", 0, errors[0].start()) + 1
-        raise CaseFailure("the tool reported: " + clean_log(text[start:].partition("\n")[0])[:300])
+        raise CaseFailure(f"the tool reported: {line_of(errors[0])}")
     if parse.done and not printed.find(parse.done):
         raise CaseFailure(f"{NO_RESULT}: nothing matches parse.done")
 
 
 def _placement(printed: Transcript, parse: Parse, backend: str) -> Placement:
+    """A pattern for the case's backend that does not match shows the CPU. No pattern shows nothing."""
     on_npu, on_gpu = printed.find(parse.npu), printed.find(parse.gpu)
     if printed.find(parse.partial) or (on_npu and on_gpu):
         return "partial"
     if on_npu or on_gpu:
         return "npu" if on_npu else "gpu"
-    return "unknown" if BACKENDS[backend].is_accelerator and not parse.npu else "cpu"
+    return "unknown" if BACKENDS[backend].is_accelerator and not getattr(parse, backend) else "cpu"
 
 
 def _read_samples(
     reading: Reading, printed: Transcript, parse: Parse, warmup: int | None, repeat: int | None
 ) -> None:
-    numbers = [captured(match) for match in printed.find(parse.sample)]
+    numbers = printed.find(parse.sample)
     if not numbers:
         raise CaseFailure(f"{NO_RESULT}: nothing matches parse.sample")
     dropped = 0
@@ -82,38 +83,46 @@ def _read_samples(
                 f"or {dropped + repeat} (warmup and repeat)"
             )
         reading.warmup_done = dropped
-        reading.first_inference_ms = milliseconds(numbers[0], parse.unit)
-    reading.samples_ms = [milliseconds(number, parse.unit) for number in numbers[dropped:]]
-    reading.resolution_ms = _resolution(numbers, parse.unit)
+        reading.first_inference_ms = milliseconds(numbers[0], parse)
+    reading.samples_ms = [milliseconds(number, parse) for number in numbers[dropped:]]
+    reading.resolution_ms = _resolution(numbers, parse)
 
 
 def _read_summary(reading: Reading, printed: Transcript, parse: Parse) -> None:
-    numbers = {}
-    for name in ("mean", "min", "max"):
+    found = {}
+    for name in SUMMARY_KEYS:
         if pattern := getattr(parse, name):
             if not (matches := printed.find(pattern)):
                 raise CaseFailure(f"{NO_RESULT}: nothing matches parse.{name}")
-            numbers[name] = captured(matches[-1])  # a warm-up's summary comes before the measurement's
-    if numbers:
-        figures = {name: milliseconds(number, parse.unit) for name, number in numbers.items()}
-        reading.latency = Latency.model_validate(figures)
-        reading.resolution_ms = _resolution(list(numbers.values()), parse.unit)
+            found[name] = matches[-1]  # a warm-up's summary comes before the measurement's
+    if found:
+        reading.latency = Latency.model_validate(
+            {name: milliseconds(one, parse) for name, one in found.items()}
+        )
+        reading.resolution_ms = _resolution(list(found.values()), parse)
 
 
-def milliseconds(number: str, unit: str) -> float:
+def _unit(match: re.Match[str], parse: Parse) -> str:
+    """A group named `unit` serves a tool that changes its unit."""
+    printed = (match["unit"] or "").replace("µ", "u").lower() if "unit" in match.re.groupindex else ""
+    return printed if printed in _TO_MS else parse.unit
+
+
+def milliseconds(match: re.Match[str], parse: Parse) -> float:
+    number = captured(match)
     try:
         value = float(number)
     except ValueError:
         raise CaseFailure(f"a timing pattern captured '{number[:40]}', which is not a number") from None
     if not math.isfinite(value) or value < 0:
         raise CaseFailure(f"the tool printed {number[:40]} as a time")
-    power = _TO_MS[unit]
+    power = _TO_MS[_unit(match, parse)]
     return float(value * 10**power if power >= 0 else value / 10**-power)
 
 
-def _resolution(numbers: list[str], unit: str) -> float | None:
-    digit = last_digit(numbers)
-    return None if digit is None else 10.0 ** (_TO_MS[unit] + digit)
+def _resolution(numbers: list[re.Match[str]], parse: Parse) -> float | None:
+    digit = last_digit(map(captured, numbers))
+    return None if digit is None else 10.0 ** (_TO_MS[_unit(numbers[0], parse)] + digit)
 
 
 def _read_answer(reading: Reading, printed: Transcript, parse: Parse, loop: Iterations) -> None:

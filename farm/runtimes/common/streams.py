@@ -94,9 +94,7 @@ class PatternSieve(_Sieve):
             return
         printed = Transcript(text)
         try:
-            ms = [
-                milliseconds(captured(found), self._parse.unit) for found in printed.find(self._parse.sample)
-            ]
+            ms = [milliseconds(found, self._parse) for found in printed.find(self._parse.sample)]
             news = set(self._statements(printed, text)) - self._seen
         except CaseFailure as failure:
             self.failure = failure

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from farm.backends import BACKENDS
 from farm.config.case import Case
 from farm.config.inputs import Sample, is_photo, is_wav
 from farm.config.parse import Parse
@@ -14,7 +15,7 @@ from farm.errors import CaseFailure
 from farm.runtimes.base import Reading, Runtime, StreamKind
 from farm.runtimes.common.failures import output_of, require_success
 from farm.runtimes.common.launches import joined
-from farm.runtimes.common.patterns import read_with_patterns
+from farm.runtimes.common.patterns import SUMMARY_KEYS, read_with_patterns
 from farm.runtimes.common.photos import on_the_photo
 from farm.runtimes.common.streams import PatternSieve
 from farm.runtimes.job import Job
@@ -44,6 +45,7 @@ class _BoardInput:
 
 
 class Command(Runtime):
+    backends = tuple(BACKENDS)
     needs_model = False
 
     def check(self, case: Case) -> Iterator[tuple[str, str]]:
@@ -59,7 +61,7 @@ class Command(Runtime):
         if "input" not in used and (len(case.inputs) > 1 or settings.expect.accuracy):
             yield "command", "must use {input}, or every input would get the same answer"
         parse = settings.parse or Parse()
-        timing = parse.sample or parse.mean or parse.min or parse.max
+        timing = parse.sample or any(getattr(parse, key) for key in SUMMARY_KEYS)
         if not (timing or parse.topk or parse.box or parse.metrics or "output" in used):
             yield "parse", "is required; give a pattern for the timing (sample or mean), topk, box or metrics"
         if parse.box_unit == "fractions" and not (case.inputs or settings.expect.accuracy):
@@ -67,7 +69,7 @@ class Command(Runtime):
 
     def stream_kind(self, case: Case) -> StreamKind | None:
         parse = case.settings.parse or Parse()
-        return "each" if parse.sample else "summary" if parse.mean else None
+        return "each" if parse.sample else "summary" if parse.mean or parse.median else None
 
     def run(self, job: Job) -> Reading:
         inputs = [_board_input(job, position, sample) for position, sample in enumerate(job.samples)] or [
@@ -88,7 +90,9 @@ class Command(Runtime):
         return reading
 
     def parse(self, log: str) -> Reading:
-        return Reading(failure="`command` is read with a suite's own patterns; run the suite instead")
+        return Reading(
+            failure="`command` has no patterns of its own; name a benchmark that has some with --case"
+        )
 
 
 def _launch(job: Job, position: int, item: _BoardInput, *, timed: bool) -> Reading:

@@ -3,11 +3,12 @@
 import io
 import json
 import posixpath
+import re
 import shlex
 import sys
 import zipfile
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -15,14 +16,23 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
+from farm.backends import BACKENDS, GPU
 from farm.config.case import Case
 from farm.config.fields import Many, Section, Text
 from farm.errors import CaseFailure, LabError
 from farm.results import Layer, Metric, Placement
-from farm.runtimes.base import Reading, Runtime
-from farm.runtimes.common.accelerators import cpu_only, placement_of, runs_on, unknown_note
+from farm.runtimes.base import Reading, Runtime, no_result
+from farm.runtimes.common.accelerators import (
+    cpu_only,
+    gpu_providers,
+    placement_of,
+    runs_on,
+    shared_gpu_warnings,
+    unknown_note,
+)
 from farm.runtimes.common.failures import first_cause, output_of, require_success
 from farm.runtimes.common.launches import NOT_FINITE, model_path, naming_synthetic_inputs
+from farm.runtimes.common.logs import NUMBER, clean_log
 from farm.runtimes.common.streams import FrameSieve
 from farm.runtimes.generic.launch_log import read_launch
 from farm.runtimes.generic.onboard.engine import MISSING_LIBRARY, Json
@@ -41,6 +51,7 @@ _MOST_PROFILED = 20  # inferences; a profile holds every node of each
 
 class PythonRuntime(Runtime):
     profiles = True
+    backends = tuple(BACKENDS)
     takes_feeds = True
     streams = "paced"
     metrics = ("peak_memory",)
@@ -153,6 +164,7 @@ class PythonRuntime(Runtime):
         devices = report["devices"]
         units = {name: self.unit(job, name, devices.get(name, ()), log) for name in counts}
         reading.placement = placement_of(units.values()) if counts else "cpu"
+        reading.warnings += shared_gpu_warnings(units.values())
         on_cpu = sum(count for name, count in counts.items() if units[name] == "cpu")
         reading.facts["nodes on the accelerator"] = sum(counts.values()) - on_cpu
         if counts:
@@ -160,7 +172,7 @@ class PythonRuntime(Runtime):
         for name, unit in units.items():
             if unit == "unknown":
                 reading.notes.append(unknown_note(name))
-            elif unit != "npu" and name in devices:
+            elif not job.case.unit.is_proven(unit) and name in devices:
                 reading.notes.append(
                     f"{name} ran on the {unit.upper()}, and its devices are: {', '.join(devices[name])}"
                 )
@@ -208,7 +220,8 @@ class OnnxRuntime(PythonRuntime):
     Options = OnnxRuntimeOptions
 
     def settings(self, job: Job) -> Json:
-        return {**job.options.model_dump(), "cpu_only": cpu_only()}
+        only = gpu_providers() if job.case.unit is GPU else None
+        return {**job.options.model_dump(), "cpu_only": cpu_only(), "only": only}
 
     def unit(self, job: Job, name: str, devices: Sequence[str], log: str) -> Placement:
         vouched = job.case.board.accelerators
@@ -249,7 +262,11 @@ class LiteRT(PythonRuntime):
         return delegates.cache_setup(job)
 
     def settings(self, job: Job) -> Json:
-        return {"delegate": delegates.library(job), "delegate_options": delegates.library_options(job)}
+        library = delegates.library(job)
+        return {
+            "delegate": "libtensorflowlite_gpu_delegate.so" if library == "gpu" else library,
+            "delegate_options": delegates.library_options(job),
+        }
 
     def unit(self, job: Job, name: str, devices: Sequence[str], log: str) -> Placement:
         if name == CPU:

@@ -9,7 +9,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from farm.backends import NPU
+from farm.backends import BACKENDS, NPU
 from farm.config.case import Case
 from farm.config.fields import Many, Section, Text
 from farm.errors import CaseFailure
@@ -56,6 +56,7 @@ class LlamaOptions(Section):
 
 
 class LlamaBench(Runtime):
+    backends = tuple(BACKENDS)
     formats = ("gguf",)
     streams = None
     metrics = (_PREFILL, _DECODE)

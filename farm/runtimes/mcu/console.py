@@ -9,13 +9,22 @@ from typing import TYPE_CHECKING
 from farm.config.case import Case
 from farm.config.fields import Seconds
 from farm.config.parse import Parse
-from farm.errors import CaseFailure, LinkError
+from farm.errors import CaseFailure, LabError, LinkError
 from farm.host import clock
 from farm.results import Prediction
 from farm.runtimes.base import Reading, Runtime, no_result
 from farm.runtimes.common.failures import NO_RESULT, complaints
 from farm.runtimes.common.launches import joined, repeated, sole_feed
-from farm.runtimes.common.logs import COUNT, END, SCORE, as_printed, clean_log, first_match
+from farm.runtimes.common.logs import (
+    COUNT,
+    END,
+    SCORE,
+    Transcript,
+    as_printed,
+    clean_log,
+    first_match,
+    line_of,
+)
 from farm.runtimes.common.patterns import read_with_patterns
 from farm.runtimes.common.photos import on_the_photo
 from farm.runtimes.job import Job
@@ -96,6 +105,8 @@ def _read(log: str, parse: Parse, backend: str) -> Reading:
         log, text = (whole[: whole.rfind("\n") + 1] for whole in (as_printed(log), text))
     if not parse.error and (error := first_match(rf"^.*(?:{_THINKER_ERROR}).*", text)):
         return Reading(failure=f"the tool reported: {error}")
+    if faults := Transcript(log).find(parse.lab_error):
+        raise LabError(f"the tool reported: {line_of(faults[0])}")
     reading = read_with_patterns(log, parse, warmup=None, repeat=None, backend=backend)
     if reading.failure or reading.answers:
         return reading

@@ -49,7 +49,7 @@ def read_log(log: str, asked: Asked) -> Reading:
         layers=layers,
         facts=delegation.facts,
         notes=delegation.notes,
-        warnings=warnings,
+        warnings=[*warnings, *delegation.warnings],
     )
     if layers and "delegate" not in reading.facts:
         reading.placement = placement_of(layer.on for layer in layers)

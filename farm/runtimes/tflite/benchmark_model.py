@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from subprocess import CompletedProcess
 
+from farm.backends import BACKENDS
 from farm.config.case import Case
 from farm.errors import CaseFailure
 from farm.formats.info import TensorInfo
@@ -44,6 +45,7 @@ Shape = tuple[int | None, ...]
 
 
 class BenchmarkModel(Runtime):
+    backends = tuple(BACKENDS)
     formats = ("tflite",)
     streams = "summary"
     metrics = ("peak_memory",)

@@ -5,7 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from farm.results import Fact, Layer, Placement
-from farm.runtimes.common.accelerators import placement_of, plain_name, runs_on, unknown_note
+from farm.runtimes.common.accelerators import (
+    placement_of,
+    plain_name,
+    runs_on,
+    shared_gpu_warnings,
+    unknown_note,
+)
 from farm.runtimes.common.logs import COUNT, clean_log, first_match
 
 TROUBLE = r"(?:Unable to load external delegate|Failed to apply \w+ delegate).*(?=\n)"
@@ -58,6 +64,7 @@ class Delegation:
     unit: Placement  # where the delegate's own nodes ran
     facts: dict[str, Fact]
     notes: list[str]
+    warnings: Sequence[str] = ()
 
 
 def read_delegation(text: str, asked: Asked) -> Delegation:
@@ -88,7 +95,8 @@ def read_delegation(text: str, asked: Asked) -> Delegation:
         notes.append(unknown_note(name) if name else "the log does not name the external delegate")
     if not share:
         return Delegation("gpu" if unit == "gpu" else "unknown", unit, facts, notes)
-    return Delegation(placement_of([unit] if share == "completely" else [unit, "cpu"]), unit, facts, notes)
+    parts: list[Placement] = [unit] if share == "completely" else [unit, "cpu"]
+    return Delegation(placement_of(parts), unit, facts, notes, shared_gpu_warnings(parts))
 
 
 def _node_counts(text: str) -> dict[str, tuple[int, int]]:
@@ -109,10 +117,15 @@ def _unit(name: str, external: str | None, text: str, asked: Asked) -> Placement
         printed = first_match(r"External delegate options ?: \[(.+)\]", text) or ""
         options = {**asked.options, **dict(re.findall(r"([^:;]+):([^;]*)", printed))}
         return runs_on(external, options, vouched=asked.accelerators, log=text) if external else "unknown"
-    device = first_match(r"NNAPI accelerator name ?: \[([^],]+)\]", text) or first_match(
-        r"NNAPI accelerators available: \[([^],]+)\]", text
+    # Unless one is named, NNAPI chooses among its devices, and does not say which it took.
+    listed = first_match(r"NNAPI accelerator name ?: \[([^],]+)\]", text) or first_match(
+        r"NNAPI accelerators available: \[([^]\n]+)\]", text
     )
-    return runs_on(name, {"accelerator": device or ""}, vouched=asked.accelerators)
+    units = {
+        runs_on(name, {"accelerator": one}, vouched=asked.accelerators) for one in (listed or "").split(",")
+    }
+    accelerators = units - {"cpu"} or units
+    return accelerators.pop() if len(accelerators) == 1 else "unknown"
 
 
 def with_reasons(layers: Sequence[Layer], log: str) -> list[Layer]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from subprocess import CompletedProcess
 
+from farm.backends import BACKENDS
 from farm.config.case import Case
 from farm.results import Latency, Prediction
 from farm.runtimes.base import Reading, Runtime, no_result
@@ -18,10 +19,12 @@ from farm.runtimes.tflite.delegation import TROUBLE, Asked, read_delegation
 from farm.tasks.base import Answer
 
 _CLASS = re.compile(rf"^(?:INFO: )?({SCORE}): ({COUNT})(?: (.*))?\n", re.MULTILINE)
+_UNREAD = "a line that looks like a class could not be read, so the top-k may lack it"
 _FAILURE = r"Failed to (?:invoke|mmap|construct|allocate|verify).*|cannot handle .*|^.* not found$"
 
 
 class LabelImage(Runtime):
+    backends = tuple(BACKENDS)
     formats = ("tflite",)
     streams = "summary"
     tasks = ("classify",)
@@ -98,9 +101,7 @@ def _read_log(log: str, asked: Asked) -> Reading:
         placement=delegation.placement,
         facts=delegation.facts,
         notes=delegation.notes,
-        warnings=["a line that looks like a class could not be read, so the top-k may lack it"]
-        if unread
-        else [],
+        warnings=[*delegation.warnings, *[_UNREAD] * unread],
     )
 
 

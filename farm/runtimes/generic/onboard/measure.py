@@ -15,6 +15,7 @@ from typing import Any, Deque, List, Optional
 from .engine import Engine, Json, arrays_for, load
 from .lite_engine import LiteEngine
 from .onnx_engine import OnnxEngine
+from .openvino_engine import OpenVinoEngine
 
 REPORT_NAME = "report.json"
 FRAMES = "farm frames "  # then the time and the wait of each, in ms
@@ -121,7 +122,8 @@ def time_loop(engine: Engine, arrays: List[Any]) -> Json:
 
 def measure(request: Json) -> Json:
     load("numpy")
-    engine = {"onnxruntime": OnnxEngine, "litert": LiteEngine}[request["engine"]](request)
+    engines = {"onnxruntime": OnnxEngine, "litert": LiteEngine, "openvino": OpenVinoEngine}
+    engine = engines[request["engine"]](request)
     report: Json = {"version": engine.version, "load_ms": milliseconds(engine.open), "answers": []}
     for position, given in enumerate(request["samples"]):
         arrays = arrays_for(engine, given)

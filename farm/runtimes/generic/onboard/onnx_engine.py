@@ -64,6 +64,7 @@ class OnnxEngine(Engine):
         wanted = request["providers"]
         if not wanted and request["accelerated"]:
             wanted = [name for name in available if name not in request["cpu_only"]]
+            wanted = [name for name in wanted if name in (request["only"] or wanted)]
         self.notes += ["this build has no " + name for name in wanted if name not in available]
         providers = [name for name in wanted if name in available and name != CPU]
         options = self.library.SessionOptions()

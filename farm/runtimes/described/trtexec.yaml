@@ -1,0 +1,19 @@
+# The log of NVIDIA's trtexec. `Latency` covers the transfers to and from the device, and the work on it.
+parse:
+  min: '(?:^|\] )Latency: min = ([\d.]+) ms'
+  max: '(?:^|\] )Latency: .*max = ([\d.]+) ms'
+  mean: '(?:^|\] )Latency: .*mean = ([\d.]+) ms'
+  median: '(?:^|\] )Latency: .*median = ([\d.]+) ms'
+  p90: '(?:^|\] )Latency: .*percentile\(90%\) = ([\d.]+) ms'
+  p99: '(?:^|\] )Latency: .*percentile\(99%\) = ([\d.]+) ms'
+  # The heading for the DLA's layers is printed even when it has none.
+  npu: '\[DlaLayer\]'
+  gpu: '\[GpuLayer\]|^&&&& PASSED.* # (?!.*--useDLACore)'
+  # A crash prints no FAILED.
+  error: '^&&&& FAILED|\[E\] \w+ set ?up failed|^&&&& RUNNING(?![\s\S]*&&&& PASSED)'
+  metrics:
+    throughput: 'Throughput: ([\d.]+) qps'
+count: 'Timing trace has (\d+) queries'
+versions:
+  tool: '\[I\] TensorRT version: ([\d.]+)\s'
+  power mode: '^NV Power Mode: (.+)'
