@@ -18,7 +18,8 @@
   names: [VSINPUExecutionProvider, RknpuExecutionProvider, NeutronExecutionProvider, NnapiExecutionProvider,
           VitisAIExecutionProvider, CANNExecutionProvider, TIDLExecutionProvider, ZhouyiExecutionProvider,
           libvx_delegate.so, libteflon.so, libethosu_delegate.so, libethosu_op_delegate.so,
-          Ethos-U Operator Delegate, libneutron_delegate.so, libedgetpu.so, libtidl_tfl_delegate.so, Hexagon]
+          Ethos-U Operator Delegate, libneutron_delegate.so, libedgetpu.so, libtidl_tfl_delegate.so, Hexagon,
+          NPU]
 
 - runs_on: npu
   names: [NNAPI]

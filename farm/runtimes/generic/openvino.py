@@ -9,12 +9,12 @@ from pydantic import Field
 from farm.config.fields import AnyCase, Section, Text
 from farm.results import Layer, Placement
 from farm.runtimes.base import Reading
+from farm.runtimes.common.accelerators import runs_on
 from farm.runtimes.described.tool import read_described
+from farm.runtimes.generic.launch_log import read_launch
 from farm.runtimes.generic.onboard.engine import Json
-from farm.runtimes.generic.python import PythonRuntime, read_script_log
+from farm.runtimes.generic.python import PythonRuntime
 from farm.runtimes.job import Job
-
-_UNITS: dict[str, Placement] = {"CPU": "cpu", "GPU": "gpu", "NPU": "npu"}
 
 
 class OpenVinoOptions(Section):
@@ -48,7 +48,7 @@ class OpenVino(PythonRuntime):
         return reading
 
     def unit(self, job: Job, name: str, devices: Sequence[str], log: str) -> Placement:
-        return _UNITS.get(name, "unknown")
+        return "cpu" if name == "CPU" else runs_on(name)
 
     def layers(self, job: Job, nodes: Sequence[Json], units: Mapping[str, Placement]) -> list[Layer]:
         return [
@@ -56,6 +56,4 @@ class OpenVino(PythonRuntime):
         ]
 
     def parse(self, log: str) -> Reading:
-        return read_script_log(log, lambda name: _UNITS.get(name, "unknown")) or read_described(
-            "openvino", log
-        )
+        return read_launch(log) or read_described("openvino", log)

@@ -3,12 +3,11 @@
 import io
 import json
 import posixpath
-import re
 import shlex
 import sys
 import zipfile
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -21,7 +20,7 @@ from farm.config.case import Case
 from farm.config.fields import Many, Section, Text
 from farm.errors import CaseFailure, LabError
 from farm.results import Layer, Metric, Placement
-from farm.runtimes.base import Reading, Runtime, no_result
+from farm.runtimes.base import Reading, Runtime
 from farm.runtimes.common.accelerators import (
     cpu_only,
     gpu_providers,
@@ -32,7 +31,6 @@ from farm.runtimes.common.accelerators import (
 )
 from farm.runtimes.common.failures import first_cause, output_of, require_success
 from farm.runtimes.common.launches import NOT_FINITE, model_path, naming_synthetic_inputs
-from farm.runtimes.common.logs import NUMBER, clean_log
 from farm.runtimes.common.streams import FrameSieve
 from farm.runtimes.generic.launch_log import read_launch
 from farm.runtimes.generic.onboard.engine import MISSING_LIBRARY, Json
