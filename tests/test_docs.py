@@ -31,6 +31,10 @@ SHELL_BOARDS = (
     "rk3566",
     "imx93",
     "imx95",
+    "android",
+    "jetson",
+    "hailo",
+    "intel",
 )
 PATH_KEYS = {
     "model",

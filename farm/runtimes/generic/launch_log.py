@@ -9,7 +9,7 @@ from farm.runtimes.generic.onboard.lite_engine import CPU
 
 _MS = r"(\d{1,12}\.\d{1,9}) ms"
 _LAUNCH = re.compile(
-    rf"^(?:litert|onnxruntime) ?(\S*)\nload {_MS}, first inference {_MS}\nnodes (null|\{{.*\}})\n"
+    rf"^(?:litert|onnxruntime|openvino) ?(\S*)\nload {_MS}, first inference {_MS}\nnodes (null|\{{.*\}})\n"
     r"((?:iteration \d+ \S+ ms\n)*)",
     re.MULTILINE,
 )
