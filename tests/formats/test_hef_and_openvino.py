@@ -10,8 +10,10 @@ XML = """<?xml version="1.0"?>
 <net name="net" version="11"><layers>
 <layer id="0" name="in" type="Parameter"><output>
 <port id="0" precision="FP32" names="x,alias"><dim>-1</dim><dim>4</dim></port></output></layer>
-<layer id="1" name="w" type="Const"><output><port id="0" precision="I8"><dim>4</dim><dim>2</dim></port></output></layer>
-<layer id="2" name="product" type="MatMul"><output><port id="2" precision="FP32"><dim>-1</dim><dim>2</dim></port></output></layer>
+<layer id="1" name="w" type="Const"><output>
+<port id="0" precision="I8"><dim>4</dim><dim>2</dim></port></output></layer>
+<layer id="2" name="product" type="MatMul"><output>
+<port id="2" precision="FP32"><dim>-1</dim><dim>2</dim></port></output></layer>
 <layer id="3" name="out" type="Result"/>
 </layers><edges><edge from-layer="2" from-port="2" to-layer="3" to-port="0"/></edges></net>
 """

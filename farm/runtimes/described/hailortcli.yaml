@@ -23,8 +23,7 @@ parse:
       unit: 1/s
     power: '\(average\) += ([\d.]+) W'
 status: '\b(HAILO_\w+\(\d+\))'
-count: '(?:Frames status: '\b(HAILO_\w+\(\d+\))'
-count: |100% \| )(\d+)(?: \||\n) *HW Latency'
+count: '(?:Frames count: |100% \| )(\d+)(?: \||\n) *HW Latency'
 versions:
   tool: 'HailoRT-CLI version ([\d.]+)\s'
   firmware: 'Firmware Version: ([\d.]+)\s'

@@ -81,7 +81,7 @@ def test_benchmark_app_in_microseconds_on_auto():
 
 HAILORTCLI = """#!/bin/sh
 [ "$1" = --version ] && echo "HailoRT-CLI version ${RELEASE:-4.20.0}" && exit
-[ -z "$STATUS" ] || { echo "[HailoRT CLI] [error] CHECK_SUCCESS failed with status=HAILO_ANY($STATUS)"; exit $STATUS; }
+[ -z "$STATUS" ] || { echo "[HailoRT CLI] [error] failed with status=HAILO_ANY($STATUS)"; exit $STATUS; }
 case "${RELEASE:-4} $*" in
 "4 run "*latency*) printf '> Inference result:\\n    Frames count: 10\\n    HW Latency: 3.25 ms\\n' ;;
 "4 run "*) printf '> Inference result:\\n    Frames count: 900\\n    FPS: 450.50\\n' ;;
@@ -91,7 +91,8 @@ case "${RELEASE:-4} $*" in
 *) exit 109 ;;
 esac
 """
-TRTEXEC = "echo '[I] [DlaLayer] a'; echo '[I] Throughput: 9 qps'; echo '[I] Latency: min = 1 ms, max = 3 ms, mean = 2 ms'"
+TRTEXEC = """echo '[I] [DlaLayer] a'; echo '[I] Throughput: 9 qps'
+echo '[I] Latency: min = 1 ms, max = 3 ms, mean = 2 ms'"""
 ACME = {
     "backend": "gpu",
     "command": "echo on $UNIT; echo median 4, p99 9; echo used 3; exit ${STATUS:-0}",

@@ -9,14 +9,17 @@ TOOL = """#!/bin/sh
 delegate=XNNPACK
 for flag; do case $flag in
     --use_gpu=true) delegate=GPU ;;
-    --use_nnapi=true) delegate=NNAPI; echo "NNAPI accelerators available: [acme-dsp,acme-gpu,nnapi-reference]" ;;
+    --use_nnapi=true) delegate=NNAPI
+        echo "NNAPI accelerators available: [acme-dsp,acme-gpu,nnapi-reference]" ;;
     --nnapi_accelerator_name=*) echo "NNAPI accelerator name: [${flag#*=}]" ;;
-    --external_delegate_path=libQnnTFLiteDelegate.so) [ -f "${ADSP_LIBRARY_PATH%%;*}/libQnnHtpV73Skel.so" ] && delegate=EXTERNAL ;;
+    --external_delegate_path=libQnnTFLiteDelegate.so)
+        [ -f "${ADSP_LIBRARY_PATH%%;*}/libQnnHtpV73Skel.so" ] && delegate=EXTERNAL ;;
     --external_delegate_options=backend_type:htp | --graph=* | --num_* | --warmup_* | --m??_secs=*) ;;
     *) echo "unknown flag $flag"; exit 1 ;;
 esac; done
 if [ "$TRAP" = refused ]; then
-    echo "E/ActivityManager: slow" >>/data/local/tmp/logcat; echo "E/acme-nn-hal: PAD has no kernel" >>/data/local/tmp/logcat
+    echo "E/ActivityManager: slow" >>/data/local/tmp/logcat
+    echo "E/acme-nn-hal: PAD has no kernel" >>/data/local/tmp/logcat
     echo "ERROR: NN API returned error ANEURALNETWORKS_BAD_DATA"; echo "Benchmarking failed."; exit 1
 fi
 [ "$TRAP" = no-gpu ] && delegate=XNNPACK

@@ -1,4 +1,4 @@
-"""A stand-in for trtexec, whose times are made up. Its "network" doubles and negates its input of 4 floats."""
+"""A stand-in for trtexec, whose times are made up. Its "network" doubles and negates 4 floats."""
 
 import array
 import json
