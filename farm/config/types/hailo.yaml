@@ -2,8 +2,7 @@ types:
   hailo:
     title: A Linux board with a Hailo module
     aliases: [hailo8, hailo8l, hailo10h]
-    runtime: hailortcli
-    backend: npu
+    runtime: hailortcli  # which makes the NPU the default backend
     tools: {hailortcli: hailortcli}
     npu_device: /sys/bus/pci/drivers/hailo*/0*  # the module that the driver has taken
     probes:

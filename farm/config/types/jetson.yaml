@@ -2,8 +2,7 @@ types:
   jetson:
     title: NVIDIA Jetson
     aliases: [nvidia-jetson, jetson-orin, jetson-xavier]
-    runtime: trtexec
-    backend: gpu
+    runtime: trtexec  # which makes the GPU the default backend
     workdir: /var/tmp/npu-farm  # /tmp is emptied at boot, and an engine takes minutes to build
     tools: {trtexec: [/usr/src/tensorrt/bin/trtexec, trtexec]}
     probes:

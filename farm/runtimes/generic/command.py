@@ -108,7 +108,7 @@ def _launch(job: Job, position: int, item: _BoardInput, *, timed: bool) -> Readi
         "backend": job.backend,
     }
     stream = job.stream if timed else None
-    if job.stream or "stream" in settings.model_fields_set:  # a launch for an answer alone has no stream
+    if job.stream or settings.stream:  # a launch for an answer alone has no stream
         values |= {"fps": f"{stream.fps or 0:g}", "seconds": f"{stream.seconds:g}"} if stream else _NO_STREAM
     if "{output}" in template:
         values["output"] = f"{job.output_folder}/{position}"

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from farm.runtimes.common.failures import known_cause
 from farm.runtimes.registry import find_runtime
 from tests.support import ROOT, shared_file
-from tests.support.workspace import Workspace
+from tests.support.workspace import TINY, Workspace
 
 RUNTIMES = {
     "hailortcli": "hailortcli",
@@ -179,3 +179,11 @@ def test_farm_parse_tries_a_benchmarks_patterns_on_a_saved_log(ws):
     assert "--case" in ws.farm("parse", "command", log).stderr
     assert "median 5 ms" in ws.farm("parse", "command", log, "--case", "fell_back").stdout
     assert "fell_back" in ws.farm("parse", "command", log, "--case", "fel_back").stderr
+
+
+def test_a_jetson_of_the_users_own_with_another_runtime_stays_on_the_cpu(tmp_path):
+    ws = Workspace(tmp_path)
+    ws.write("devices/types.yaml", "types: {jetson: {runtime: onnxruntime}}")
+    ws.boards(b=ws.local("b") | {"type": "jetson"})
+    ws.suite(net={**TINY, "targets": "b"})
+    assert "net[b-cpu]" in ws.farm("check").stdout

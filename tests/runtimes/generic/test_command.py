@@ -77,7 +77,7 @@ def test_every_input_is_checked_from_a_fresh_output(ws):
     outcome = ws.run()
     assert outcome.named("right")["status"] == "passed"
     assert outcome.named("right")["topk"][0] == {"index": 2, "label": None, "score": ord("z") / 2}
-    assert outcome.named("wrong")["reason"] == "second.bin: top-1 is 0, expected 2"
+    assert outcome.named("wrong")["reason"].startswith("second.bin: top-1 is 0, expected 2")
     assert "wrote no result" in outcome.named("stale")["reason"]
     assert outcome.named("tensor")["latency_ms"]["mean"] == 4 * 4 * 3
     assert outcome.named("nan")["reason"] == "the output holds NaN or infinity"

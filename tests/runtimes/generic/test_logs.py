@@ -96,4 +96,6 @@ class PlugIn(Runtime):
 )
 def test_a_plug_ins_failure_is_laid_to_its_cause_too(status, said, blamed):
     with pytest.raises(blamed, match=said):
-        run_job(PlugIn(), Mock(commands=[CompletedProcess("", status, "", said)]))
+        run_job(
+            PlugIn(), Mock(commands=[CompletedProcess("", status, "", said)], **{"case.settings.parse": None})
+        )

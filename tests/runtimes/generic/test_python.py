@@ -26,9 +26,10 @@ def test_the_script_is_python_36_and_stands_alone(path):
 
 
 def test_onnxruntime_times_each_iteration_and_proves_where_it_ran(ws):
-    targets = [{"board": "b", "backend": ["cpu", "npu"], "tool": sys.executable}]
+    targets = [{"board": "b", "backend": ["cpu", "npu", "gpu"], "tool": sys.executable}]
     ws.suite(m={**TINY, "warmup": 2, "repeat": 7, "runs": 2, "expect": {"top1": "brown"}, "targets": targets})
-    cpu, npu = ws.run().cases.values()
+    cpu, npu, gpu = ws.run().cases.values()
+    assert gpu["reason"].startswith("CPU fallback") and "not the GPU" in gpu["reason"]
     conditions = cpu["conditions"]
     assert (cpu["status"], cpu["placement"], cpu["topk"][0]["label"]) == ("passed", "cpu", "brown")
     assert (len(cpu["samples_ms"]), len(cpu["runs_ms"]), conditions["repeat"]) == (

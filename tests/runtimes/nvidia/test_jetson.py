@@ -1,14 +1,17 @@
 """`trtexec`, with a stand-in for the tool."""
 
+import json
 import os
+import subprocess
 import sys
 
 import numpy as np
 import pytest
 from onnx import helper
 
+from farm.config.board_types import built_in_types
 from tests.runtimes.generic import networks
-from tests.support import ROOT
+from tests.support import ROOT, write
 from tests.support.workspace import Workspace
 
 NPU = {"backend": "npu"}
@@ -69,15 +72,8 @@ def test_placement_comes_from_the_builds_log(run):
 
 
 def test_layers_have_their_times_and_units(run, ws):
-    from farm.history.profiles import read_layers
-    from farm.history.record import read_run
-
-    folder = ws.reports / run.result["run"]
-    (case,) = (case for case in read_run(folder).cases if case.benchmark == "partial")
-    assert [(layer.name, layer.ms, layer.on) for layer in read_layers(folder, case.profile)] == [
-        ("stem", 3, "npu"),
-        ("head", 1, "gpu"),
-    ]
+    layers = json.loads(ws.stored(run, run.named("partial")["profile"]))
+    assert [(one["name"], one["ms"], one["on"]) for one in layers] == [("stem", 3, "npu"), ("head", 1, "gpu")]
 
 
 def test_failures(run):
@@ -93,3 +89,9 @@ def test_an_engine_is_built_once_until_tensorrt_changes(run, ws):
     assert ws.run("-k", "dla and not no").named("dla")["placement"] == "npu" and builds() == 1
     ws.run("-k", "dla and not no", env={"RELEASE": "100300"})
     assert builds() == 2
+
+
+def test_the_driver_probe_reads_the_release_of_l4t(tmp_path):
+    release = write(tmp_path / "release", "# R35 (release), REVISION: 4.1, GCID: 1, BOARD: t186ref\n")
+    probe = built_in_types()["jetson"].chip_rules.probes.driver.replace("/etc/nv_tegra_release", str(release))
+    assert subprocess.check_output(probe, shell=True, text=True) == "L4T 35.4.1\n"

@@ -1,5 +1,7 @@
 """The `android` type over real adbd, with toybox and mksh. Scripts stand in for the tool and for logcat."""
 
+import re
+
 import pytest
 
 from tests.support import boards, samples
@@ -8,6 +10,7 @@ from tests.support.workspace import Workspace
 TOOL = """#!/bin/sh
 delegate=XNNPACK
 for flag; do case $flag in
+    --run_frequency=*) sleep 0.2 ;;
     --use_gpu=true) delegate=GPU ;;
     --use_nnapi=true) delegate=NNAPI
         echo "NNAPI accelerators available: [acme-dsp,acme-gpu,nnapi-reference]" ;;
@@ -32,6 +35,7 @@ NAMED = {"delegate": "nnapi", "delegate_options": {"accelerator_name": "acme-dsp
 # The target; its status and placement.
 TARGETS = {
     "cpu": ({}, "passed", "cpu"),
+    "paced": ({"stream": {"fps": 5, "for": "0.2s"}}, "passed", "cpu"),
     "gpu": ({"backend": "gpu", "options": NAMED}, "passed", "gpu"),
     "some-gpu": ({"backend": "gpu", "env": {"SHARE": "partially"}}, "passed", "gpu"),
     "no-gpu": ({"backend": "gpu", "env": {"TRAP": "no-gpu"}}, "failed", "cpu"),
@@ -69,7 +73,10 @@ def run(tmp_path_factory):
     suite(ws, **{name: row[0] for name, row in TARGETS.items()})
     with phone:
         ws.boards(phone={"type": "android", **phone.link})
-        return ws.run()
+        outcome = ws.run()
+        outcome.doctor = ws.farm("doctor", "phone").stdout
+    outcome.log = lambda name: ws.stored(outcome, outcome.named(name)["log"])
+    return outcome
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -81,6 +88,14 @@ def test_each_delegate_proves_its_own_placement(run, name):
 def test_the_record_names_the_phone_and_its_image(run):
     conditions = run.named("cpu")["conditions"]
     assert (conditions["unit_id"], conditions["versions"]["driver"]) == ("PHONE1", "acme/phone:14")
+
+
+def test_the_doctor_reports_the_image(run):
+    assert "acme/phone:14" in run.doctor
+
+
+def test_in_a_stream_the_tool_paces_itself_for_the_time_that_it_is_given(run):
+    assert re.search(r"--num_runs=1 --min_secs=([\d.]+) --max_secs=\1 --run_frequency=5\b", run.log("paced"))
 
 
 def test_a_gpu_that_took_only_a_part_warns(run):
