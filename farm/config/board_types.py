@@ -105,6 +105,13 @@ def spellings(types: dict[str, KnownType]) -> dict[str, str]:
     return found
 
 
+def with_usual_backend(board: Board) -> Board:
+    """These tools cannot use the CPU. A user's own `jetson` with another runtime keeps that default."""
+    usual = {"trtexec": "gpu", "hailortcli": "npu"}.get(board.runtime or "")
+    is_unsaid = usual and not board.command and "backend" not in board.model_fields_set
+    return board.model_copy(update={"backend": usual}) if is_unsaid else board
+
+
 def with_chip_rules(board: Board) -> Board:
     """Fills what the board leaves unsaid from the built-in type that has its chip."""
     every = (known.chip_rules for known in built_in_types().values() if known.chip_rules)

@@ -4,7 +4,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from farm.config.board import Board
-from farm.config.board_types import KnownType, fold, named, read_file, read_types, spellings, with_chip_rules
+from farm.config.board_types import (
+    KnownType,
+    fold,
+    named,
+    read_file,
+    read_types,
+    spellings,
+    with_chip_rules,
+    with_usual_backend,
+)
 from farm.config.document import yaml_files
 from farm.config.nodes import Map
 from farm.config.validate import Entry
@@ -84,7 +93,7 @@ def _read_board(entry: Entry, types: dict[str, KnownType], type_names: dict[str,
     board = board.model_copy(update={"type": type_name, "built_on": types[type_name].built_on})
     if len(entry.problems) == known:
         _check_links(entry, board)
-    return with_chip_rules(board)
+    return with_usual_backend(with_chip_rules(board))
 
 
 def _check_links(entry: Entry, board: Board) -> None:
