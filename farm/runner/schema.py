@@ -1,9 +1,13 @@
 """JSON Schemas of the two file kinds, made from the models that validate them."""
 
+import re
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
 from pydantic.json_schema import models_json_schema
+from ruamel.yaml import YAML
 
 from farm.config.board import Board, BoardType
 from farm.config.board_types import built_in_types
@@ -38,6 +42,7 @@ class SuiteDocument(Section):
 def json_schema(kind: str) -> dict[str, Any]:
     schema = InventoryFile.model_json_schema() if kind == "inventory" else _suite_schema()
     for name, definition in schema["$defs"].items():
+        _describe(name, definition)
         # A benchmark and its target each give a part of these maps, so neither need be whole.
         if name not in ("Board", "Benchmark", "Target"):
             for form in definition.get("anyOf", [definition]):
@@ -51,6 +56,39 @@ def json_schema(kind: str) -> dict[str, Any]:
         **schema,
         "patternProperties": {r"^(x-|\.)": {}},
     }
+
+
+@cache
+def key_meanings() -> dict[str, dict[str, str]]:
+    """What each key means, by the name of the class that declares it."""
+    files = sorted(Path(__file__).parent.parent.glob("config/keys/*.yaml"))
+    return {name: keys for file in files for name, keys in YAML(typ="safe").load(file).items()}
+
+
+@cache
+def sections() -> dict[str, type[BaseModel]]:
+    """Every built-in class of keys, by its name."""
+    waiting: list[type[BaseModel]] = [Section, *(find_runtime(name).Options for name in BUILT_IN_RUNTIMES)]
+    waiting += [keys for task in map(built_in_task, BUILT_IN_TASKS) for keys in (task.Expect, task.Options)]
+    found = {}
+    while waiting:
+        model = waiting.pop()
+        found[model.__name__] = model
+        waiting += model.__subclasses__()
+    return found
+
+
+def _describe(name: str, definition: dict[str, Any]) -> None:
+    declaring = [base.__name__ for base in sections()[name].__mro__]
+    if name == "Expect":
+        declaring += [base.__name__ for task in BUILT_IN_TASKS for base in built_in_task(task).Expect.__mro__]
+    for form in definition.get("anyOf", [definition]):
+        for key, entry in form.get("properties", {}).items():
+            meanings = (key_meanings().get(base, {}).get(key) for base in declaring)
+            if meaning := next(filter(None, meanings), None):
+                entry["description"] = re.sub(
+                    r"\[([^\]]+)\]\([^)]+\)", r"\1", meaning
+                )  # without the manual's links
 
 
 def _suite_schema() -> dict[str, Any]:
