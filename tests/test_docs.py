@@ -15,7 +15,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCKS = {
     f"{page.stem}-{number}": textwrap.dedent(block)
     for page in PAGES
-    if page.parent.name != "tasks"  # tests/tasks/test_manual.py gives those real files
+    if "tasks" not in page.parts and page.stem != "tutorial"  # other tests give those real files
     for number, block in enumerate(re.findall(r"```yaml\n(.*?)\n *```", page.read_text(), re.DOTALL), 1)
 }
 SUITE, INVENTORY = (jsonschema.Draft202012Validator(json_schema(kind)) for kind in ("suite", "inventory"))
