@@ -7,8 +7,9 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
+from docs.generate import filled
 from farm.cli import application, main
-from farm.runner.schema import json_schema
+from farm.runner.schema import json_schema, key_meanings
 from tests.support import ROOT, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -109,3 +110,20 @@ def test_every_page_and_command_is_listed():
     assert [
         command.name for command in application().registered_commands if f"`farm {command.name}" not in manual
     ] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_generated_tables_are_current(page):
+    """`make docs` renews them."""
+    assert filled(page.read_text()) == page.read_text()
+
+
+def test_every_key_is_explained_to_editors_and_in_the_manual():
+    definitions = SUITE.schema["$defs"] | INVENTORY.schema["$defs"]
+    forms = [(name, form) for name, entry in definitions.items() for form in entry.get("anyOf", [entry])]
+    keys = [
+        (f"{name}.{key}", entry) for name, form in forms for key, entry in form.get("properties", {}).items()
+    ]
+    assert [key for key, entry in keys if not entry.get("description")] == []
+    tables = " ".join(re.findall(r"<!-- keys: (.*) -->", "".join(page.read_text() for page in PAGES)))
+    assert set(key_meanings()) - set(re.findall(r"\w+", tables)) == set()
