@@ -137,6 +137,9 @@ class DeploySession(Session):
         return Done("error" if is_the_labs else "refused", reason=reason)
 
     def _ship(self, station: Station, folder: Folder) -> Done:
+        assert self.writer
+        if gaps := self.writer.run.gaps:
+            raise LabError("nothing was deployed, since it would not be on record", evidence=gaps)
         plans = [self._plans[case.id] for case in folder]
         station.status(f"deploying to {_keys(folder[0]).to}")
         tree = tree_of(plans)
