@@ -8,10 +8,11 @@ import sys
 from collections.abc import Iterator
 
 from benchmarks.figure import Figure
-from tests.support.simulation import NOISES, World, coverage, detected, false_alarms, gates, stuck_detected
+from tests.support.simulation import NOISES, World, coverage, detected, false_alarms, gates, stuck_detected, creep_detected, harmless_changes_failed
 
 WAYS = (("history alone", False), ("with re-runs", True))
 FALSE = "false `regressed` in 1000 nights"
+ROUGH = {"tails": 3, "wander": 0.1, "autocorrelation": 0.6}
 
 
 def steady(count: int, seed: str) -> Iterator[Figure]:
@@ -41,8 +42,29 @@ def five_metrics(count: int, seed: str) -> Iterator[Figure]:
 
 def related_nights(count: int, seed: str) -> Iterator[Figure]:
     for noise in NOISES:
-        rate = false_alarms(World(noise, autocorrelation=0.6), count // 3, seed)
-        yield Figure(f"{noise:.1%} noise: {FALSE}, autocorrelation 0.6", rate)
+        for way, runner in WAYS:
+            rate = false_alarms(World(noise, runner, autocorrelation=0.6), count, seed)
+            yield Figure(f"{noise:.1%} noise: {FALSE}, correlated, {way}", rate, most=5)
+    share = detected(World(0.01, autocorrelation=0.6), count // 3, seed, within=5)
+    yield Figure("1.0% noise: % of 5% steps failed in 5 correlated nights", share)
+
+
+def rough_nights(count: int, seed: str) -> Iterator[Figure]:
+    kinds = {"heavy tails": {"tails": 3}, "drift": {"wander": 0.1}, "both, correlated": ROUGH}
+    for noise in NOISES[1:]:
+        for name, kind in kinds.items():
+            yield Figure(f"{noise:.1%} noise: {FALSE}, {name}", false_alarms(World(noise, **kind), count // 3, seed))
+
+
+def small_losses(count: int, seed: str) -> Iterator[Figure]:
+    for way, runner in WAYS:
+        share = detected(World(0.03, runner), count, seed, within=7, setup="new")
+        yield Figure(f"3.0% noise: % of dated 5% steps failed in 7 nights, {way}", share, least=85)
+        share = creep_detected(World(0.03, runner), count // 6, seed)
+        yield Figure(f"3.0% noise: % of creeps that are red at 10%, {way}", share, least=95)
+    for name, world in (("independent", World(0.03)), ("correlated", World(0.03, autocorrelation=0.6))):
+        share = harmless_changes_failed(world, count // 3, seed)
+        yield Figure(f"3.0% noise: % of harmless changes that fail, {name} nights", share)
 
 
 def two_speeds(count: int, seed: str) -> Iterator[Figure]:
@@ -69,7 +91,7 @@ def gate(count: int, seed: str) -> Iterator[Figure]:
         )
 
 
-PARTS = {part.__name__: part for part in (steady, five_metrics, related_nights, two_speeds, gate)}
+PARTS = {part.__name__: part for part in (steady, five_metrics, related_nights, rough_nights, small_losses, two_speeds, gate)}
 
 
 def main() -> int:

@@ -20,6 +20,7 @@ _FEWEST_RUNS = 3
 _SMALLEST_SHARE = 0.15
 _FAST_DEVIATIONS = 4
 _FAR_DEVIATIONS = 6
+_FEWEST_NEAR_VISITS = 0.7  # as a share of those that chance would give
 _STUCK_CHANCE = 0.001
 
 
@@ -136,7 +137,10 @@ class Speeds:
         deviation = max(floor, math.hypot(*spreads) / math.sqrt(runs - 2))
         if centres[1] - centres[0] <= max(_SEPARATION * deviation, smallest):
             return None
-        if visits(score >= ordered[split] for score in scores) < FEWEST_VISITS:
+        # Chance picks a speed afresh each time. Two levels that are near and last are one that wanders.
+        by_chance = split * (count - split) / count
+        is_near = centres[1] - centres[0] <= _FAR_DEVIATIONS * deviation
+        if visits(score >= ordered[split] for score in scores) < max(FEWEST_VISITS, is_near * _FEWEST_NEAR_VISITS * by_chance):
             return None
         kept = (sides[0][0], sides[1][-1])
         return cls(

@@ -54,6 +54,7 @@ class Point(NamedTuple):
     run: str = ""
     files: str | None = None
     offset: int = 0
+    setup: str | None = None  # names the driver, kernel, image and clocks
 
 
 @dataclass(slots=True)

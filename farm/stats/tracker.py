@@ -10,11 +10,13 @@ from farm.results.trend import TrendVerdict
 from farm.stats.baseline import SUSPECT_DEVIATIONS, Baseline, Ticks, is_stuck
 from farm.stats.baseline_state import BACK_WITHOUT_STATISTICS, LEARNING_RUNS, BaselineState, Point
 from farm.stats.scale import JUMP, is_latency
-from farm.stats.shifts import shifted
+from farm.stats.shifts import STEP_RUNS, Levels, dated_step, shift, slow_creep
 
 CLEARING_RUNS = 3
 
 _DOUBTS_THAT_FAIL = 3
+_FEWEST_BEFORE_CHANGE = 10
+_MARGINAL_DEVIATIONS, _AGREEMENT_IF_MARGINAL = 6, 5
 _BACK_DEVIATIONS = 2
 _YOUNG_RUNS = 25
 
@@ -36,10 +38,20 @@ class Alarm:
     last_bad: Point
     raised_in: str
     firm: bool = True  # otherwise it waits for the next run to agree
-    proved: bool = True  # otherwise only the CUSUM speaks for it, and no later run has agreed
+    agreement_due: int = 0  # later runs that must agree before a good run stops passing at once
     stuck: bool = False  # at the slower of two speeds, which one run at the faster refutes
     by_files: bool = False  # an A/B test raised it
+    creep: bool = False  # it grew slowly, and `usual` is the level of the first runs
     back: list[Point] = field(default_factory=list)
+
+
+@dataclass
+class WatchedChange:
+    """A recorded change of the board's setup, and the runs since."""
+
+    last_before: Point
+    runs_before: int
+    since: list[Point] = field(default_factory=list)
 
 
 @dataclass
@@ -47,6 +59,7 @@ class Tracker(BaselineState):
     """Takes one metric's runs, oldest first. It can be stored, so that a new run needs no replay."""
 
     alarm: Alarm | None = None
+    change: WatchedChange | None = None
 
     def add(self, point: Point, proof: Proof | None = None, first: float | None = None) -> TrendVerdict:
         """`first` is what the night's first launch gave, where re-runs put another figure in its place."""
@@ -67,9 +80,12 @@ class Tracker(BaselineState):
             for held in self.slower:  # they do not wait, or the CUSUM would count them
                 self.settle(held)
             self.slower = []
+        self._watch(point)
         self.alarm = self._raise_alarm(baseline, point, None if proof == "doubt" else proof)
+        if baseline and not (self.alarm or self.faster or self._fit().speeds):
+            self.alarm = self._step_since_change(point) or self._creep(point)
         if self.alarm:
-            self.faster, self.slower = [], []
+            self.faster, self.slower, self.change = [], [], None
             return "regressed"
         if baseline and self._improves(baseline, point):
             return "improved"
@@ -79,7 +95,7 @@ class Tracker(BaselineState):
         return "suspect" if baseline.is_suspect(score) else "ok"
 
     def restart(self, points: Iterable[Point]) -> None:
-        self.alarm = None
+        self.alarm = self.change = None
         super().restart(points)
 
     def _doubt(self, point: Point) -> TrendVerdict:
@@ -107,16 +123,16 @@ class Tracker(BaselineState):
     def _follow(self, alarm: Alarm, point: Point, proof: Proof | None) -> TrendVerdict | None:
         """The verdict while the baseline is frozen; None when this run clears the alarm."""
         # Back at the old level with new files is a fix, not luck, so it passes at once.
-        waits: TrendVerdict = "regressed" if alarm.proved and point.files == alarm.last_bad.files else "ok"
+        waits: TrendVerdict = "regressed" if not alarm.agreement_due and point.files == alarm.last_bad.files else "ok"
         if proof == "trial" or self.is_beyond(alarm.limit, point.value):
             score, speeds = self.scale.score(point.value), self._fit().speeds
             is_between = speeds and score < speeds.slow.centre and not speeds.is_slow(score)
             if proof != "trial" and not (alarm.stuck or is_between) and self._runs_as_slow(score):
-                if alarm.by_files or (speeds and speeds.is_slow(score) and alarm.firm and alarm.proved):
+                if alarm.by_files or (speeds and speeds.is_slow(score) and alarm.firm and not alarm.agreement_due):
                     return waits
                 self.alarm = None  # the board was only at its other speed
                 return None
-            alarm.firm = alarm.proved = True
+            alarm.firm, alarm.agreement_due = True, 0 if proof == "trial" else max(alarm.agreement_due - 1, 0)
             alarm.by_files |= proof == "trial"
             alarm.last_bad, alarm.back = point, []
             return "regressed"
@@ -139,7 +155,8 @@ class Tracker(BaselineState):
     def _raise_alarm(self, baseline: Baseline | None, point: Point, proof: Proof | None) -> Alarm | None:
         if baseline and proof != "trial" and (count := self._shifted(baseline, point, 1)):
             alarm = self._alarm(baseline, [*self._take_newest(count - 1), point])
-            alarm.proved = proof is not None
+            is_marginal = self.scale.score(point.value) - baseline.centre < _MARGINAL_DEVIATIONS * baseline.deviation
+            alarm.agreement_due = 0 if proof else _AGREEMENT_IF_MARGINAL if is_marginal else 1
             return alarm
         usual = self.usual() if proof else None
         if usual is None:
@@ -155,6 +172,43 @@ class Tracker(BaselineState):
         alarm.firm = alarm.by_files or (proof == "jump" and point.files != alarm.last_good.files)
         return alarm
 
+    def _watch(self, point: Point) -> None:
+        last = self.waiting[-1] if self.waiting else self.last_settled
+        if last and last.setup and point.setup not in (None, last.setup):
+            self.change = WatchedChange(last, len(self.settled) + len(self.waiting))
+        if self.change and (self.faster or len(self.change.since) == STEP_RUNS):
+            self.change = None
+        if self.change:
+            self.change.since.append(point)
+
+    def _step_since_change(self, point: Point) -> Alarm | None:
+        if (change := self.change) is None or change.runs_before < _FEWEST_BEFORE_CHANGE:
+            return None
+        before, since = self._past()[: change.runs_before], self._scores(change.since)
+        floor, scale = self._least_deviation(point.value), self.scale
+        if not (levels := dated_step(before, since, floor, scale.smallest_change, strict=scale.strict)):
+            return None
+        # The runs since the change are no part of the baseline that is now frozen.
+        del self.waiting[max(change.runs_before - len(self.settled), 0) :]
+        if len(self.settled) > change.runs_before:
+            del self.settled[change.runs_before :]
+            self.last_settled = change.last_before
+        return self._gradual_alarm(levels, change.last_before, change.since[0], point)
+
+    def _creep(self, point: Point) -> Alarm | None:
+        newest, floor = self._scores([*self.waiting, point]), self._least_deviation(point.value)
+        if not (levels := slow_creep(self.settled, newest, floor, strict=self.scale.strict)):
+            return None
+        assert self.first_settled
+        alarm = self._gradual_alarm(levels, self.first_settled, point, point)
+        alarm.creep = True
+        return alarm
+
+    def _gradual_alarm(self, levels: Levels, good: Point, first_bad: Point, point: Point) -> Alarm:
+        """Single runs may lie at either level, so the limit is halfway between the two."""
+        usual, limit = self.scale.value(levels[0]), self.scale.value(statistics.fmean(levels))
+        return Alarm(usual, limit, limit, good, first_bad, point, point.run, agreement_due=_AGREEMENT_IF_MARGINAL)
+
     def _alarm(self, baseline: Baseline, bad: list[Point]) -> Alarm:
         # A small regression lies partly within the baseline's own spread, and must not clear by luck.
         halfway = (statistics.fmean(self._scores(bad)) - baseline.centre) / 2
@@ -168,7 +222,7 @@ class Tracker(BaselineState):
     def _shifted(self, baseline: Baseline, point: Point, direction: int) -> int:
         if direction * (self.scale.score(point.value) - baseline.centre) <= baseline.margin(1):
             return 0  # as on most nights, of which a replay has millions
-        return shifted(baseline, self._scores([*self.waiting, point]), direction, strict=self.scale.strict)
+        return shift(baseline, self.settled, self._scores([*self.waiting, point]), direction, strict=self.scale.strict)
 
     def _improves(self, baseline: Baseline, point: Point) -> bool:
         """Faster runs are set aside, and become the baseline once there are enough of them."""

@@ -12,6 +12,7 @@ from farm.stats.baseline_state import LEARNING_RUNS, Point
 from farm.stats.confirm import NightlyTest, TrackedFigure
 from farm.stats.paired import speedup_interval
 from farm.stats.scale import Scale
+from farm.stats.shifts import STEP_RUNS
 from farm.stats.tracker import Tracker
 
 NOISES = (0.003, 0.01, 0.03)
@@ -35,6 +36,8 @@ class World:
     slow_factor: float = 1
     autocorrelation: float = 0  # from night to night; all of the noise is then the night's
     spike_chance: float = 0.02
+    tails: int = 0  # the degrees of freedom of Student's t that a night's noise has, in place of a bell curve
+    wander: float = 0  # each night's step of a random walk, as a share of the noise
 
 
 class Board:
@@ -61,6 +64,10 @@ class Board:
     def next_night(self):
         kept = self._world.autocorrelation
         fresh = self._night_noise * math.sqrt(1 - kept**2)
+        if freedom := self._world.tails:
+            fresh /= math.sqrt(self._chance.gammavariate(freedom / 2, 2) / freedom)
+        if self._world.wander:
+            self.true_ms *= math.exp(self._chance.gauss(0, self._world.wander * self._world.noise))
         self._drift = {name: kept * was + self._chance.gauss(0, fresh) for name, was in self._drift.items()}
         self._lasting = self._spike(LASTING_SPIKES)
 
@@ -99,13 +106,13 @@ class Watch:
         }
         self._good, self._nights = None, 0
 
-    def fails(self, factor=1.0, files=""):
+    def fails(self, factor=1.0, files="", setup="old"):
         """Whether the next night does."""
         board = self.board
         board.next_night()
         self._nights += 1
         files = str(self._nights) if self._world.rebuilt else files
-        points = {name: Point(value, files=files) for name, value in board.launch(factor).items()}
+        points = {name: Point(value, files=files, setup=setup) for name, value in board.launch(factor).items()}
         if not self._world.runner:
             return "regressed" in [self._trackers[name].add(point) for name, point in points.items()]
         good_files, good_factor = self._good or (files, factor)
@@ -126,7 +133,7 @@ class Watch:
 
 
 def _watches(world, count, seed):
-    chance = random.Random(f"{seed} {world}")
+    chance = random.Random(f"{seed} {world}".replace(", tails=0, wander=0", ""))
     return (Watch(number, world, chance) for number in range(count))
 
 
@@ -146,10 +153,23 @@ def false_alarms(world, count, seed):
     return 1000 * wrong / (count * (NIGHTS - LEARNING_RUNS + 1))
 
 
-def detected(world, count, seed, *, within, files=""):
+def detected(world, count, seed, *, within, files="", setup="old"):
     """The percentage of histories in which a 5% step, at a random night, fails in time."""
     watches = _settled_watches(world, count, seed, within)
-    return 100 * sum(any(watch.fails(STEP, files) for _ in range(within)) for watch in watches) / count
+    return 100 * sum(any(watch.fails(STEP, files, setup) for _ in range(within)) for watch in watches) / count
+
+
+def harmless_changes_failed(world, count, seed):
+    """The percentage of recorded changes that cost nothing, after which one of the next ten nights fails."""
+    watches = _settled_watches(world, count, seed, STEP_RUNS)
+    return 100 * sum(any(watch.fails(setup="new") for _ in range(STEP_RUNS)) for watch in watches) / count
+
+
+def creep_detected(world, count, seed, *, rate=0.001, size=0.1):
+    """The percentage of histories that are red on the night when a steady creep reaches `size`."""
+    nights = round(math.log1p(size) / math.log1p(rate))
+    watches = _settled_watches(world, count, seed, 0)
+    return 100 * sum([watch.fails((1 + rate) ** night) for night in range(1, nights + 1)][-1] for watch in watches) / count
 
 
 def stuck_detected(world, count, seed, *, within):
