@@ -8,7 +8,17 @@ import sys
 from collections.abc import Iterator
 
 from benchmarks.figure import Figure
-from tests.support.simulation import NOISES, World, coverage, detected, false_alarms, gates, stuck_detected, creep_detected, harmless_changes_failed
+from tests.support.simulation import (
+    NOISES,
+    World,
+    coverage,
+    creep_detected,
+    detected,
+    false_alarms,
+    gates,
+    harmless_changes_failed,
+    stuck_detected,
+)
 
 WAYS = (("history alone", False), ("with re-runs", True))
 FALSE = "false `regressed` in 1000 nights"
@@ -53,7 +63,9 @@ def rough_nights(count: int, seed: str) -> Iterator[Figure]:
     kinds = {"heavy tails": {"tails": 3}, "drift": {"wander": 0.1}, "both, correlated": ROUGH}
     for noise in NOISES[1:]:
         for name, kind in kinds.items():
-            yield Figure(f"{noise:.1%} noise: {FALSE}, {name}", false_alarms(World(noise, **kind), count // 3, seed))
+            yield Figure(
+                f"{noise:.1%} noise: {FALSE}, {name}", false_alarms(World(noise, **kind), count // 3, seed)
+            )
 
 
 def small_losses(count: int, seed: str) -> Iterator[Figure]:
@@ -91,7 +103,10 @@ def gate(count: int, seed: str) -> Iterator[Figure]:
         )
 
 
-PARTS = {part.__name__: part for part in (steady, five_metrics, related_nights, rough_nights, small_losses, two_speeds, gate)}
+PARTS = {
+    part.__name__: part
+    for part in (steady, five_metrics, related_nights, rough_nights, small_losses, two_speeds, gate)
+}
 
 
 def main() -> int:

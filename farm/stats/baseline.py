@@ -20,7 +20,7 @@ _FEWEST_RUNS = 3
 _SMALLEST_SHARE = 0.15
 _FAST_DEVIATIONS = 4
 _FAR_DEVIATIONS = 6
-_FEWEST_NEAR_VISITS = 0.7  # as a share of those that chance would give
+_FEWEST_NEAR_VISITS = 0.6  # as a share of those that chance would give
 _STUCK_CHANCE = 0.001
 
 
@@ -140,7 +140,9 @@ class Speeds:
         # Chance picks a speed afresh each time. Two levels that are near and last are one that wanders.
         by_chance = split * (count - split) / count
         is_near = centres[1] - centres[0] <= _FAR_DEVIATIONS * deviation
-        if visits(score >= ordered[split] for score in scores) < max(FEWEST_VISITS, is_near * _FEWEST_NEAR_VISITS * by_chance):
+        if visits(score >= ordered[split] for score in scores) < max(
+            FEWEST_VISITS, is_near * _FEWEST_NEAR_VISITS * by_chance
+        ):
             return None
         kept = (sides[0][0], sides[1][-1])
         return cls(

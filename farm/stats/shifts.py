@@ -37,12 +37,14 @@ class _Limits(NamedTuple):
 
 
 # One run never reaches latency's total, nor two the strict one.
-_LIMITS = {False: _Limits(3.0, 1.0, 3.9, 3.45, 2.5, 4.5), True: _Limits(3.5, 1.5, 4.5, 3.45, 3.5, 5.5)}
+_LIMITS = {False: _Limits(3.0, 1.0, 3.9, 3.45, 2.15, 5.0), True: _Limits(3.5, 1.5, 4.5, 3.45, 3.5, 6.0)}
 # By the number of runs that have moved. Two may be an episode that is about to pass; more had many chances.
-_SHIFT_CAUTION = {2: 1.4, 3: 1.0, 4: 1.15, 5: 1.15}
+_SHIFT_CAUTION = {2: 1.7, 3: 1.0, 4: 1.25, 5: 1.3}
 
 
-def shift(baseline: Baseline, past: Sequence[float], window: list[float], direction: int, *, strict: bool) -> int:
+def shift(
+    baseline: Baseline, past: Sequence[float], window: list[float], direction: int, *, strict: bool
+) -> int:
     """How many of the newest scores have moved in this direction, or 0 if that is not shown."""
     moves, limits = [direction * (score - baseline.centre) for score in window], _LIMITS[strict]
     if len(window) < 2 or min(moves[-2:]) <= baseline.margin(1):
@@ -59,7 +61,8 @@ def shift(baseline: Baseline, past: Sequence[float], window: list[float], direct
     bar, counts = limits.shift / math.sqrt(1 - unseen), range(2, len(window) + 1)
     sizes = [min(size, sorted(deviations)[-2] + 1) for size in deviations]
     if all(
-        statistics.fmean(sizes[-count:]) <= bar * _SHIFT_CAUTION[count] * _error(correlation, count, baseline.count)
+        statistics.fmean(sizes[-count:])
+        <= bar * _SHIFT_CAUTION[count] * _error(correlation, count, baseline.count)
         for count in counts
     ):
         return 0
@@ -67,7 +70,9 @@ def shift(baseline: Baseline, past: Sequence[float], window: list[float], direct
     return max(counts, key=lambda count: sum(capped[-count:]) / math.sqrt(count))
 
 
-def dated_step(before: Sequence[float], since: Sequence[float], floor: float, smallest: float, *, strict: bool) -> Levels | None:
+def dated_step(
+    before: Sequence[float], since: Sequence[float], floor: float, smallest: float, *, strict: bool
+) -> Levels | None:
     """Whether the runs since a recorded change are worse than those before it.
 
     The date is known, so no search for it has to be allowed for, and a smaller step can be shown.
@@ -88,7 +93,10 @@ def slow_creep(past: Sequence[float], newest: list[float], floor: float, *, stri
     """Whether the newest runs are worse than the first ones, by more than their scatter about a line."""
     if len(past) + len(newest) < CREEP_OLDEST + CREEP_NEWEST:
         return None
-    was, now = _trimmed_mean(past[:CREEP_OLDEST]), _trimmed_mean([*past[len(newest) - CREEP_NEWEST :], *newest])
+    was, now = (
+        _trimmed_mean(past[:CREEP_OLDEST]),
+        _trimmed_mean([*past[len(newest) - CREEP_NEWEST :], *newest]),
+    )
     if now - was <= _SMALLEST_CREEP or min(newest[-2:]) <= (was + now) / 2:
         return None
     scores = [*past[-_RUNS_FOR_CORRELATION:], *newest]

@@ -123,12 +123,16 @@ class Tracker(BaselineState):
     def _follow(self, alarm: Alarm, point: Point, proof: Proof | None) -> TrendVerdict | None:
         """The verdict while the baseline is frozen; None when this run clears the alarm."""
         # Back at the old level with new files is a fix, not luck, so it passes at once.
-        waits: TrendVerdict = "regressed" if not alarm.agreement_due and point.files == alarm.last_bad.files else "ok"
+        waits: TrendVerdict = (
+            "regressed" if not alarm.agreement_due and point.files == alarm.last_bad.files else "ok"
+        )
         if proof == "trial" or self.is_beyond(alarm.limit, point.value):
             score, speeds = self.scale.score(point.value), self._fit().speeds
             is_between = speeds and score < speeds.slow.centre and not speeds.is_slow(score)
             if proof != "trial" and not (alarm.stuck or is_between) and self._runs_as_slow(score):
-                if alarm.by_files or (speeds and speeds.is_slow(score) and alarm.firm and not alarm.agreement_due):
+                if alarm.by_files or (
+                    speeds and speeds.is_slow(score) and alarm.firm and not alarm.agreement_due
+                ):
                     return waits
                 self.alarm = None  # the board was only at its other speed
                 return None
@@ -155,7 +159,9 @@ class Tracker(BaselineState):
     def _raise_alarm(self, baseline: Baseline | None, point: Point, proof: Proof | None) -> Alarm | None:
         if baseline and proof != "trial" and (count := self._shifted(baseline, point, 1)):
             alarm = self._alarm(baseline, [*self._take_newest(count - 1), point])
-            is_marginal = self.scale.score(point.value) - baseline.centre < _MARGINAL_DEVIATIONS * baseline.deviation
+            is_marginal = self.scale.score(point.value) - baseline.centre < baseline.margin(
+                _MARGINAL_DEVIATIONS
+            )
             alarm.agreement_due = 0 if proof else _AGREEMENT_IF_MARGINAL if is_marginal else 1
             return alarm
         usual = self.usual() if proof else None
@@ -207,7 +213,9 @@ class Tracker(BaselineState):
     def _gradual_alarm(self, levels: Levels, good: Point, first_bad: Point, point: Point) -> Alarm:
         """Single runs may lie at either level, so the limit is halfway between the two."""
         usual, limit = self.scale.value(levels[0]), self.scale.value(statistics.fmean(levels))
-        return Alarm(usual, limit, limit, good, first_bad, point, point.run, agreement_due=_AGREEMENT_IF_MARGINAL)
+        return Alarm(
+            usual, limit, limit, good, first_bad, point, point.run, agreement_due=_AGREEMENT_IF_MARGINAL
+        )
 
     def _alarm(self, baseline: Baseline, bad: list[Point]) -> Alarm:
         # A small regression lies partly within the baseline's own spread, and must not clear by luck.
@@ -222,7 +230,9 @@ class Tracker(BaselineState):
     def _shifted(self, baseline: Baseline, point: Point, direction: int) -> int:
         if direction * (self.scale.score(point.value) - baseline.centre) <= baseline.margin(1):
             return 0  # as on most nights, of which a replay has millions
-        return shift(baseline, self.settled, self._scores([*self.waiting, point]), direction, strict=self.scale.strict)
+        return shift(
+            baseline, self.settled, self._scores([*self.waiting, point]), direction, strict=self.scale.strict
+        )
 
     def _improves(self, baseline: Baseline, point: Point) -> bool:
         """Faster runs are set aside, and become the baseline once there are enough of them."""

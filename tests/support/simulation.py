@@ -112,7 +112,9 @@ class Watch:
         board.next_night()
         self._nights += 1
         files = str(self._nights) if self._world.rebuilt else files
-        points = {name: Point(value, files=files, setup=setup) for name, value in board.launch(factor).items()}
+        points = {
+            name: Point(value, files=files, setup=setup) for name, value in board.launch(factor).items()
+        }
         if not self._world.runner:
             return "regressed" in [self._trackers[name].add(point) for name, point in points.items()]
         good_files, good_factor = self._good or (files, factor)
@@ -169,7 +171,11 @@ def creep_detected(world, count, seed, *, rate=0.001, size=0.1):
     """The percentage of histories that are red on the night when a steady creep reaches `size`."""
     nights = round(math.log1p(size) / math.log1p(rate))
     watches = _settled_watches(world, count, seed, 0)
-    return 100 * sum([watch.fails((1 + rate) ** night) for night in range(1, nights + 1)][-1] for watch in watches) / count
+    return (
+        100
+        * sum([watch.fails((1 + rate) ** night) for night in range(1, nights + 1)][-1] for watch in watches)
+        / count
+    )
 
 
 def stuck_detected(world, count, seed, *, within):
