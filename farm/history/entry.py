@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from farm.results import BUILT_IN_METRICS, CaseResult, Metric, MetricTrend, Status
@@ -54,9 +55,26 @@ def judged_metrics(case: CaseResult) -> dict[str, Metric]:
     return {
         name: metric
         for name, metric in metrics.items()
-        if metric.kind == "quality" or not case.throttled
+        if metric.kind == "quality" or not is_throttled(case)
         if name != "load" and (is_latency if name == "latency" else is_figure)(metric.value)
     }
+
+
+def is_throttled(case: CaseResult) -> bool:
+    """Whether heat spoiled its costs. In a stream, throttling is part of what was measured."""
+    return bool(case.throttled) and case.stream is None
+
+
+def setup_of(case: CaseResult) -> str | None:
+    """Changes with what an A/B test cannot put back, such as the driver, the kernel or the image."""
+    versions = sorted(pair for pair in case.conditions.versions.items() if pair[0] != "compiler")
+    return short_key(versions)[:8] if versions else None
+
+
+def is_in_doubt(case: CaseResult, trends: Mapping[str, MetricTrend]) -> bool:
+    """Whether a metric is suspect or has regressed, so that the case's files do not count as good."""
+    doubted = [name for name, trend in trends.items() if trend.verdict in ("suspect", "regressed")]
+    return any(name not in case.metrics or not case.metrics[name].is_tail for name in doubted)
 
 
 def answers_of(case: CaseResult) -> str:
@@ -126,6 +144,8 @@ class IndexedCase(NamedTuple):
     sound: bool  # its figures may be judged
     good: bool  # it passed, with no metric in doubt
     files: str | None
+    gained: bool  # its files won an A/B test on latency
+    setup: str | None
     shapes: str | None
     has_input: bool
     answers: str
@@ -136,8 +156,7 @@ class IndexedCase(NamedTuple):
     @classmethod
     def of(cls, case: CaseResult, offset: int) -> "IndexedCase":
         trend, conditions, trends = case.trend, case.conditions, case.metric_trends
-        is_doubted = any(one.verdict in ("suspect", "regressed") for one in trends.values())
-        is_sound = case.has_fair_figures and not case.throttled
+        is_sound = case.has_fair_figures and not is_throttled(case)
         return cls(
             case=case.id,
             board=case.board,
@@ -146,8 +165,10 @@ class IndexedCase(NamedTuple):
             status=case.status,
             offset=offset,
             sound=is_sound,
-            good=case.status == "passed" and is_sound and not is_doubted,
+            good=case.status == "passed" and is_sound and not is_in_doubt(case, trends),
             files=trend.files if trend else None,
+            gained=bool(trend and trend.ab and trend.ab.verdict == "better"),
+            setup=setup_of(case),
             shapes=shapes_of(case),
             has_input=bool(conditions.input_hashes),
             answers=answers_of(case),

@@ -102,6 +102,7 @@ class Series:
     recent: list[RecentRun] = field(default_factory=list)
     last_good: RecordPosition | None = None
     good_files: list[str] = field(default_factory=list)  # the last few sets, oldest first
+    baseline_files: str | None = None  # the first good set since a change was accepted, or since a gain
     last_passed: RecordPosition | None = None
     answered: RecordPosition | None = None  # the run that later answers are held against
     answers: str | None = None  # of that run
@@ -123,7 +124,7 @@ class Series:
     @property
     def kept_files(self) -> list[str]:
         """The sets of files that a later A/B test may need."""
-        return self.good_files
+        return [*self.good_files, *filter(None, [self.baseline_files])]
 
     def points(self, metric: str) -> list[Point]:
         """A metric's recent runs, oldest first."""
@@ -159,7 +160,7 @@ class Series:
             self.family, self.unit = entry.family, entry.unit
         self._note_status(RecordPosition(run, entry.offset), entry)
         for name, figure in entry.figures.items():
-            track, point = self.track(name, figure), Point(figure.kept, run, entry.files, entry.offset)
+            track, point = self.track(name, figure), Point(figure.kept, run, entry.files, entry.offset, entry.setup)
             if track.costs:
                 track.costs.add(point, figure.proof, figure.value)
                 self.date_alarm(name, run)
@@ -173,7 +174,7 @@ class Series:
         """Date an alarm that `run` raised from where its step lies, as the CUSUM sees only five runs."""
         tracker = self.tracks[name].tracker
         alarm, score = tracker.alarm, tracker.scale.score
-        if not alarm or alarm.raised_in != run or alarm.first_bad.run == run or alarm.stuck:
+        if not alarm or alarm.raised_in != run or alarm.first_bad.run == run or alarm.stuck or alarm.mean:
             return
         points = self.points(name)
         earlier = points[
@@ -216,11 +217,12 @@ class Series:
             self.shapes, self.has_input = entry.shapes or self.shapes, entry.has_input
             self.newest_sound = (place, entry.files, entry.answers)
         if entry.good:
-            self._note_good(place, entry.files)
+            self._note_good(place, entry.files, is_baseline=entry.gained)
 
-    def _note_good(self, place: RecordPosition, files: str | None) -> None:
+    def _note_good(self, place: RecordPosition, files: str | None, *, is_baseline: bool) -> None:
         self.last_good = place
         if files:
+            self.baseline_files = files if is_baseline else self.baseline_files or files
             self.good_files = [*(key for key in self.good_files if key != files), files][-_GOOD_SETS_KEPT:]
 
     def _accept_newest(self) -> None:
@@ -228,7 +230,7 @@ class Series:
         if self.newest_sound is None:
             return
         self.answered, files, self.answers = self.newest_sound
-        self._note_good(self.answered, files)
+        self._note_good(self.answered, files, is_baseline=True)
         for name, track in list(self.tracks.items()):
             points = self.points(name)
             if not points:

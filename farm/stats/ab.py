@@ -42,16 +42,16 @@ class PairedTest:
 
     Of each metric only the name, direction, kind and resolution are read. `cases` is how many such tests
     share one verdict. A `quality` metric is decided by its first pair, and so is one that later launches
-    leave out.
+    leave out. `smallest` raises the least change that counts, as a fraction.
     """
 
     def __init__(
-        self, metrics: Mapping[str, Metric], *, cases: int = 1, most_pairs: int = _LOOKS[-1]
+        self, metrics: Mapping[str, Metric], *, cases: int = 1, most_pairs: int = _LOOKS[-1], smallest: float = 0
     ) -> None:
         # Latency has half of the allowance for false alarms, and the other metrics share the rest.
         shares = {name: 1 if name == "latency" else len(metrics.keys() - {"latency"}) for name in metrics}
         chance = _FALSE_ALARMS / cases / min(2, len(metrics) or 1) / _INDEPENDENT_LOOKS
-        self._pairs = {name: _Pairs(metric, chance / shares[name]) for name, metric in metrics.items()}
+        self._pairs = {name: _Pairs(metric, chance / shares[name], math.log1p(smallest)) for name, metric in metrics.items()}
         self._open, self._most_pairs, self._turn = dict(self._pairs), most_pairs, 0
 
     @property
@@ -79,8 +79,9 @@ class PairedTest:
 class _Pairs:
     """One metric's figures, old and new."""
 
-    def __init__(self, metric: Metric, chance: float) -> None:
+    def __init__(self, metric: Metric, chance: float, smallest: float) -> None:
         self._metric, self._scale, self._chance = metric, Scale.of(metric), chance
+        self._smallest = max(smallest, self._scale.smallest_change)
         self.olds: list[float] = []
         self.news: list[float] = []
         self._losses: list[float] = []  # how much worse the new side was in each pair
@@ -133,7 +134,7 @@ class _Pairs:
         shift = Shift(self._losses)
         # A steady difference of one tick may be next to nothing before rounding.
         tick = self._scale.step(min(map(abs, self.olds + self.news)), self._metric.resolution or 0)
-        smallest = max(self._scale.smallest_change, min(1.01 * tick, _MATTERS))
+        smallest = max(self._smallest, min(1.01 * tick, _MATTERS))
         is_large = abs(shift.size) > smallest
         if is_large and shift.is_sure(1 - self._chance):
             return "worse" if shift.size > 0 else "better"

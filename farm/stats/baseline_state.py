@@ -54,7 +54,7 @@ class Point(NamedTuple):
     run: str = ""
     files: str | None = None
     offset: int = 0
-    setup: str | None = None  # names the driver, kernel, image and clocks
+    setup: str | None = None  # names the versions of the driver, kernel, image and tool
 
 
 @dataclass(slots=True)

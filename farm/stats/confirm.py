@@ -15,8 +15,10 @@ from farm.stats.tracker import Proof, Tracker
 
 RERUNS = 2
 MOST_PAIRS = 60
+SMALLEST_SUM_OF_CHANGES = 0.03  # against the baseline's own files, which many changes lie between
 
 _JUMP_IN_EVERY_RERUN = math.log(1.2) - 1e-9
+_TAIL_JUMP = math.log(2)
 _AB_CASES = 10  # a night's A/B is as careful as a gate of this many cases
 
 
@@ -62,7 +64,8 @@ class NightlyTest:
     """
 
     def __init__(self, figures: Mapping[str, TrackedFigure]) -> None:
-        self._figures = figures
+        self._tails = {name: figure for name, figure in figures.items() if figure.metric.is_tail}
+        self._figures = figures = {name: one for name, one in figures.items() if name not in self._tails}
         self._found = {name: _before(figure) for name, figure in figures.items()}
         self._reruns: list[Figures] = []
         self.in_doubt = [
@@ -79,12 +82,12 @@ class NightlyTest:
         """None if the launch gave no figures to trust."""
         self._reruns.append(figures or {})
 
-    def paired_test(self) -> PairedTest:
+    def paired_test(self, smallest: float = 0) -> PairedTest:
         """Tonight's files against earlier ones. It wants no pair where it could change nothing."""
         is_known = any(map(_is_still_bad, self._figures.values()))
         names = [] if is_known else [name for name, found in self._found.items() if found.usual is not None]
         metrics = {name: self._figures[name].metric for name in names}
-        return PairedTest(metrics, cases=_AB_CASES, most_pairs=MOST_PAIRS)
+        return PairedTest(metrics, cases=_AB_CASES, most_pairs=MOST_PAIRS, smallest=smallest)
 
     def conclude(self, ab: Mapping[str, ABResult], *, may_launch: bool = True) -> dict[str, Confirmation]:
         for name, found in self._found.items():
@@ -92,7 +95,7 @@ class NightlyTest:
                 _weigh_reruns(found, self._figures[name], [launch.get(name) for launch in self._reruns])
             found.ab = ab.get(name)
             _conclude(found, self._figures[name], rerun=may_launch)
-        return self._found
+        return self._found | {name: _judge_tail(figure) for name, figure in self._tails.items()}
 
 
 def _before(figure: TrackedFigure) -> Confirmation:
@@ -100,6 +103,17 @@ def _before(figure: TrackedFigure) -> Confirmation:
     tracker.ticks.see(figure.point.value)
     baseline = tracker.baseline()
     return Confirmation(usual=tracker.scale.value(baseline.centre) if baseline else tracker.usual())
+
+
+def _judge_tail(figure: TrackedFigure) -> Confirmation:
+    """A tail is too noisy to fail on or to launch for. It is suspect once it doubles, or stays worse."""
+    found, (_, point, tracker) = _before(figure), figure
+    score = tracker.scale.score
+    doubled = found.usual is not None and score(point.value) - score(found.usual) >= _TAIL_JUMP
+    verdict = tracker.add(point, "doubt" if doubled else None)
+    found.verdict = "suspect" if doubled or verdict == "regressed" else "ok" if verdict == "suspect" else verdict
+    found.usual = tracker.alarm.usual if tracker.alarm else found.usual
+    return found
 
 
 def _weigh_reruns(found: Confirmation, figure: TrackedFigure, values: list[float | None]) -> None:

@@ -10,7 +10,7 @@ JUMP = math.log(1.25) - 1e-9  # a loss that needs no statistics
 
 _NEAR_ZERO = 1e-12
 # A share of the time that goes from 0.1% to 0.2% has doubled, and does not matter. From 0 to 5% does.
-_OFFSETS = {"cpu_share": 0.2}
+_OFFSETS = {"cpu_share": 0.2, "late_frames": 0.05}
 
 
 def is_figure(value: float | None) -> TypeGuard[float]:

@@ -41,6 +41,7 @@ class Alarm:
     agreement_due: int = 0  # later runs that must agree before a good run stops passing at once
     stuck: bool = False  # at the slower of two speeds, which one run at the faster refutes
     by_files: bool = False  # an A/B test raised it
+    mean: float | None = None  # of the runs that raised it, where no single run could have
     creep: bool = False  # it grew slowly, and `usual` is the level of the first runs
     back: list[Point] = field(default_factory=list)
 
@@ -162,6 +163,8 @@ class Tracker(BaselineState):
             is_marginal = self.scale.score(point.value) - baseline.centre < baseline.margin(
                 _MARGINAL_DEVIATIONS
             )
+            if (change := self.change) and statistics.fmean(self._scores(change.since)) > self.scale.score(alarm.first_limit):
+                alarm.last_good, alarm.first_bad = change.last_before, change.since[0]
             alarm.agreement_due = 0 if proof else _AGREEMENT_IF_MARGINAL if is_marginal else 1
             return alarm
         usual = self.usual() if proof else None
@@ -214,7 +217,7 @@ class Tracker(BaselineState):
         """Single runs may lie at either level, so the limit is halfway between the two."""
         usual, limit = self.scale.value(levels[0]), self.scale.value(statistics.fmean(levels))
         return Alarm(
-            usual, limit, limit, good, first_bad, point, point.run, agreement_due=_AGREEMENT_IF_MARGINAL
+            usual, limit, limit, good, first_bad, point, point.run, agreement_due=_AGREEMENT_IF_MARGINAL, mean=self.scale.value(levels[1])
         )
 
     def _alarm(self, baseline: Baseline, bad: list[Point]) -> Alarm:

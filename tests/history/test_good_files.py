@@ -53,9 +53,9 @@ def rebuilt(nights, *sizes):
     return case
 
 
-def test_only_the_last_few_good_files_stay(nights):
+def test_only_the_baselines_files_and_the_last_few_good_ones_stay(nights):
     assert rebuilt(nights, 10, 10.01, 10.02, 10.03, 10.04, 20).status == "failed"
-    assert contents(nights) == ["10.02", "10.03", "10.04"]
+    assert contents(nights) == ["10", "10.02", "10.03", "10.04"]
 
 
 def test_nothing_is_pruned_under_another_run(nights, store):
@@ -63,7 +63,7 @@ def test_nothing_is_pruned_under_another_run(nights, store):
     assert len(contents(nights)) == 5
     store.close()
     nights.night(10.04)
-    assert contents(nights) == ["10.02", "10.03", "10.04"]
+    assert contents(nights) == ["10", "10.02", "10.03", "10.04"]
 
 
 def test_the_files_before_a_void_run_are_still_there_to_test_against(nights):

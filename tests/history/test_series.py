@@ -7,7 +7,7 @@ from farm.history.series import Series
 def entries(seed):
     """Steps, spikes, a second speed and failures, so that every part of a series comes to be used."""
     chance, level, slow_share = random.Random(seed), 10.0, seed % 2 * 0.4
-    for _ in range(80):
+    for number in range(80):
         level *= chance.choice([0.8, 1.3]) if chance.random() < 0.03 else 1
         ms = level * chance.gauss(1, 0.005) * (1.5 if chance.random() < slow_share else 1)
         status = chance.choices(["passed", "failed", "error"], [20, 1, 1])[0]
@@ -27,6 +27,8 @@ def entries(seed):
             sound,
             sound,
             "files",
+            False,
+            f"setup {number // 27}",
             None,
             True,
             "x",
@@ -53,6 +55,7 @@ def test_a_series_that_is_packed_every_night_stays_like_one_that_never_was():
             texts += repr(live)
     for part in (
         "Speeds(",
+        "WatchedChange(",
         "Alarm(",
         "back=[P",
         "faster=[P",

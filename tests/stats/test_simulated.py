@@ -1,6 +1,6 @@
 """A small share of benchmarks/regression.py. One long false alarm weighs more here, so bounds are looser."""
 
-from tests.support.simulation import World, coverage, detected, false_alarms, stuck_detected
+from tests.support.simulation import World, coverage, creep_detected, detected, false_alarms, stuck_detected
 
 SEED = "quick"
 
@@ -24,3 +24,13 @@ def test_two_speeds_are_no_alarm_until_the_slower_is_the_only_one():
 
 def test_speed_up_intervals_cover():
     assert 93 <= coverage(0.01, 3000, SEED, rounds=6) <= 97
+
+
+def test_correlated_nights_and_heavy_tails_raise_few_false_alarms():
+    assert false_alarms(World(0.03, runner=False, autocorrelation=0.6), 300, SEED) <= 8
+    assert false_alarms(World(0.01, tails=3), 100, SEED) <= 4
+
+
+def test_a_dated_step_and_a_creep_are_found_in_much_noise():
+    assert detected(World(0.03, runner=False), 150, SEED, within=7, setup="new") >= 78
+    assert creep_detected(World(0.03, runner=False), 40, SEED) >= 90

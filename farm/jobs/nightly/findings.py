@@ -11,6 +11,7 @@ from farm.results.trend import MetricABTest
 from farm.stats.ab import FEWEST_PAIRS
 from farm.stats.confirm import RERUNS, Confirmation, level
 from farm.stats.scale import Scale
+from farm.stats.shifts import CREEP_NEWEST, CREEP_OLDEST
 from farm.stats.tracker import CLEARING_RUNS, Alarm
 
 _NO_AB = "no A/B test: the last good files are not kept, or could not be measured"
@@ -70,6 +71,8 @@ def regression_check(
     detail, evidence = f"{subject}regressed: {_against_usual(finding)}", [*_evidence(finding), *causes]
     if ab and ab.verdict == "worse" and ab.old is not None and ab.new is not None:
         value, limit = ab.new, scale.value(scale.score(ab.old) + scale.smallest_change)
+    elif alarm.mean is not None and alarm.raised_in == run:
+        value, detail = alarm.mean, f"{subject}regressed: {_against_usual(finding, alarm.mean)}"
     elif alarm.back or scale.sign * (value - limit) <= 0:
         good = f"{len(alarm.back)} of the {CLEARING_RUNS} good runs in a row that clear it"
         detail, evidence = (
@@ -139,8 +142,8 @@ def _amount(value: float, unit: str) -> str:
     return f"{value:.4g} {unit}".rstrip() if abs(value) < 10_000 else f"{value:.0f} {unit}".rstrip()
 
 
-def _against_usual(finding: MetricFinding) -> str:
-    value, usual, unit = finding.metric.value, finding.tonight.usual, finding.metric.unit
+def _against_usual(finding: MetricFinding, value: float | None = None) -> str:
+    value, usual, unit = finding.metric.value if value is None else value, finding.tonight.usual, finding.metric.unit
     assert value is not None and usual is not None
     change = f" ({(value - usual) / abs(usual):+.1%})" if usual else ""
     return f"{_amount(value, unit)} against {_amount(usual, unit)}{change}"
@@ -151,6 +154,10 @@ def _evidence(finding: MetricFinding) -> list[str]:
     parts = []
     if finding.alarm and finding.alarm.stuck:
         parts.append("it used to switch between two levels, and has stuck at the worse one")
+    if finding.alarm and finding.alarm.creep:
+        parts.append(f"it crept: {CREEP_NEWEST} runs in a row are worse on average than the first {CREEP_OLDEST}")
+    elif finding.alarm and finding.alarm.mean is not None:
+        parts.append("the runs since the board's setup changed are worse on average than those before")
     if tonight.reruns:
         reruns = " and ".join(_amount(rerun, "") for rerun in tonight.reruns)
         parts.append(f"re-runs gave {reruns} {metric.unit}".rstrip())

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from farm.history.entry import IndexedFigure, judged_metrics
+from farm.history.entry import IndexedFigure, is_in_doubt, is_throttled, judged_metrics, setup_of
 from farm.history.good_files import CaseFiles, GoodFiles, Listing
 from farm.history.index import Index, Stored, consult
 from farm.history.layers import layer_changes
@@ -25,7 +25,7 @@ from farm.runner.plan import Plan
 from farm.runner.rig import Rig
 from farm.stats.ab import ABResult, Figures, PairedTest
 from farm.stats.baseline_state import Point
-from farm.stats.confirm import Confirmation, NightlyTest, TrackedFigure
+from farm.stats.confirm import SMALLEST_SUM_OF_CHANGES, Confirmation, NightlyTest, TrackedFigure
 from farm.text import shown
 
 # Under `ab`, only what a noisy computer cannot fake fails: a lost A/B test, or a drop in quality.
@@ -123,13 +123,14 @@ class _CaseJudge:
         self._blame: list[str] = []
         self._listing = self._list_files(case.result())
         self._run, self._files = nightly.run.run, self._listing.key if self._listing else None
-        self._has_new_files = bool(self._files) and series.good_files[-1:] not in ([], [self._files])
+        self._old_files = series.good_files[-1] if series.good_files else ""
+        self._has_new_files = bool(self._files and self._old_files) and self._files != self._old_files
 
     def _list_files(self, result: CaseResult) -> Listing | None:
         if not result.has_fair_figures:
             return None
         try:
-            if result.throttled:
+            if is_throttled(result):
                 self._warnings.append(_THROTTLED)
             elif files := self._case.files:
                 return self._nightly.store.listing(files, result.conditions)
@@ -144,10 +145,11 @@ class _CaseJudge:
     def measure(self, mode: Mode, ab_seconds: float) -> None:
         """Add the case's figures to its series, after any re-runs and A/B test."""
         result, series = self._case.result(), self._series
+        setup = setup_of(result)
         metrics, before, costs, found = judged_metrics(result), {}, {}, {}
         for name, metric in metrics.items():
             figure, earlier = IndexedFigure.of(metric, result), series.tracks.get(name)
-            track, point = series.track(name, figure), Point(figure.value, self._run, self._files)
+            track, point = series.track(name, figure), Point(figure.value, self._run, self._files, setup=setup)
             if earlier and earlier is not track:
                 self._warnings.append(wording.other_basis(name, earlier.basis, figure.basis))
             before[name] = Standing.of(track, figure.tick)
@@ -160,7 +162,7 @@ class _CaseJudge:
             # Only a profile gives the CPU's share.
             test.add_rerun(self._rerun(profile="cpu_share" in test.in_doubt))
         is_due = may_launch and self._has_new_files
-        ab = self._side_by_side(test.paired_test(), time.monotonic() + ab_seconds) if is_due else {}
+        ab = self._test_files(test, time.monotonic() + ab_seconds) if is_due else {}
         found |= test.conclude(ab, may_launch=may_launch)
         for name, metric in metrics.items():
             series.date_alarm(name, self._run)
@@ -179,11 +181,23 @@ class _CaseJudge:
             **{m.name: m.value for m in cpu_share(self._case.profile()) if m.value is not None},
         }
 
-    def _side_by_side(self, test: PairedTest, deadline: float) -> dict[str, ABResult]:
+    def _test_files(self, test: NightlyTest, deadline: float) -> dict[str, ABResult]:
+        """Against the last good files, and then the baseline's, since small losses that each pass add up."""
+        last, first = self._old_files, self._series.baseline_files
+        results = self._side_by_side(test.paired_test(), last, deadline)
+        if first and first not in (last, self._files) and all(ab.verdict != "worse" for ab in results.values()):
+            summed = self._side_by_side(test.paired_test(SMALLEST_SUM_OF_CHANGES), first, deadline)
+            if worse := {name: ab for name, ab in summed.items() if ab.verdict == "worse"}:
+                self._old_files = first
+                self._blame.append("no single change failed, but they add up, so the baseline's files count as the last good ones")
+                results |= worse
+        return results
+
+    def _side_by_side(self, test: PairedTest, files: str, deadline: float) -> dict[str, ABResult]:
         if not test.pairs_wanted:
             return {}
         while test.pairs_wanted and time.monotonic() < deadline:
-            if (old := self._restore(self._series.good_files[-1])) is None:
+            if (old := self._restore(files)) is None:
                 test.add(None, None)
             elif test.old_goes_first:
                 test.add(self._case.measure(old), self._case.again())
@@ -197,7 +211,7 @@ class _CaseJudge:
         self._layers = self._case.profile() if bad else []
         if not self._layers:
             return
-        old = self._restore(self._series.good_files[-1]) if self._has_new_files else None
+        old = self._restore(self._old_files) if self._has_new_files else None
         before = self._case.profile(old) if old else self._nightly.past.layers(self._series.last_good)
         said = layer_changes(before, self._layers) or (None if self._has_new_files else _SAME_FILES)
         if said and (any(metric.kind == "timing" for metric in bad) or said.startswith("layers")):
@@ -216,11 +230,10 @@ class _CaseJudge:
         ):
             said.insert(0, restarted)
         checks = [] if mode == "off" else self._checks(mode, _changed(result, cause.changes), advice)
-        verdicts = {finding.tonight.verdict for finding in self._findings.values()}
-        if mode != "off" and result.status == "passed" and not verdicts & {"suspect", "regressed"}:
-            self._keep_files()
         failed = result.status == "failed" or any(check.passed is False for check in checks)
         trends = {name: metric_trend(series, name, self._run, one) for name, one in self._findings.items()}
+        if mode != "off" and result.status == "passed" and not is_in_doubt(result, trends):
+            self._keep_files()
         latency = self._findings.get("latency")
         standing = latency.before if latency else Standing.of(series.tracks.get("latency"))
         trend = Trend.holding(
