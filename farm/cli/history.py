@@ -80,6 +80,7 @@ def baseline(
     from farm.cli.history_text import accepted_figures
     from farm.history.baselines import write_accepted
     from farm.history.views import baseline_event, newest_of_each_case, select
+    from farm.report.pages import write_index
 
     if not why.strip():
         raise UsageError("--why is empty; say why the change is right, for whoever reads the history")
@@ -103,6 +104,7 @@ def baseline(
                     f"{event.case}: accepted {accepted_figures(event.model_dump())}, from run {event.run}"
                 )
             )
+    write_index(out)
     write_json(json, {"accepted": [event.model_dump(mode="json") for event in events]})
 
 
@@ -162,27 +164,31 @@ def export(
     file: Annotated[
         Path | None, typer.Argument(metavar="FILE", help="The CSV file. Default: stdout.")
     ] = None,
+    rows: Annotated[
+        str, typer.Option("--rows", metavar="KIND", help="What a row is: cases, samples or layers.")
+    ] = "cases",
     out: Out = REPORTS,
 ) -> None:
-    """Write the stored results as CSV. Each case of each run is one row."""
-    from farm.history.table import find_records, write_csv
+    """Write the stored results as CSV: a row for each case of each run, or each sample or layer."""
+    from farm.history.table import columns_of, find_records, write_csv
     from farm.report.views.formatting import count
 
+    columns_of(rows := rows.lower())  # before FILE is overwritten
     records = find_records(out)
     if not records:
         raise UsageError(f"{shown(out)} holds no runs; `farm run` makes one, or pass --out DIR")
     if file is None or str(file) == "-":
-        write_csv(records, sys.stdout, warn)
+        write_csv(records, rows, sys.stdout, warn)
         return
     if file.resolve() in (record.resolve() for record in records):
         raise UsageError(f"{shown(file)} is a run's own record; name a CSV file to write")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("w", encoding="utf-8", newline="") as target:
-            rows = write_csv(records, target, warn)
+            written = write_csv(records, rows, target, warn)
     except OSError as error:
         raise UsageError(f"{shown(file)}: cannot be written: {error.strerror}") from None
-    print(f"Wrote {count(rows, 'row')} to {shown(file)}")
+    print(f"Wrote {count(written, 'row')} to {shown(file)}")
 
 
 def _ask(out: Path, question: "Callable[[Index], T]") -> T:

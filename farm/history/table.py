@@ -1,4 +1,4 @@
-"""Stored results as a flat table: one row for each case of each run."""
+"""Stored results as a flat table: one row for each case, timed sample or layer of each run."""
 
 import csv
 import json
@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from farm.errors import UsageError
+from farm.history.profiles import read_layers
 from farm.history.record import RECORD_NAME, Warn, read_results, read_start, run_folders, run_order
-from farm.text import printable, shown
+from farm.text import did_you_mean, printable, shown
 
 if TYPE_CHECKING:
     import pandas
@@ -53,6 +54,16 @@ _COLUMNS = {
     "label": (_TEXT, "run.label"),
     "void": (_TEXT, "run.void.why"),
 }
+_IDENTITY = ("run", "kind", "started", "id", "benchmark", "board", "board_type", "backend", "target")
+_OF_CASE = {name: _COLUMNS[name] for name in (*_IDENTITY, "status", "placement", "model_hash", "label", "void")}
+_TABLES = {
+    "cases": _COLUMNS,
+    "samples": _OF_CASE | {"sample": (_COUNT, "number"), "ms": (_NUMBER, "item")},
+    "layers": _OF_CASE
+    | {"layer": (_COUNT, "number"), "name": (_TEXT, "item.name"), "op": (_TEXT, "item.op")}
+    | {"ms": (_NUMBER, "item.ms"), "on": (_TEXT, "item.on"), "estimate": ("boolean", "item.estimate")}
+    | {"reason": (_TEXT, "item.reason")},
+}
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\n]")
 
 
@@ -67,8 +78,14 @@ def find_records(path: Path) -> list[Path]:
     return [folder / RECORD_NAME for folder in run_folders(path) or run_folders(path / "reports")]
 
 
-def rows(records: list[Path], warn: Warn) -> Iterator[tuple[list[Any], dict[str, float | None]]]:
-    """Each row's fixed columns, and its metrics' by title. Oldest run first; a copied run counts once."""
+def columns_of(rows: str) -> dict[str, tuple[str, str]]:
+    if rows not in _TABLES:
+        raise UsageError(f"rows are cases, samples or layers, not '{rows}'; {did_you_mean(rows, _TABLES)}")
+    return _TABLES[rows]
+
+
+def _cases(records: list[Path], warn: Warn) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Each case with its run's folder. Oldest run first; a copied run counts once."""
     runs: dict[object, Path] = {}
     starts = ((start, record) for record in records if (start := read_start(record, warn)))
     for order, record in sorted(((run_order(start.started), start.run), record) for start, record in starts):
@@ -76,16 +93,26 @@ def rows(records: list[Path], warn: Warn) -> Iterator[tuple[list[Any], dict[str,
     for record in runs.values():
         if found := read_results(record, warn):
             run, cases = found
-            verdict = run.verdict if run.rules.is_certificate else None
+            about = {"run": run, "acceptance": run.verdict if run.rules.is_certificate else None}
             for _, case in cases:
-                metrics = {f"metric_{name}": metric.value for name, metric in case.all_metrics.items()}
-                row = {
-                    "run": run,
-                    "case": case,
-                    "acceptance": verdict,
-                    "warnings": "; ".join(case.warnings) or None,
-                }
-                yield [_follow(row, path) for _, path in _COLUMNS.values()], metrics
+                yield record.parent, about | {"case": case, "warnings": "; ".join(case.warnings) or None}
+
+
+def _rows(records: list[Path], rows: str, warn: Warn) -> Iterator[tuple[list[Any], dict[str, float | None]]]:
+    """Each row's fixed columns, and for a case its metrics by their titles."""
+    paths = [path for _, path in columns_of(rows).values()]
+    for folder, row in _cases(records, warn):
+        case = row["case"]
+        if rows == "cases":
+            metrics = {f"metric_{name}": metric.value for name, metric in case.all_metrics.items()}
+            yield [_follow(row, path) for path in paths], metrics
+            continue
+        items = case.samples_ms if rows == "samples" else read_layers(folder, case)
+        if rows == "layers" and case.profile and not items:
+            warn(f"{shown(folder)}: the layers of {case.id} were pruned or are damaged, and are left out")
+        shared = [_follow(row, path) for path in paths[: len(_OF_CASE)]]
+        for number, item in enumerate(items):
+            yield shared + [_follow({"number": number, "item": item}, path) for path in paths[len(shared) :]], {}
 
 
 def _follow(value: Any, path: str) -> Any:
@@ -100,12 +127,12 @@ def _follow(value: Any, path: str) -> Any:
     return value
 
 
-def _metric_titles(titles: Iterable[str]) -> list[str]:
-    return [*_FIRST_METRICS, *sorted(set(titles).difference(_FIRST_METRICS))]
+def _metric_titles(rows: str, titles: Iterable[str]) -> list[str]:
+    return [*_FIRST_METRICS, *sorted(set(titles).difference(_FIRST_METRICS))] if rows == "cases" else []
 
 
-def load_results(path: str | os.PathLike[str] = "reports") -> "pandas.DataFrame":
-    """One row for each case of each run, oldest first. What was not measured is missing, never zero.
+def load_results(path: str | os.PathLike[str] = "reports", rows: str = "cases") -> "pandas.DataFrame":
+    """One row for each case, sample or layer, oldest first. What was not measured is missing, never zero.
 
     `path` is a reports folder, a workspace, one run's folder or a record file. Damaged lines are
     left out with a warning.
@@ -113,29 +140,29 @@ def load_results(path: str | os.PathLike[str] = "reports") -> "pandas.DataFrame"
     import pandas
 
     problems: list[str] = []
-    found = list(rows(find_records(Path(path).expanduser()), problems.append))
+    columns, found = columns_of(rows), list(_rows(find_records(Path(path).expanduser()), rows, problems.append))
     for problem in problems:
         warnings.warn(problem, stacklevel=2)
-    titles = _metric_titles(title for _, metrics in found for title in metrics)
+    titles = _metric_titles(rows, (title for _, metrics in found for title in metrics))
     cells = [[*fixed, *map(metrics.get, titles)] for fixed, metrics in found]
-    table = pandas.DataFrame(cells, columns=[*_COLUMNS, *titles], dtype=object)
+    table = pandas.DataFrame(cells, columns=[*columns, *titles], dtype=object)
     return table.astype(
-        {name: kind for name, (kind, _) in _COLUMNS.items()} | dict.fromkeys(titles, "float64")
+        {name: kind for name, (kind, _) in columns.items()} | dict.fromkeys(titles, "float64")
     )
 
 
-def write_csv(records: list[Path], file: IO[str], warn: Warn) -> int:
+def write_csv(records: list[Path], rows: str, file: IO[str], warn: Warn) -> int:
     """Write the table, and return how many rows it has."""
     seen: set[str] = set()
     count = 0
     # The metrics' columns are known only after the last run, and a year of rows is too much to hold.
     with tempfile.SpooledTemporaryFile(_ROWS_IN_MEMORY) as spool:
-        for fixed, metrics in rows(records, warn):
+        for fixed, metrics in _rows(records, rows, warn):
             spool.write(json.dumps([list(map(csv_cell, fixed)), metrics]).encode() + b"\n")
             seen.update(metrics)
             count += 1
-        titles, writer = _metric_titles(seen), csv.writer(file, lineterminator="\n")
-        writer.writerow(map(csv_cell, [*_COLUMNS, *titles]))
+        titles, writer = _metric_titles(rows, seen), csv.writer(file, lineterminator="\n")
+        writer.writerow(map(csv_cell, [*columns_of(rows), *titles]))
         spool.seek(0)
         writer.writerows([*fixed, *map(metrics.get, titles)] for fixed, metrics in map(json.loads, spool))
     return count

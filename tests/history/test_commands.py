@@ -6,10 +6,12 @@ from datetime import timedelta
 import pandas
 import pytest
 
+import farm
 from farm.errors import UsageError
+from farm.history.profiles import write_layers
 from farm.history.record import RunWriter
 from farm.history.table import load_results
-from farm.results import Acceptance, Check, Prediction, Run
+from farm.results import Layer, Acceptance, Check, Prediction, Run
 from tests.history.nights import CASE, quiet
 
 
@@ -127,3 +129,27 @@ def test_load_results_warns_of_damage(nights):
     nights.record(0).write_text("damaged\n")
     with pytest.warns(UserWarning, match="damaged"):
         assert list(load_results(nights.reports).latency_ms) == [11]
+
+
+def test_samples_and_layers_are_rows_too(nights, tmp_path):
+    layers = [Layer(name="=conv", op="Conv", ms=2.5, on="npu"), Layer(name="nms", on="cpu", reason="no such op")]
+    profile = write_layers(tmp_path, CASE, layers)
+    nights.judge(nights.case(10, samples_ms=[9, 10, 12], profile=profile), nights.case(3, "b"))
+    with pytest.warns(UserWarning, match="pruned or are damaged"):
+        assert load_results(nights.reports, rows="layers").empty
+    write_layers(nights.record(0).parent, CASE, layers)
+    samples, found = (farm.load_results(nights.reports, rows=rows) for rows in ("samples", "layers"))
+    assert samples[["id", "sample", "ms"]].values.tolist() == [[CASE, 0, 9], [CASE, 1, 10], [CASE, 2, 12]]
+    assert found.groupby("on").ms.count().to_dict() == {"npu": 1, "cpu": 0} and found.reason[1] == "no such op"
+    for rows, table in (("samples", samples), ("Layers", found)):
+        written = pandas.read_csv(io.StringIO(nights.cli("export", "--rows", rows).stdout))
+        assert list(written.columns) == list(table.columns) and written.ms.equals(table.ms)
+    assert written.name[0] == "'=conv"
+
+
+def test_an_unknown_kind_of_row_overwrites_nothing(nights, tmp_path):
+    nights.night(10)
+    (tmp_path / "all.csv").write_text("kept")
+    with pytest.raises(UsageError, match="did you mean 'layers'"):
+        nights.cli("export", str(tmp_path / "all.csv"), "--rows", "layer")
+    assert (tmp_path / "all.csv").read_text() == "kept"
