@@ -50,3 +50,9 @@ def read_accepted(path: Path, warn: Warn) -> Accepted | None:
         raise_if_shortage(error)
         warn(f"{shown(path)}: damaged, and left out; restore it, or delete it and run `farm baseline` again")
         return None
+
+
+def accepted_since(reports: Path, time: datetime) -> list[Accepted]:
+    """A file's name starts with its time, so older ones are not opened."""
+    paths = (path for path in (reports / FOLDER).glob("*.json") if path.name >= f"{time:%Y%m%d}")
+    return [event for path in sorted(paths) if (event := read_accepted(path, lambda _: None))]

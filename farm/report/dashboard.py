@@ -7,13 +7,15 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from farm.history import baselines
 from farm.history.entry import short_key
-from farm.report.links import PAGE_NAME, RunLinks, lot_link
+from farm.report.links import DIFFS, PAGE_NAME, RunLinks, lot_link
 from farm.report.render import TEMPLATES, render
 from farm.report.summaries import ListedRun, boards_of, lab_of, record_stamp
 from farm.report.views.boards import BoardTable
 from farm.report.views.lab import Lab
 from farm.report.views.status import MARKS, Tone
+from farm.text import file_name
 
 _FLAWS = {"lab": "is incomplete", "warn": "has warnings"}
 
@@ -37,6 +39,7 @@ def dashboard(reports: Path, runs: Sequence[ListedRun], links: RunLinks) -> str:
         ahead=sum(run.is_ahead for run in runs),
         board_table=board_table,
         lots=_lots(reports, runs),
+        diffs=_diffs(reports, runs),
     )
 
 
@@ -46,7 +49,8 @@ def _tables(reports: Path, lab: Lab, board_table: BoardTable, links: RunLinks) -
         e.run for model in board_table.models for e in model.entries
     }
     sources = [(name, record_stamp(reports / name), links.to(name)) for name in sorted(names)]
-    start, end = f"<!--tables {short_key(sources, _code_stamp())}-->", "<!--/tables-->"
+    accepted = sorted(path.name for path in (reports / baselines.FOLDER).glob("*.json"))
+    start, end = f"<!--tables {short_key(sources, accepted, _code_stamp())}-->", "<!--/tables-->"
     with contextlib.suppress(OSError, ValueError):
         tables, found, _ = (
             (reports / PAGE_NAME).read_text(encoding="utf-8").partition(start)[2].partition(end)
@@ -101,3 +105,11 @@ def _lots(reports: Path, runs: Sequence[ListedRun]) -> dict[str, str | None]:
     names = dict.fromkeys(run.summary.lot for run in runs if run.summary.lot)
     links = {name: lot_link(name) for name in names}
     return {name: link if (reports / link).exists() else None for name, link in links.items()}
+
+
+def _diffs(reports: Path, runs: Sequence[ListedRun]) -> list[tuple[str, ListedRun, ListedRun]]:
+    """The link to each page of `farm diff`, with its old and its new run. Those of the newest run come first."""
+    pages = sorted((reports / DIFFS).glob("*--*.html"), key=lambda page: page.name.partition("--")[2], reverse=True)
+    by_name = {file_name(run.name): run for run in runs} if pages else {}
+    sides = ((page, [by_name.get(name) for name in page.stem.split("--", 1)]) for page in pages)
+    return [(f"{DIFFS}/{page.name}", old, new) for page, (old, new) in sides if old and new]

@@ -14,18 +14,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from farm.errors import UsageError
+from farm.history.baselines import accepted_since
 from farm.history.record import RECORD_NAME, VOID_NAME, in_utc, is_ahead, read_run, run_folders, run_order
 from farm.host.files import replacing
 from farm.report.job_page import cut_short, page_of
 from farm.report.views.boards import BoardEntry, BoardTable, table
 from farm.report.views.formatting import moment, run_time
 from farm.report.views.lab import CaseSummary, Lab, Night, Result
-from farm.report.views.status import Tone
+from farm.report.views.status import PASSED, Tone
 from farm.results import Run
 from farm.results.run import JobRules, rules_of
 
 CACHE_NAME = "cases.json.gz"
-_FORMAT = 2
+_FORMAT = 3
 _DAMAGE = (OSError, zlib.error, ValueError, TypeError, LookupError)
 # What the dashboard looks back over. These, and not the number of stored runs, set its cost and size.
 MAX_NIGHTS = 30
@@ -105,7 +106,20 @@ def listed_runs(reports: Path) -> list[ListedRun]:
 def lab_of(runs: Sequence[ListedRun]) -> Lab:
     """`runs` come newest first."""
     nightly = [run for run in runs if run.summary.rules.feeds_history and run.summary.history]
-    return Lab(_recent(nightly, MAX_RESULTS), {run.name for run in runs if run.summary.void is not None})
+    nights = _recent(nightly, MAX_RESULTS)
+    if nights:
+        _mark_accepted(nights, runs[0].folder.parent)
+    return Lab(nights, {run.name for run in runs if run.summary.void is not None})
+
+
+def _mark_accepted(nights: list[Night], reports: Path) -> None:
+    """A regression that `farm baseline` has accepted counts as a pass."""
+    notes = {(e.run, e.case): f"accepted by {e.by}: {e.why}" for e in accepted_since(reports, nights[0].started)}
+    accepted_in = {run for run, _ in notes}
+    for night in (night for night in nights if night.name in accepted_in):
+        for place, brief in enumerate(night.briefs):
+            if brief.regressed and (note := notes.get((night.name, brief.id))):
+                night.briefs[place] = brief._replace(rank=PASSED.rank, reason=note, regressed=False)
 
 
 def boards_of(lab: Lab, runs: Sequence[ListedRun]) -> BoardTable:

@@ -1,6 +1,8 @@
 """The lab at a glance, and what a selection says of the rest."""
 
+import html
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -10,10 +12,11 @@ from farm.report import summaries
 from farm.report.pages import write_index, write_report
 from farm.report.summaries import listed_runs
 from farm.report.views import nights
-from farm.results import Trend
+from farm.results import Check, Metric, Trend
 from tests.report import runs
 from tests.report.runs import at_most, bare, changed, drawn, measured, night, night_id
 from tests.support.browser import follow, missing, open_page, texts
+from tests.support.stored_runs import farm
 
 FAILING = measured(status="failed", reason="wrong class")
 OTHER = measured("other")
@@ -41,8 +44,7 @@ def test_the_first_screen_tells_what_is_failing_and_which_board_is_down(reports)
         assert first_row.bounding_box()["y"] < 630
         assert [first_row.locator(f".strip .{tone}").count() for tone in ("good", "bad")] == [10, 4]
         first_row.locator("summary > b").click()
-        assert missing(first_row.inner_text(), "16 Feb", "1 Mar", "26 Feb: driver 6.4.3 → 6.4.11") == []
-        assert first_row.locator("path.changes").count() == 1
+        assert missing(first_row.inner_text(), "26 Feb: driver 6.4.3 → 6.4.11") == []
         for link, days_ago in (('span:text("first bad") a', 3), ('span:text("last good") a', 4), ("b a", 0)):
             assert follow(page, f"#failing {link}") == night_id(days_ago)
             assert "mobilenet_v2[imx-1-npu]" in page.inner_text(".case[open] > summary")
@@ -87,6 +89,56 @@ def test_a_long_page_folds_its_rows_and_the_filter_reaches_them(browser, tmp_pat
         page.fill("[type=search]", "")
         page.click("#nights .unfold")
         assert len(texts(page, ".night")) == 45
+
+
+def with_memory(name, mib, **fields):
+    return changed(measured(name, **fields), metrics={"peak_memory": Metric.built_in("peak_memory", mib)})
+
+
+def test_each_point_of_each_metric_of_any_row_tells_its_date_and_leads_to_its_run(browser, tmp_path):
+    for days_ago, mib in ((2, 50), (1, 80.5), (0, 81)):
+        drawn(night(days_ago, *(with_memory(f"net{n}", mib + n) for n in range(45))), tmp_path)
+    write_index(tmp_path)
+    with open_page(tmp_path / "index.html") as page:
+        page.fill("[type=search]", "net44")
+        page.click(".night:visible summary > b")
+        memory = page.locator(".night:visible .chart", has_text="Peak memory, MiB")
+        memory.locator("a").nth(1).hover()
+        assert memory.locator(".key").inner_text() == "2026-02-28 02:00 UTC: 124.5 MiB"
+        assert page.locator(".night:visible .chart").count() == 2
+        assert follow(page, '.night:visible .chart:has-text("memory") a >> nth=1') == night_id(1)
+        assert "net44" in page.inner_text(".case[open] > summary")
+
+
+def regression(metric, **fields):
+    return Check(name="regression", kind="resource", metric=metric, passed=False, **fields)
+
+
+def test_a_row_that_fails_on_memory_shows_memory_until_that_is_accepted(tmp_path):
+    advice = f"run: farm baseline '{'net' * 70}' --why TEXT"
+    checks = [regression("peak_memory", detail="memory regressed", evidence=["x" * 300], advice=advice)]
+    failed = with_memory("net", 80, status="failed", checks=checks)
+    failed = changed(failed, reasons=[checks[0].reason])
+    lab_after(tmp_path, night(1, with_memory("net", 50)), night(0, failed))
+    assert verdict(tmp_path)[0] == "bad"
+    page = html.unescape((tmp_path / "index.html").read_text())
+    assert "<b>80 MiB</b></summary>" in page and advice in page and "memory regressed; …" in page
+    farm(tmp_path, "baseline", "net", "--why", "a larger cache")
+    page = (tmp_path / "index.html").read_text()
+    assert '<h1 class="verdict good' in page and "a larger cache" in page
+
+
+def test_accepting_mends_no_broken_limit(tmp_path):
+    checks = [regression("latency"), at_most("max_ms", 4, 3)]
+    lab_after(tmp_path, night(0, measured(status="failed", checks=checks)))
+    farm(tmp_path, "baseline", "net", "--why", "meant")
+    assert verdict(tmp_path)[0] == "bad"
+
+
+def test_a_diff_is_linked(tmp_path):
+    lab_after(tmp_path, night(1, OTHER, label="old BSP"), night(0, OTHER, label="new BSP"))
+    report = farm(tmp_path, "diff", "old BSP", "new BSP")["report"]
+    assert f'href="diffs/{Path(report).name}">old BSP → new BSP' in (tmp_path / "index.html").read_text()
 
 
 def lab_after(reports, *made):

@@ -27,6 +27,7 @@ from farm.report.views.trends import since
 from farm.results import CaseResult
 
 _LONGEST_REASON = 240
+_LONGEST_ADVICE = 1000
 
 
 class CaseSummary(NamedTuple):
@@ -42,6 +43,9 @@ class CaseSummary(NamedTuple):
     sound: bool  # its figures are of the right answer, in the right place, under valid conditions
     unchecked: bool
     reason: str | None
+    advice: str | None
+    regressed: bool  # it failed only against its history, so that `farm baseline` mends it
+    blamed: str | None  # the metric that it failed on
     first_bad_run: str | None
     last_good_run: str | None
     model: str | None
@@ -54,7 +58,9 @@ class CaseSummary(NamedTuple):
     def of(cls, case: CaseResult) -> "CaseSummary":
         known = case.conditions
         metrics = [(m, m.value) for m in case.all_metrics.values() if m.name != "load" and is_finite(m.value)]
-        reason = case.reason or "; ".join(case.warnings)
+        broken = [check for check in case.checks if check.passed is False]
+        said = [one.what for one in case.why] + [fact for one in case.why for fact in one.evidence]
+        advice = next((one.advice for one in case.why if one.advice), None)
         setup = known.versions | known.runtime_hashes | {"unit": known.unit_id, "precision": known.precision}
         first_bad, last_good = since(case)
         return cls(
@@ -67,7 +73,10 @@ class CaseSummary(NamedTuple):
             rank=case_status(case).rank,
             sound=case.has_fair_figures,
             unchecked=is_unchecked(case),
-            reason=(reason[:_LONGEST_REASON] + "…" if reason[_LONGEST_REASON:] else reason) or None,
+            reason=_whole_clauses(said or case.warnings),
+            advice=advice if advice and len(advice) <= _LONGEST_ADVICE else None,
+            regressed=bool(broken) and all(check.name == "regression" for check in broken),
+            blamed=next((check.metric for check in broken if check.metric), None),
             first_bad_run=first_bad,
             last_good_run=last_good,
             model=known.model_hash and short_hash(known.model_hash),
@@ -90,7 +99,8 @@ class CaseSummary(NamedTuple):
 
     @property
     def main(self) -> str | None:
-        return main_name(list(self.units))
+        """The metric that stands for it: the one that it failed on, if any."""
+        return self.blamed if self.blamed in self.units else main_name(list(self.units))
 
     @property
     def figure(self) -> str:
@@ -101,11 +111,23 @@ class CaseSummary(NamedTuple):
     def search_text(self) -> str:
         marks = {
             "failed": self.status.tone == "bad",
+            "regressed": self.regressed,
             "fallback": "fell" in self.placement,
             "unchecked": self.unchecked,
         }
         words = [self.id, self.board, self.backend, self.status.word, self.placement]
         return " ".join(dict.fromkeys(filter(None, words + [word for word, holds in marks.items() if holds])))
+
+
+def _whole_clauses(texts: Sequence[str]) -> str | None:
+    """As many as fit. A later one may hold a command, so only the first is ever cut."""
+    first, *rest = "; ".join(texts).split("; ")
+    kept = first if len(first) <= 2 * _LONGEST_REASON else f"{first[:_LONGEST_REASON]}…"
+    for clause in rest:
+        if len(kept) + len(clause) > _LONGEST_REASON:
+            return f"{kept}; …"
+        kept += f"; {clause}"
+    return kept or None
 
 
 class Night(NamedTuple):

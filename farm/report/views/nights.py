@@ -1,4 +1,4 @@
-"""Cases by nights: a strip of results and a trend for each case."""
+"""Cases by nights: a strip of results for each case, and the figures from which the page draws its charts."""
 
 import html
 from collections.abc import Callable, Iterator
@@ -8,18 +8,15 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from farm.report.views import plots
-from farm.report.views.formatting import day
+from farm.report.views.formatting import day, is_share, metric_title
 from farm.report.views.lab import CaseHistory, CaseSummary, Lab, Night
 from farm.report.views.status import BY_RANK
-from farm.report.views.trends import Axis, over_runs
 from farm.text import printable
 
 RUNS_A_DAY = 8  # more would be too thin to see
-# These keep the page of a large lab small. The rows in trouble come first, and get them.
+# This keeps the page of a large lab small. The rows in trouble come first, and get the links.
 LINKED_RESULTS = 3000
-FULL_ROWS = 40
 _MOST_CHANGES = 5
-_MOST_DOTS = 12
 _CELLS = [f'<i class="{status.tone}"></i>' for status in BY_RANK]
 
 Link = Callable[[str, str], str | None]  # to a case in a run
@@ -35,7 +32,8 @@ class SetupChange(NamedTuple):
 class CaseRow(NamedTuple):
     case: CaseHistory
     strip: Markup  # a cell for each day. A template is too slow for tens of thousands of them
-    charts: list[plots.Chart]
+    spark: str  # the path of its main metric
+    figures: str  # see `_figures`
     changes: list[SetupChange]  # the last few
 
 
@@ -47,10 +45,9 @@ def days(lab: Lab) -> dict[date, Night]:
 def rows(lab: Lab, link: Link) -> Iterator[CaseRow]:
     columns = {when: column for column, when in enumerate(days(lab))}
     column_of = {night.name: columns[night.started.date()] for night in lab.nights}
-    times = {night.name: night.started for night in lab.nights}
-    axes: dict[tuple[str, ...], Axis] = {}
+    numbers = {night.name: number for number, night in enumerate(lab.nights)}
     results = 0
-    for number, case in enumerate(lab.cases):
+    for case in lab.cases:
         results += len(case.results)
         cells: list[list[str]] = [[] for _ in columns]
         for night, brief in case.results:
@@ -59,13 +56,11 @@ def rows(lab: Lab, link: Link) -> Iterator[CaseRow]:
         strip = "".join(
             own[0] if len(own) == 1 else f"<span>{''.join(own[-RUNS_A_DAY:])}</span>" for own in cells
         )
-        runs = tuple(night.name for night, _ in case.results)
-        if runs not in axes:
-            axes[runs] = Axis.of(runs, times)
-        changes = list(_changes(case))
-        in_full = number < FULL_ROWS
-        charts = _charts(case, axes[runs], changes, every=in_full) if runs[1:] else []
-        yield CaseRow(case, Markup(strip), charts, changes[-_MOST_CHANGES if in_full else -1 :])
+        changes, series = list(_changes(case)), _series(case)
+        main = next(iter(series.values()), [])
+        spark = plots.chart("", [(x, y) for x, y in enumerate(main) if y is not None], (), most_dots=0)
+        figures = _figures(case, series, numbers, changes)
+        yield CaseRow(case, Markup(strip), spark.line if spark else "", figures, changes[-_MOST_CHANGES:])
 
 
 def _linked_cell(night: Night, brief: CaseSummary, link: Link) -> str:
@@ -90,17 +85,38 @@ def _changes(case: CaseHistory) -> Iterator[SetupChange]:
         known, before = known | setup, brief
 
 
-def _charts(case: CaseHistory, axis: Axis, changes: list[SetupChange], *, every: bool) -> list[plots.Chart]:
-    newest = case.last_measured.brief if case.last_measured else None
-    if newest is None or newest.main is None:
-        return []
-    bad = [night.name for night, brief in case.results if brief.status.tone == "bad"]
-    changed = [change.night.name for change in changes]
-    charts = []
-    for name in dict.fromkeys([newest.main, *(newest.units if every else ())]):
-        unit = newest.units[name]
-        values = {
-            night.name: brief.value(name) for night, brief in case.results if brief.units.get(name) == unit
-        }
-        charts.append(over_runs(name, unit, axis, values, bad, changed, most_dots=_MOST_DOTS))
-    return list(filter(None, charts))
+def _series(case: CaseHistory) -> dict[tuple[str, str], list[float | None]]:
+    """Each metric's value in each of the case's runs, by its name and unit. The main one comes first."""
+    series: dict[tuple[str, str], list[float | None]] = {}
+    if (newest := case.failure or case.last_measured) and (main := newest.brief.main):
+        series[main, newest.brief.units[main]] = [None] * len(case.results)
+    for place, (_, brief) in enumerate(case.results):
+        for metric, value in zip(brief.units.items(), brief.values, strict=True):
+            if metric not in series:
+                series[metric] = [None] * len(case.results)
+            series[metric][place] = value
+    return series
+
+
+def _figures(
+    case: CaseHistory,
+    series: dict[tuple[str, str], list[float | None]],
+    numbers: dict[str, int],
+    changes: list[SetupChange],
+) -> str:
+    """What js/2-dashboard.js needs to draw a row's charts. Drawn here, 1000 cases would take over 10 MB.
+
+    The first line has the number of each run, marked `!` if it was bad and `*` if the setup changed.
+    Each other line has a metric's title, its unit and its values, separated by tabs.
+    """
+    changed = {change.night.name for change in changes}
+    runs = (
+        f"{numbers[night.name]}{'!' * (brief.status.tone == 'bad')}{'*' * (night.name in changed)}"
+        for night, brief in case.results
+    )
+    lines = ["\t".join(runs)]
+    for (name, unit), values in series.items():
+        scale, shown_unit = (100, "%") if is_share(name, unit) else (1, unit)
+        words = [" ".join(text.split()) for text in (metric_title(name), shown_unit)]
+        lines.append("\t".join(words + ["" if value is None else f"{value * scale:.5g}" for value in values]))
+    return "\n".join(lines)

@@ -81,7 +81,20 @@ def _chart(past: Past, case: CaseResult, run_id: str) -> plots.Chart | None:
         runs = list(axis.places)
         bad += runs[runs.index(past.first_bad_run) :]
     changed = [past.first_bad_run] if past.first_bad_run and case.trend and case.trend.changes else []
-    return over_runs(past.name, past.unit, axis, values, bad, changed, past.baseline)
+    scale, unit = (100, "%") if formatting.is_share(past.name, past.unit) else (1, past.unit)
+    places, title = axis.places, formatting.metric_title(past.name)
+    labels = {run: past.text(values[run]) if run in values else "no figure" for run in places}
+    return plots.chart(
+        f"{title} over {formatting.count(len(places), 'run')}, {unit}".rstrip(", "),
+        [(x, values[run] * scale) for run, x in places.items() if run in values],
+        axis.labels,
+        level=None if past.baseline is None else past.baseline * scale,
+        level_name="baseline",
+        bad={places[run] for run in bad if run in places},
+        changes={places[run] for run in changed if run in places},
+        tips={x: (labels[run] + ", failed" * (run in bad), run) for run, x in places.items()},
+        x_range=(min(places.values()), max(places.values())),
+    )
 
 
 @lru_cache(maxsize=64)  # the charts of a page mostly share their runs
@@ -110,28 +123,3 @@ class Axis(NamedTuple):
             return cls(even, [f"{formatting.day(time)} {time:%H:%M}" for time in (first, last)])
         days = [formatting.day(time) for time in (first, first + (last - first) / 2, last)]
         return cls({run: times[run].timestamp() for run in runs}, days if len(set(days)) == 3 else days[::2])
-
-
-def over_runs(
-    name: str,
-    unit: str,
-    axis: Axis,
-    values: Mapping[str, float],
-    bad: Collection[str],
-    changed: Collection[str],
-    baseline: float | None = None,
-    most_dots: int = plots.MAX_DOTS,
-) -> plots.Chart | None:
-    scale, unit = (100, "%") if formatting.is_share(name, unit) else (1, unit)
-    places = axis.places
-    return plots.chart(
-        f"{formatting.metric_title(name)} over {formatting.count(len(places), 'run')}, {unit}".rstrip(", "),
-        [(x, values[run] * scale) for run, x in places.items() if run in values],
-        axis.labels,
-        level=None if baseline is None else baseline * scale,
-        level_name="baseline",
-        bad={places[run] for run in bad if run in places},
-        changes={places[run] for run in changed if run in places},
-        x_range=(min(places.values()), max(places.values())),
-        most_dots=most_dots,
-    )
