@@ -22,8 +22,10 @@ def judge_latency(values: Iterable[float]) -> Literal["learning", "ok", "suspect
     return tracker.judge_latency(list(values))
 
 
-def load_results(path: str | PathLike[str] = "reports") -> "DataFrame":
-    """Stored results, one row a case. `path` is a reports folder, a workspace or one run's folder."""
+def load_results(
+    path: str | PathLike[str] = "reports", rows: Literal["cases", "samples", "layers"] = "cases"
+) -> "DataFrame":
+    """Stored results as a table. `path` is a reports folder, a workspace or one run's folder."""
     from farm.history import table
 
-    return table.load_results(path)
+    return table.load_results(path, rows)
