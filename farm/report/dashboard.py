@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from markupsafe import Markup
 
@@ -14,7 +15,7 @@ from farm.report.render import TEMPLATES, render
 from farm.report.summaries import ListedRun, boards_of, lab_of, record_stamp
 from farm.report.views.boards import BoardTable
 from farm.report.views.lab import Lab
-from farm.report.views.status import MARKS, Tone
+from farm.report.views.status import MARKS, Tone, natural
 from farm.text import file_name
 
 _FLAWS = {"lab": "is incomplete", "warn": "has warnings"}
@@ -39,6 +40,7 @@ def dashboard(reports: Path, runs: Sequence[ListedRun], links: RunLinks) -> str:
         ahead=sum(run.is_ahead for run in runs),
         board_table=board_table,
         lots=_lots(reports, runs),
+        releases=_releases(runs),
         diffs=_diffs(reports, runs),
     )
 
@@ -105,6 +107,12 @@ def _lots(reports: Path, runs: Sequence[ListedRun]) -> dict[str, str | None]:
     names = dict.fromkeys(run.summary.lot for run in runs if run.summary.lot)
     links = {name: lot_link(name) for name in names}
     return {name: link if (reports / link).exists() else None for name, link in links.items()}
+
+
+def _releases(runs: Sequence[ListedRun]) -> list[tuple[ListedRun, dict[str, Any]]]:
+    """What each folder of each board held when it was last seen. A void run changed the board all the same."""
+    seen = {(one["board"], one["to"]): (run, one) for run in reversed(runs) for one in run.summary.releases}
+    return [seen[place] for place in sorted(seen, key=lambda place: (natural(place[0]), place[1]))]
 
 
 def _diffs(reports: Path, runs: Sequence[ListedRun]) -> list[tuple[str, ListedRun, ListedRun]]:

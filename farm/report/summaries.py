@@ -24,6 +24,7 @@ from farm.report.views.lab import CaseSummary, Lab, Night, Result
 from farm.report.views.status import PASSED, Tone
 from farm.results import Run
 from farm.results.run import JobRules, rules_of
+from farm.text import printable
 
 CACHE_NAME = "cases.json.gz"
 _FORMAT = 3
@@ -52,6 +53,7 @@ class RunSummary:
     history: bool = True
     is_full: bool = False  # it ran every case there was
     is_open: bool = False  # it was killed, or still runs
+    releases: Sequence[dict[str, Any]] = ()  # the fields of each Deployment that read what its board holds
 
     @property
     def rules(self) -> JobRules:
@@ -216,6 +218,11 @@ def store_summaries(run: Run, folder: Path, stamp: str) -> tuple[RunSummary, lis
         history=run.history,
         is_full=run.scope_is_known and not run.scope and not cut_short(run),
         is_open=run.finished is None,
+        releases=[
+            one.as_json(include={"board", "to", "status", "release", "passed_in"}) | {"files": [*map(printable, one.files)]}
+            for one in run.deployments
+            if one.release or one.status in ("absent", "rolled_back")
+        ],
     )
     is_charted = run.rules.feeds_history or run.rules.ranks_boards
     briefs = list({case.id: CaseSummary.of(case) for case in run.cases if is_charted}.values())

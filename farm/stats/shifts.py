@@ -19,8 +19,8 @@ _SMALLEST_CREEP = math.log(1.03)
 _MOST_CORRELATION = 0.8
 _RUNS_FOR_CORRELATION = 120
 _SPIKE_DEVIATIONS = 2
-# A dated step is looked for on few nights, so it can afford to ignore this much correlation as chance.
-_CHANCE_CORRELATION = 0.2
+# A dated step is looked for on few nights, so it takes this much correlation for chance.
+_CHANCE_CORRELATION = 0.25
 
 Levels = tuple[float, float]  # the scores before and after
 
@@ -37,7 +37,7 @@ class _Limits(NamedTuple):
 
 
 # One run never reaches latency's total, nor two the strict one.
-_LIMITS = {False: _Limits(3.0, 1.0, 3.9, 3.45, 2.15, 5.0), True: _Limits(3.5, 1.5, 4.5, 3.45, 3.5, 6.0)}
+_LIMITS = {False: _Limits(3.0, 1.0, 3.9, 3.48, 2.15, 5.0), True: _Limits(3.5, 1.5, 4.5, 3.45, 3.5, 6.0)}
 # By the number of runs that have moved. Two may be an episode that is about to pass; more had many chances.
 _SHIFT_CAUTION = {2: 1.7, 3: 1.0, 4: 1.25, 5: 1.3}
 
@@ -82,7 +82,8 @@ def dated_step(
     baseline = Baseline.of(sorted(before), floor, smallest)
     spread = baseline.deviation / (1 + 3 / baseline.count)
     level = statistics.fmean(_clipped(since, statistics.median(since), _SPIKE_DEVIATIONS * spread))
-    error = spread * _error(_correlation(before, baseline) - _CHANCE_CORRELATION, len(since), baseline.count)
+    seen = _correlation(before, baseline)
+    error = spread * _error(min(seen, 2 * (seen - _CHANCE_CORRELATION)), len(since), baseline.count)
     # As in O'Brien and Fleming's rule, early looks need more, so that nearly all chance is left for the last.
     bar = _LIMITS[strict].step * math.sqrt(STEP_RUNS / len(since))
     is_worse = level - baseline.centre > max(bar * error, smallest) and since[-1] > baseline.centre

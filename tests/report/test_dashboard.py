@@ -13,10 +13,11 @@ from farm.report.pages import write_index, write_report
 from farm.report.summaries import listed_runs
 from farm.report.views import nights
 from farm.results import Check, Metric, Trend
+from farm.results.deployment import Deployment
 from tests.report import runs
 from tests.report.runs import at_most, bare, changed, drawn, measured, night, night_id
 from tests.support.browser import follow, missing, open_page, texts
-from tests.support.stored_runs import farm
+from tests.support.stored_runs import farm, store
 
 FAILING = measured(status="failed", reason="wrong class")
 OTHER = measured("other")
@@ -133,6 +134,24 @@ def test_accepting_mends_no_broken_limit(tmp_path):
     lab_after(tmp_path, night(0, measured(status="failed", checks=checks)))
     farm(tmp_path, "baseline", "net", "--why", "meant")
     assert verdict(tmp_path)[0] == "bad"
+
+
+def test_each_board_shows_the_release_that_was_last_seen_on_it(browser, tmp_path):
+    def deploy(days_ago, **boards):
+        found = (
+            Deployment(id=f"net[{board}-npu]", board=board, to="/opt/cam", status=status, release=release)
+            for board, (status, release) in boards.items()
+        )
+        store(tmp_path, *found, days_ago=days_ago, kind="deploy")
+
+    deploy(3, a=("deployed", "r1"), b=("deployed", "r1"), c=("deployed", "r1"))
+    deploy(2, a=("deployed", "r2"), b=("held", None), c=("error", None))
+    deploy(1, c=("altered", "r1"), d=("absent", None))
+    write_index(tmp_path)
+    with open_page(tmp_path / "index.html") as page:
+        rows = [row.split() for row in texts(page, "#releases tbody tr")]
+    expected = [("a", "r2", "deployed"), ("b", "r1", "deployed"), ("c", "r1", "altered"), ("d", "none", "absent")]
+    assert [(row[0], row[2], row[4]) for row in rows] == expected
 
 
 def test_a_diff_is_linked(tmp_path):
