@@ -20,11 +20,13 @@ def diff(
     from farm.history.runs import find_run
     from farm.jobs.diff.page import change_text, diff_headline, write_diff_page
     from farm.jobs.diff.runs import diff_runs
+    from farm.report.pages import write_index
     from farm.report.views.formatting import quantity
 
     require_writable("--json", json)
     found = diff_runs(out, find_run(out, old), find_run(out, new))
     page = shown(write_diff_page(out, found))
+    write_index(out)
     for warning in found.warnings:
         warn(warning)
     write_json(json, found.as_json() | {"report": page})
