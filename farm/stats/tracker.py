@@ -81,7 +81,8 @@ class Tracker(BaselineState):
             for held in self.slower:  # they do not wait, or the CUSUM would count them
                 self.settle(held)
             self.slower = []
-        self._watch(point)
+        # Re-runs replace only high figures, which would bias a mean.
+        self._watch(point if first is None else point._replace(value=first))
         self.alarm = self._raise_alarm(baseline, point, None if proof == "doubt" else proof)
         if baseline and not (self.alarm or self.faster or self._fit().speeds):
             self.alarm = self._step_since_change(point) or self._creep(point)
