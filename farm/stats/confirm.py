@@ -71,7 +71,7 @@ class NightlyTest:
         self.in_doubt = [
             name
             for name, (_, point, tracker) in figures.items()
-            if not tracker.alarm and tracker.stands_out(point.value)
+            if not tracker.alarm and (tracker.stands_out(point.value) or tracker.suspects_a_step())
         ]
 
     @property
@@ -123,7 +123,7 @@ def _weigh_reruns(found: Confirmation, figure: TrackedFigure, values: list[float
     found.reruns = [value for value in values if is_figure(value) and (tracker.scale.strict or value > 0)]
     if tracker.is_second_speed(level(figure.point.value, found.reruns)):
         return
-    found.doubted = all(map(tracker.stands_out, found.reruns))
+    found.doubted = all(map(tracker.stands_out, [figure.point.value, *found.reruns]))
     is_large = score(figure.point.value) - score(usual) >= JUMP
     found.unconfirmed = is_large and found.doubted and len(found.reruns) < RERUNS
     found.jump = (

@@ -17,6 +17,7 @@ CLEARING_RUNS = 3
 _DOUBTS_THAT_FAIL = 3
 _FEWEST_BEFORE_CHANGE = 10
 _MARGINAL_DEVIATIONS, _AGREEMENT_IF_MARGINAL = 6, 5
+_LEANING_DEVIATIONS = 0.5
 _BACK_DEVIATIONS = 2
 _YOUNG_RUNS = 25
 
@@ -81,8 +82,7 @@ class Tracker(BaselineState):
             for held in self.slower:  # they do not wait, or the CUSUM would count them
                 self.settle(held)
             self.slower = []
-        # Re-runs replace only high figures, which would bias a mean.
-        self._watch(point if first is None else point._replace(value=first))
+        self._watch(point)
         self.alarm = self._raise_alarm(baseline, point, None if proof == "doubt" else proof)
         if baseline and not (self.alarm or self.faster or self._fit().speeds):
             self.alarm = self._step_since_change(point) or self._creep(point)
@@ -95,6 +95,13 @@ class Tracker(BaselineState):
         if baseline is None:
             return "learning"
         return "suspect" if baseline.is_suspect(score) else "ok"
+
+    def suspects_a_step(self) -> bool:
+        """Whether the runs since a recorded change lean so high that the next one should be measured well."""
+        change, baseline = self.change, self.baseline()
+        if not (change and baseline and 0 < len(change.since) < STEP_RUNS):
+            return False
+        return statistics.fmean(self._scores(change.since)) - baseline.centre > baseline.margin(_LEANING_DEVIATIONS)
 
     def restart(self, points: Iterable[Point]) -> None:
         self.alarm = self.change = None
