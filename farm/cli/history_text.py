@@ -7,7 +7,7 @@ from farm.history.views import View
 from farm.report.views.formatting import moment, ms, number, quantity
 
 _STATES = {
-    "learning": "still learning, so only a slowdown of 25% or an A/B test can fail",
+    "learning": "still learning, so only a large slowdown or an A/B test can fail",
     "watching": "the runs marked `in`",
     "frozen": "the runs marked `in`, frozen by a regression",
 }

@@ -160,7 +160,10 @@ class Series:
             self.family, self.unit = entry.family, entry.unit
         self._note_status(RecordPosition(run, entry.offset), entry)
         for name, figure in entry.figures.items():
-            track, point = self.track(name, figure), Point(figure.kept, run, entry.files, entry.offset, entry.setup)
+            track, point = (
+                self.track(name, figure),
+                Point(figure.kept, run, entry.files, entry.offset, entry.setup),
+            )
             if track.costs:
                 track.costs.add(point, figure.proof, figure.value)
                 self.date_alarm(name, run)

@@ -55,7 +55,9 @@ _COLUMNS = {
     "void": (_TEXT, "run.void.why"),
 }
 _IDENTITY = ("run", "kind", "started", "id", "benchmark", "board", "board_type", "backend", "target")
-_OF_CASE = {name: _COLUMNS[name] for name in (*_IDENTITY, "status", "placement", "model_hash", "label", "void")}
+_OF_CASE = {
+    name: _COLUMNS[name] for name in (*_IDENTITY, "status", "placement", "model_hash", "label", "void")
+}
 _TABLES = {
     "cases": _COLUMNS,
     "samples": _OF_CASE | {"sample": (_COUNT, "number"), "ms": (_NUMBER, "item")},
@@ -112,7 +114,10 @@ def _rows(records: list[Path], rows: str, warn: Warn) -> Iterator[tuple[list[Any
             warn(f"{shown(folder)}: the layers of {case.id} were pruned or are damaged, and are left out")
         shared = [_follow(row, path) for path in paths[: len(_OF_CASE)]]
         for number, item in enumerate(items):
-            yield shared + [_follow({"number": number, "item": item}, path) for path in paths[len(shared) :]], {}
+            yield (
+                shared + [_follow({"number": number, "item": item}, path) for path in paths[len(shared) :]],
+                {},
+            )
 
 
 def _follow(value: Any, path: str) -> Any:
@@ -140,7 +145,10 @@ def load_results(path: str | os.PathLike[str] = "reports", rows: str = "cases") 
     import pandas
 
     problems: list[str] = []
-    columns, found = columns_of(rows), list(_rows(find_records(Path(path).expanduser()), rows, problems.append))
+    columns, found = (
+        columns_of(rows),
+        list(_rows(find_records(Path(path).expanduser()), rows, problems.append)),
+    )
     for problem in problems:
         warnings.warn(problem, stacklevel=2)
     titles = _metric_titles(rows, (title for _, metrics in found for title in metrics))

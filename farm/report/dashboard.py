@@ -110,14 +110,16 @@ def _lots(reports: Path, runs: Sequence[ListedRun]) -> dict[str, str | None]:
 
 
 def _releases(runs: Sequence[ListedRun]) -> list[tuple[ListedRun, dict[str, Any]]]:
-    """What each folder of each board held when it was last seen. A void run changed the board all the same."""
+    """What each folder of each board held when last seen. A void run has changed its boards too."""
     seen = {(one["board"], one["to"]): (run, one) for run in reversed(runs) for one in run.summary.releases}
     return [seen[place] for place in sorted(seen, key=lambda place: (natural(place[0]), place[1]))]
 
 
 def _diffs(reports: Path, runs: Sequence[ListedRun]) -> list[tuple[str, ListedRun, ListedRun]]:
-    """The link to each page of `farm diff`, with its old and its new run. Those of the newest run come first."""
-    pages = sorted((reports / DIFFS).glob("*--*.html"), key=lambda page: page.name.partition("--")[2], reverse=True)
+    """The link to each page of `farm diff`, with its old and its new run. The newest come first."""
+    pages = sorted(
+        (reports / DIFFS).glob("*--*.html"), key=lambda page: page.name.partition("--")[2], reverse=True
+    )
     by_name = {file_name(run.name): run for run in runs} if pages else {}
     sides = ((page, [by_name.get(name) for name in page.stem.split("--", 1)]) for page in pages)
     return [(f"{DIFFS}/{page.name}", old, new) for page, (old, new) in sides if old and new]

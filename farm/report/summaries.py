@@ -116,7 +116,9 @@ def lab_of(runs: Sequence[ListedRun]) -> Lab:
 
 def _mark_accepted(nights: list[Night], reports: Path) -> None:
     """A regression that `farm baseline` has accepted counts as a pass."""
-    notes = {(e.run, e.case): f"accepted by {e.by}: {e.why}" for e in accepted_since(reports, nights[0].started)}
+    notes = {
+        (e.run, e.case): f"accepted by {e.by}: {e.why}" for e in accepted_since(reports, nights[0].started)
+    }
     accepted_in = {run for run, _ in notes}
     for night in (night for night in nights if night.name in accepted_in):
         for place, brief in enumerate(night.briefs):
@@ -219,7 +221,8 @@ def store_summaries(run: Run, folder: Path, stamp: str) -> tuple[RunSummary, lis
         is_full=run.scope_is_known and not run.scope and not cut_short(run),
         is_open=run.finished is None,
         releases=[
-            one.as_json(include={"board", "to", "status", "release", "passed_in"}) | {"files": [*map(printable, one.files)]}
+            one.as_json(include={"board", "to", "status", "release", "passed_in"})
+            | {"files": [*map(printable, one.files)]}
             for one in run.deployments
             if one.release or one.status in ("absent", "rolled_back")
         ],

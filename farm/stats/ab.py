@@ -46,12 +46,20 @@ class PairedTest:
     """
 
     def __init__(
-        self, metrics: Mapping[str, Metric], *, cases: int = 1, most_pairs: int = _LOOKS[-1], smallest: float = 0
+        self,
+        metrics: Mapping[str, Metric],
+        *,
+        cases: int = 1,
+        most_pairs: int = _LOOKS[-1],
+        smallest: float = 0,
     ) -> None:
         # Latency has half of the allowance for false alarms, and the other metrics share the rest.
         shares = {name: 1 if name == "latency" else len(metrics.keys() - {"latency"}) for name in metrics}
         chance = _FALSE_ALARMS / cases / min(2, len(metrics) or 1) / _INDEPENDENT_LOOKS
-        self._pairs = {name: _Pairs(metric, chance / shares[name], math.log1p(smallest)) for name, metric in metrics.items()}
+        self._pairs = {
+            name: _Pairs(metric, chance / shares[name], math.log1p(smallest))
+            for name, metric in metrics.items()
+        }
         self._open, self._most_pairs, self._turn = dict(self._pairs), most_pairs, 0
 
     @property

@@ -111,7 +111,9 @@ def _judge_tail(figure: TrackedFigure) -> Confirmation:
     score = tracker.scale.score
     doubled = found.usual is not None and score(point.value) - score(found.usual) >= _TAIL_JUMP
     verdict = tracker.add(point, "doubt" if doubled else None)
-    found.verdict = "suspect" if doubled or verdict == "regressed" else "ok" if verdict == "suspect" else verdict
+    found.verdict = (
+        "suspect" if doubled or verdict == "regressed" else "ok" if verdict == "suspect" else verdict
+    )
     found.usual = tracker.alarm.usual if tracker.alarm else found.usual
     return found
 

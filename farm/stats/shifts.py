@@ -54,7 +54,7 @@ def shift(
         total = max(0.0, total + min(size, limits.clip) - limits.slack)
     if total <= limits.total:
         return 0
-    # The CUSUM is enough for independent nights. The correlation is taken at one standard error over its estimate.
+    # That would do for independent nights. Allow for one standard error more correlation than is seen.
     correlation = _correlation(past, baseline) + 1 / math.sqrt(len(past))
     # Correlated runs also show less than their true spread.
     unseen = (_widening(correlation, baseline.count) ** 2 - 1) / baseline.count

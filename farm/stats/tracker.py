@@ -101,7 +101,9 @@ class Tracker(BaselineState):
         change, baseline = self.change, self.baseline()
         if not (change and baseline and 0 < len(change.since) < STEP_RUNS):
             return False
-        return statistics.fmean(self._scores(change.since)) - baseline.centre > baseline.margin(_LEANING_DEVIATIONS)
+        return statistics.fmean(self._scores(change.since)) - baseline.centre > baseline.margin(
+            _LEANING_DEVIATIONS
+        )
 
     def restart(self, points: Iterable[Point]) -> None:
         self.alarm = self.change = None
@@ -171,8 +173,9 @@ class Tracker(BaselineState):
             is_marginal = self.scale.score(point.value) - baseline.centre < baseline.margin(
                 _MARGINAL_DEVIATIONS
             )
-            if (change := self.change) and statistics.fmean(self._scores(change.since)) > self.scale.score(alarm.first_limit):
-                alarm.last_good, alarm.first_bad = change.last_before, change.since[0]
+            earlier = self._scores(self.change.since[:-count]) if self.change else []
+            if self.change and earlier and baseline.is_high(statistics.median(earlier)):
+                alarm.last_good, alarm.first_bad = self.change.last_before, self.change.since[0]
             alarm.agreement_due = 0 if proof else _AGREEMENT_IF_MARGINAL if is_marginal else 1
             return alarm
         usual = self.usual() if proof else None
@@ -225,7 +228,15 @@ class Tracker(BaselineState):
         """Single runs may lie at either level, so the limit is halfway between the two."""
         usual, limit = self.scale.value(levels[0]), self.scale.value(statistics.fmean(levels))
         return Alarm(
-            usual, limit, limit, good, first_bad, point, point.run, agreement_due=_AGREEMENT_IF_MARGINAL, mean=self.scale.value(levels[1])
+            usual,
+            limit,
+            limit,
+            good,
+            first_bad,
+            point,
+            point.run,
+            agreement_due=_AGREEMENT_IF_MARGINAL,
+            mean=self.scale.value(levels[1]),
         )
 
     def _alarm(self, baseline: Baseline, bad: list[Point]) -> Alarm:

@@ -11,7 +11,7 @@ from farm.errors import UsageError
 from farm.history.profiles import write_layers
 from farm.history.record import RunWriter
 from farm.history.table import load_results
-from farm.results import Layer, Acceptance, Check, Prediction, Run
+from farm.results import Acceptance, Check, Layer, Prediction, Run
 from tests.history.nights import CASE, quiet
 
 
@@ -132,7 +132,10 @@ def test_load_results_warns_of_damage(nights):
 
 
 def test_samples_and_layers_are_rows_too(nights, tmp_path):
-    layers = [Layer(name="=conv", op="Conv", ms=2.5, on="npu"), Layer(name="nms", on="cpu", reason="no such op")]
+    layers = [
+        Layer(name="=conv", op="Conv", ms=2.5, on="npu"),
+        Layer(name="nms", on="cpu", reason="no such op"),
+    ]
     profile = write_layers(tmp_path, CASE, layers)
     nights.judge(nights.case(10, samples_ms=[9, 10, 12], profile=profile), nights.case(3, "b"))
     with pytest.warns(UserWarning, match="pruned or are damaged"):
@@ -140,7 +143,9 @@ def test_samples_and_layers_are_rows_too(nights, tmp_path):
     write_layers(nights.record(0).parent, CASE, layers)
     samples, found = (farm.load_results(nights.reports, rows=rows) for rows in ("samples", "layers"))
     assert samples[["id", "sample", "ms"]].values.tolist() == [[CASE, 0, 9], [CASE, 1, 10], [CASE, 2, 12]]
-    assert found.groupby("on").ms.count().to_dict() == {"npu": 1, "cpu": 0} and found.reason[1] == "no such op"
+    assert (
+        found.groupby("on").ms.count().to_dict() == {"npu": 1, "cpu": 0} and found.reason[1] == "no such op"
+    )
     for rows, table in (("samples", samples), ("Layers", found)):
         written = pandas.read_csv(io.StringIO(nights.cli("export", "--rows", rows).stdout))
         assert list(written.columns) == list(table.columns) and written.ms.equals(table.ms)

@@ -1,16 +1,16 @@
 """Losses that no single night shows, and tails."""
 
-import random
+from statistics import NormalDist
 
 import pytest
 
 from farm.results import Metric
-from tests.history.nights import CASE, quiet
+from tests.history.nights import CASE
 
 
-def noisy(count, ms, seed):
-    chance = random.Random(seed)
-    return [ms * chance.gauss(1, 0.03) for _ in range(count)]
+def noisy(count):
+    """10 ms with 3% of noise: the quantiles of a bell curve, in an order with no trend."""
+    return [NormalDist(10, 0.3).inv_cdf((7 * night % 12 + 0.5) / 12) for night in range(count)]
 
 
 @pytest.mark.parametrize("driver", ["1", "2"])
@@ -18,8 +18,8 @@ def test_a_step_within_the_noise_fails_only_where_a_change_dates_it(nights, driv
     def night(ms, version):
         return nights.judge(nights.case(ms, conditions={"versions": {"driver": version}}))
 
-    assert {night(ms, "1").status for ms in noisy(24, 10, seed=1)} == {"passed"}
-    failed = [case for case in (night(10.5, driver) for _ in range(7)) if case.status == "failed"]
+    assert {night(ms, "1").status for ms in noisy(24)} == {"passed"}
+    failed = [case for case in (night(10.4, driver) for _ in range(7)) if case.status == "failed"]
     assert bool(failed) == (driver == "2")
     for case in failed:
         assert (case.trend.last_good_run, case.trend.first_bad_run) == tuple(nights.runs[23:25])
@@ -27,7 +27,7 @@ def test_a_step_within_the_noise_fails_only_where_a_change_dates_it(nights, driv
 
 
 def test_a_creep_fails_until_it_is_accepted(nights):
-    costs = [ms * (1.02 if night % 2 else 0.98) * 1.0015**night for night, ms in enumerate(quiet(50))]
+    costs = [ms * 1.0015**night for night, ms in enumerate(noisy(62))]
     failed = [case for case in nights.many(costs) if case.status == "failed"]
     assert "it crept" in failed[0].reason and failed[0].trend.baseline_ms < 10.2
     nights.cli("baseline", CASE, "--why", "meant")
@@ -43,7 +43,7 @@ def commits(nights, *sizes):
 def test_files_that_each_lose_a_little_fail_against_the_baselines(nights):
     cases = list(commits(nights, *(10 * 1.009**commit for commit in range(6))))
     assert [case.status for case in cases] == ["passed"] * 4 + ["failed"] * 2
-    assert cases[4].trend.ab.old_ms[0] == pytest.approx(10) and "they add up" in cases[4].reason
+    assert cases[4].trend.ab.old_ms[0] == pytest.approx(10) and "small losses add up" in cases[4].reason
     nights.cli("baseline", CASE, "--why", "meant")
     assert next(commits(nights, 10 * 1.009**6)).status == "passed"
 

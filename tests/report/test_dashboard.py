@@ -150,7 +150,12 @@ def test_each_board_shows_the_release_that_was_last_seen_on_it(browser, tmp_path
     write_index(tmp_path)
     with open_page(tmp_path / "index.html") as page:
         rows = [row.split() for row in texts(page, "#releases tbody tr")]
-    expected = [("a", "r2", "deployed"), ("b", "r1", "deployed"), ("c", "r1", "altered"), ("d", "none", "absent")]
+    expected = [
+        ("a", "r2", "deployed"),
+        ("b", "r1", "deployed"),
+        ("c", "r1", "altered"),
+        ("d", "none", "absent"),
+    ]
     assert [(row[0], row[2], row[4]) for row in rows] == expected
 
 

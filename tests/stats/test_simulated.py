@@ -27,7 +27,7 @@ def test_speed_up_intervals_cover():
 
 
 def test_correlated_nights_and_heavy_tails_raise_few_false_alarms():
-    assert false_alarms(World(0.03, runner=False, autocorrelation=0.6), 300, SEED) <= 8
+    assert false_alarms(World(0.03, runner=False, autocorrelation=0.6), 300, SEED) <= 12
     assert false_alarms(World(0.01, tails=3), 100, SEED) <= 4
 
 

@@ -143,7 +143,11 @@ def _amount(value: float, unit: str) -> str:
 
 
 def _against_usual(finding: MetricFinding, value: float | None = None) -> str:
-    value, usual, unit = finding.metric.value if value is None else value, finding.tonight.usual, finding.metric.unit
+    value, usual, unit = (
+        finding.metric.value if value is None else value,
+        finding.tonight.usual,
+        finding.metric.unit,
+    )
     assert value is not None and usual is not None
     change = f" ({(value - usual) / abs(usual):+.1%})" if usual else ""
     return f"{_amount(value, unit)} against {_amount(usual, unit)}{change}"
@@ -155,7 +159,9 @@ def _evidence(finding: MetricFinding) -> list[str]:
     if finding.alarm and finding.alarm.stuck:
         parts.append("it used to switch between two levels, and has stuck at the worse one")
     if finding.alarm and finding.alarm.creep:
-        parts.append(f"it crept: {CREEP_NEWEST} runs in a row are worse on average than the first {CREEP_OLDEST}")
+        parts.append(
+            f"it crept: {CREEP_NEWEST} runs in a row are worse on average than the first {CREEP_OLDEST}"
+        )
     elif finding.alarm and finding.alarm.mean is not None:
         parts.append("the runs since the board's setup changed are worse on average than those before")
     if tonight.reruns:

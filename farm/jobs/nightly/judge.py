@@ -149,7 +149,10 @@ class _CaseJudge:
         metrics, before, costs, found = judged_metrics(result), {}, {}, {}
         for name, metric in metrics.items():
             figure, earlier = IndexedFigure.of(metric, result), series.tracks.get(name)
-            track, point = series.track(name, figure), Point(figure.value, self._run, self._files, setup=setup)
+            track, point = (
+                series.track(name, figure),
+                Point(figure.value, self._run, self._files, setup=setup),
+            )
             if earlier and earlier is not track:
                 self._warnings.append(wording.other_basis(name, earlier.basis, figure.basis))
             before[name] = Standing.of(track, figure.tick)
@@ -185,11 +188,15 @@ class _CaseJudge:
         """Against the last good files, and then the baseline's, since small losses that each pass add up."""
         last, first = self._old_files, self._series.baseline_files
         results = self._side_by_side(test.paired_test(), last, deadline)
-        if first and first not in (last, self._files) and all(ab.verdict != "worse" for ab in results.values()):
+        if (
+            first
+            and first not in (last, self._files)
+            and all(ab.verdict != "worse" for ab in results.values())
+        ):
             summed = self._side_by_side(test.paired_test(SMALLEST_SUM_OF_CHANGES), first, deadline)
             if worse := {name: ab for name, ab in summed.items() if ab.verdict == "worse"}:
                 self._old_files = first
-                self._blame.append("no single change failed, but they add up, so the baseline's files count as the last good ones")
+                self._blame.append("small losses add up, so the baseline's files count as the last good ones")
                 results |= worse
         return results
 

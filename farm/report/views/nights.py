@@ -8,7 +8,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from farm.report.views import plots
-from farm.report.views.formatting import day, is_share, metric_title
+from farm.report.views.formatting import day, is_share, metric_title, number
 from farm.report.views.lab import CaseHistory, CaseSummary, Lab, Night
 from farm.report.views.status import BY_RANK
 from farm.text import printable
@@ -45,7 +45,7 @@ def days(lab: Lab) -> dict[date, Night]:
 def rows(lab: Lab, link: Link) -> Iterator[CaseRow]:
     columns = {when: column for column, when in enumerate(days(lab))}
     column_of = {night.name: columns[night.started.date()] for night in lab.nights}
-    numbers = {night.name: number for number, night in enumerate(lab.nights)}
+    numbers = {night.name: place for place, night in enumerate(lab.nights)}
     results = 0
     for case in lab.cases:
         results += len(case.results)
@@ -118,5 +118,5 @@ def _figures(
     for (name, unit), values in series.items():
         scale, shown_unit = (100, "%") if is_share(name, unit) else (1, unit)
         words = [" ".join(text.split()) for text in (metric_title(name), shown_unit)]
-        lines.append("\t".join(words + ["" if value is None else f"{value * scale:.5g}" for value in values]))
+        lines.append("\t".join(words + ["" if value is None else number(value * scale) for value in values]))
     return "\n".join(lines)
