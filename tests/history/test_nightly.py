@@ -151,7 +151,8 @@ def test_on_a_shared_computer_only_an_ab_test_fails(nights):
     busy = nights.night(20, mode="ab")
     assert busy.status == "passed" and busy.warnings[0].startswith("regressed")
     nights.model.write_text("100")
-    assert [nights.night(100, mode="ab").status for _ in range(2)] == ["failed"] * 2
+    first, second = (nights.night(100, mode="ab") for _ in range(2))
+    assert "10 ms (10\N{MULTIPLICATION SIGN})" in first.reason and second.status == "failed"
     nights.model.write_text("10")
     assert nights.night(20, mode="ab").status == "passed"
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from farm.history.entry import described
 from farm.history.series import RECENT_RUNS, Series, Standing
+from farm.report.views.formatting import times
 from farm.results import Check, Metric, MetricPoint, MetricTrend
 from farm.results.checks import Reason
 from farm.results.trend import MetricABTest
@@ -14,6 +15,7 @@ from farm.stats.scale import Scale
 from farm.stats.shifts import CREEP_NEWEST, CREEP_OLDEST
 from farm.stats.tracker import CLEARING_RUNS, Alarm
 
+_READS_AS_RATIO = 3
 _NO_AB = "no A/B test: the last good files are not kept, or could not be measured"
 
 
@@ -149,8 +151,13 @@ def _against_usual(finding: MetricFinding, value: float | None = None) -> str:
         finding.metric.unit,
     )
     assert value is not None and usual is not None
-    change = f" ({(value - usual) / abs(usual):+.1%})" if usual else ""
+    change = f" ({_as_ratio(value / usual) or f'{(value - usual) / abs(usual):+.1%}'})" if usual else ""
     return f"{_amount(value, unit)} against {_amount(usual, unit)}{change}"
+
+
+def _as_ratio(ratio: float) -> str | None:
+    """None for a change that is small enough to read as a percentage."""
+    return times(ratio) if ratio >= _READS_AS_RATIO else None
 
 
 def _evidence(finding: MetricFinding) -> list[str]:
@@ -171,7 +178,7 @@ def _evidence(finding: MetricFinding) -> list[str]:
         parts.append("a re-run could not be measured")
     if ab and ab.verdict != "undecided":
         worse = "slower" if metric.name == "latency" else "worse"
-        size = "" if ab.change is None else f"{abs(ab.change):.1%} "
+        size = "" if ab.change is None else f"{_as_ratio(1 + ab.change) or f'{abs(ab.change):.1%}'} "
         outcome = f"{size}{worse}" if ab.verdict == "worse" else f"not clearly {worse}"
         parts.append(f"side by side, these files are {outcome} than the last good ones")
     return parts

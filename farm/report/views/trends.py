@@ -92,7 +92,10 @@ def _chart(past: Past, case: CaseResult, run_id: str) -> plots.Chart | None:
         level_name="baseline",
         bad={places[run] for run in bad if run in places},
         changes={places[run] for run in changed if run in places},
-        tips={x: (labels[run] + ", failed" * (run in bad), run if run.isprintable() else "") for run, x in places.items()},
+        tips={
+            x: (labels[run] + ", failed" * (run in bad), run if run.isprintable() else "")
+            for run, x in places.items()
+        },
         x_range=(min(places.values()), max(places.values())),
     )
 
