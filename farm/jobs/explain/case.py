@@ -58,7 +58,7 @@ class Inquiry:
         self._case, self._judge, self._limits = plan.case, plan.reference, plan.case.settings.expect.reference
         self._launcher = Launcher(plan.case, plan.files, plan.log.write, task_name=plan.task_name)
         self._deadline = time.monotonic() + seconds
-        self._launches = len(measured.readings[:1])
+        self._launches = int(bool(measured.result.placement))
         self._notes: list[str] = []
         self._say = rig.station.notice if shows_steps else rig.station.status
 
@@ -132,7 +132,7 @@ class Inquiry:
                 f"{case.runtime} cannot hand back a model's inner tensors",
                 advice=f"run the case with one of {', '.join(_OPEN_RUNTIMES)}",
             )
-        if not self._measured.readings:
+        if self._measured.stop and not self._measured.readings:
             raise CannotLook(f"the model did not run: {self._measured.result.reason}")
         if self._measured.result.placement:
             self._require_the_accelerator(self._measured.result.placement)
@@ -145,10 +145,10 @@ class Inquiry:
             return [self._launch(graph, model, each) for each in feeds]
 
         def differs(*answers: Values) -> bool:
-            with suppress(CaseFailure):  # such as an output of another size
+            with suppress(CaseFailure):  # the task may not be able to decode them
                 ours, theirs = (task.outcome(sample, Answer(graph.tensors(answer))) for answer in answers)
                 return not task.compare(task, [(ours, theirs)], self._limits).agree
-            return True
+            return not all(np.array_equal(answers[0][name], answers[1][name]) for name in graph.outputs)
 
         self._rig.ready()
         if not (answer := answers.get(sample)):
