@@ -30,7 +30,7 @@ def recipe(settings: TaskSettings, inputs: Sequence[TensorInfo], defaults: Mappi
 def feeds(
     sample: Sample, settings: TaskSettings, inputs: Sequence[TensorInfo], defaults: Mapping[str, Any]
 ) -> list[Tensor]:
-    """In the model's order, under its names. An input that the sample lacks is made up, and says so."""
+    """In the model's order, under its names. An input that the sample lacks gets zeros, and says so."""
     feeder = _Feeder(settings, inputs, defaults)
     given = feeder.given(sample)
     if not inputs and given:

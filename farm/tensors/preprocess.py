@@ -135,7 +135,7 @@ def _shaped(tensor: Tensor, wanted: TensorInfo, what: str, fix: str) -> Tensor:
         given = f"{list(tensor.shape)}, " if tensor.shape else ""
         needed = f", {math.prod(side or 1 for side in wanted.shape) * width} bytes"
         if None in wanted.shape[1:]:
-            needed, fix = "", fix if tensor.shape else "close its open sides with `shapes`"
+            needed, fix = "", fix if tensor.shape else "set its dynamic dimensions with `shapes`"
         raise CaseFailure(
             f"the input size is wrong: {what} gives {given}{len(tensor.data)} bytes, but the model "
             f"takes {shape_text(wanted.shape)}{needed}; {fix}"

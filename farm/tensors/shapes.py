@@ -1,4 +1,4 @@
-"""A model's input shapes: which input takes the photo, and how open sides are closed."""
+"""A model's input shapes: which input takes the photo, and how dynamic dimensions are set."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ def shape_text(shape: Sides) -> str:
 
 
 def long_sides(shape: Sides) -> int:
-    """How many sides are over 1. An open side is, unless it is the batch."""
+    """How many sides are over 1. A dynamic one is, unless it is the batch."""
     batch = len(shape) > 1 and shape[0] is None
     return sum(side != 1 for side in shape[batch:])
 
@@ -68,7 +68,7 @@ def with_shapes(inputs: Sequence[TensorInfo], shapes: Mapping[str, Sequence[int]
         if wanted.shape is not None and not fits(shape, wanted.shape):
             raise CaseFailure(
                 f"the model's '{wanted.name}' is {shape_text(wanted.shape)}, so it cannot be "
-                f"{shape_text(shape)}; shapes may close only the open sides"
+                f"{shape_text(shape)}; shapes may set only the dynamic dimensions"
             )
         closed[wanted.name] = replace(wanted, shape=tuple(shape))
     return [closed.get(item.name, item) for item in inputs]
@@ -138,6 +138,6 @@ def blank_shape(
             flag = f"--shape {name}={'x'.join(str(side or 'N') for side in sides)}"
             cause, fix = "no file feeds it", f"{fix}, or give farm bench `{flag}`"
         raise CaseFailure(
-            f"the input '{name}' has open sides, {shape_text(wanted.shape or ())}, and {cause}; {fix}"
+            f"the input '{name}' has dynamic dimensions, {shape_text(wanted.shape or ())}, and {cause}; {fix}"
         )
     return tuple(side or 0 for side in sides)

@@ -57,7 +57,7 @@ MISTAKES = [
     (SUM | {"inputs": {"name": "a", "files": {"rigt": "x.npy"}}}, "a: the model has no input 'rigt'"),
     (SUM | {"inputs": {"name": "a", "files": {"left": "y.npy"}}}, "suites/y.npy does not exist"),
     (SUM | {"inputs": [{"name": "a", "file": {"left": "x.npy"}}]}, "did you mean 'files'?"),
-    (SUM | {"shapes": {"left": [2, 4]}}, "shapes may close only the open sides"),
+    (SUM | {"shapes": {"left": [2, 4]}}, "shapes may set only the dynamic dimensions"),
     (SUM | {"inputs": "slow.wav", "preprocess": {"sample_rate": 16000}}, "slow.wav: is sampled at 8000 Hz"),
     (
         SUM | {"inputs": "slow.wav", "preprocess": {"function": "hooks.py:raises"}},

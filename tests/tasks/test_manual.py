@@ -7,6 +7,8 @@ import tomllib
 import numpy as np
 import pytest
 
+from farm.tasks.scoring import SetScoring
+from farm.tasks.values import keep_nothing
 from tests.support import ROOT, write
 from tests.support.blocks import write_set
 from tests.support.workspace import CAT
@@ -64,3 +66,16 @@ def test_the_plug_in_installs_through_its_entry_point_and_judges(ws, tmp_path):
     assert strict["reason"] == f"the mask covers only {people['inputs'][0]['details']['cover']:.0%}"
     ws.write("suites/example.yaml", example.replace("min_cover", "min_covr"))
     assert "example.yaml:4: benchmarks.people.task_options.min_covr" in ws.farm("check", env=env).stderr
+
+
+def test_the_score_function_counts_the_mistakes(tmp_path):
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/accuracy.md").read_text(), re.DOTALL)[1]
+    listed = "".join(f"{write(tmp_path / f'{at}.bin', str(at)).name} 1\n" for at in range(4))
+    function = f"{write(tmp_path / 'score.py', code)}:mistakes"
+    task = task_of(
+        expect={"accuracy": {"dataset": write(tmp_path / "clips.txt", listed), "function": function}}
+    )
+    scoring = SetScoring(task, task.settings.expect.accuracy)
+    for sample, scores in zip(scoring.samples, ([0, 1], [1, 0], [0, 1], [0, 1]), strict=True):
+        scoring.add(outcome_of(task, scores, sample=sample))
+    assert [(one.name, one.value) for one in scoring.scores(keep_nothing).metrics] == [("error_rate", 0.25)]
