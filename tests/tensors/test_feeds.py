@@ -1,4 +1,4 @@
-"""Inputs by name, open sides, audio and a user's function."""
+"""Inputs by name, dynamic dimensions, audio and a user's function."""
 
 import wave
 import zipfile
@@ -55,7 +55,7 @@ def test_a_map_of_files_may_mix_a_photo_with_tensors(tmp_path):
         ({"idz": [[1]]}, r"a\.npz: the model has no input 'idz'; did you mean 'ids'"),
         ({"ids": [[0.5]]}, r"'ids' of .*a\.npz gives float64, but the model takes int64"),
         ({"ids": np.ones((2, 2, 2), int)}, r"gives \[2, 2, 2\].*takes \[\?, \?\]"),
-        ({"ids": [[1, 2]]}, r"mask' has open sides.*a\.npz does not give it; feed it by name"),
+        ({"ids": [[1, 2]]}, r"mask' has dynamic dimensions.*a\.npz does not give it; feed it by name"),
         ({"ids": np.array([{"a": 1}])}, r"holds Python objects, not numbers; save a dict with numpy\.savez"),
     ],
 )
@@ -100,7 +100,7 @@ def test_open_sides_take_the_size_given_and_are_never_guessed():
             fed(NO_INPUT, inputs)
     with pytest.raises(CaseFailure, match="--shape x=1x3xNxN"):
         fed(NO_INPUT, IMAGE)
-    with pytest.raises(CaseFailure, match="only the open sides"):
+    with pytest.raises(CaseFailure, match="only the dynamic dimensions"):
         fed(NO_INPUT, IMAGE, shapes={"x": [1, 4, 8, 8]})
 
 
@@ -111,7 +111,7 @@ def test_shapes_closes_only_what_the_file_leaves_open(tmp_path):
     (tmp_path / "a.bin").write_bytes(bytes(3 * 4 * 6 * 4))
     got = [fed(tmp_path / name, IMAGE, shapes=shapes)[0].shape for name in ("a.png", "a.npy", "a.bin")]
     assert got == [(1, 3, 4, 6), (1, 3, 5, 5), (1, 3, 4, 6)]
-    with pytest.raises(CaseFailure, match="close its open sides"):
+    with pytest.raises(CaseFailure, match="set its dynamic dimensions"):
         fed(tmp_path / "a.bin", IMAGE)
 
 

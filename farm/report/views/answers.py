@@ -72,6 +72,11 @@ class ShownInput:
         return self.result.size if self.result.size and min(self.result.size) > 0 else None
 
     @property
+    def is_small(self) -> bool:
+        """Whether it is one plain photo with a few words, which fits a narrow column."""
+        return bool(self.result.thumbnail) and not (self.size or self.picture.texts or self.picture.beside)
+
+    @property
     def facts(self) -> dict[str, Any]:
         """With no summary from its task, an input shows what was stored of it."""
         score = {} if self.result.score is None else {"score": self.result.score}
