@@ -52,7 +52,7 @@ class Labels(list[str]):
         """The first few classes of each folded name and synonym: enough to say that it is ambiguous."""
         classes: dict[str, tuple[int, ...]] = {}
         for index, label in enumerate(self):
-            for name in _names(label):
+            for name in synonyms(label):
                 classes[name] = (*classes[name][:_MOST_ALIKE], index) if name in classes else (index,)
         return classes
 
@@ -94,10 +94,10 @@ def printed_class(
 
 def same_label(word: str, label: str | None) -> bool:
     """Whether `word` is the label, or one of its comma-separated synonyms."""
-    return word == label or (label is not None and _fold(word) in _names(label))
+    return word == label or (label is not None and _fold(word) in synonyms(label))
 
 
-def _names(label: str) -> set[str]:
+def synonyms(label: str) -> set[str]:
     return set(map(_fold, [label, *label.split(",")])) if "," in label else {_fold(label)}
 
 

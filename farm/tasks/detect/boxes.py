@@ -7,7 +7,7 @@ from typing import Any
 
 from farm.results import Box
 from farm.results.answers import Mark, Role
-from farm.tasks.labels import Labels, same_label
+from farm.tasks.labels import Labels, same_label, synonyms
 
 SAME_OBJECT = 0.5  # IoU
 MAX_BOXES = 10_000  # for one photo
@@ -51,6 +51,11 @@ def same_class(one: Box, other: Box) -> bool:
     return one.index == other.index
 
 
+def _class_keys(box: Box) -> set[object]:
+    """Two boxes of one class share at least one of these."""
+    return {*synonyms(box.label), *([] if box.index is None else [box.index])} if box.label else {box.index}
+
+
 def partners(wanted: Sequence[Box], found: Sequence[Box], least_iou: float = SAME_OBJECT) -> list[Box | None]:
     """For each wanted box, a found one of its class and place. None is used twice; the closest go first."""
     chosen: list[Box | None] = [None] * len(wanted)
@@ -59,14 +64,17 @@ def partners(wanted: Sequence[Box], found: Sequence[Box], least_iou: float = SAM
     import numpy as np
 
     corners, free = np.array([box.box for box in found]), np.ones(len(found), bool)
-    kinds = {(box.index, box.label): box for box in found}
-    numbers = {kind: number for number, kind in enumerate(kinds)}
-    kind_of = np.array([numbers[box.index, box.label] for box in found])
+    by_key: dict[object, dict[tuple[int | None, str | None], list[int]]] = {}
+    for at, box in enumerate(found):
+        for key in _class_keys(box):
+            by_key.setdefault(key, {}).setdefault((box.index, box.label), []).append(at)
 
     @cache
     def of_class(index: int | None, label: str | None) -> Any:
-        box = Box(index=index, label=label, box=(0, 0, 0, 0))
-        return np.array([same_class(box, other) for other in kinds.values()])[kind_of]
+        box, mask = Box(index=index, label=label, box=(0, 0, 0, 0)), np.zeros(len(found), bool)
+        for places in (places for key in _class_keys(box) for places in by_key.get(key, {}).values()):
+            mask[places] = same_class(box, found[places[0]])
+        return mask
 
     def fits(box: Box) -> Any:
         return overlaps(box.box, corners) * of_class(box.index, box.label)
