@@ -186,5 +186,11 @@ class ReferenceJudge:
             ours, theirs = max(pairs, key=lambda pair: error(*pair))
             if ours.sample.photo and "" in ours.sample.files:
                 how = launcher.task.recipe
-                return likely_mistake(ours.sample.photo, how, error(ours, theirs), partial(errors_for, ours))
+                return likely_mistake(
+                    ours.sample.photo,
+                    how,
+                    error(ours, theirs),
+                    self._reference.max_error,
+                    partial(errors_for, ours),
+                )
         return None

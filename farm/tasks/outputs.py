@@ -58,10 +58,12 @@ def _limit_checks(worst: Distance, limits: Reference, inputs: int) -> list[Check
         what = "the largest difference from the reference"
         return [limit_check("exact", worst.max_abs_error, "max", 0, what)]
     what = "the relative error" + (f" of {_subject(worst, inputs)}" if worst.where or inputs > 1 else "")
-    return [
-        limit_check("max_error", worst.relative_error, "max", limits.max_error, what),
-        limit_check("min_cosine", worst.cosine, "min", limits.min_cosine, "the cosine"),
-    ]
+    error = limit_check("max_error", worst.relative_error, "max", limits.max_error, what)
+    cosine = limit_check("min_cosine", worst.cosine, "min", limits.min_cosine, "the cosine")
+    if error.passed or cosine.passed:
+        return [error, cosine]
+    one_reason = {"detail": error.detail, "evidence": [cosine.detail]}
+    return [check.model_copy(update=one_reason) for check in (error, cosine)]
 
 
 def _is_rounding(apart: Distance, tensors: Sequence[Tensor], models: Sequence[ModelInfo | None]) -> bool:

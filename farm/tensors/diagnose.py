@@ -13,7 +13,8 @@ from farm.config.inputs import is_photo
 from farm.config.preprocess import Preprocess
 from farm.tensors.preprocess import photo_array
 
-# A mistake is named only if it takes away much of the error, and no other comes close.
+# A mistake is named only if it brings the error near the limit, by a long way, and no other comes close.
+_NEAR_LIMIT = 1.5
 _BETTER_THAN_NONE = 0.6
 _BETTER_THAN_NEXT = 0.7
 _SCALES = {
@@ -28,6 +29,7 @@ def likely_mistake(
     photo: Path,
     settings: Preprocess,
     error: float,
+    limit: float,
     errors_for: Callable[[Sequence[Path]], list[float]],
 ) -> str | None:
     """`errors_for` runs the reference on some inputs, and returns each one's error against the board."""
@@ -44,7 +46,10 @@ def likely_mistake(
         errors = errors_for(list(files.values()))
     found = sorted((value, name) for value, name in zip(errors, files, strict=True) if math.isfinite(value))
     (best, name), (second, _) = [*found, (math.inf, ""), (math.inf, "")][:2]
-    if best < _BETTER_THAN_NONE * error and best < _BETTER_THAN_NEXT * second:
+    if (
+        best < min(_BETTER_THAN_NONE * error, _NEAR_LIMIT * max(limit, 0.1))
+        and best < _BETTER_THAN_NEXT * second
+    ):
         return f"the reference comes nearest (error {best:.2g}) with {name}"
     return None
 

@@ -10,13 +10,17 @@ from hypothesis import strategies as st
 
 from farm.config.answers import Reference
 from farm.config.inputs import NO_INPUT
+from farm.config.preprocess import Preprocess
 from farm.errors import CaseFailure
 from farm.formats.info import ModelInfo, TensorInfo
 from farm.results import Box, InputResult, Prediction
+from farm.results.checks import reasons_of
 from farm.tasks.base import Answer
 from farm.tasks.registry import task_name
+from farm.tensors.diagnose import likely_mistake
 from farm.tensors.raw import Tensor
 from tests.support import write
+from tests.support.workspace import CAT
 from tests.tasks import layouts
 from tests.tasks.layouts import KNOWN
 from tests.tasks.support import outcome_of, task_of, tensor
@@ -322,3 +326,17 @@ def test_a_model_with_several_outputs_is_no_classifier_unless_the_suite_says_so(
         "tensor",
         "classify",
     ]
+
+
+def test_an_error_and_a_cosine_that_both_fail_give_one_reason():
+    task = task_of(task="tensor")
+    match = task.compare(task, [(outcome_of(task, [1, 0]), outcome_of(task, [0, 1]))], Reference(golden="g"))
+    (reason,) = reasons_of([match.checks[0].model_copy(update={"advice": "a hint"}), match.checks[1]])
+    assert "relative error" in reason.what and "cosine" in reason.evidence[0] and reason.advice == "a hint"
+
+
+@pytest.mark.parametrize(("left", "is_named"), [(0.02, True), (0.59, False)])
+def test_a_mistake_is_named_only_if_it_explains_the_error(left, is_named):
+    recipe = Preprocess(size=(8, 8), layout="nchw")
+    hint = likely_mistake(CAT, recipe, 2.0, 0.1, lambda files: [left, *[2.0] * (len(files) - 1)])
+    assert ("BGR" in (hint or "")) == is_named
