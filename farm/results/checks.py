@@ -131,7 +131,10 @@ def reasons_of(checks: Sequence[Check], stop: Stop | None = None) -> list[Reason
     if stop and not broken:
         return [Reason(what=stop.reason) if isinstance(stop.reason, str) else stop.reason]
     at_fault = broken or [check for check in checks if not check.passed]
-    distinct = list({str(reason): reason for reason in (check.reason for check in at_fault)}.values())
+    first_by_what: dict[str, Reason] = {}
+    for check in at_fault:
+        first_by_what.setdefault(check.reason.what, check.reason)
+    distinct = list(first_by_what.values())
     reasons: list[Reason] = []
     for reason in distinct[:_REASONS_SHOWN]:
         is_said = any(reason.advice == earlier.advice for earlier in reasons)
