@@ -37,7 +37,9 @@ def tell(text: object) -> None:
     """To stderr, which leaves stdout to the result."""
     if isinstance(text, FarmError) and (text.evidence or text.advice):
         text = "\n  ".join(filter(None, [text.what, *text.evidence, text.advice]))
-    print(masked(printable(str(text))), file=sys.stderr)
+    lines = masked(printable(str(text))).split("\n")
+    # In a pipe an error stays on its line, where editors and CI services look for its file and line.
+    print(*(map(wrapped, lines) if sys.stderr.isatty() else lines), sep="\n", file=sys.stderr)
 
 
 def warn(text: object) -> None:
@@ -52,7 +54,7 @@ def painted(word: str, stream: TextIO) -> str:
 def wrapped(text: str) -> str:
     """One line, or several that hang under it. A path is never broken, so that it can still be opened."""
     line = one_line(text)
-    label = re.match(r"  .{10}", line)
+    label = re.match(r"  ([a-zA-Z ]{1,8}:)? *", line)
     margin = " " * (label.end() if label else 4)
     start, rest = (label[0], line[label.end() :]) if label else ("", line)
     is_whole = _width(line) <= WIDTH or (" " not in rest and "/" in rest)

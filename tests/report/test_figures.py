@@ -134,3 +134,8 @@ def test_boards_are_ranked_in_the_direction_of_a_declared_metric():
         for name, rate in rates.items()
     ]
     assert [entry.brief.board for entry in boards.of_run("run", cases).models[0].entries] == ["fast", "slow"]
+
+
+@pytest.mark.parametrize(("new", "text"), [(8, "+100.0%"), (12, "3x"), (592.8, "148x"), (0.04, "-99.0%")])
+def test_a_large_change_reads_as_a_ratio(new, text):
+    assert formatting.change(new, 4).replace(formatting.TIMES, "x") == text

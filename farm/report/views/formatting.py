@@ -145,7 +145,8 @@ def times_range(ends: Iterable[float]) -> str:
 
 
 def signed_percent(fraction: float) -> str:
-    return f"{fraction:+z.1%}"
+    """From three times as much, a ratio is easier to read."""
+    return times(1 + fraction) if fraction >= 2 else f"{fraction:+z.1%}"
 
 
 def change(new: float | None, old: float | None) -> str:
