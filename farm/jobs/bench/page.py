@@ -24,7 +24,10 @@ class Page(JobPage):
         figures = [f"{main_figure(case)} ({placement(case)})" for case in timed]
         if timed[2:]:
             best = min(timed, key=lambda case: case.typical_ms or math.inf)
-            figures = [f"{len(timed)} timed", f"fastest {best.id} at {main_figure(best)} ({placement(best)})"]
+            figures = [
+                f"{len(timed)} timed",
+                f"fastest {shortened(best.id, 60)} at {main_figure(best)} ({placement(best)})",
+            ]
         return trouble(self.run.cases, self.run) + (figures or ["no valid timing"]) + self.doubts()
 
     @cached_property

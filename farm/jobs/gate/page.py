@@ -17,7 +17,7 @@ RULES = JobRules(lambda run: exit_code_of(run, [outcome_of(one.verdict) for one 
 
 
 def _named(cases: list[str]) -> str:
-    names = list(dict.fromkeys(cases))
+    names = [formatting.shortened(name, 70) for name in dict.fromkeys(cases)]
     return f"{names[0]} and {len(names) - 1} more" if names[2:] else " and ".join(names)
 
 

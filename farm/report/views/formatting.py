@@ -208,7 +208,9 @@ def titled(name: str) -> str:
         _KEY_TITLES.get(word) or (metric_title(word) if "_" in word else _METRIC_TITLES.get(word, word))
         for word in name.split(" ")
     ]
-    words[1:] = [word.lower() if word.istitle() and word not in name else word for word in words[1:]]
+    words[1:] = [
+        word[0].lower() + word[1:] if word[1:2].islower() and word not in name else word for word in words[1:]
+    ]
     return capitalised(" ".join(words)) if words[0].islower() else " ".join(words)
 
 

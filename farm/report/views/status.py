@@ -129,7 +129,7 @@ def is_unchecked(case: CaseResult) -> bool:
 
 
 def is_scored(case: CaseResult) -> bool:
-    return any(metric.kind == "quality" and metric.value is not None for metric in case.all_metrics.values())
+    return any(metric.kind == "quality" and metric.value is not None for metric in case.metrics.values())
 
 
 def placement(case: CaseResult) -> str:

@@ -130,7 +130,7 @@ def tradeoffs(cases: Iterable[CaseResult], *, by_memory: bool = False) -> list[T
     for case in cases:
         if not (is_finite(case.typical_ms) and case.typical_ms > 1e-9):
             continue
-        known = [metric for metric in case.all_metrics.values() if is_finite(metric.value)]
+        known = [metric for metric in case.metrics.values() if is_finite(metric.value)]
         known.sort(key=lambda metric: metric.kind != "quality")
         usable = (m for m in known if m.kind == "quality" or (by_memory and m.name == "peak_memory"))
         if metric := next(usable, None):
