@@ -16,7 +16,7 @@ from farm.report.pages import write_report
 from farm.results import Check
 from tests.report import runs
 from tests.report.runs import at_most, bare, changed, failing, measured, run_of
-from tests.support.browser import missing, open_all, open_page, texts
+from tests.support.browser import follow, missing, open_all, open_page, texts
 from tests.support.workspace import Workspace, scripted
 
 LONG = ("stage3/unit12/conv2d;" * 10)[:199]
@@ -141,3 +141,11 @@ def test_a_sweep_starts_at_zero_breaks_at_a_crash_and_marks_its_limit_and_best_p
         assert page.get_attribute(".sweep .line", "d") == "M0 0 60 50M240 75 600 50"
         assert page.get_attribute(".sweep .best", "d").startswith("M240 75")
         assert missing(page.inner_text(".sweep"), "int8", "limit, 30 ms", "10 ms ✓passed ◉ best") == []
+
+
+def test_a_point_tells_its_date_and_value_and_leads_to_its_run(browser, folder):
+    with open_page(folder / "index.html") as page:
+        point = f'.failure .chart a[href*="{runs.night_id(3)}"]'
+        page.hover(point)
+        assert missing(page.inner_text(".failure .key"), "2026-02-26", "4.0") == []
+        assert follow(page, point) == runs.night_id(3)
