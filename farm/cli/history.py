@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from farm.cli.options import DEVICES, REPORTS, Devices, Json, Out, require_writable, write_json
-from farm.cli.terminal import one_line, warn
+from farm.cli.terminal import one_line, warn, wrapped
 from farm.errors import UsageError
 from farm.text import did_you_mean, shown
 
@@ -140,7 +140,7 @@ def void(
     write_index(out)
     write_json(json, {"run": folder.name, "void": note.as_json()})
     if json != "-":
-        print(one_line(f"Run {folder.name} is void: {note.why}"))
+        print(wrapped(f"Run {folder.name} is void: {note.why}"))
 
 
 def _release_serial_number(run: "Run", out: Path, devices: Path) -> None:

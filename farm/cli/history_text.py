@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from farm.cli.terminal import one_line, print_table
+from farm.cli.terminal import one_line, print_table, wrapped
 from farm.history.views import View
 from farm.report.views.formatting import moment, ms, number, quantity
 
@@ -30,7 +30,7 @@ def print_acceptances(views: list[View]) -> None:
     print_table(rows)
     for view in views:
         if void := view["void"]:
-            print(one_line(f"Run {view['run']} was set aside by {void.by}: {void.why}"))
+            print(wrapped(f"Run {view['run']} was set aside by {void.by}: {void.why}"))
 
 
 def print_overview(views: list[View]) -> None:
@@ -53,7 +53,7 @@ def accepted_figures(event: View) -> str:
 
 
 def print_series(view: View) -> None:
-    print(one_line(view["case"] + (f" on unit {view['unit_id']}" if view["unit_id"] else "")))
+    print(wrapped(view["case"] + (f" on unit {view['unit_id']}" if view["unit_id"] else "")))
     rows = [list(_cells(run, view)) for run in view["runs"]]
     print_table([("run", "board", "status", "ms", "verdict", "baseline", *view["metrics"]), *rows])
     if view["baseline_ms"]:
@@ -63,7 +63,7 @@ def print_series(view: View) -> None:
     for name, metric in view["metrics"].items():
         change, level = metric["detectable_change"], quantity(metric["baseline"], metric["unit"])
         smallest = f"; smallest detectable change {change:.1%}" if change else ""
-        print(one_line(f"Baseline of {name}: {level}, {metric['state']}{smallest}"))
+        print(wrapped(f"Baseline of {name}: {level}, {metric['state']}{smallest}"))
     for event in view["accepted"]:
         print(
             one_line(

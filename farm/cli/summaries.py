@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from farm.cli.options import REPORTS, Json, Out, require_writable, write_json
-from farm.cli.terminal import one_line, print_table, warn
+from farm.cli.terminal import one_line, print_table, warn, wrapped
 from farm.text import shown
 
 
@@ -52,7 +52,7 @@ def diff(
         for said in filter(
             None, [case.old_id and f"was {case.old_id}", *(one.detail for one in case.findings)]
         ):
-            print(one_line(f"{case.id}: {said}"))
+            print(wrapped(f"{case.id}: {said}"))
     print(f"{diff_headline(found)}\nReport: {page}")
 
 

@@ -12,6 +12,7 @@ from farm.history.layers import layer_changes
 from farm.jobs.agreement import compare_answers
 from farm.jobs.explain.session import explained
 from farm.jobs.gate.base import AT_BASE, Base, runs_python
+from farm.report.views.formatting import signed_percent
 from farm.results import CaseResult, Check, Difference, Metric, Run
 from farm.results.differences import outcome_of
 from farm.runner.measure import layers_of, measure
@@ -151,7 +152,7 @@ def _with_metric_checks(rig: Rig, old: Measurement, new: Measurement, found: Cas
             said["detail"] = f"undecided: the pairs did not show whether {one.metric} changed"
             said["advice"] = "raise ab_timeout"
         elif not passed:
-            change = "" if one.change is None else f" ({one.change:+.1%})"
+            change = "" if one.change is None else f" ({signed_percent(one.change)})"
             said["detail"] = f"{one.metric} is worse: {one.new:.4g}{unit} against {one.old:.4g}{unit}{change}"
             if one.metric == "latency" and (profile := layers_of(rig, new.again())):
                 said["evidence"] = list(filter(None, [layer_changes(layers_of(rig, old.again()), profile)]))
