@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from farm.history.entry import described
 from farm.history.series import RECENT_RUNS, Series, Standing
-from farm.report.views.formatting import signed_percent, times
+from farm.report.views.formatting import times
 from farm.results import Check, Metric, MetricPoint, MetricTrend
 from farm.results.checks import Reason
 from farm.results.trend import MetricABTest
@@ -151,9 +151,7 @@ def _against_usual(finding: MetricFinding, value: float | None = None) -> str:
         finding.metric.unit,
     )
     assert value is not None and usual is not None
-    change = (
-        f" ({_as_ratio(value / usual) or f'{signed_percent((value - usual) / abs(usual))}'})" if usual else ""
-    )
+    change = f" ({_as_ratio(value / usual) or f'{(value - usual) / abs(usual):+.1%}'})" if usual else ""
     return f"{_amount(value, unit)} against {_amount(usual, unit)}{change}"
 
 
