@@ -26,6 +26,7 @@ _GROUP_TITLE = re.compile(
 _SAME = dict.fromkeys(("1", "1.0", "true", "yes", "same", "match", "target"), True) | dict.fromkeys(
     ("0", "0.0", "-1", "false", "no", "different", "mismatch", "nontarget"), False
 )
+_NO_GROUP = ("", "n/a", "#n/a", "nan", "null")
 _FORMS = "write `path group`, `path path same`, `path path different`, or LFW's `name i j`"
 
 
@@ -141,8 +142,10 @@ def _entry(row: list[str], header: list[str], folder: Path, place: str) -> Membe
             "add a header line that calls its column `label`"
         )
     word = next(iter(titled if len(titled) == 1 else words), "")
-    if len(paths) == 1 and word:
-        return Member(paths[0], word)
+    if len(paths) == 1 and word.lower() in _NO_GROUP:
+        raise UsageError(f"{place}: {paths[0].name} has no group; give it one, or delete the line")
+    if len(paths) == 1:
+        return Member(paths[0], re.sub(r"^(\d+)\.0$", r"\1", word))  # as pandas writes a whole number
     if len(paths) == 2 and word.lower() in _SAME:
         return Pair(paths[0], paths[1], _SAME[word.lower()])
     raise UsageError(f"{place}: {_FORMS}")

@@ -20,7 +20,7 @@ NO_CLASS = -2  # cropped off the photo before the model saw it, or below `label_
 # A class that leads by less, as a logit, may lose to the next through rounding alone.
 _FIRM_LEAD = 1.0
 _STORED_SIDE = 64
-_RUN = re.compile(r"(-?\d{1,9})(\??)x(\d{1,4})")
+_RUN = re.compile(r"(-?\d{1,9})(\??)x(\d{1,2})")
 
 
 @dataclass(frozen=True)

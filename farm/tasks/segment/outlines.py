@@ -80,6 +80,7 @@ class Outlines:
                 f"{shown(self._source)}: nothing says which of the model's classes its categories are",
                 advice="give `labels`, with the names that the set uses",
             )
+        rest = IGNORED if 0 in by_category.values() else 0  # class 0 may be a road, and no background
 
         def read(position: int) -> Array:
             photo = self.truth.photos[position]
@@ -91,7 +92,7 @@ class Outlines:
                 for one in photo.objects
                 if one.category in by_category
             ]
-            painted = np.zeros(size[::-1], np.int32)
+            painted = np.full(size[::-1], rest, np.int32)
             # Small objects lie over large ones, and all of them over a crowd.
             for mask, item in sorted(objects, key=lambda pair: (not pair[1].crowd, -int(rle.area(pair[0])))):
                 painted[rle.decode(mask) > 0] = IGNORED if item.crowd else by_category[item.category]

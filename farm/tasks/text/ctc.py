@@ -25,8 +25,10 @@ class Dictionary:
 
     @classmethod
     def parse(cls, text: str, source: str, blank: Blank | None = None) -> Self:
-        """One entry a line, or all characters on one line. Nothing is stripped: a space is an entry."""
+        """One entry a line, or all characters on one line. A line that is only a space is an entry."""
         lines = text.rstrip("\n").split("\n")
+        if all(line.endswith(" ") for line in lines) and len(lines) > 1:  # padded by an editor
+            lines = [line.rstrip(" ") or " " for line in lines]
         entries = list(lines[0]) if len(lines) == 1 else lines
         if not entries:
             raise CaseFailure(f"{source}: holds no characters; write one a line")
@@ -69,7 +71,9 @@ def read_line(tensor: Tensor, dictionary: Dictionary) -> Reading:
             f"text takes scores by step and class, such as [1, 80, 97], "
             f"and the output is {list(tensor.raw().shape)}; {fix}"
         )
-    if dictionary.fits(len(values)) and not dictionary.fits(values.shape[1]):
+    # A dictionary of the wrong length may fit the number of steps, so probabilities decide first.
+    is_by_step = are_scores(values) and np.allclose(values.sum(1), 1, atol=0.05)
+    if not is_by_step and dictionary.fits(len(values)) and not dictionary.fits(values.shape[1]):
         values = values.T
     texts = dictionary.by_class(values.shape[1])
     best = values.argmax(1)

@@ -147,6 +147,7 @@ def test_a_limit_keeps_groups_whole(faces):
         ("{0} a\n{1} b", "set.txt: the 2 inputs used are in 2 groups"),
         ("{0} a\n{0} b", "set.txt:2: ann_0001.jpg is already in another group"),
         ("{0} a\ngone.jpg b", "set.txt:2: .*gone.jpg does not exist"),
+        ("{0} a\n{1} NaN", "set.txt:2: ann_0002.jpg has no group"),
         ("{0},40,ann", "set.txt:1: either '40' or 'ann' could be the label"),
         ("{0} a\n{0} {1} same", "set.txt:2: is not like the lines above it"),
         ("{0} {1} perhaps", "set.txt:1: write `path group`"),

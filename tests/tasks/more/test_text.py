@@ -42,6 +42,7 @@ def test_any_text_is_read_back_from_every_layout(text):
     ("entries", "classes", "blank"),
     [
         (["a", "b", " "], ("", "a", "b", " ", " "), None),
+        (["a ", "b "], ("", "a", "b", " "), None),
         (["ab"], ("", "a", "b", " "), None),
         (["a", "b"], ("a", "b", " ", ""), "last"),
         (["a", "b", " "], ("", "a", "b", " "), "first"),
@@ -55,7 +56,7 @@ def test_the_blank_may_be_first_or_last(tmp_path, entries, classes, blank):
     assert outcome_of(task, steps("aa b", classes)).result.text == "aa b"
 
 
-@pytest.mark.parametrize("entries", [ENTRIES[1:], [*ENTRIES, "x"], [*ENTRIES, *"xy"], [*ENTRIES, *"xyz"]])
+@pytest.mark.parametrize("entries", [ENTRIES[1:], [*ENTRIES, "x"], [*ENTRIES, *"xy"], [*ENTRIES, *"wxyz"]])
 def test_a_dictionary_of_the_wrong_length_is_named_with_its_fix(tmp_path, entries):
     said = f"dict.txt: has {len(entries)} entries, and the model's 8 classes take 6.*use the model's own"
     with pytest.raises(CaseFailure, match=said):
