@@ -76,7 +76,7 @@ class GroupScorer(_Collector):
         for at in sorted(wrong, key=lambda at: near.own[at] - near.other[at])[:WORST_SHOWN]:
             member, nearest = self._members[at], self._members[near.other_at[at]]
             picture = Picture(
-                summary=f"is of {member.group}, but nearest to one of {nearest.group}",
+                summary=f"is in group {member.group}, but nearest to group {nearest.group}",
                 facts={
                     "Nearest": _title(nearest),
                     "Cosine to it": f"{near.other[at]:.3f}",

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 from farm.config.answers import Accuracy, ByInput, Reference
 from farm.config.fields import AnyCase, Section, Text
-from farm.config.inputs import Sample
+from farm.config.inputs import Sample, is_photo
 from farm.errors import CaseFailure, UsageError
 from farm.results import Check, InputResult
 from farm.results.answers import Picture, Span
@@ -158,10 +158,13 @@ class LineScorer(Scorer[Reading | None]):
         return {"cer": self._edits / self._length, "exact_lines": self._exact / len(self.samples)}
 
     def worst(self, keep: Keep) -> list[InputResult]:
+        from farm.tensors.photo import photo_size
+
         return [
             InputResult(
                 name=line.path.name,
-                thumbnail=keep(line.path) if Sample.of(line.path).photo else None,
+                thumbnail=keep(line.path) if is_photo(line.path) else None,
+                size=photo_size(line.path) if is_photo(line.path) else None,
                 details={"text": text, "label": line.text},
                 picture=_difference(text, line.text, "Label"),
             )
@@ -185,7 +188,7 @@ def _difference(text: str, wanted: str, title: str) -> Picture:
 
     text, wanted, edits = _plain(text), _plain(wanted), _edits(wanted, text)
     if not edits:
-        return Picture(summary="" if text else "no text", texts={"Read": [Span(text=text)]} if text else {})
+        return Picture(summary=f"reads '{text}'" if text else "no text")
     ours, theirs = [], []
     for step in Levenshtein.opcodes(text, wanted):
         same = step.tag == "equal"
