@@ -185,6 +185,26 @@ def embed(folder, count=6):
     }
 
 
+def sentences(folder):
+    """A model that looks up a vector for each token. Its padding would put every sentence in one place."""
+    table = np.float32([[9, 9, 9], *np.eye(3)])
+    ends = [
+        helper.make_tensor_value_info(name, onnx.TensorProto.INT64, ["batch", "length"])
+        for name in ("input_ids", "attention_mask")
+    ]
+    tokens = helper.make_tensor_value_info("tokens", onnx.TensorProto.FLOAT, ["batch", "length", 3])
+    nodes = [helper.make_node("Gather", ["table", "input_ids"], ["tokens"])]
+    graph = helper.make_graph(nodes, "lookup", ends, [tokens], [numpy_helper.from_array(table, "table")])
+    write(folder / "groups.txt", "".join(f"{number}.npz {number % 3}\n" for number in range(6)))
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7),
+        folder / "minilm.onnx",
+    )
+    for number in range(6):
+        ids = np.array([[number % 3 + 1] * (1 + number // 3 * 6) + [0] * (7 - number // 3 * 6)])
+        np.savez(folder / f"{number}.npz", input_ids=ids, attention_mask=np.sign(ids))
+
+
 # Each kind of answer's benchmark, and its first metric.
 PAINTED = {
     "segment": (segment, "miou"),

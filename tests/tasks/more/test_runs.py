@@ -15,7 +15,8 @@ def on_board(benchmark, **expect):
 
 
 def test_the_examples_in_the_manual_pass(ws):
-    pages = {task: PAINTED[task] for task in ("segment", "pose", "text", "embed")}
+    pages = {task: PAINTED[task] for task in ("segment", "pose", "text")}
+    pages["embed"] = painted.sentences, "recall_at_1"
     for task, (paint, _) in pages.items():
         paint(ws.root / "suites" / task)
         page = (ROOT / f"docs/tasks/{task}.md").read_text()
