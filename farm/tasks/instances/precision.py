@@ -16,6 +16,8 @@ from pycocotools import coco, cocoeval
 for _module in (coco, cocoeval):
     vars(_module)["print"] = lambda *_, **__: None
 
+_THRESHOLDS = 10  # from 0.5 to 0.95
+
 Entry = dict[str, Any]  # an annotation or a result, with COCO's keys
 
 
@@ -33,9 +35,9 @@ class _Category:
     matched: bytearray = field(default_factory=bytearray)  # for each score, at each threshold
     ignored: bytearray = field(default_factory=bytearray)
 
-    def as_one_photo(self, thresholds: int) -> Entry:
+    def as_one_photo(self, threshold: int) -> Entry:
         matched, ignored = (
-            np.frombuffer(flags, bool).reshape(-1, thresholds).T for flags in (self.matched, self.ignored)
+            np.frombuffer(flags, bool)[None, threshold::_THRESHOLDS] for flags in (self.matched, self.ignored)
         )
         scores, wanted = np.array(self.scores), np.zeros(self.wanted)
         return {"dtScores": scores, "dtMatches": matched, "dtIgnore": ignored, "gtIgnore": wanted}
@@ -75,13 +77,14 @@ class AveragePrecision:
         tallies = [category for category in self._categories.values() if category.wanted]
         if not tallies:
             return 0.0, 0.0
-        evaluation = self._evaluation(range(len(tallies)))
-        evaluation.params.maxDets = [max(len(category.scores) for category in tallies)]
-        evaluation.evalImgs = [category.as_one_photo(len(evaluation.params.iouThrs)) for category in tallies]
-        evaluation._paramsEval = evaluation.params
-        evaluation.accumulate()
-        precision = evaluation.eval["precision"]
-        return float(precision.mean()), float(precision[0].mean())
+        evaluation, means = self._evaluation(range(len(tallies))), []
+        params = evaluation._paramsEval = evaluation.params
+        params.maxDets, params.iouThrs = [max(len(one.scores) for one in tallies)], params.iouThrs[:1]
+        for threshold in range(_THRESHOLDS):  # one at a time, for a tenth of the memory
+            evaluation.evalImgs = [category.as_one_photo(threshold) for category in tallies]
+            evaluation.accumulate()
+            means.append(float(evaluation.eval["precision"].mean()))
+        return sum(means) / len(means), means[0]
 
     def _evaluation(self, categories: Sequence[int]) -> Any:
         evaluation = cocoeval.COCOeval(iouType=self._kind)
