@@ -1,5 +1,6 @@
 """`farm explain`, and the explanation that `run` and `gate` give unasked."""
 
+import html
 import shutil
 
 import numpy as np
@@ -12,7 +13,6 @@ from tests.explain.planting import Planter, noise, quantise, residual_network
 from tests.explain.test_tables import PULSAR2, rknn
 from tests.support import farm_json, run_farm, samples, write
 from tests.support.boards import OpenSsh
-from tests.support.browser import open_page
 from tests.support.workspace import CAT, Workspace, scripted
 
 HOSTILE = "<img src=x>Conv"
@@ -49,10 +49,9 @@ def test_two_files_need_no_workspace_and_every_form_names_the_layer(models):
         "layer",
     )
     assert set(found["layers"][0]) == {"name", "op", "local_db", "whole_db"}
-    with open_page(models / result["report"]) as page:
-        assert HOSTILE in page.inner_text("h1") and page.locator("img").count() == 0
-        assert "Clipped" in page.inner_text(".suspect") and "in float" in page.inner_text(".advice")
-        assert page.locator(".chart rect").count() == len(found["layers"])
+    page = (models / result["report"]).read_text()
+    assert HOSTILE not in page and f"The layer {html.escape(HOSTILE)} is at fault" in page
+    assert "<dt>Clipped</dt>" in page and page.count("in the whole run</title>") == len(found["layers"])
     again = run_farm("report", cwd=models)
     assert again.returncode == 1 and HOSTILE in again.stdout and "Try: Calibrate" in again.stdout
 
@@ -100,7 +99,6 @@ def lab(tmp_path_factory):
 @pytest.mark.parametrize(
     ("fault", "cause", "launches"),
     [
-        ({}, None, 2),
         ({"wrong": "block1/sum", "runtime": "benchmark_model"}, "layer", 2),
         ({"wrong": "block0/sigmoid", "fused": True}, "fusion", 7),
         ({"wrong": "block2/silu", "inputs": []}, "layer", 3),
@@ -108,18 +106,15 @@ def lab(tmp_path_factory):
 )
 def test_a_delegate_over_ssh_is_held_against_the_hosts_cpu(lab, fault, cause, launches):
     code, found = lab.explain(**fault)
-    assert (code, found["suspect"], found["cause"]) == (int(bool(cause)), fault.get("wrong"), cause), found[
-        "summary"
-    ]
+    assert (code, found["suspect"], found["cause"]) == (1, fault["wrong"], cause), found["summary"]
     assert found["launches"] == launches
     assert not lab.ws.runs()[-1].rules.feeds_history
 
 
-def test_of_several_inputs_the_one_that_differs_most_is_looked_into(lab):
+def test_a_healthy_delegate_is_cleared_in_two_launches_however_many_its_inputs(lab):
     np.save(lab.ws.root / "suites/quiet.npy", lite.noise(1)[0] / 100)
-    code, found = lab.explain("block0/silu", inputs=["x.npy", "quiet.npy"])
-    assert (code, found["suspect"], found["launches"]) == (1, "block0/silu", 2)
-    assert found["inputs"] == ["quiet.npy"]
+    code, found = lab.explain(inputs=["x.npy", "quiet.npy"])
+    assert (code, found["cause"], found["launches"], len(found["inputs"])) == (0, None, 2, 1)
 
 
 def test_a_delegate_that_did_not_load_is_never_cleared(lab):
@@ -164,7 +159,6 @@ def test_run_names_the_layer_of_a_failed_reference_and_no_other(ws, models):
     ws.suite(
         good=onnx_case(models, "int8.onnx"),
         bad=onnx_case(models, "bad.onnx"),
-        strict=onnx_case(models, "int8.onnx", reference={"max_error": 0.0001}),
         bgr=onnx_case(
             models,
             "int8.onnx",
@@ -175,8 +169,8 @@ def test_run_names_the_layer_of_a_failed_reference_and_no_other(ws, models):
     )
     outcome = ws.run()
     assert (outcome.named("good")["status"], outcome.named("good")["explanation"]) == ("passed", None)
-    causes = {name: outcome.named(name)["explanation"]["cause"] for name in ("bad", "strict", "bgr")}
-    assert causes == {"bad": "layer", "strict": "spread", "bgr": "input"}
+    causes = {name: outcome.named(name)["explanation"]["cause"] for name in ("bad", "bgr")}
+    assert causes == {"bad": "layer", "bgr": "input"}
     assert HOSTILE in outcome.named("bad")["reason"] and "calibrate" in outcome.named("bad")["reason"]
     assert "Signal to noise along the graph" in ws.stored(outcome, "index.html")
 

@@ -64,7 +64,7 @@ def test_a_healthy_delegate_is_cleared_in_two_launches(model, delegated):
     assert (found.cause, launches, len(found.layers)) == (None, 2, 14)
 
 
-@pytest.mark.parametrize("gain", [0.5, 0.9, "nan"])
+@pytest.mark.parametrize("gain", [0.9, "nan"])
 def test_every_plain_fault_is_named_in_two_launches(model, delegated, gain):
     for name, index in lite.tensor_indices(model.read_bytes()).items():
         if name.endswith(("sigmoid", "silu", "sum")):

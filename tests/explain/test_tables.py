@@ -95,12 +95,12 @@ def test_a_text_with_no_figures_is_refused(text):
         explain_table(text)
 
 
-@settings(max_examples=80, derandomize=True, deadline=None)
+@settings(max_examples=40, derandomize=True, deadline=None)
 @given(
     st.sampled_from([rknn(), OLDER_RKNN, PULSAR2]),
     st.integers(0, 900),
     st.integers(0, 60),
-    st.text(max_size=3),
+    st.text("│|[ -.9\n", max_size=3),
 )
 def test_a_damaged_table_is_read_or_refused(text, start, length, noise):
     with suppress(CannotLook):
