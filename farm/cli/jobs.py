@@ -1,12 +1,14 @@
 """The commands that run suites: `run`, `compare`, `accept`, `gate`, `bench` and `demo`."""
 
 import shlex
+from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from farm.backends import BACKENDS
 from farm.cli.front import Boards, Cases, JobOptions, JUnit, Keywords, given_name, request_of
 from farm.cli.options import (
     DEVICES,
@@ -24,6 +26,8 @@ from farm.cli.options import (
 from farm.cli.terminal import tell, warn
 from farm.errors import FarmError
 from farm.text import shown
+
+BackendChoice = StrEnum("BackendChoice", sorted(BACKENDS))  # type: ignore[misc]
 
 
 def run(
@@ -185,7 +189,8 @@ def bench(
         typer.Option("--shape", metavar="NAME=1x3x640x640", help="For an input that the model leaves open."),
     ] = None,
     backend: Annotated[
-        str | None, typer.Option("--backend", metavar="cpu|npu", help="Default: each that can run the file.")
+        BackendChoice | None,
+        typer.Option("--backend", case_sensitive=False, help="Default: each that can run the file."),
     ] = None,
     save: Annotated[
         bool, typer.Option("--save", help="Write a suite and an inventory, so that farm run repeats it.")
@@ -204,7 +209,7 @@ def bench(
     from farm.runner.workspace import SUITES
     from farm.runtimes.registry import find_runtime
 
-    asked = BenchRequest(model, on, board_type, inputs or (), backend and backend.lower(), shapes or ())
+    asked = BenchRequest(model, on, board_type, inputs or (), backend and backend.value, shapes or ())
     options = [("--on", on), ("--type", board_type), ("--backend", asked.backend)]
     options += [("--input", str(path)) for path in asked.inputs] + [
         ("--shape", text) for text in asked.shapes

@@ -17,7 +17,7 @@ from farm.errors import CaseFailure, ConfigError, UsageError
 from farm.formats.info import ModelInfo
 from farm.formats.inspect import inspect_model
 from farm.formats.vet import vet_model
-from farm.results import InputResult
+from farm.results import Check, InputResult
 from farm.runner.measurement import Measurement
 from farm.runner.rig import Rig
 from farm.runner.session import Session
@@ -33,7 +33,14 @@ class BenchSession(Session):
     has_scope = leaves_pytest_cache = runs_tests = False
 
     def conclude(self, rig: Rig, measured: list[Measurement]) -> list[Measurement]:
-        return list(map(_without_doubtful_answer, measured))
+        untimed = Check(name="timing", passed=None, detail="the tool gave no timing", kind="launch")
+        return [_without_doubtful_answer(one).plus([] if _is_timed(one) else [untimed]) for one in measured]
+
+
+def _is_timed(measured: Measurement) -> bool:
+    """A case that did not pass has a reason of its own."""
+    kinds = {metric.kind for name, metric in measured.result.all_metrics.items() if name != "load"}
+    return "timing" in kinds or measured.result.status != "passed"
 
 
 def _without_doubtful_answer(measured: Measurement) -> Measurement:
