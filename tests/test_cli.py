@@ -46,7 +46,7 @@ def test_shell_completion_knows_every_command_and_option():
     for name, command in commands.items():
         options = {word for parameter in command.params for word in parameter.opts if word.startswith("--")}
         assert offered(f"farm {name} --") == options | {"--help"}
-    assert offered("farm bench m.onnx --backend ") == {"cpu", "npu"}
+    assert offered("farm bench m.onnx --backend ") == {"cpu", "gpu", "npu"}
 
 
 def test_the_list_of_commands_cuts_no_summary_short():
