@@ -168,13 +168,14 @@ def gate(
 
 
 def bench(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")],
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL", help="One model file or several.")],
     on: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
             "--on",
             metavar="WHERE",
-            help="A board's name, user@host[:port], adb:SERIAL or a serial port. Default: this computer.",
+            help="A board's name, user@host[:port], adb:SERIAL or a serial port. May be repeated. "
+            "Default: host, this computer.",
         ),
     ] = None,
     board_type: Annotated[
@@ -182,15 +183,21 @@ def bench(
     ] = None,
     inputs: Annotated[
         list[Path] | None,
-        typer.Option("--input", metavar="FILE", help="A photo, tensor or WAV. Default: made-up data."),
+        typer.Option("--input", metavar="FILE", help="A photo, tensor or WAV. Default: synthetic data."),
     ] = None,
     shapes: Annotated[
         list[str] | None,
-        typer.Option("--shape", metavar="NAME=1x3x640x640", help="For an input that the model leaves open."),
+        typer.Option("--shape", metavar="NAME=1x3x640x640", help="For an input with dynamic dimensions."),
     ] = None,
     backend: Annotated[
         BackendChoice | None,
         typer.Option("--backend", case_sensitive=False, help="Default: each that can run the file."),
+    ] = None,
+    threads: Annotated[
+        list[int] | None,
+        typer.Option(
+            "--threads", metavar="N", min=1, max=1024, help="CPU threads. May be repeated. Default: 1."
+        ),
     ] = None,
     save: Annotated[
         bool, typer.Option("--save", help="Write a suite and an inventory, so that farm run repeats it.")
@@ -202,29 +209,39 @@ def bench(
     wait: Wait = WAIT,
     verbose: Verbose = False,
 ) -> None:
-    """Time one model. Needs no workspace."""
+    """Time models on boards. Needs no workspace."""
     import tempfile
 
-    from farm.jobs.bench.session import BenchFiles, BenchRequest, BenchSession
+    from farm.jobs.bench.files import BenchFiles, BenchRequest
+    from farm.jobs.bench.session import BenchSession
     from farm.runner.workspace import SUITES
-    from farm.runtimes.registry import find_runtime
 
-    asked = BenchRequest(model, on, board_type, inputs or (), backend and backend.value, shapes or ())
-    options = [("--on", on), ("--type", board_type), ("--backend", asked.backend)]
-    options += [("--input", str(path)) for path in asked.inputs] + [
-        ("--shape", text) for text in asked.shapes
+    name = backend and backend.value
+    asked = BenchRequest(models, on or (), board_type, inputs or (), name, shapes or (), threads or ())
+    given = {
+        "on": on,
+        "type": [board_type],
+        "backend": [name],
+        "input": inputs,
+        "shape": shapes,
+        "threads": threads,
+    }
+    options = [
+        word
+        for key, values in given.items()
+        for value in values or ()
+        if value
+        for word in (f"--{key}", value)
     ]
-    rerun = shlex.join(
-        ["farm", "bench", str(model), *(word for pair in options if pair[1] for word in pair if word)]
-    )
+    rerun = shlex.join(map(str, ["farm", "bench", *models, *options]))
+    title = f"{len(models)} models" if models[1:] else models[0].name
     with tempfile.TemporaryDirectory(prefix="farm-bench-") as scratch:
-        plan = BenchFiles(asked, devices, Path(scratch))
-        for path in plan.save(SUITES) if save else ():
+        files = BenchFiles(asked, devices, Path(scratch))
+        for path in files.save(SUITES) if save else ():
             tell(f"wrote {shown(path)}")
-        plan.keep_host_keys(out)
-        request = request_of(plan.devices, out, wait, rerun=rerun, title=model.name, history=False)
-        request["profile"] = find_runtime(plan.runtime).profiles
-        JobOptions(json, verbose, junitxml).run(BenchSession, [plan.suite], request)
+        request = request_of(files.devices, out, wait, rerun=rerun, title=title, history=False)
+        job = partial(BenchSession, devices=devices, left_out=files.left_out)
+        JobOptions(json, verbose, junitxml).run(job, [files.suite], request)
 
 
 def demo(out: Out = REPORTS, json: Json = None, junitxml: JUnit = None, verbose: Verbose = False) -> None:

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from farm.results import CaseResult, Check, Difference, Metric
 from farm.results.checks import first_few
-from farm.results.differences import ChangeVerdict, DifferenceVerdict, outcome_of, verdict_of
+from farm.results.differences import DifferenceVerdict, outcome_of, verdict_of
 from farm.tasks.stored import stored_match
 from farm.tasks.values import AnswerMatch
 
@@ -23,6 +23,7 @@ Subject = Literal["status", "answer", "placement"]
 _FROM_OUTSIDE = ("power", "energy", "cpu_share", "load")
 # For these, 0 is a figure like any other.
 _MAY_BE_ZERO = ("cpu_share", "late_frames")
+_LATE_SHARE = 0.05  # a gross rise in late frames; for other tails it is a doubling
 _MOST_NAMED = 3
 _ADVICE = "if both may be right, say what is under `expect`"
 
@@ -30,7 +31,7 @@ _ADVICE = "if both may be right, say what is under `expect`"
 class Movement(NamedTuple):
     """What a source of noise makes of one metric. `old` and `new` are its own figures, if it has better."""
 
-    verdict: ChangeVerdict
+    verdict: DifferenceVerdict
     detail: str | None = None
     interval: tuple[float, float] | None = None  # of new / old - 1
     old: float | None = None
@@ -232,6 +233,9 @@ def _movement(old: CaseResult, new: CaseResult, was: Metric, now: Metric | None,
         if not case.has_fair_figures and (was.kind != "quality" or now is None):
             status = "failed" if case.status == "failed" else f"is {case.status}"
             return Movement("undecided", f"the {side} case {status}")
+    is_asked = {"sustained_fps": new.stream, "contention": new.beside}.get(was.name, not was.is_tail)
+    if now is None and not is_asked:
+        return Movement("removed", "the new side's settings do not give it")
     if now is None:
         is_the_models = was.kind != "quality" and was.name not in _FROM_OUTSIDE
         return Movement("worse" if is_the_models else "undecided", "the new side gave no such figure, or 0")
@@ -244,7 +248,13 @@ def _movement(old: CaseResult, new: CaseResult, was: Metric, now: Metric | None,
         return Movement("worse", "it fell to 0")
     if was.value and not now.value and now.kind != "quality" and now.name not in _MAY_BE_ZERO:
         return Movement("undecided", "it fell to 0, as it would if it were no longer measured")
-    return noise(was, now)
+    moved = noise(was, now)
+    # These are noisy, and contention also grows when a model gets faster alone.
+    if was.is_tail or was.name == "contention":
+        least = (was.value or 0) + _LATE_SHARE if was.name == "late_frames" else 2 * (was.value or 0)
+        if moved.verdict != "worse" or (now.value or 0) <= least:
+            return moved._replace(verdict="same", detail="it is noisy, so only a gross rise counts")
+    return moved
 
 
 # What shows a removed and an added case to be one, the surest first.

@@ -2,15 +2,16 @@
 
 import shutil
 import sys
+from itertools import product
 
 import numpy as np
 import pytest
 
 from farm.errors import UsageError
 from farm.formats.inspect import inspect_model
-from farm.jobs.bench.session import BenchFiles, BenchRequest
+from farm.jobs.bench.files import BenchFiles, BenchRequest
 from farm.runner.workspace import load_workspace
-from tests.support import farm_json, run_farm, samples, write_yaml
+from tests.support import farm_json, run_farm, samples, write, write_yaml
 from tests.support.boards import Dropbear
 from tests.support.lite_model import lite_model
 from tests.support.workspace import CAT, TINY
@@ -50,6 +51,7 @@ def test_a_class_is_shown_for_an_array_and_not_for_a_synthetic_input(folder):
 
 def test_over_ssh_and_saved_for_the_nightly(folder, address):
     assert farm_json("bench", "net.tflite", "--on", address, cwd=folder)[0] == 0
+    assert "ssh-" in (folder / "reports/.farm/known_hosts").read_text()
     code, result = farm_json("bench", "net.onnx", "--on", address, "--input", CAT, "--save", cwd=folder)
     (case,) = result["cases"]
     assert (code, case["conditions"]["transport"]) == (0, "ssh") and case["layers"]
@@ -58,14 +60,47 @@ def test_over_ssh_and_saved_for_the_nightly(folder, address):
     assert (code, [one["id"] for one in nightly["cases"]]) == (0, [case["id"]])
 
 
+def test_several_models_boards_and_thread_counts(folder, address):
+    here = {"type": "host", "setup": "./setup.sh"}
+    write_yaml(folder / "devices/lab.yaml", {"boards": {"desk": here}})
+    write(folder / "devices/setup.sh", "#!/bin/sh\necho image-7\n").chmod(0o755)
+    words = ("net.onnx", "net.tflite", "--on", "desk", "--on", address, "--threads", "2", "--threads", "1")
+    code, result = farm_json("bench", *words, cwd=folder)
+    found = {
+        (c["benchmark"], c["conditions"]["transport"], c["conditions"]["threads"]) for c in result["cases"]
+    }
+    assert (code, found) == (0, set(product(("net", "net-2"), ("local", "ssh"), (1, 2))))
+    assert result["cases"][0]["conditions"]["versions"]["image"] == "image-7"
+    assert result["cases"][0]["reproduce"] == "farm bench " + " ".join(words)
+
+
+def test_each_model_goes_to_the_boards_that_can_run_it(tmp_path):
+    boards = {"ax": {"type": "ax650", "ssh": SSH}, "rk": {"type": "rk3576", "ssh": SSH}}
+    write_yaml(tmp_path / "devices/lab.yaml", {"boards": boards})
+    models = [tmp_path / "net.axmodel", tmp_path / "net.rknn"]
+    for model, content in zip(models, (samples.axmodel(), samples.rknn("rk3576")), strict=True):
+        model.write_bytes(content)
+    files = BenchFiles(BenchRequest(models, ["ax", "rk"]), tmp_path / "devices", tmp_path / "scratch")
+    assert [said.partition(":")[0] for said in files.left_out] == [
+        "net was not run on rk",
+        "net-2 was not run on ax",
+    ]
+    cases = load_workspace(tmp_path / "devices", files.save(tmp_path / "suites")).cases
+    assert [case.id for case in cases] == ["net[ax-npu]", "net-2[rk-npu]"]
+    for asked in (BenchRequest(models, ["ax"]), BenchRequest(models[:1], ["ax", "rk"])):
+        with pytest.raises(UsageError, match="cannot run"):
+            BenchFiles(asked, tmp_path / "devices", tmp_path / "scratch")
+
+
 SSH = "root@127.0.0.1:1"  # planned for, and never connected to
 
 
 def planned(tmp_path, content, **asked):
     (model := tmp_path / "my net.bin").write_bytes(content)
-    plan = BenchFiles(BenchRequest(model, **asked), tmp_path / "devices", tmp_path / "scratch")
+    asked["on"] = [asked["on"]] if "on" in asked else []
+    plan = BenchFiles(BenchRequest([model], **asked), tmp_path / "devices", tmp_path / "scratch")
     cases = load_workspace(plan.devices, [plan.suite]).cases
-    return plan.board.type, plan.board.link, plan.runtime, [case.backend for case in cases]
+    return cases[0].board.type, cases[0].board.link, cases[0].runtime, [case.backend for case in cases]
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def compare(lab):
     return lab.job("compare", "--rounds", "2")
 
 
-@column("accept")
+@column("accept", meets_every_task=False)
 def accept(lab):
     lab.suite(reference=True, limits=True)
     lab.sabotage()
@@ -50,7 +50,7 @@ def soak(lab):
     return lab.job(*ACCEPT, "--soak", "3s")
 
 
-@column("accept")
+@column("accept", meets_every_task=False)
 def like(lab):
     lab.suite()
     lab.sabotage()

@@ -99,6 +99,32 @@ figure_rows("throughput", 100)
 figure_rows("peak_memory", 50)
 
 
+def slower_late(launch):
+    """The median stays as it was."""
+    launch.slowdown = [1] * 600 + [3] * 400
+
+
+# A job with no limit sees it in the tails, where the nightly job only warns.
+damage("latency_tripled_late", "figure", slower_late, samples=1000, but=UNCHECKED | {"history": WARNS})
+
+
+def stalls(launch):
+    launch.slowdown = ([1] * 49 + [20]) * 20
+
+
+def slows_down(launch):
+    launch.slowdown = [1] * 850 + [8] * 150
+
+
+for name, harm, limit in (
+    ("p99", stalls, {"max": 45}),
+    ("late_frames", stalls, {"max": "1%"}),
+    ("sustained_fps", slows_down, {"min": 19}),
+):
+    stream = {"stream": {"fps": 20, "for": "1ms"}, "expect": {"metrics": {name: limit}}}
+    damage(f"{name}_in_a_stream", "figure", harm, keys=stream, samples=1000, but={"bench": None})
+
+
 def ran_on(placement):
     return lambda launch: setattr(launch, "placement", placement)
 

@@ -10,7 +10,7 @@ import re
 import shutil
 import subprocess
 from contextlib import chdir, redirect_stderr, redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from itertools import count
 from types import SimpleNamespace
@@ -57,7 +57,7 @@ class Launch:
     outputs: list[dict]
     figures: dict
     placement: str
-    slowdown: list = field(default_factory=lambda: [1] * 5)  # of each inference, beside the latency
+    slowdown: list  # of each inference, beside the latency
 
     def healthy(self, photo):
         return self.lab.specimen.outputs(photo)
@@ -112,7 +112,7 @@ class Lab:
                 np.savez(self.root / f"suites/{photo}.npz", **_as_floats(self.specimen.outputs(photo)))
             expect["reference"] = {"golden": ["0.npz", "1.npz"]}
         if limits:
-            expect["metrics"] = {
+            expect["metrics"] = expect.get("metrics", {}) | {
                 name: {"max": value * 2} if BUILT_IN_METRICS[name].better == "lower" else {"min": value / 2}
                 for name, value in self.figures.items()
                 if name != "latency"
@@ -156,6 +156,7 @@ class Lab:
             self.task,
             self.damage.carrier,
             self.damage.metric,
+            self.damage.samples,
             (self.root / "suites/suite.yaml").read_text(),
         )
         if key not in _stored:
@@ -184,7 +185,15 @@ class Lab:
         jitter = 1 + next(self._launches) % 3 / 1000
         figures = {name: value * jitter for name, value in self.figures.items()}
         figures["latency"] *= 4 if job.backend == "cpu" else 1
-        launch = Launch(self, 0, photos, list(map(self.specimen.outputs, photos)), figures, job.backend)
+        launch = Launch(
+            self,
+            0,
+            photos,
+            list(map(self.specimen.outputs, photos)),
+            figures,
+            job.backend,
+            [1] * self.damage.samples,
+        )
         if is_broken and (job.case.board.name, job.backend) == ("b", "npu") and not job.profile:
             launch.number = next(self._harmed) - self.spared
             if launch.number >= 0:

@@ -20,6 +20,7 @@ class Damage:
     but: Mapping = field(default_factory=dict)  # other outcomes, by column; None where it cannot happen
     keys: Mapping = field(default_factory=dict)  # of the suite, for its healthy twin too
     carrier: str = "model"  # the file whose change brings it: model, weights, module or ignored
+    samples: int = 5  # the times that each launch prints
     metric: tuple | None = None  # the name and healthy value of one that the tool gives only in this row
 
 
@@ -28,6 +29,7 @@ class Column:
     name: str
     job: str  # its folder under farm/jobs
     play: Callable  # takes a `Lab`, and returns the outcome that each form of the verdict tells
+    meets_every_task: bool  # False where another column of its job judges answers in the same way
 
 
 DAMAGE: dict[str, Damage] = {}
@@ -38,9 +40,9 @@ def damage(name, of, harm, right=FAILS, **more):
     DAMAGE[name] = Damage(name, of, harm, right, **more)
 
 
-def column(job):
+def column(job, meets_every_task=True):
     def register(play):
-        COLUMNS[play.__name__] = Column(play.__name__, job, play)
+        COLUMNS[play.__name__] = Column(play.__name__, job, play, meets_every_task)
         return play
 
     return register

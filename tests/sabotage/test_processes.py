@@ -42,8 +42,8 @@ def test_a_result_that_an_earlier_launch_left_is_not_an_answer(ws, job):
 def test_a_signal_leaves_no_green(ws, job, number):
     ws.write("suites/net.sh", f"touch {ws.root}/started; while [ -e {ws.root}/started ]; do sleep 0.1; done")
     arrange(ws, "sh {model}")
-    ws.write("result.json", '{"exit_code": 0}')
-    ws.write("junit.xml", "<testsuites/>")
+    ws.write("result.json", json.dumps({"exit_code": 0}, indent=1))
+    ws.write("junit.xml", '<?xml version="1.0"?><testsuites/>')
     process = ws.start(job, *JOBS[job], *FILES)
     try:
         wait_until((ws.root / "started").exists)

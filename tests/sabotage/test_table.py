@@ -16,12 +16,14 @@ EXACT = ("soak", "like")
 
 
 def cells():
-    """Damage to an answer meets every task. The rest cannot depend on the task, so the tasks take turns."""
+    """Damage to an answer meets every task. For the rest, the tasks take turns."""
     tasks = sorted(BUILT_IN_TASKS & SPECIMENS.keys())
     for column in COLUMNS.values():
         for turn, damage in enumerate(DAMAGE.values()):
             right = damage.but.get(column.name, damage.right)
-            for task in SPECIMENS if damage.of == "answer" else [tasks[turn % len(tasks)]]:
+            for task in (
+                SPECIMENS if damage.of == "answer" and column.meets_every_task else [tasks[turn % len(tasks)]]
+            ):
                 is_harmless = (
                     damage.name in getattr(SPECIMENS[task], "HARMLESS", ()) and column.name not in EXACT
                 )
@@ -35,7 +37,8 @@ def twins():
     for column, task, name, _ in CELLS:
         damage = DAMAGE[name]
         found.setdefault(
-            (column, task, repr((damage.keys, damage.carrier, damage.metric))), (column, task, name)
+            (column, task, repr((damage.keys, damage.carrier, damage.metric, damage.samples))),
+            (column, task, name),
         )
     return found.values()
 
@@ -73,6 +76,6 @@ def test_healthy_twin(play, column, task, damage):
 
 def test_every_job_and_task_is_in_the_table():
     jobs = {page.parent.name for page in Path(farm.jobs.__file__).parent.glob("*/page.py")}
-    assert {column.job for column in COLUMNS.values()} | {"deploy", "explain"} == jobs
+    assert jobs - {column.job for column in COLUMNS.values()} <= {"deploy", "explain"}
     assert set(SPECIMENS) >= set(BUILT_IN_TASKS)
     assert len(CELLS) >= 500

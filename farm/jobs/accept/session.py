@@ -88,7 +88,8 @@ class AcceptSession(Session):
         unit = Unit(station.board.name)
         unit.inspect(station)
         for case in self.cases:
-            theirs = replace(case, id=f"{case.id} on {unit.name}", board=station.board)
+            beside = tuple(replace(neighbour, board=station.board) for neighbour in case.beside)
+            theirs = replace(case, id=f"{case.id} on {unit.name}", board=station.board, beside=beside)
             (measured,) = measure(Rig(station), [Plan.of(theirs, self.context)])
             unit.results[case.id] = _with_proof_demanded(measured).result
         return unit

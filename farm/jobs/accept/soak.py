@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from farm.config.board import Board
 from farm.config.suite import AcceptanceLimits
-from farm.jobs.accept.unit_checks import metric_checks, open_limit_check, within_tolerance
+from farm.jobs.accept.unit_checks import hottest_in, metric_checks, open_limit_check, within_tolerance
 from farm.lab.station import Station
-from farm.results import CaseResult, Check, Metric, Snapshot, SoakPoint
+from farm.results import CaseResult, Check, Metric, SoakPoint
 from farm.results.checks import limit_check
 from farm.runner.measure import measure
 from farm.runner.measurement import Measurement
@@ -59,7 +59,7 @@ class Soak:
         self._changed_outputs += bool(found.about("answer") or measured.strays)
         for metric, value in measured.values.items():
             self._figures[name, metric].append(value)
-        degrees, at = (result.conditions.after or Snapshot()).temperature_c, round(self._elapsed, 2)
+        degrees, at = hottest_in([result]), round(self._elapsed, 2)
         point = SoakPoint(case=name, elapsed_s=at, latency_ms=result.typical_ms, temperature_c=degrees)
         self._points[name].append(point)
 

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -103,11 +103,16 @@ def hardware_checks(unit: Unit, limits: AcceptanceLimits, npu_device: str | None
     for name, pattern in limits.versions.items():
         yield _matches(f"{name} version", unit.versions.get(name), pattern)
     if limits.max_temperature is not None:
-        states = (s for r in unit.results.values() for s in (r.conditions.before, r.conditions.after) if s)
-        readings = [state.temperature_c for state in states if state.temperature_c is not None]
-        traces = (trace for result in unit.results.values() for trace in result.traces if trace.unit == "°C")
-        hottest = max([*readings, *(value for trace in traces for _, value in trace.points)], default=None)
-        yield open_limit_check("temperature", hottest, "max", limits.max_temperature, "°C")
+        yield open_limit_check(
+            "temperature", hottest_in(unit.results.values()), "max", limits.max_temperature, "°C"
+        )
+
+
+def hottest_in(results: Collection[CaseResult]) -> float | None:
+    states = (s for r in results for s in (r.conditions.before, r.conditions.after) if s)
+    readings = [state.temperature_c for state in states if state.temperature_c is not None]
+    traces = (trace for result in results for trace in result.traces if trace.unit == "°C")
+    return max([*readings, *(value for trace in traces for _, value in trace.points)], default=None)
 
 
 def _matches(name: str, value: str | None, pattern: str) -> Check:
@@ -189,4 +194,7 @@ def metric_checks(found: CaseComparison, tolerance: float, before: str, after: s
             bound: Bound = "max" if was.better == "lower" else "min"
             name, passed = f"{before}{one.metric}{after}", outcome_of(one.verdict)
             check = limit_check(name, one.new, bound, _limit(was, tolerance), one.metric, one.unit)
-            yield check.model_copy(update={"passed": passed, "detail": one.detail or check.detail})
+            if passed is not True or check.passed:  # a tail may pass beyond the tolerance
+                yield check.model_copy(
+                    update={"passed": passed, "detail": None if passed else one.detail or check.detail}
+                )

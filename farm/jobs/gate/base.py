@@ -149,7 +149,9 @@ def _outline(case: Case) -> CaseResult:
 
 
 def _files(case: Case) -> Iterator[tuple[str, Path]]:
-    """Every file that a case names, with the key that it stands under."""
+    """Every file that a case or a neighbour names, with the key that it stands under."""
+    for neighbour in case.beside:
+        yield from _files(neighbour)
     for keys, path in named_paths(case.settings):
         if keys[0] != "expect":
             yield str(keys[0]), path

@@ -86,23 +86,34 @@ class GateSession(Session):
         self, rig: Rig, old: Measurement, new: Measurement
     ) -> tuple[Measurement, dict[str, ABResult]]:
         """Launch both sides in turn until each metric is decided. The new side is held to every launch."""
-        shared = {name: new.result.all_metrics[name] for name in new.values.keys() & old.values.keys()}
-        test = PairedTest(shared, cases=self._gated)
-        test.add(old.values, new.values)
+        shared = {name: new.result.all_metrics[name] for name in new.values if name in old.values}
+        # No pair is launched for the sake of a tail, which could take hundreds.
+        noisy = {name: m for name, m in shared.items() if m.is_tail or name == "contention"}
+        test = PairedTest({name: m for name, m in shared.items() if name not in noisy}, cases=self._gated)
+        tails = PairedTest(noisy, cases=self._gated)
+        for each in (test, tails):
+            each.add(old.values, new.values)
         deadline = time.monotonic() + new.case.settings.ab_timeout
         while test.pairs_wanted and new.result.has_fair_figures and time.monotonic() < deadline:
             step = 1 if test.old_goes_first else -1
             was, now = [measure(rig, [side.again(once=True)])[0] for side in (old, new)[::step]][::step]
             new = _with_answers_of(now, new.with_further(now, "in a later pair"))
-            test.add(None if was.stop else was.values, now.figures)
-        return new, test.results()
+            for each in (test, tails):
+                each.add(None if was.stop else was.values, now.figures)
+        return new, test.results() | tails.results()
 
 
 def _code(plan: Plan) -> object:
     """All that decides what a case does with its inputs, unless a Python function imports more."""
     texts = setting_texts(plan.case).items()
     settings = {key: text for key, text in texts if not key.startswith(("expect.", "build.", "profile"))}
-    return plan.files and (replace(plan.files.hashes, inputs={}), settings, plan.case.settings.env)
+    neighbours = [(_code(one), one.files and one.files.hashes) for one in plan.beside]
+    return plan.files and (
+        replace(plan.files.hashes, inputs={}),
+        settings,
+        plan.case.settings.env,
+        neighbours,
+    )
 
 
 def _as_base(result: CaseResult, base_id: str) -> CaseResult:
@@ -159,5 +170,5 @@ def _with_metric_checks(rig: Rig, old: Measurement, new: Measurement, found: Cas
                 new = new.with_layers(profile)
         name = f"{one.metric} against base"
         check = Check(name=name, value=one.new, passed=passed, unit=one.unit or None, kind="resource")
-        new = new if one.verdict == "added" else new.plus([check.model_copy(update=said)])
+        new = new if one.verdict in ("added", "removed") else new.plus([check.model_copy(update=said)])
     return new
