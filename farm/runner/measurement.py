@@ -127,7 +127,8 @@ class Measurement:
     def of(cls, got: Gathered) -> Self:
         checklist, stop, answers = _checklist(got), _stop(got), got.answers
         task_name = got.launcher.task_name if got.launcher else None
-        printed = (name for reading in got.readings for name in metrics.launch_metrics(reading))
+        printed = [name for reading in got.readings for name in metrics.launch_metrics(reading)]
+        printed += [tail.name for tail in metrics.tails(got.readings[:1])]
         measured = cls(
             replace(got.plan, task_name=task_name, reference=got.reference),
             _record(got, checklist, stop),
