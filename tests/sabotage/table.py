@@ -1,7 +1,7 @@
 """The rows and columns of the table."""
 
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -30,6 +30,7 @@ class Column:
     job: str  # its folder under farm/jobs
     play: Callable  # takes a `Lab`, and returns the outcome that each form of the verdict tells
     meets_every_task: bool  # False where another column of its job judges answers in the same way
+    rows: Collection | None  # the damage that applies, if not all does
 
 
 DAMAGE: dict[str, Damage] = {}
@@ -40,9 +41,9 @@ def damage(name, of, harm, right=FAILS, **more):
     DAMAGE[name] = Damage(name, of, harm, right, **more)
 
 
-def column(job, meets_every_task=True):
+def column(job, meets_every_task=True, rows=None):
     def register(play):
-        COLUMNS[play.__name__] = Column(play.__name__, job, play, meets_every_task)
+        COLUMNS[play.__name__] = Column(play.__name__, job, play, meets_every_task, rows)
         return play
 
     return register

@@ -20,7 +20,9 @@ def cells():
     tasks = sorted(BUILT_IN_TASKS & SPECIMENS.keys())
     for column in COLUMNS.values():
         for turn, damage in enumerate(DAMAGE.values()):
-            right = damage.but.get(column.name, damage.right)
+            right = (
+                damage.but.get(column.name, damage.right) if damage.name in (column.rows or DAMAGE) else None
+            )
             for task in (
                 SPECIMENS if damage.of == "answer" and column.meets_every_task else [tasks[turn % len(tasks)]]
             ):
@@ -76,6 +78,8 @@ def test_healthy_twin(play, column, task, damage):
 
 def test_every_job_and_task_is_in_the_table():
     jobs = {page.parent.name for page in Path(farm.jobs.__file__).parent.glob("*/page.py")}
+    # A job that the table's stand-in board cannot serve has its cells in a file of its own name.
+    jobs -= {file.stem.removeprefix("test_") for file in Path(__file__).parent.glob("test_*.py")}
     assert jobs - {column.job for column in COLUMNS.values()} <= {"deploy", "explain"}
     assert set(SPECIMENS) >= set(BUILT_IN_TASKS)
     assert len(CELLS) >= 500
