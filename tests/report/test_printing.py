@@ -79,3 +79,10 @@ def test_a_crashed_case_and_one_that_never_ended_are_told(tmp_path):
     sheet = " ".join(sheets(changed(run, cases=[*run.cases, crashed]), tmp_path))
     assert sheet.count("the tool crashed") == 1 and "selection" not in sheet
     assert missing(sheet, "not measured ≤ 50 ms", "late[imx-9-npu]", "1 warning", "the unit is warm") == []
+
+
+def test_a_wide_grid_prints_every_column(tmp_path):
+    run = runs.run_of(*(runs.measured(f"net{n}", f"board{b}") for n in range(14) for b in range(14)))
+    with open_page(write_report(run, tmp_path), width=700) as page:
+        page.emulate_media(media="print")
+        assert page.eval_on_selector(".grid", "grid => grid.scrollWidth <= grid.clientWidth")
