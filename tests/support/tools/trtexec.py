@@ -44,6 +44,7 @@ def infer():
     name, _, file = flags.get("--loadInputs", "'x':").rpartition(":")
     assert name == "'x'"
     values = array.array("f", Path(file).read_bytes()) if file else [0.5] * 4
+    values = [0] * 4 if trap == "zeros" else values
     outputs = {"negated": [-value for value in values], "doubled": [2 * value for value in values]}
     saved = json.dumps([{"name": key, "dimensions": "1x4", "values": each} for key, each in outputs.items()])
     Path(flags["--exportOutput"]).write_text(saved.replace("1.0,", "-nan,") if trap == "nan" else saved)
@@ -51,7 +52,9 @@ def infer():
         {"startH2dMs": 100 + 4 * at if at else 0, "endD2hMs": 104 + 4 * at, "latencyMs": 4 if at else 104}
         for at in range(int(flags["--iterations"]))
     ]
-    if "--exportTimes" in flags:
+    for run in runs:
+        run["latencyMs"] *= {"slow": 3, "zero": 0, "not-a-time": float("nan")}.get(trap, 1)
+    if "--exportTimes" in flags and trap != "no-time":
         Path(flags["--exportTimes"]).write_text(json.dumps(runs))
     say("Throughput: 80 qps")
     say("Latency: min = 4 ms, max = 104 ms, mean = 12 ms, median = 4 ms, percentile(99%) = 104 ms")
