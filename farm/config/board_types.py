@@ -9,6 +9,7 @@ from farm.config.board import Board, BoardType, Memories
 from farm.config.document import read_document, yaml_files
 from farm.config.nodes import Map
 from farm.config.validate import Entry
+from farm.config.yaml_builder import Builder
 from farm.errors import ConfigError, Problem
 from farm.text import did_you_mean, shown
 
@@ -49,8 +50,11 @@ def fold(type_name: str) -> str:
 @cache
 def built_in_types() -> dict[str, KnownType]:
     problems: list[Problem] = []
-    paths = yaml_files(Path(__file__).parent / "types")
-    files = [entry for path in paths if (entry := read_file(path, problems))]
+    files = []
+    for path in yaml_files(Path(__file__).parent / "types"):
+        document, mistakes = Builder(shown(path), path.read_text(encoding="utf-8")).build(fast=True)
+        files.append(Entry(document, (shown(path), 1), "", path.parent, problems))
+        problems += mistakes
     types = {
         name: KnownType(_without_chip_rules(entry.data), name, entry.validate(BoardType))
         for name, entry in named(files, "types").items()

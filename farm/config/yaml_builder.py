@@ -39,10 +39,11 @@ class Builder:
         self.values = 0
         self.deepest = 0
 
-    def build(self) -> tuple[Any, list[Problem]]:
+    def build(self, *, fast: bool = False) -> tuple[Any, list[Problem]]:
+        """`fast` takes libyaml's parser, whose messages are too poor for files that users write."""
         documents = []
         try:
-            self.events = YAML(typ="base", pure=True).parse(self.text)
+            self.events = YAML(typ="base", pure=not fast).parse(self.text)
             for event in self.events:
                 if isinstance(event, DocumentStartEvent):
                     documents.append((self._value(next(self.events), 0), event))
