@@ -61,7 +61,7 @@ def photos(folder: Path | None, side, count):
 
     def view(image):
         left, top, right, bottom = random.uniform(0, 0.3, 4)
-        box = np.array([left, top, 1 - right, 1 - bottom]) * (image.size * 2)
+        box = tuple(np.multiply([left, top, 1 - right, 1 - bottom], image.size * 2))
         return ImageEnhance.Contrast(image.crop(box).rotate(90 * random.integers(4))).enhance(
             random.uniform(0.8, 2)
         )
