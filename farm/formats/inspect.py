@@ -1,5 +1,6 @@
 """Tells a model file's format by its content, and refuses a damaged file."""
 
+import re
 import stat
 from dataclasses import replace
 from functools import lru_cache
@@ -41,6 +42,9 @@ def _remembered(path: Path, size: int, _identity: tuple[int, ...]) -> ModelInfo:
 
 
 def _with_weights(info: ModelInfo, kind: Format, path: Path) -> ModelInfo:
+    if split := re.fullmatch(r"(.+)-00001-of-(\d{5})\.gguf", path.name):
+        parts = (f"{split[1]}-{number:05}-of-{split[2]}.gguf" for number in range(2, int(split[2]) + 1))
+        return replace(info, external_files=tuple(name for name in parts if path.with_name(name).is_file()))
     if (
         kind.weights_suffix
         and (weights := path.with_suffix(kind.weights_suffix)).is_file()
