@@ -8,6 +8,7 @@ import pytest
 
 from farm.jobs.deploy import actions
 from farm.transports.serial import boot
+from tests.runtimes.llama_cpp.test_bench import llama_json, replaying
 from tests.support import wait_until
 from tests.support.boards import Adb, Dropbear, SerialBoard
 from tests.support.releases import (
@@ -18,6 +19,7 @@ from tests.support.releases import (
     release_of,
     strike_each_step,
 )
+from tests.support.samples import gguf
 from tests.support.workspace import scripted
 
 
@@ -223,3 +225,12 @@ def test_a_fault_at_any_step_leaves_a_whole_release_and_the_next_deployment_fini
 def test_a_reader_never_finds_a_missing_or_mixed_release(busybox):
     good, bad = race_a_reader(busybox, 5)
     assert good > 0 and bad == 0
+
+
+def test_every_part_of_a_split_model_is_shipped(ws):
+    to, parts = app(ws), [f"big-0000{number}-of-00002.gguf" for number in (1, 2)]
+    for name in parts:
+        (ws.root / "suites" / name).write_bytes(gguf())
+    ws.suite(m=replaying(ws, "m", llama_json(), model=parts[0], deploy=str(to)))
+    assert deploy(ws)[:2] == (0, "deployed")
+    assert sorted(path.name for path in (to / "current").glob("*.gguf")) == parts
