@@ -33,7 +33,7 @@ from farm.results import Run, Status
 
 INDEX_NAME = "index.sqlite"
 
-_VERSION = 8  # raise it when the tables, a stored class or the method changes
+_VERSION = 9  # raise it when the tables, a stored class or the method changes
 _TABLES = f"""
 BEGIN;
 CREATE TABLE sources (id INTEGER PRIMARY KEY, name TEXT UNIQUE, stamp TEXT, position TEXT,

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter
 
 from farm.history.entry import CRASHED, IndexedCase, IndexedFigure, described
 from farm.results import Status
@@ -90,6 +90,8 @@ class Standing:
 @dataclass
 class Series:
     """What the runs so far add up to. The index stores it, so that a new run needs no replay."""
+
+    __pydantic_config__ = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     case: str = ""
     board: str = ""

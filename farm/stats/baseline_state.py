@@ -6,13 +6,14 @@
 import math
 import statistics
 from array import array
-from base64 import b64decode, b64encode
 from bisect import insort
 from collections.abc import Iterable, MutableSequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated, NamedTuple
 
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import GetPydanticSchema
+from pydantic_core import core_schema
 
 from farm.stats.baseline import (
     FEWEST_VISITS,
@@ -40,11 +41,14 @@ _RAREST_SPEED = 0.07  # as a share of the runs
 
 
 # A year's scores as JSON numbers would be most of the cost of judging a case, so they are stored as bytes.
-_Scores = Annotated[
-    MutableSequence[float],
-    PlainValidator(lambda text: array("d", b64decode(text))),
-    PlainSerializer(lambda scores: b64encode(scores).decode()),
-]
+_AS_BYTES = core_schema.no_info_after_validator_function(
+    partial(array, "d"),
+    core_schema.bytes_schema(),
+    serialization=core_schema.plain_serializer_function_ser_schema(
+        bytes, return_schema=core_schema.bytes_schema()
+    ),
+)
+_Scores = Annotated[MutableSequence[float], GetPydanticSchema(lambda *_: _AS_BYTES)]
 
 
 class Point(NamedTuple):

@@ -94,10 +94,10 @@ def slow_creep(past: Sequence[float], newest: list[float], floor: float, *, stri
     """Whether the newest runs are worse than the first ones, by more than their scatter about a line."""
     if len(past) + len(newest) < CREEP_OLDEST + CREEP_NEWEST:
         return None
-    was, now = (
-        _trimmed_mean(past[:CREEP_OLDEST]),
-        _trimmed_mean([*past[len(newest) - CREEP_NEWEST :], *newest]),
-    )
+    was = _trimmed_mean(past[:CREEP_OLDEST])
+    if newest[-1] - was <= _SMALLEST_CREEP / 2:
+        return None  # as on most nights, of which a replay has millions
+    now = _trimmed_mean([*past[len(newest) - CREEP_NEWEST :], *newest])
     if now - was <= _SMALLEST_CREEP or min(newest[-2:]) <= (was + now) / 2:
         return None
     scores = [*past[-_RUNS_FOR_CORRELATION:], *newest]

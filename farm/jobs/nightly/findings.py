@@ -58,7 +58,7 @@ def metric_trend(series: Series, name: str, run: str, finding: MetricFinding | N
 
 
 def regression_check(
-    finding: MetricFinding, alarm: Alarm, run: str, causes: Sequence[str], advice: str
+    finding: MetricFinding, alarm: Alarm, run: str, blame: Sequence[str], changed: Sequence[str], advice: str
 ) -> Check:
     """The value beside the limit that it broke tonight."""
     metric, ab = finding.metric, finding.tonight.ab
@@ -70,7 +70,10 @@ def regression_check(
         "max" if scale.sign > 0 else "min",
     )
     limit = alarm.first_limit if alarm.raised_in == run else alarm.limit
-    detail, evidence = f"{subject}regressed: {_against_usual(finding)}", [*_evidence(finding), *causes]
+    detail, evidence = (
+        f"{subject}regressed: {_against_usual(finding)}",
+        [*blame, *_evidence(finding), *changed],
+    )
     if ab and ab.verdict == "worse" and ab.old is not None and ab.new is not None:
         value, limit = ab.new, scale.value(scale.score(ab.old) + scale.smallest_change)
     elif alarm.mean is not None and alarm.raised_in == run:

@@ -260,8 +260,8 @@ class _CaseJudge:
         doubts: list[str] = []
         for one in sorted(self._findings.values(), key=lambda one: bool(one.alarm and one.alarm.back)):
             if alarm := one.regression:
-                causes = [] if found else [*self._blame, *changed]
-                found.append((wording.regression_check(one, alarm, self._run, causes, advice), one))
+                causes = ([], []) if found else (self._blame, changed)
+                found.append((wording.regression_check(one, alarm, self._run, *causes, advice), one))
             elif one.tonight.unconfirmed:
                 found.append((wording.unconfirmed_check(one, [] if found else changed), one))
             elif one.tonight.verdict == "suspect":

@@ -3,12 +3,13 @@
 import html
 from collections.abc import Callable, Iterator
 from datetime import date
+from itertools import groupby
 from typing import NamedTuple
 
 from markupsafe import Markup
 
 from farm.report.views import plots
-from farm.report.views.formatting import day, is_share, metric_title, number
+from farm.report.views.formatting import day, is_share, metric_title
 from farm.report.views.lab import CaseHistory, CaseSummary, Lab, Night
 from farm.report.views.status import BY_RANK
 from farm.text import printable
@@ -90,11 +91,14 @@ def _series(case: CaseHistory) -> dict[tuple[str, str], list[float | None]]:
     series: dict[tuple[str, str], list[float | None]] = {}
     if (newest := case.failure or case.last_measured) and (main := newest.brief.main):
         series[main, newest.brief.units[main]] = [None] * len(case.results)
-    for place, (_, brief) in enumerate(case.results):
-        for metric, value in zip(brief.units.items(), brief.values, strict=True):
-            if metric not in series:
-                series[metric] = [None] * len(case.results)
-            series[metric][place] = value
+    start = 0
+    for (_, units), alike in groupby(
+        (one.brief for one in case.results), lambda one: ([*one.units], one.units)
+    ):
+        rows = [brief.values for brief in alike]
+        for metric, values in zip(units.items(), zip(*rows, strict=True), strict=True):
+            series.setdefault(metric, [None] * len(case.results))[start : start + len(rows)] = values
+        start += len(rows)
     return series
 
 
@@ -117,6 +121,7 @@ def _figures(
     lines = ["\t".join(runs)]
     for (name, unit), values in series.items():
         scale, shown_unit = (100, "%") if is_share(name, unit) else (1, unit)
+        form = "%.6g" if max(filter(None, values), default=0) * scale >= 10_000 else "%.4g"
         words = [" ".join(text.split()) for text in (metric_title(name), shown_unit)]
-        lines.append("\t".join(words + ["" if value is None else number(value * scale) for value in values]))
+        lines.append("\t".join(words + ["" if value is None else form % (value * scale) for value in values]))
     return "\n".join(lines)
