@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 from farm.results import CaseResult, Check, Difference, Metric
 from farm.results.checks import first_few
 from farm.results.differences import DifferenceVerdict, outcome_of, verdict_of
-from farm.tasks.stored import stored_match
+from farm.tasks.stored import stored_match, vouch_for_answer
 from farm.tasks.values import AnswerMatch
 
 Subject = Literal["status", "answer", "placement"]
@@ -180,8 +180,11 @@ def _answers(old: CaseResult, new: CaseResult, compare: Answers, exact: bool) ->
     before, after = ({answer.name for answer in case.inputs} for case in (old, new))
     was_fed, is_fed = old.conditions.input_hashes, new.conditions.input_hashes
     alike = {name for name in before | after if was_fed.get(name) == is_fed.get(name)}
+    if bool(was_fed) != bool(is_fed):  # one side ran on synthetic input, which has no hash
+        alike = set()
     stated = [check for check in new.checks if check.kind in ("answer", "quality") and not exact]
-    expected = {name for name in after if {c.passed for c in stated if c.input in (None, name)} == {True}}
+    about = {name: [check for check in stated if check.input in (None, name)] for name in after}
+    expected = {name for name, checks in about.items() if vouch_for_answer(new, checks)}
     if (lost := alike - after) and new.has_fair_figures:
         yield found("worse", f"it no longer gives an answer to {_listed(lost)}")
     shared = alike & before & after

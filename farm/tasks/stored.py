@@ -1,6 +1,8 @@
 """Whether the answers of two stored cases agree, and what a stored case answered, in a few words."""
 
-from farm.results import CaseResult, InputResult
+from collections.abc import Sequence
+
+from farm.results import CaseResult, Check, InputResult
 from farm.tasks.registry import stored_task
 from farm.tasks.values import AnswerMatch
 
@@ -35,3 +37,9 @@ def answer_summary(case: CaseResult) -> str | None:
     first = case.inputs[0] if case.inputs else InputResult(name="", topk=case.topk)
     picture = stored_task(case.task).draw(first) if case.inputs or case.topk else None
     return picture.summary or None if picture else None
+
+
+def vouch_for_answer(case: CaseResult, checks: Sequence[Check]) -> bool:
+    """Whether all of them held, and one says what the answer is. A score does so only for a raw tensor."""
+    says_what = case.task == "tensor" or any(check.name != "score" for check in checks)
+    return bool(checks) and says_what and all(check.passed for check in checks)

@@ -189,3 +189,17 @@ def traits(benchmark, model="m", digest=None, board="b", backend="npu", target=N
 )
 def test_a_renamed_case_is_matched_only_where_that_is_plain(olds, new, is_renamed):
     assert match_cases(olds, [new]) == ({new.id: olds[0].id} if is_renamed else {})
+
+
+@pytest.mark.parametrize("task", ["classify", "detect"])
+def test_a_limit_on_the_score_does_not_excuse_another_answer(task):
+    def verdict(check):
+        new = result(task, inputs=[answer(task, 7)], checks=[check])
+        return compare_results(result(task), new, lambda *_: Movement("same")).verdict
+
+    assert (verdict(changed(HELD, name="score")), verdict(HELD)) == ("worse", "same")
+
+
+def test_a_first_real_input_loses_no_answer():
+    old = result(inputs=[changed(answer("classify", 285), name="built in")], conditions=Conditions())
+    assert compare_results(old, result(), lambda *_: Movement("same")).verdict == "undecided"

@@ -119,8 +119,10 @@ class Base:
             return None
         accuracy, labels = new.settings.expect.accuracy, old.settings.labels
         unlimited = accuracy and accuracy.model_copy(update=dict.fromkeys(accuracy.limits))
+        # A limit on one side tells which way is better for a metric of the user's own function.
+        directions = new.settings.expect.metrics if accuracy and accuracy.function else {}
         changes = {
-            "expect": Expect.default().model_copy(update={"accuracy": unlimited}),
+            "expect": Expect.default().model_copy(update={"accuracy": unlimited, "metrics": directions}),
             "labels": labels if not labels or labels.exists() else new.settings.labels,
             "name": f"{old.settings.name}{AT_BASE}",
             "profile": new.settings.profile or "cpu_share" in new.settings.expect.metrics,
