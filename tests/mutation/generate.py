@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -32,7 +33,9 @@ def mutants(file):
         for occurrence in count():
             if (mutated := mutate_code(source, get_operator(name)(), occurrence)) is None:
                 break
-            yield {"file": file, "source": mutated}
+            with suppress(SyntaxError):  # as from a `not` before a walrus
+                compile(mutated, file, "exec")
+                yield {"file": file, "source": mutated}
 
 
 if __name__ == "__main__":
