@@ -94,7 +94,7 @@ class Metric(Record):
 
     @property
     def is_tail(self) -> bool:
-        """A tail is too noisy to decide a comparison. Only its limits fail."""
+        """A tail is noisy, so its history only warns, and a comparison counts only a gross rise."""
         return self.name in TAILS
 
     @classmethod
