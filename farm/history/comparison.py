@@ -172,7 +172,11 @@ def _status(old: CaseResult | None, new: CaseResult | None) -> CaseFinding:
     )
     if after - before:
         return found("worse", f"failed before, and now in a new way{reason}")
-    return found("same" if new.status == "failed" else "undecided", f"{new.status} on both sides{reason}")
+    has_evidence = old == new or new.all_metrics or new.inputs
+    return found(
+        "same" if new.status == "failed" and has_evidence else "undecided",
+        f"{new.status} on both sides{reason}",
+    )
 
 
 def _answers(old: CaseResult, new: CaseResult, compare: Answers, exact: bool) -> Iterator[CaseFinding]:

@@ -97,6 +97,13 @@ class Metric(Record):
         """A tail is noisy, so its history only warns, and a comparison counts only a gross rise."""
         return self.name in TAILS
 
+    def worse(self, other: Self) -> Self:
+        """The worse of two readings. One that is not a number is the worst of all."""
+        sign = 1 if self.better == "lower" else -1
+        return max(
+            self, other, key=lambda m: math.inf if m.value is None or math.isnan(m.value) else sign * m.value
+        )
+
     @classmethod
     def built_in(
         cls,

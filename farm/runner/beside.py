@@ -27,7 +27,8 @@ class Workload:
 
     def __init__(self, case: Gathered, board: "Neighbour") -> None:
         self.case, self._board = case, board
-        self.spans: list[tuple[float, float]] = []
+        self.spans: list[tuple[float, float]] = []  # of its processes
+        self.timed_spans: list[tuple[float, float]] = []  # of their inferences, which follow the loading
         self._run: StreamRun | None = None
         self._busy_from: float | None = None  # when it will have loaded its model
 
@@ -62,6 +63,7 @@ class Workload:
         case.judge(run.process(self._board, seconds))
         launch = run.launch()
         self.spans += launch.spans
+        self.timed_spans += [(max(start, end - run.frames.seconds), end) for start, end in launch.spans]
         others = (one for one in case.launches if one.reading.placement != launch.reading.placement)
         case.launches, case.launched_all = [*others, launch], True
         self._board.tidy()
@@ -93,8 +95,7 @@ def judge_neighbours(case: Gathered, loads: Sequence[Workload], span: tuple[floa
     """The case fails with a neighbour, and is invalid if one was idle for most of `span`."""
     for load in loads:
         result = Measurement.of(load.case).result
-        shared = sum(max(min(end, span[1]) - max(start, span[0]), 0) for start, end in load.spans)
-        overlap = round(min(shared / (span[1] - span[0]), 1), 3)
+        overlap, timed = (_share_of(span, spans) for spans in (load.spans, load.timed_spans))
         name = f"beside {result.benchmark}"
         check = Check(name=name, value=overlap, limit=_LEAST_OVERLAP, bound="min", passed=True, kind="launch")
         if result.status != "passed":
@@ -106,10 +107,13 @@ def judge_neighbours(case: Gathered, loads: Sequence[Workload], span: tuple[floa
             case.faults += [
                 fault._replace(reason=why) for fault in load.case.faults if fault.status == "error"
             ]
-        elif overlap < _FULL_OVERLAP:
-            what = f"its neighbour {result.id} ran for only {overlap:.0%} of the time"
+        elif overlap < _FULL_OVERLAP or timed < _LEAST_OVERLAP:
+            what = (
+                f"its neighbour {result.id} ran for {overlap:.0%} of the time, and inferred for {timed:.0%}"
+            )
             advice = "make that tool run for longer, as by using {seconds} or {repeat} in its command"
-            if overlap < _LEAST_OVERLAP:
+            has_limit = "contention" in case.plan.case.settings.expect.metrics
+            if (timed if has_limit else overlap) < _LEAST_OVERLAP:
                 check = check.model_copy(update={"passed": None, "detail": what, "advice": advice})
             else:
                 case.warnings.append(f"{what}; {advice}")
@@ -119,3 +123,8 @@ def judge_neighbours(case: Gathered, loads: Sequence[Workload], span: tuple[floa
         )
         if result.id not in case.beside or not check.passed or overlap < case.beside[result.id].overlap:
             case.beside[result.id] = record
+
+
+def _share_of(whole: tuple[float, float], spans: Sequence[tuple[float, float]]) -> float:
+    shared = sum(max(min(end, whole[1]) - max(start, whole[0]), 0) for start, end in spans)
+    return round(min(shared / (whole[1] - whole[0]), 1), 3)

@@ -131,7 +131,7 @@ def _metric_check(planned: Check, name: str, metric: Metric | None, samples: int
 def with_slowest_fifth(found: Findings, launch: Launch) -> Findings:
     """A limit on latency holds for each fifth of a long launch, since a median hides a slow end."""
     summary = launch.reading.summary
-    if not (launch.fifths_ms and summary and (summary.n or 0) >= _SAMPLES_FOR_FIFTHS):
+    if not (launch.fifths_ms and summary and (launch.stream or (summary.n or 0) >= _SAMPLES_FOR_FIFTHS)):
         return found
     ms = max(launch.fifths_ms)
     what = f"the latency in the {_ORDINALS[launch.fifths_ms.index(ms)]} fifth of the launch"

@@ -21,6 +21,7 @@ MOST_POINTS = 400
 _SLOWED = 1.2  # a smaller step is not marked on the time line
 _FEWEST_POINTS_A_SIDE = 3
 _ROUNDING_MS = 1e-6
+_SILENT_SHARE, _SECONDS_TO_EXIT = 0.1, 0.5
 
 
 class _Process(NamedTuple):
@@ -39,6 +40,7 @@ class Frames:
         self.source: StreamSource = "derived"
         self._own, self._waited = array("d"), array("d")
         self._processes: list[_Process] = []
+        self._stalled_s = 0.0  # in which a tool that was told to keep running gave no frames
 
     def __len__(self) -> int:
         return len(self._own)
@@ -51,7 +53,7 @@ class Frames:
     @property
     def seconds(self) -> float:
         """How long they took, or were paced over."""
-        paced = len(self) / self.fps if self.fps and self.source == "paced" else 0
+        paced = len(self) / self.fps if self.fps else 0
         return max(math.fsum(self._own) / 1000, paced)
 
     def own_ms(self) -> list[float]:
@@ -78,6 +80,13 @@ class Frames:
             advice = "set stream.fps, or shorten stream.for"
             raise CaseFailure(f"the stream passed the limit of {MAX_FRAMES:,} frames", advice=advice)
 
+    def note_silence(self, since_frame: int, seconds: float) -> None:
+        """The frames from this one on took so long to be printed. A tool may stall outside its timer."""
+        own = np.frombuffer(self._own)[since_frame:]
+        silent = seconds - max(own.sum() / 1000, len(own) / self.fps if self.fps else 0)
+        if self.source == "derived" and silent > _SILENT_SHARE * seconds + _SECONDS_TO_EXIT:
+            self._stalled_s += silent
+
     def end_process(self, began: float, ended: float) -> None:
         self._processes.append(_Process(len(self), began, ended))
 
@@ -95,11 +104,16 @@ class Frames:
             median=float(np.median(own)),
             **({} if self.source == "windows" else {"std": own.std(), **tails_of(own)}),
         )
-        rate = _worst_rate(done)
-        values = {"sustained_fps": min(rate, self.fps or rate)}
+        end_ms = done[-1] + self._stalled_s * 1000
+        # A frame that is answered in time fills its period, so jitter within that costs no rate.
+        rate = _worst_rate(
+            np.maximum(done, np.arange(1, len(own) + 1) * (1000 / self.fps)) if self.fps else done
+        )
+        rate = min(rate, self.fps or rate, len(own) * 1000 / end_ms if self._stalled_s else rate)
+        values = {"sustained_fps": rate}
         late = None
         if self.source != "windows":
-            unanswered = self._unanswered(done[-1])
+            unanswered = self._unanswered(end_ms)
             values |= tails_of(np.concatenate([taken, unanswered]))
             if self.fps:
                 late = taken > 1000 / self.fps + _ROUNDING_MS
@@ -115,7 +129,10 @@ class Frames:
             points=points,
             **_slowdown(points),
         )
-        fifths = [float(np.median(part)) for part in np.array_split(own, 5) if part.size]
+        # Slow frames are few, so each fifth is taken by time as well as by count.
+        by_time = np.split(own, np.searchsorted(done, np.linspace(0, done[-1], 6)[1:-1], side="right"))
+        pairs = zip(np.array_split(own, 5), by_time, strict=True)
+        fifths = [max((float(np.median(part)) for part in pair if part.size), default=0) for pair in pairs]
         return (
             summary,
             fifths,
@@ -135,8 +152,8 @@ class Frames:
         return taken, due + taken
 
     def _unanswered(self, end_ms: float) -> Times:
-        """How long each frame had waited that a paced tool, having fallen behind, never got to."""
-        if not (self.fps and self.source == "paced"):
+        """How long each frame had waited that a tool, having fallen behind or stalled, never got to."""
+        if not (self.fps and (self.source == "paced" or self._stalled_s)):
             return np.empty(0)
         period = 1000 / self.fps
         overdue = min(int(end_ms / period - _ROUNDING_MS), len(self) + MAX_FRAMES)

@@ -22,6 +22,7 @@ from farm.results import (
     Conditions,
     Counts,
     InputResult,
+    Latency,
     Layer,
     Metric,
     MetricTrend,
@@ -105,7 +106,7 @@ class Gathered:
     def consumption(self) -> Consumption:
         """Ask only once the launches are over."""
         repeat = self.plan.case.settings.repeat
-        launches = [MeteredLaunch(launch.reading, launch.spans, repeat) for launch in self.launches]
+        launches = [MeteredLaunch(_as_metered(launch), launch.spans, repeat) for launch in self.launches]
         return self.observation.sampled.consumption(launches)
 
 
@@ -236,6 +237,15 @@ class Measurement:
         return replace(self, result=result, checklist=checklist, stop=stop)
 
 
+def _as_metered(launch: Launch) -> Reading:
+    """A paced frame costs the energy of its whole period, since a meter cannot tell call from wait."""
+    stream, summary = launch.stream, launch.reading.summary
+    if not (stream and stream.fps and stream.source == "paced" and summary):
+        return launch.reading
+    period = Latency(n=stream.frames, mean=max(1000 / stream.fps, summary.mean or 0))
+    return replace(launch.reading, samples_ms=[], latency=period)
+
+
 def _verdict(checklist: Checklist, stop: Stop | None) -> dict[str, Any]:
     """The only place that gives a case a status, which its checks alone decide."""
     found = checklist.checks
@@ -351,7 +361,7 @@ def _record(got: Gathered, checklist: Checklist, stop: Stop | None) -> CaseResul
         throttled=got.observation.sampled.throttled,
         task=got.launcher.task_name if got.launcher else case.settings.task or "classify",
         placement=placement,
-        latency_ms=metrics.pooled_latency(readings),
+        latency_ms=metrics.pooled_latency(readings, of_streams=bool(got.streams)),
         samples_ms=[sample for reading in readings for sample in reading.samples_ms],
         runs_ms=[ms for ms in typical if ms is not None],
         topk=got.inputs[0].topk if got.inputs else [],

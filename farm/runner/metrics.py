@@ -59,8 +59,8 @@ def metrics_by_launch(
         )
 
 
-def pooled_latency(readings: Sequence[Reading]) -> Latency | None:
-    """Summaries pool into a minimum, maximum and mean. A median cannot be had from them."""
+def pooled_latency(readings: Sequence[Reading], *, of_streams: bool = False) -> Latency | None:
+    """Summaries pool into a minimum, maximum and mean. Long streams also give the median of their medians."""
     if readings and all(reading.samples_ms for reading in readings):
         return Latency.of([sample for reading in readings for sample in reading.samples_ms])
     summaries = [summary for reading in readings if (summary := reading.summary)]
@@ -70,6 +70,8 @@ def pooled_latency(readings: Sequence[Reading]) -> Latency | None:
     for name, combine in (("n", sum), ("min", min), ("max", max), ("mean", statistics.mean)):
         values = [getattr(summary, name) for summary in summaries]
         pooled[name] = None if None in values else combine(values)
+    if of_streams:
+        pooled["median"] = statistics.median(summary.median or 0 for summary in summaries)
     return Latency.model_validate(pooled)
 
 

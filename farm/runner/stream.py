@@ -1,11 +1,10 @@
 """A stream: a tool that is kept running until the time is up. It counts as one launch."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from farm.errors import CaseFailure
-from farm.results import Metric
 from farm.runner.frames import Frames
 from farm.runner.launcher import Launch, Launcher
 from farm.runner.metrics import possible
@@ -47,12 +46,22 @@ class StreamRun:
         """Run the tool once, for about this long."""
         frames, had, launcher = self.frames, len(self.frames), self._launcher
         seconds = max(seconds, _SHORTEST_SECONDS)
+        arrivals: list[float] = []
+
+        def add(ms: Sequence[float], waited_ms: Sequence[float] | None) -> None:
+            arrivals.extend([] if arrivals else [time.monotonic()])
+            frames.add(ms, waited_ms)
+
         job = launcher.job(board, launcher.case.samples)
-        job = replace(job, stream=Stream(frames.fps, seconds, frames.add), repeat=self._repeats(seconds))
+        job = replace(job, stream=Stream(frames.fps, seconds, add), repeat=self._repeats(seconds))
         began = time.monotonic()
         try:
             reading = launcher.read(job)
             began = job.spans[0][0] if job.spans else began
+            start, end = next((span for span in job.spans if arrivals and span[1] > arrivals[0]), (0, 0))
+            # Only a tool that ran for the time that it was given is held to the clock.
+            if "{seconds}" in (launcher.case.settings.command or "") and end - start > seconds / 2:
+                frames.note_silence(had, end - arrivals[0])
             if reading.samples_ms:
                 frames.add(reading.samples_ms)
             elif (
@@ -84,7 +93,7 @@ class StreamRun:
         self._folded = replace(
             old,
             placement=self._launcher.case.unit.worst([old.placement, new.placement]) or "unknown",
-            metrics=[_worse(metric, latest[metric.name]) for metric in old.metrics if metric.name in latest],
+            metrics=[metric.worse(latest[metric.name]) for metric in old.metrics if metric.name in latest],
             warnings=list(dict.fromkeys([*old.warnings, *new.warnings]))[:_MOST_REMARKS],
             notes=list(dict.fromkeys([*old.notes, *new.notes]))[:_MOST_REMARKS],
             timed_span=None if self._folded else new.timed_span,
@@ -111,10 +120,3 @@ class StreamRun:
             )
             reading.notes = [*reading.notes, derived]
         return Launch(reading, [self._span], fifths, stream)
-
-
-def _worse(old: Metric, new: Metric) -> Metric:
-    """A figure that is not a number is the worst of all."""
-    if old.value is None or new.value is None or old.value != old.value:
-        return old if new.value is not None else new
-    return old if (new.value <= old.value if old.better == "lower" else new.value >= old.value) else new

@@ -1,7 +1,7 @@
 """Finds every mistake in a target that needs its runtime or its task to find, and no board."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -130,6 +130,14 @@ def _load_mistakes(case: Case, runtime: type[Runtime]) -> Iterator[Finding]:
             yield key, "needs a stream; add one, such as `stream: {fps: 30, for: 1m}`"
         elif name in TAILS and stream and kind == "summary":
             yield key, f"{case.runtime} gives only means, and no tails; put a limit on sustained_fps"
+
+
+def idle_neighbours(cases: Sequence[Case]) -> Iterator[Problem]:
+    """A neighbour runs as a stream, which its own tool must be able to serve."""
+    for case, other in ((one, other) for one in cases for other in one.beside):
+        if find_runtime(other.runtime)().stream_kind(other) is None:
+            why = f"{other.id} cannot be kept running; give it a tool that prints its times"
+            yield Problem(shown(case.suite), case.line, f"benchmarks.{case.benchmark}.beside", why)
 
 
 def _never_measured(case: Case, runtime: type[Runtime]) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ from farm.config.document import files_under, yaml_files
 from farm.config.expand import Suite, SuiteReader
 from farm.config.inventory import Inventory, read_inventory
 from farm.errors import ConfigError, Problem, UsageError
-from farm.runner.suite_checks import SuiteChecks, check_target
+from farm.runner.suite_checks import SuiteChecks, check_target, idle_neighbours
 from farm.text import decode, did_you_mean, shown
 
 SUITES = Path("suites")
@@ -88,7 +88,7 @@ def load_workspace(devices: Path, suites: Sequence[Path] | None) -> Workspace:
     reader = SuiteReader(read_inventory(devices, problems), problems, check_target, SuiteChecks().check_case)
     paths = suite_paths(suites)
     workspace = Workspace(reader.inventory, [reader.read(file) for file in suite_files(paths)], paths)
-    problems += _duplicate_ids(workspace.cases)
+    problems += _duplicate_ids(workspace.cases) + list(idle_neighbours(workspace.cases))
     if problems:
         raise ConfigError(problems)
     return workspace

@@ -203,3 +203,9 @@ def test_a_limit_on_the_score_does_not_excuse_another_answer(task):
 def test_a_first_real_input_loses_no_answer():
     old = result(inputs=[changed(answer("classify", 285), name="built in")], conditions=Conditions())
     assert compare_results(old, result(), lambda *_: Movement("same")).verdict == "undecided"
+
+
+def test_two_crashes_are_not_the_same():
+    crashed = result(status="failed", latency_ms=None, inputs=[], placement=None)
+    later = changed(crashed, duration_s=1)
+    assert compare_results(crashed, later, lambda *_: Movement("same")).verdict == "undecided"

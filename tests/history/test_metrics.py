@@ -203,3 +203,11 @@ def test_a_labelled_set_is_known_by_its_content(nights):
     swapped = night(0.9, "b")
     assert swapped.status == "passed" and "has other inputs or labels" in swapped.warnings[0]
     assert night(0.5, "b").status == "failed"
+
+
+def test_a_rate_that_vanishes_fails_every_night_until_it_returns(nights):
+    night(nights, throughput=20)
+    for _ in range(2):
+        case = night(nights)
+        assert case.status == "failed" and "throughput regressed: it was 20" in case.reason
+    assert night(nights, throughput=20).status == "passed"

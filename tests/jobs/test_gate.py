@@ -246,3 +246,14 @@ def test_a_base_that_cannot_be_used_is_named(repo, base, hint):
     commit(repo)
     done = repo.farm("gate", base)
     assert done.returncode == 2 and hint in done.stderr and not repo.reports.exists()
+
+
+def test_a_change_that_leaves_nothing_to_compare_is_not_ready_to_merge(repo):
+    repo.suite(net=benchmark(backend="npu"))
+    commit(repo)
+    repo.suite(net=benchmark())
+    assert repo.job("gate", "main").result["verdict"] == "worse"
+    repo.write("suites/other.txt", model(ms=200, index=7))
+    repo.suite(other=benchmark("other.txt"))
+    outcome = repo.job("gate", "main")
+    assert (outcome.code, outcome.result["verdict"]) == (3, "undecided")

@@ -48,7 +48,7 @@ def test_one_stall_shows_in_the_frames_tail_and_not_in_the_calls():
 
 def test_a_slow_end_shows_in_the_fifths_the_rate_and_the_time_line():
     _, fifths, metrics, stream = figures([20] * 600 + [90] * 400, 30)
-    assert (fifths, metrics["late_frames"]) == ([20, 20, 20, 90, 90], 0.4)
+    assert (fifths, metrics["late_frames"]) == ([20, 20, 90, 90, 90], 0.4)  # the slow end is most of its time
     assert metrics["sustained_fps"] == pytest.approx(1000 / 90)
     assert (stream.slowed_from_ms, stream.slowed_to_ms, len(stream.points)) == (20, 90, MOST_POINTS)
     assert stream.slowed_at_s - stream.points[0].at_s == pytest.approx(20, abs=0.2)
@@ -81,3 +81,8 @@ def test_the_number_of_frames_has_a_limit(monkeypatch):
     monkeypatch.setattr(module, "MAX_FRAMES", 10)
     with pytest.raises(CaseFailure, match="limit of 10 frames"):
         Frames(None).add_window(1, 10**12)
+
+
+@given(st.lists(st.floats(0.01, 30), min_size=1, max_size=200))
+def test_with_no_late_frame_the_rate_is_the_one_asked_for(ms):
+    assert figures(ms, 30, waited=[1] * len(ms))[2]["sustained_fps"] == 30

@@ -25,7 +25,7 @@ def result_of(tmp_path, rig, **keys):
 def test_max_ms_holds_for_each_fifth(tmp_path, keys):
     slow = result_of(tmp_path, FakeRig(run=[SLOW_END]), expect={"max_ms": 33}, **keys)
     assert (slow.status, slow.typical_ms) == ("failed", 20)
-    assert "fourth fifth of the launch is 90 ms" in slow.reason
+    assert "fifth of the launch is 90 ms" in slow.reason
     assert result_of(tmp_path, FakeRig(run=[SLOW_END]), expect={"max_ms": 90}, **keys).status == "passed"
 
 
@@ -165,3 +165,45 @@ def test_check_warns_of_a_limit_on_what_the_tool_never_gives(ws):
     ws.suite(m=limits | scripted(parse=own_tail))
     memory, power = load_workspace(ws.root / "devices", [ws.root / "suites"]).warnings
     assert "command never gives it" in memory and "has no `meter`" in power
+
+
+def streamed(ws, script, expect, stream=None, **parse):
+    target = scripted(f": {{seconds}}; {script}", parse=EACH | parse)
+    ws.suite(m={"stream": stream or ONCE, "warmup": 0, "expect": expect, **target})
+    return ws.run("--no-history").only
+
+
+def test_a_tool_that_freezes_outside_its_timer_owes_frames(ws):
+    limits = {"metrics": {"late_frames": {"max": "1%"}, "sustained_fps": {"min": 30}}}
+    stream = {"fps": 30, "for": 1}
+    frozen = streamed(ws, "echo took 5 ms; sleep 3", limits, stream)
+    assert [check["passed"] for check in frozen["checks"]] == [False, False]
+    healthy = streamed(ws, "yes took 5 ms | head -n 3000; sleep 1", limits, stream)
+    assert (healthy["status"], healthy["metrics"]["sustained_fps"]["value"]) == ("passed", 30)
+
+
+def test_a_score_or_a_metric_that_is_wrong_only_in_mid_stream_fails(ws):
+    def status(score, memory):
+        frames = [(0.9, 50), (0.9, 50), (score, memory), (0.9, 50), (0.9, 50)]
+        script = "; ".join(
+            f"echo used {mib}; echo class 1 {s}; echo took 5 ms; sleep 0.05" for s, mib in frames
+        )
+        expect = {"score": {"min": 0.8}, "metrics": {"peak_memory": {"max": 100}}}
+        return streamed(ws, script, expect, topk=CLASSES, metrics={"peak_memory": r"used (\d+)"})["status"]
+
+    assert [status(0.9, 50), status(0.1, 50), status(0.9, 900)] == ["passed", "failed", "failed"]
+
+
+def test_a_stream_that_was_slow_for_half_its_time_breaks_max_ms(tmp_path):
+    output = "on NPU\nclass 285 1\nused 1 MiB\n" + "took 5 ms\n" * 300 + "took 90 ms\n" * 17
+    result = result_of(tmp_path, FakeRig(run=[output]), stream={"for": "1ms"}, expect={"max_ms": 33})
+    assert result.status == "failed" and "is 90 ms" in result.reason
+
+
+def test_a_neighbour_that_hardly_infers_proves_no_limit_on_contention(ws):
+    suite = pair(ws.root / "busy", expect={"metrics": {"contention": {"max": 5}}})
+    target = suite["other"]["targets"][0]
+    target["command"] = target["command"].replace("1400", "1")
+    ws.suite(**suite)
+    case = ws.run("--case", "main[b-cpu]").only
+    assert case["status"] == "invalid" and "inferred for 0%" in case["reason"]

@@ -162,7 +162,7 @@ def detected(world, count, seed, *, within, files="", setup="old"):
 
 
 def harmless_changes_failed(world, count, seed):
-    """The percentage of recorded changes that cost nothing, after which a night fails while they are watched."""
+    """The percentage of harmless recorded changes after which a night fails, while they are watched."""
     watches = _settled_watches(world, count, seed, STEP_RUNS)
     return 100 * sum(any(watch.fails(setup="new") for _ in range(STEP_RUNS)) for watch in watches) / count
 

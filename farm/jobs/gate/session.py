@@ -44,10 +44,23 @@ class GateSession(Session):
         self._gated = len(run.planned)
         if not self._base.cases:
             self.writer.gap(f"{self._base.title} has no case in these suites, so nothing was compared")
-        for old in self._base.dropped if not self.request.case_ids else ():
-            if self.wants_board(old.board):
-                detail = "the change drops or skips this case"
-                self.writer.add(Difference(id=old.id, metric="latency", verdict="removed", detail=detail))
+        dropped = [
+            old for old in self._base.dropped if self.wants_board(old.board) and not self.request.case_ids
+        ]
+        added = [
+            case for case in self.cases if case.settings.skip is None and not self._base.counterpart(case)
+        ]
+        if dropped and len(added) == len(self.cases):
+            self.writer.gap("the change keeps none of the base's cases, so nothing was compared")
+        now_on_cpu = {(case.benchmark, case.board.name) for case in added if not case.unit.is_accelerator}
+        for old in dropped:
+            row = Difference(
+                id=old.id, metric="latency", verdict="removed", detail="the change drops or skips this case"
+            )
+            if old.unit.is_accelerator and (old.benchmark, old.board.name) in now_on_cpu:
+                moved = f"the change moves it from the {old.unit.title} to the CPU"
+                row = row.model_copy(update={"verdict": "worse", "detail": moved})
+            self.writer.add(row)
 
     def conclude(self, rig: Rig, measured: list[Measurement]) -> list[Measurement]:
         assert self.writer

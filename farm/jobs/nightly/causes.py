@@ -13,7 +13,7 @@ from farm.history.profiles import read_layers
 from farm.history.record import RECORD_NAME, read_case_at, read_start
 from farm.history.series import Onset, RecordPosition, Series
 from farm.jobs.nightly.findings import MetricFinding
-from farm.results import CaseResult, Change, Layer, Run
+from farm.results import CaseResult, Change, Difference, Layer, Run
 
 
 class TroubleCause(NamedTuple):
@@ -66,15 +66,16 @@ class PastRecords:
         changes = self._changes(last_good, None if first_bad.run == tonight.run else first_bad, result)
         return TroubleCause(changes, last_good and last_good.run, first_bad.run, known)
 
-    def departures(self, series: Series, result: CaseResult) -> tuple[list[str], bool]:
+    def departures(self, series: Series, result: CaseResult) -> tuple[list[str], bool, list[Difference]]:
         """How the answers, the placement and the set of metrics differ from the usual ones.
 
-        With them comes whether any is worse. That is told every night, until it is accepted or undone.
+        With the warnings come whether any is worse, and the tool's metrics that vanished or fell to 0.
+        Both are told every night, until the change is accepted or undone.
         """
         place = series.answered
         differs = result.status in ("passed", "failed") and series.answers != answers_of(result)
         if not (place and differs and (old := self._case(place))):
-            return [], False
+            return [], False, []
         # The trackers have judged the figures that both runs have. The CPU's share comes with --profile.
         found = compare_results(old, result, lambda *_: Movement("same"), ignore=("cpu_share", "load"))
         findings = [
@@ -89,7 +90,10 @@ class PastRecords:
         if names := ", ".join(one.metric for one in lost):
             warnings.append(f"run {place.run} had metrics that this run lacks: {names}")
         verdicts = [one.verdict for one in findings] + [one.verdict for one in lost]
-        return warnings, "worse" in verdicts and result.status == "passed"
+        # A suite that stops reading a metric has not lost it.
+        was_read, is_read = (_reading_of(case) for case in (old, result))
+        gone = [one for one in lost if one.verdict == "worse" and (was_read == is_read or one.new == 0)]
+        return warnings, "worse" in verdicts and result.status == "passed", gone
 
     def layers(self, place: RecordPosition | None) -> list[Layer]:
         case = self._case(place) if place else None
@@ -115,6 +119,10 @@ class PastRecords:
         if was.git_branch and now.git_branch not in (None, was.git_branch):
             changes.append(Change(what="git branch", old=was.git_branch, new=now.git_branch))
         return changes
+
+
+def _reading_of(case: CaseResult) -> dict[str, str]:
+    return {key: text for key, text in (case.conditions.settings or {}).items() if key.startswith("parse")}
 
 
 def _troubles(

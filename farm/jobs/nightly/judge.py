@@ -17,7 +17,7 @@ from farm.jobs.nightly import findings as wording
 from farm.jobs.nightly.causes import PastRecords
 from farm.jobs.nightly.findings import MetricFinding, metric_trend
 from farm.jobs.nightly.matching import SeriesMatcher, run_warnings, series_warning
-from farm.results import CaseResult, Change, Check, Layer, MetricTrend, Run, Trend
+from farm.results import CaseResult, Change, Check, Difference, Layer, MetricTrend, Run, Trend
 from farm.runner.measure import layers_of, measure
 from farm.runner.measurement import Measurement
 from farm.runner.metrics import cpu_share
@@ -229,7 +229,7 @@ class _CaseJudge:
         result, series, past = self._case.result(), self._series, self._nightly.past
         cause = past.cause(series, result, self._findings, previous, stored)
         advice = _how_to_accept(result, self._nightly.out)
-        said, answers_differ = past.departures(series, result)
+        said, answers_differ, gone = past.departures(series, result)
         if answers_differ:
             said[-1] += f"; {advice}"
         if restarted := previous and series_warning(
@@ -237,9 +237,10 @@ class _CaseJudge:
         ):
             said.insert(0, restarted)
         checks = [] if mode == "off" else self._checks(mode, _changed(result, cause.changes), advice)
+        checks += [_lost_check(one, advice) for one in gone if mode in ("fail", "ab")]
         failed = result.status == "failed" or any(check.passed is False for check in checks)
         trends = {name: metric_trend(series, name, self._run, one) for name, one in self._findings.items()}
-        if mode != "off" and result.status == "passed" and not is_in_doubt(result, trends):
+        if mode != "off" and result.status == "passed" and not gone and not is_in_doubt(result, trends):
             self._keep_files()
         latency = self._findings.get("latency")
         standing = latency.before if latency else Standing.of(series.tracks.get("latency"))
@@ -285,6 +286,13 @@ class _CaseJudge:
                 self._nightly.store.keep(self._listing)
         except OSError as error:
             self._warnings.append(f"the case's files could not be kept for A/B tests: {error}")
+
+
+def _lost_check(lost: Difference, advice: str) -> Check:
+    detail = f"{lost.metric} regressed: it was {lost.old:.4g}, and is now 0 or missing"
+    return Check(
+        name="regression", passed=False, kind="resource", metric=lost.metric, detail=detail, advice=advice
+    )
 
 
 def _how_to_accept(result: CaseResult, reports: str) -> str:

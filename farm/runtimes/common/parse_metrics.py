@@ -58,9 +58,9 @@ def check_metrics(case: Case) -> Iterator[tuple[str, str]]:
 
 
 def read_metrics(
-    wanted: Mapping[str, ParsedMetric], logs: Sequence[Transcript]
+    wanted: Mapping[str, ParsedMetric], logs: Sequence[Transcript], *, worst: bool = False
 ) -> tuple[list[Metric], list[str]]:
-    """Each metric's last match in the first log that has one, and a warning for each that was not read."""
+    """Each metric's last or worst match in the first log that has one, and a warning for each not read."""
     metrics, warnings = [], []
     for name, metric in wanted.items():
         unit, better, kind = metric_type(name, metric)
@@ -69,6 +69,8 @@ def read_metrics(
             warnings.append(f"{name} was not measured: nothing matches parse.metrics.{name}")
             continue
         printed = captured(matches[-1])
+        if worst and (numbers := [text for text in map(captured, matches) if math.isfinite(_number(text))]):
+            printed = (max if better == "lower" else min)(numbers, key=_number)
         if not math.isfinite(value := _number(printed)):
             warnings.append(f"{name} was not measured: its pattern captured '{printed[:40]}', not a number")
             continue

@@ -9,13 +9,16 @@ from collections.abc import Hashable, Iterator
 
 from farm.config.parse import Parse
 from farm.errors import CaseFailure
+from farm.results import Metric
 from farm.runtimes.common.logs import Transcript
-from farm.runtimes.common.parse_metrics import captured
+from farm.runtimes.common.parse_metrics import read_metrics
 from farm.runtimes.common.patterns import milliseconds
 from farm.runtimes.job import Stream
+from farm.text import size_text
 
 _LONGEST_WAIT = 1 << 16  # bytes that are held back for the rest of a line or an iteration
 _MOST_KEPT = 4 << 20
+_LATER_DECIMALS = re.compile(r"(?<=\.\d)\d+")
 _TROUBLE = re.compile(r"(?i:error|fatal|mismatch)[^\d\n]{0,40}|^E [^\d\n]{0,40}", re.MULTILINE)
 
 
@@ -59,7 +62,7 @@ class FrameSieve(_Sieve):
             except (ValueError, struct.error):
                 self.failure = CaseFailure("some of the stream's frames arrived damaged")
             else:
-                self.stream.add(ms, waited if self.stream.fps else None)
+                self.stream.add(ms, waited)
         rest = self._batch.sub("", text)
         self._kept += rest if rest.strip() and len(self._kept) < _MOST_KEPT else ""
 
@@ -77,6 +80,7 @@ class PatternSieve(_Sieve):
         self._size = 0
         self._latest = ""
         self._seen: set[Hashable] = set()
+        self.metrics: dict[str, Metric] = {}  # the worst reading of each
 
     def _whole(self, data: bytes) -> int:
         """Where answers are printed, a piece ends with a time, so that no list of classes is cut in two."""
@@ -95,6 +99,8 @@ class PatternSieve(_Sieve):
         printed = Transcript(text)
         try:
             ms = [milliseconds(found, self._parse) for found in printed.find(self._parse.sample)]
+            for metric in read_metrics(self._parse.metrics, [printed], worst=True)[0]:
+                self.metrics[metric.name] = metric.worse(self.metrics.get(metric.name, metric))
             news = set(self._statements(printed, text)) - self._seen
         except CaseFailure as failure:
             self.failure = failure
@@ -103,8 +109,10 @@ class PatternSieve(_Sieve):
         self._to_drop -= dropped
         if ms[dropped:]:
             self.stream.add(ms[dropped:], None)
-        has_room = self._size < _MOST_KEPT
-        if ((news or is_warmup) and has_room) or any(isinstance(item, str) for item in news):
+        if news and self._size > _MOST_KEPT:
+            what = f"its answers or errors kept changing, past the limit of {size_text(_MOST_KEPT)} of them"
+            self.failure = CaseFailure(what, advice="feed it one input, or remove parse.topk and parse.box")
+        elif news or (is_warmup and self._size < _MOST_KEPT / 2):
             self._seen |= news
             self._kept.append(text)
             self._size += len(text)
@@ -113,18 +121,19 @@ class PatternSieve(_Sieve):
             self._latest = text
 
     def _statements(self, printed: Transcript, text: str) -> Iterator[Hashable]:
-        """What a piece says, apart from figures. A key of `parse` stands for its pattern's first match."""
+        """What a piece says, apart from its costs. A key of `parse` stands for its pattern's first match."""
         parse = self._parse
         keys = ("sample", "error", "lab_error", "npu", "gpu", "partial", "done")
         yield from (key for key in keys if key not in self._seen and printed.find(getattr(parse, key)))
         yield from ((words,) for words in _TROUBLE.findall(text))
         for pattern in (parse.topk, parse.box):
-            groups = (found.groupdict() for found in printed.find(pattern))
-            yield from itertools.pairwise([None, *((one.get("index"), one.get("label")) for one in groups)])
+            answers = [tuple(found.groups()) for found in printed.find(pattern)]
+            if self._size > _MOST_KEPT / 2:  # scores that jitter must not fill the rest
+                answers = [tuple(_LATER_DECIMALS.sub("", part or "") for part in one) for one in answers]
+            yield from itertools.pairwise([None, *answers])
         if parse.box and not printed.find(parse.box):
             yield ("no box",)
-        for name, metric in parse.metrics.items():
-            yield from ((name, captured(found)) for found in printed.find(metric.pattern)[-1:])
+        yield from (("metric", name) for name in self.metrics)
 
     def _find(self, printed: Transcript, pattern: str | None) -> bool:
         try:

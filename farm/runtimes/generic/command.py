@@ -119,18 +119,25 @@ def _launch(job: Job, position: int, item: _BoardInput, *, timed: bool) -> Readi
         command = f"mkdir {shlex.quote(str(values['output']))} || exit\n{command}"
     parse = settings.parse or Parse()
     # A program that is told only how often to run is read as usual, and launched again.
+    sieve = None
     if stream and parse.sample and ("{seconds}" in template or "{repeat}" not in template):
         warmup = warmup if "{warmup}" in template else 0
-        done = job.run(f"exec 2>&1\n{command}", sieve=PatternSieve(stream, parse, warmup))
-        count = None
-    else:
-        done, count = job.run(command), repeat
+        sieve = PatternSieve(stream, parse, warmup)
+    done = job.run(f"exec 2>&1\n{command}", sieve=sieve) if sieve else job.run(command)
     require_success(done, "the command")
     reading = read_with_patterns(
-        output_of(done), parse, warmup=warmup, repeat=count, backend=job.backend, timed=timed
+        output_of(done),
+        parse,
+        warmup=warmup,
+        repeat=None if sieve else repeat,
+        backend=job.backend,
+        timed=timed,
     )
-    if count is None:
-        reading.samples_ms = []
+    if sieve:
+        worst = {
+            metric.name: metric.worse(sieve.metrics.get(metric.name, metric)) for metric in reading.metrics
+        }
+        reading.samples_ms, reading.metrics = [], list(worst.values())
     if parse.box and reading.answers:
         reading.answers = [item.on_the_photo(job, reading.answers[0], parse.box_unit == "fractions")]
     return reading
