@@ -71,3 +71,11 @@ def test_bench_holds_several_models_against_their_memory_and_says_why(tmp_path):
     for kind, is_shown in (("bench", True), ("run", False)):
         page = write_report(run_of(*cases, kind=kind), tmp_path).read_text()
         assert ("Peak memory against latency" in page) == ("Quality was not measured" in page) == is_shown
+
+
+def test_a_trifle_of_memory_does_not_make_a_slower_case_best():
+    sizes = {"fast": 35.42, "slower": 35.4, "small": 30.0}
+    cases = [
+        measured(name, ms=1.0 + n, metrics=metrics(peak_memory=sizes[name])) for n, name in enumerate(sizes)
+    ]
+    assert best(*tradeoffs(cases, by_memory=True)) == ["fast", "small"]

@@ -11,6 +11,7 @@ from farm.report.views.metrics import name_under, noted_figure
 from farm.report.views.status import DisplayStatus, case_status, natural, placement
 from farm.results import CaseResult, Metric
 
+_MEMORY_NOISE = 0.02  # a smaller saving does not make up for being slower
 _LOGARITHMIC_FROM = 20  # the slowest latency over the fastest
 
 
@@ -30,9 +31,10 @@ class Tradeoff:
         sign = -1 if metric.better == "higher" else 1
         points = [(case.typical_ms or 0, own.value or 0, case) for case, own in measured]
         self.choices: list[Choice] = []  # the fastest first
+        gain = 1 if metric.kind == "quality" else 1 - _MEMORY_NOISE
         leader: tuple[float, float] | None = None
         for ms, value, case in sorted(points, key=lambda one: (one[0], sign * one[1], natural(one[2].id))):
-            is_ahead = leader is None or sign * value < sign * leader[1] or (ms, value) == leader
+            is_ahead = leader is None or sign * value < sign * leader[1] * gain or (ms, value) == leader
             self.choices.append(Choice(case, ms, value, case.has_fair_figures and is_ahead))
             leader = (ms, value) if self.choices[-1].is_best else leader
 
