@@ -10,6 +10,8 @@ from farm.config.answers import Reference
 from farm.errors import CaseFailure
 from farm.formats.info import ModelInfo, TensorInfo
 from farm.results import Box, InputResult
+from farm.tasks.detect.agreement import match_boxes
+from farm.tasks.detect.boxes import Detections
 from tests.support.workspace import TINY, Workspace, scripted
 from tests.tasks import layouts
 from tests.tasks.support import SAMPLE, outcome_of, task_of, tensor
@@ -222,3 +224,15 @@ def test_only_an_output_of_dynamic_size_may_be_empty(declared, flaw):
     assert (
         task.flaw(outcome_of(task, tensor([0], name="count"), tensor(np.zeros((0, 4)), name="found"))) == flaw
     )
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "is_false"), [(0.26, 0.22, False), (0.9, 0.22, True), (0.26, 0.13, True)]
+)
+def test_a_faint_box_may_be_a_coordinate_step_from_its_twin(ours, theirs, is_false):
+    narrow, wide = boxes(ours, width=10), boxes(theirs, width=25)
+    mine, other = (
+        Detections(kept, lambda score, iou, every=every: every, 0.25, shows_faint=True)
+        for kept, every in ((narrow, narrow), ([], wide))
+    )
+    assert bool(match_boxes(mine, other).false) is is_false

@@ -11,6 +11,7 @@ from farm.tasks.values import AnswerMatch, Pairs
 # What quantising explains: a box this near the threshold may cross it, and a score may move this far.
 NEAR_THRESHOLD = 0.1
 SCORE_GAP = 0.25
+_FAINT_OVERLAP = 0.25
 _UNSURE = 0.65  # under this score, a box may have a second class that is as good
 _FULL_LIST = 10  # SSD keeps so many boxes, and other models more
 _KEEP_OVERLAPS = 0.9  # an IoU for NMS: of two rival boxes, each side may have kept the other
@@ -65,7 +66,7 @@ def _unexplained(lone: list[Box], other: Detections, gap: float) -> list[Box]:
     spare = [box for box in weaker if (box.index, box.label, box.box) not in kept]
 
     def is_explained(box: Box, partner: Box | None) -> bool:
-        is_near = box.score is not None and abs(box.score - other.threshold) < NEAR_THRESHOLD
+        is_near = _is_near(box, other)
         if partner is None:
             return is_near and bool(kept) and not other.shows_faint
         nearly_kept = (partner.score or 0) > other.threshold - NEAR_THRESHOLD
@@ -76,7 +77,13 @@ def _unexplained(lone: list[Box], other: Detections, gap: float) -> list[Box]:
         candidates = [box for box in spare if ((box.score or 0) >= other.threshold) == is_strong]
         found = zip(lone, partners(lone, candidates), strict=True)
         lone = [box for box, partner in found if not is_explained(box, partner)]
-    return lone
+    # One step of an int8 coordinate can halve the overlap of a small, faint box.
+    twins = zip(lone, partners(lone, spare, _FAINT_OVERLAP), strict=True)
+    return [box for box, twin in twins if not (twin and _is_near(box, other) and _is_near(twin, other))]
+
+
+def _is_near(box: Box, side: Detections) -> bool:
+    return box.score is not None and abs(box.score - side.threshold) < NEAR_THRESHOLD
 
 
 def compare_boxes(pairs: Pairs, limits: Reference | None) -> AnswerMatch:
