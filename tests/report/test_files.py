@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -41,7 +42,7 @@ def test_a_picture_is_embedded_once_whatever_its_name(tmp_path):
     folder = store(run, tmp_path)
     shutil.copy(folder / "thumbs/cat.png", folder / "copy.png")
     page = write_report(run, folder).read_text()
-    assert page.count("data:image/png") == 1 and page.count('class="photo p0"') == 3
+    assert page.count("data:image/png") == 1 and len(re.findall(r'class="[^"]*\bp0\b', page)) == 3
 
 
 def test_a_long_log_shows_its_head_and_tail(tmp_path):
