@@ -8,7 +8,17 @@ from hypothesis import strategies as st
 
 from farm.history.comparison import Movement, compare_results, match_cases
 from farm.jobs.diff.noise import stored_noise
-from farm.results import Box, CaseResult, Check, Conditions, InputResult, Latency, Metric, Prediction
+from farm.results import (
+    Box,
+    CaseResult,
+    Check,
+    Conditions,
+    DatasetResult,
+    InputResult,
+    Latency,
+    Metric,
+    Prediction,
+)
 from farm.results.differences import verdict_of
 
 FIGURES = st.floats(0.05, 0.3)
@@ -163,6 +173,85 @@ def test_each_finding_gives_its_verdict(old, new, right):
 def test_identical_outputs_are_asked_even_of_an_answer_that_meets_an_expectation():
     new = result(inputs=[changed(answer("classify", 285), output_hash="other")], checks=[HELD])
     assert (verdict(result(), new), verdict(result(), new, exact=True)) == ("same", "worse")
+
+
+def scored(samples=50, content="a", **fields):
+    return result(
+        metrics={"map": 0.4}, dataset=DatasetResult(samples=samples, content_hash=content), **fields
+    )
+
+
+def fed(**hashes):
+    return result(
+        conditions=Conditions(input_hashes=hashes), inputs=[changed(OTHER[0], name=n) for n in hashes]
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "right"),
+    [
+        (scored(), scored(ms=11), "same"),
+        (scored(content=None), scored(), "same"),
+        (scored(), scored(samples=60), "undecided"),
+        (scored(), scored(content="b"), "undecided"),
+        (
+            result(),
+            result(inputs=[changed(answer("classify", 285), unsteady="top-1 from 285 to 7")]),
+            "worse",
+        ),
+        (fed(a="1"), fed(), "undecided"),
+    ],
+)
+def test_other_sets_and_inputs_and_an_unsteady_answer(old, new, right):
+    assert verdict(old, new) == right
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "noise", "right"),
+    [
+        ("p99", 10, 20, "worse", "same"),
+        ("p99", 10, 21, "worse", "worse"),
+        ("p99", 10, 21, "undecided", "same"),
+        ("late_frames", 0.2, 0.24, "worse", "same"),
+        ("late_frames", 0.2, 0.26, "worse", "worse"),
+        ("late_frames", 0, 0.06, "worse", "worse"),
+        ("contention", 1.1, 1.5, "worse", "same"),
+        ("power", 10, 11, "worse", "worse"),
+    ],
+)
+def test_only_a_gross_rise_in_a_tail_counts(name, old, new, noise, right):
+    assert (
+        verdict(result(metrics={name: old}), result(metrics={name: new}), noise, ignore=["latency"]) == right
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "checks", "warnings"),
+    [
+        (result(), result(ms=9), {}, 0),
+        (result(), result(inputs=OTHER), {"agreement": False}, 0),
+        (result(), result(inputs=OTHER, checks=[HELD]), {}, 1),
+        (result(), result(placement="partial"), {"placement": False}, 0),
+        (result(placement="partial"), result(), {}, 0),
+        (result(), result(placement=None), {"placement": None}, 0),
+        (fed(a="1"), fed(a="2"), {"agreement": None}, 0),
+        (fed(a="1"), fed(a="1", b="2"), {}, 0),
+        (result(), failing(result(), "timing"), {}, 0),
+    ],
+)
+def test_findings_become_checks(old, new, checks, warnings):
+    found = compare_results(old, new, lambda *_: Movement("same"))
+    made, said = found.checks("it changed")
+    assert ({check.name: check.passed for check in made}, len(said)) == (checks, warnings)
+    assert found.has_changed == (False in checks.values())
+
+
+def test_a_change_is_the_new_figure_over_the_old():
+    old, new = result(ms=8, metrics={"cpu_share": 0}), result(ms=10, metrics={"cpu_share": 0.1})
+    assert [one.change for one in compare_results(old, new, lambda *_: Movement("same")).differences] == [
+        0.25,
+        None,
+    ]
 
 
 def traits(benchmark, model="m", digest=None, board="b", backend="npu", target=None, command=None):
