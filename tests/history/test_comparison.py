@@ -20,6 +20,7 @@ from farm.results import (
     Prediction,
 )
 from farm.results.differences import verdict_of
+from farm.tasks.values import AnswerMatch
 
 FIGURES = st.floats(0.05, 0.3)
 HELD = Check(name="top1", passed=True, kind="answer", input="a")
@@ -244,6 +245,16 @@ def test_findings_become_checks(old, new, checks, warnings):
     made, said = found.checks("it changed")
     assert ({check.name: check.passed for check in made}, len(said)) == (checks, warnings)
     assert found.has_changed == (False in checks.values())
+
+
+def test_only_the_score_is_left_open_by_another_labelled_set():
+    found = compare_results(scored(), scored(content="b"), lambda *_: Movement("same"))
+    assert {one.metric: one.verdict for one in found.differences} == {"latency": "same", "map": "undecided"}
+
+
+@pytest.mark.parametrize(("agree", "right"), [(True, "same"), (False, "worse"), (None, "undecided")])
+def test_a_task_need_not_say_why_two_answers_differ(agree, right):
+    assert verdict(result(), result(ms=9), answers=lambda _: AnswerMatch(agree)) == right
 
 
 def test_a_change_is_the_new_figure_over_the_old():

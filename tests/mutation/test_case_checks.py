@@ -10,6 +10,7 @@ from farm.config.case import Unmeasurable
 from farm.results import CaseResult, Check, Difference, Run
 from farm.results.checks import limit_check
 from farm.results.differences import gate_verdict, outcome_of
+from farm.results.run import job_module
 from farm.runner import checks
 from farm.runner.expectations import Checklist, by_key
 from farm.runner.measure import measure
@@ -119,6 +120,7 @@ PASSED = CaseResult(id="m", benchmark="m", board="b", backend="cpu", status="pas
     ],
 )
 def test_a_run_that_was_cut_short_is_never_green(fields, verdict):
+    job_module.cache_clear()
     assert Run(**{"run": "r", "started": NOW, "finished": NOW, "cases": [PASSED]} | fields).verdict == verdict
 
 

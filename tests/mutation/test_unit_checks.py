@@ -105,3 +105,21 @@ def test_each_way_to_be_unlike_a_good_unit(keys, found):
 @pytest.mark.parametrize("good", [unit("good", status="failed"), Unit("good", fault="down"), unit("new")])
 def test_a_good_unit_that_failed_or_is_this_very_unit_proves_nothing(good):
     assert not_held(likeness_checks(unit(), [good], 0.1)) == {f"like {good.name}": None}
+
+
+def test_a_figure_of_zero_on_a_good_unit_is_a_limit_too():
+    checks = likeness_checks(
+        unit(metrics={"late_frames": 0.5}), [unit("good", metrics={"late_frames": 0})], 0.1
+    )
+    assert not_held(checks) == {"net late_frames like good": False}
+
+
+def test_the_version_that_the_npu_ran_is_the_one_that_is_checked():
+    sides = (("cpu", "6.4"), ("npu", "5.1"))
+    results = {
+        name: result(backend=name, conditions=Conditions(versions={"tool": seen})) for name, seen in sides
+    }
+    checks = hardware_checks(
+        Unit("new", Identity(), results=results), AcceptanceLimits(versions={"tool": "6.*"}), None
+    )
+    assert not_held(checks) == {"tool version": False}

@@ -80,6 +80,6 @@ def test_every_job_and_task_is_in_the_table():
     jobs = {page.parent.name for page in Path(farm.jobs.__file__).parent.glob("*/page.py")}
     # A job that the table's stand-in board cannot serve has its cells in a file of its own name.
     jobs -= {file.stem.removeprefix("test_") for file in Path(__file__).parent.glob("test_*.py")}
-    assert jobs - {column.job for column in COLUMNS.values()} <= {"explain"}
+    assert jobs <= {column.job for column in COLUMNS.values()}
     assert set(SPECIMENS) >= set(BUILT_IN_TASKS)
     assert len(CELLS) >= 500
