@@ -8,7 +8,7 @@ BENCHMARKS ?= startup transports warm_run large_model rack deploy accuracy tasks
 # Container images often set this, and each of the tests' many processes would then compile its imports afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench test-vendor test-emulated test-tools example schemas
+.PHONY: demo test lint bench test-vendor test-emulated mutants test-tools example schemas
 
 demo: $(VENV)/.demo
 	$(BIN)/farm demo
@@ -35,6 +35,15 @@ test-vendor: $(VENV)/.dev
 test-emulated: $(VENV)/.dev
 	tests/emulated/setup.sh
 	$(BIN)/pytest -m emulated tests/emulated $(ARGS)
+
+# cosmic-ray writes the mutants from a venv of its own. The tests that hunt them start no process.
+mutants: $(VENV)/.dev
+	$(PYTHON) -m venv .cache/mutants
+	.cache/mutants/bin/pip install --quiet 'cosmic-ray>=8.9,<9'
+	.cache/mutants/bin/python tests/mutation/generate.py >.cache/mutants/all.json
+	nice $(BIN)/python -m pytest -q -s -p tests.mutation.plugin --mutants .cache/mutants/all.json \
+		tests/mutation tests/history/test_comparison.py tests/runner/test_measure.py tests/runner/test_metrics.py \
+		tests/jobs/test_rules.py -k 'not (comes_to or needs_proof or throttling_excuses)'
 
 test-tools: $(LABGRID)/.installed
 	tests/install_packages.sh
