@@ -166,11 +166,12 @@ def _suites_for(board: str, workspace: Workspace, devices: Path) -> list[Suite]:
         return suites
     folders = filter(Path.is_dir, (SUITES, devices.absolute().parent / SUITES))
     beside = (file for suite in workspace.suites for file in suite.path.parent.glob("*.y*ml"))
-    keys = re.compile(r"(?im)^[ {\"']*(acceptance|benchmarks)\b")
+    # Other suites are not read, since their mistakes must not stop this test.
+    keys = re.compile(r"""#.*|\b(acceptance|targets)["']?\s*[:\uff1a]""")
     of_limits = [
         file
         for file in suite_files([*folders, *beside])
-        if set(keys.findall(decode(file.read_bytes()).lower())) == {"acceptance"}
+        if set(keys.findall(decode(file.read_bytes()).lower())) - {""} == {"acceptance"}
     ]
     loaded = load_workspace(devices, of_limits).suites if of_limits else []
     return suites + [suite for suite in loaded if not suite.has_benchmarks]
