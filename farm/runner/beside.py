@@ -97,6 +97,8 @@ def judge_neighbours(case: Gathered, loads: Sequence[Workload], span: tuple[floa
         result = Measurement.of(load.case).result
         overlap, timed = (_share_of(span, spans) for spans in (load.spans, load.timed_spans))
         name = f"beside {result.benchmark}"
+        if log := load.case.plan.log.path:
+            case.plan.log.evidence[name] = log
         check = Check(name=name, value=overlap, limit=_LEAST_OVERLAP, bound="min", passed=True, kind="launch")
         if result.status != "passed":
             why = result.why[0].model_copy(

@@ -129,7 +129,7 @@ class Measurement:
         checklist, stop, answers = _checklist(got), _stop(got), got.answers
         task_name = got.launcher.task_name if got.launcher else None
         printed = [name for reading in got.readings for name in metrics.launch_metrics(reading)]
-        printed += [tail.name for tail in metrics.tails(got.readings[:1])]
+        printed += [tail.name for tail in metrics.tails(got.readings[:1], _samples_asked(got))]
         measured = cls(
             replace(got.plan, task_name=task_name, reference=got.reference),
             _record(got, checklist, stop),
@@ -299,9 +299,14 @@ def _placements(got: Gathered) -> list[Placement]:
     return [*timed, *(got.launcher.placements - {"unknown"} if got.launcher and timed else ())]
 
 
+def _samples_asked(got: Gathered) -> int | None:
+    settings = got.plan.case.settings
+    return settings.repeat if "{repeat}" in (settings.command or "") else None
+
+
 def _metrics(got: Gathered) -> dict[str, Metric]:
     others = [*got.consumption.metrics, *metrics.cpu_share(got.layers)]
-    others += [] if got.streams else metrics.tails(got.readings)
+    others += [] if got.streams else metrics.tails(got.readings, _samples_asked(got))
     others += got.scores.metrics if got.scores else []
     return {metric.name: metric for metric in others} | metrics.pooled_metrics(got.readings)
 
@@ -317,7 +322,7 @@ def _checklist(got: Gathered) -> Checklist:
     by_launch = metrics.metrics_by_launch(got.readings, _metrics(got)) if got.examined else ()
     for launch, figures in zip(got.launches, by_launch, strict=False):
         samples = launch.stream.frames if launch.stream else sum(len(r.samples_ms) for r in got.readings)
-        found = checks.metric_checks(checklist.planned, figures, samples)
+        found = checks.metric_checks(checklist.planned, figures, samples or _samples_asked(got) or 0)
         found = checks.with_slowest_fifth(found, launch)
         checklist = checklist.entered(checks.with_findings(found, launch, got.observation.sampled.throttled))
     if case.unit is NPU and (hint := float_hint(got.plan.files.info if got.plan.files else None)):

@@ -76,14 +76,15 @@ def pooled_latency(readings: Sequence[Reading], *, of_streams: bool = False) -> 
 
 
 def pooled_metrics(readings: Sequence[Reading]) -> dict[str, Metric]:
-    """Each metric's median over the launches."""
+    """Each metric's median over the launches. One that any launch lacks, or gave as 0, was not measured."""
     by_name: dict[str, list[Metric]] = {}
     for metric in (metric for reading in readings for metric in reading.metrics):
         by_name.setdefault(metric.name, []).append(metric)
     pooled = {}
     for name, metrics in by_name.items():
         runs = [metric.value for metric in metrics if metric.value is not None]
-        pooled[name] = metrics[0].model_copy(update={"value": statistics.median(runs), "runs": runs})
+        if len(runs) >= len(readings):
+            pooled[name] = metrics[0].model_copy(update={"value": statistics.median(runs), "runs": runs})
     return pooled
 
 
@@ -93,11 +94,11 @@ def fifths_of(samples: Sequence[float]) -> list[float]:
     return [statistics.median(part) for part in parts if part]
 
 
-def tails(readings: Sequence[Reading]) -> list[Metric]:
-    """Of all the launches' samples together, if there are enough."""
+def tails(readings: Sequence[Reading], asked: int | None = None) -> list[Metric]:
+    """Of all the launches' samples, if there are enough. `asked` stands for a count that is not printed."""
     latency = pooled_latency(readings) or Latency()
-    found = {name: getattr(latency, name) for name, n in SAMPLES_FOR_TAIL.items() if (latency.n or n) >= n}
-    return [Metric.built_in(name, ms) for name, ms in found.items() if ms]
+    enough = [name for name, n in SAMPLES_FOR_TAIL.items() if (latency.n or asked or n) >= n]
+    return [Metric.built_in(name, ms) for name in enough if (ms := getattr(latency, name))]
 
 
 def contention(beside: Reading, alone: Reading) -> list[Metric]:

@@ -113,7 +113,8 @@ class Plan:
         """Its answers and its placement are judged. Its limits on cost are for its own case."""
         planned = Checklist.of(case).planned
         checklist = Checklist({key: c for key, c in planned.items() if c.kind in ("answer", "placement")})
-        plan = Plan(case, self.context, self.log, checklist, launches=1, cool=None)
+        log = CaseLog(self.context.folder, f"{case.id} beside {self.case.id}")
+        plan = Plan(case, self.context, log, checklist, launches=1, cool=None)
         return plan._with(plan._build)
 
     def rehashed(self) -> Self:

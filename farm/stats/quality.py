@@ -9,11 +9,16 @@ from farm.stats.tracker import CLEARING_RUNS, Alarm
 
 _TOLERANCE = 0.01
 _MOST_FOR_ONE_SAMPLE = 0.03
+_SMALL = 0.1
 
 
 def tolerance(usual: float, resolution: float | None) -> float:
-    """One point of a share, or 1% of a larger figure. On a small set, one sample may flip."""
-    return max(_TOLERANCE * max(1, abs(usual)), min(resolution or 0, _MOST_FOR_ONE_SAMPLE)) + 1e-9
+    """One point of a share, 1% of a larger figure, or a tenth of a small one. One sample may flip, too."""
+    size, one_sample = abs(usual), min(resolution or 0, _MOST_FOR_ONE_SAMPLE)
+    # A small figure that counts no samples, such as a squared error, moves by less when one flips.
+    if size < _SMALL and resolution and abs(size / resolution - round(size / resolution)) > 1e-6:
+        one_sample = 0
+    return max(_TOLERANCE * max(1, size) * min(1, size / _SMALL), one_sample) * (1 + 1e-7) + 1e-12
 
 
 @dataclass

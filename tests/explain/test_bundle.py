@@ -163,3 +163,12 @@ def test_saved_outputs_serve_as_a_golden_reference_and_the_photo_stays_out_of_a_
     ws.suite(net=benchmark | {"expect": {"reference": {"golden": folder, "exact": True}}})
     again = ws.run()
     assert (again.only["status"], again.only["saved_outputs"]) == ("passed", {}), again.only["reason"]
+
+
+def test_a_neighbour_is_another_case_and_stays_out(ws):
+    neighbour = scripted("echo secretproject took 2 ms; exit 4")
+    ws.suite(m={"beside": "secretproject", **scripted()}, secretproject=neighbour)
+    assert "secretproject" in ws.run("--case", "m[b-cpu]").only["reason"]
+    packed = bundled(ws, "m[b-cpu]")
+    assert [name for name, content in packed.items() if b"secretproject" in content] == []
+    assert b"no stream and no neighbours" in packed["README.txt"]

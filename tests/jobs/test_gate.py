@@ -257,3 +257,15 @@ def test_a_change_that_leaves_nothing_to_compare_is_not_ready_to_merge(repo):
     repo.suite(other=benchmark("other.txt"))
     outcome = repo.job("gate", "main")
     assert (outcome.code, outcome.result["verdict"]) == (3, "undecided")
+
+
+def test_a_figure_that_only_some_launches_of_the_change_give_is_worse(repo):
+    count = repo.root / "count.ignored"
+    tool = (
+        f"echo >>{count}; [ $(wc -l <{count}) -le 2 ] && cat {{model}} || sed 's/used 51/used 0/' {{model}}"
+    )
+    repo.suite(net=scripted(tool, parse=PARSE, model="net.txt"))
+    commit(repo)
+    repo.write("suites/net.txt", model(memory=51))
+    outcome = repo.job("gate", "main")
+    assert outcome.code == 1 and "in a later pair: the tool gave no peak_memory" in outcome.only["reason"]

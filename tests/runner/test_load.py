@@ -207,3 +207,14 @@ def test_a_neighbour_that_hardly_infers_proves_no_limit_on_contention(ws):
     ws.suite(**suite)
     case = ws.run("--case", "main[b-cpu]").only
     assert case["status"] == "invalid" and "inferred for 0%" in case["reason"]
+
+
+def test_a_tail_that_a_tool_prints_needs_enough_repeats_too(ws):
+    def status(repeat):
+        tool = scripted(
+            ": {repeat}; echo took 2 ms, p99 3", parse={"mean": r"took (\S+)", "p99": r"p99 (\S+)"}
+        )
+        ws.suite(m={"repeat": repeat, "expect": {"metrics": {"p99": {"max": 9}}}, **tool})
+        return ws.run("--no-history").only["status"]
+
+    assert (status(3), status(1000)) == ("failed", "passed")

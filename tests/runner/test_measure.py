@@ -203,3 +203,8 @@ def test_a_pass_takes_one_whole_attempt_with_nothing_wrong(tmp_path, launches, f
         assert printed(top1=7) not in ran and printed(on="CPU") not in ran
     else:
         assert set(ran) != {printed()} or any(ended)
+
+
+def test_a_metric_that_one_launch_lacks_has_no_median(tmp_path):
+    result = measured(tmp_path, FakeRig(run=[printed(), printed(memory=0), printed(memory=0)]), runs=3).result
+    assert "peak_memory" not in result.metrics and "cannot be 0" in result.warnings[0]

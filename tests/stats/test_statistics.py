@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from farm.stats.paired import speedup_interval, t_quantile
+from farm.stats.quality import tolerance
 
 
 @pytest.mark.parametrize("freedom", [1, 2, 3, 4, 5, 9, 30, 501])
@@ -38,3 +39,18 @@ def test_equal_rounds_do_not_hide_the_rounding():
 def test_bad_rounds_are_refused(cpu, npu):
     with pytest.raises(ValueError):
         speedup_interval(cpu, npu)
+
+
+@pytest.mark.parametrize(
+    ("usual", "resolution", "allowed"),
+    [
+        (0.75, None, 0.01),
+        (0.75, 0.02, 0.02),
+        (40, None, 0.4),
+        (0.0001, 0.1, 0.00001),
+        (0.02, 0.02, 0.02),
+        (0, 0.01, 0.01),
+    ],
+)
+def test_a_small_score_has_a_tolerance_of_its_own_size(usual, resolution, allowed):
+    assert tolerance(usual, resolution) == pytest.approx(allowed)

@@ -21,7 +21,7 @@ from farm.host.files import replacing
 from farm.jobs.bundle.privacy import Censor
 from farm.jobs.bundle.script import Rehearsal
 from farm.report.pages import PAGE_NAME, write_report
-from farm.results import CaseResult, Run
+from farm.results import CaseResult, Reason, Run
 from farm.runner.files import Files
 from farm.runner.launcher import Launcher
 from farm.runner.workspace import load_workspace
@@ -46,6 +46,30 @@ files/          what run.sh runs{without}
 """
 
 
+def _without_neighbours(case: CaseResult) -> CaseResult:
+    """They are other cases, so their names and whatever they printed stay out."""
+    if not (about := [check for check in case.checks if check.name.startswith("beside ")]):
+        return case
+    hidden: dict[str, object] = {
+        "name": "beside",
+        "detail": "a neighbour did not pass",
+        "evidence": [],
+        "advice": None,
+    }
+    checks = [check.model_copy(update=hidden) if check in about else check for check in case.checks]
+    reasons = [Reason(what=str(hidden["detail"])) if "its neighbour" in why.what else why for why in case.why]
+    settings = {key: text for key, text in (case.conditions.settings or {}).items() if key != "beside"}
+    changes = {
+        "checks": checks,
+        "reasons": reasons,
+        "reason": "; ".join(map(str, reasons)) or None,
+        "warnings": [warning for warning in case.warnings if "its neighbour" not in warning],
+        "beside": [one.model_copy(update={"id": f"neighbour {n}"}) for n, one in enumerate(case.beside, 1)],
+        "conditions": case.conditions.model_copy(update={"settings": settings}),
+    }
+    return case.model_copy(update=changes)
+
+
 class Bundle:
     def __init__(
         self, folder: Path, case_id: str, devices: Path, suites: Sequence[Path] | None, *, with_files: bool
@@ -57,8 +81,10 @@ class Bundle:
             raise UsageError(
                 f"run {folder.name} has no case '{case_id}'", advice=did_you_mean(case_id, cases)
             )
-        self.case = cases[case_id]
+        self.case = _without_neighbours(cases[case_id])
         self.warnings: list[str] = []
+        if self.case.stream or self.case.beside:
+            self.warnings.append("run.sh repeats one plain launch, with no stream and no neighbours")
         boards: list[Board] = []
         with suppress(FarmError):  # reading it also tells which values are secrets
             boards += read_inventory(devices, []).boards.values()
@@ -102,8 +128,8 @@ class Bundle:
     def _page_and_record(self, scratch: Path) -> Contents:
         """The page is drawn afresh from what is packed, so it can show nothing more."""
         case, run = self.case, self._run
-        # The console is the whole board's, and holds what other cases printed.
-        evidence = {kind: path for kind, path in case.evidence.items() if kind != "console"}
+        # The console and the neighbours' logs hold what other cases printed.
+        evidence = {k: path for k, path in case.evidence.items() if not k.startswith(("console", "beside "))}
         texts = {LOG_NAME: case.log, "profiles/layers.json": case.profile}
         texts |= {f"logs/{kind}.txt": path for kind, path in evidence.items()}
         contents: Contents = {

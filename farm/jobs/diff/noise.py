@@ -13,6 +13,7 @@ from farm.history.runs import run_starts
 from farm.results import CaseResult, Metric, Run
 from farm.results.differences import ChangeVerdict
 from farm.stats.paired import t_quantile
+from farm.stats.quality import tolerance
 
 _RUNS_FOR_NOISE = 30
 _SMALLEST_CHANGE = 0.01
@@ -80,7 +81,8 @@ def stored_noise(
     moved: ChangeVerdict = "worse" if (now.value > was.value) == (now.better == "lower") else "better"
     tick, gap = max(was.resolution or 0, now.resolution or 0), abs(now.value - was.value)
     is_share = now.kind == "quality" or now.name == "cpu_share"
-    if gap <= 1.000001 * max(tick, _SMALLEST_SHARE if is_share else _SMALLEST_CHANGE * abs(was.value)):
+    least = 1.000001 * max(tick, _SMALLEST_SHARE if is_share else _SMALLEST_CHANGE * abs(was.value))
+    if gap <= (min(least, tolerance(was.value, tick)) if now.kind == "quality" else least):
         moved = "same"
     if noise := _known_noise(steps.get((old.id, now.name), ()), was.runs, now.runs):
         # Launches that all print the same figure hide what the tool rounded away.

@@ -1,7 +1,7 @@
 """`farm gate`: a change's files against its base's, in turn on the same board. No history is used."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -111,6 +111,7 @@ class GateSession(Session):
             step = 1 if test.old_goes_first else -1
             was, now = [measure(rig, [side.again(once=True)])[0] for side in (old, new)[::step]][::step]
             new = _with_answers_of(now, new.with_further(now, "in a later pair"))
+            new = new.plus(_lost_checks(was, now))
             for each in (test, tails):
                 each.add(None if was.stop else was.values, now.figures)
         return new, test.results() | tails.results()
@@ -152,6 +153,14 @@ def _compared(old: Measurement, new: Measurement, results: Mapping[str, ABResult
     base = _as_base(old.result, old.case.id)
     answers = partial(compare_answers, new, old, excuse_synthetic=False)
     return compare_results(base, new.result, noise, answers=answers, ignore=_IGNORED)
+
+
+def _lost_checks(old: Measurement, new: Measurement) -> Iterator[Check]:
+    """A figure that the base gives, and one launch of the change does not. A pair would only skip it."""
+    for one in _unmeasured(_as_base(old.result, old.case.id), new) if new.figures and not old.stop else ():
+        if one.verdict == "worse" and not one.new:
+            detail = f"in a later pair: the tool gave no {one.metric}, or 0"
+            yield Check(name=f"{one.metric} against base", passed=False, detail=detail, kind="resource")
 
 
 def _with_answers_of(later: Measurement, first: Measurement) -> Measurement:

@@ -28,8 +28,10 @@ versions:
   tool: 'HailoRT-CLI version ([\d.]+)\s'
   firmware: 'Firmware Version: ([\d.]+)\s'
 
-# From `fw-control identify` and `parse-hef`.
 facts:
+  max power W: '\(max\) += ([\d.]+) W'
+  frames: 'Frames count: (\d+)\s'
+  # From `fw-control identify` and `parse-hef`.
   architecture: '(?:Device Architecture|HEF was compiled for|HEF Compatible for): (.+)'
 counted_facts:
   inputs: '^ *Input +\S+ \w+,'

@@ -17,3 +17,11 @@ count: 'Timing trace has (\d+) queries'
 versions:
   tool: '\[I\] TensorRT version: ([\d.]+)\s'
   power mode: '^NV Power Mode: (.+)'
+facts:
+  p95 ms: '(?:^|\] )Latency: .*percentile\(95%\) = ([\d.]+) ms'
+  batch: '^&&&& .* --batch=(\d+)'
+  # The work on the device alone, without the transfers.
+  compute min ms: 'GPU Compute Time: min = ([\d.]+) ms'
+  compute max ms: 'GPU Compute Time: .*max = ([\d.]+) ms'
+  compute mean ms: 'GPU Compute Time: .*mean = ([\d.]+) ms'
+  compute median ms: 'GPU Compute Time: .*median = ([\d.]+) ms'

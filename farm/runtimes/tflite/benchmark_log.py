@@ -93,6 +93,12 @@ def _read_conditions(text: str, reading: Reading) -> None:
         reading.versions["tool"] = version
     if partitions := first_match(rf"w/ ({COUNT}) delegate kernels", text):
         reading.facts["partitions"] = int(partitions)
+    if accelerator := first_match(r"NNAPI accelerator name: \[(.+)\]", text):
+        reading.facts["accelerator"] = accelerator
+    if tail := re.findall(rf" p95=({NUMBER})\s", text):  # the warm-up's comes first
+        reading.facts["p95 ms"] = from_microseconds(tail[:2][-1])
+    if profiled := re.findall(rf"Timings \(microseconds\): count=({COUNT})", text):
+        reading.facts["profiled runs"] = int(profiled[-1])
     reading.facts["xnnpack"] = bool(re.search(r"pplied XNNPACK delegate|XNNPACK delegate for CPU", text))
     if unknown := first_match(r"Unconsumed cmdline flags: .*(?=\n)", text):
         reading.notes.append(unknown)

@@ -64,6 +64,14 @@ def test_real_logs_give_their_recorded_values(name):
     for key, rate in (values.get("throughput") or {}).items():
         assert metrics["hw_throughput" if key == "hw_only_fps" else "throughput"] == rate
     assert metrics.get("power") == values.get("power_w", {}).get("mean")
+    numbers = {f"compute {key} ms": ms for key, ms in values.get("compute_ms", {}).items()}
+    numbers |= {"p95 ms": values.get("p95_ms"), "max power W": values.get("power_w", {}).get("max")}
+    numbers["batch"] = values.get("batch") if "--batch" in text else None
+    assert all(float(reading.facts[key]) == pytest.approx(value) for key, value in numbers.items() if value)
+    if values.get("count"):
+        printed = reading.facts.get("frames") or reading.facts.get("profiled runs")
+        assert int((reading.summary and reading.summary.n) or printed) == values["count"]
+    assert values.get("accelerator") in (None, reading.facts.get("accelerator"))
     for key in {"architecture", "firmware", "inputs", "outputs"} & set(values):
         assert (reading.facts | reading.versions)[key] == values[key]
 
