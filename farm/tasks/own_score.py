@@ -60,7 +60,8 @@ class FunctionScorer(Scorer[Any]):
     def __init__(self, task: Task[Any], accuracy: Accuracy) -> None:
         assert accuracy.function
         load_function(accuracy.function)
-        self._task, self._function, self.files = task, accuracy.function, [accuracy.function.file]
+        # The function is no part of the set's hash: an edit to it must not start a new history in silence.
+        self._task, self._function = task, accuracy.function
         listed = accuracy.chosen(list(_labelled(accuracy)))
         if not listed:
             raise UsageError(f"{shown(accuracy.dataset)}: holds no inputs", advice="write `path label` lines")
