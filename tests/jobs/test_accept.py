@@ -115,7 +115,7 @@ def test_a_unit_that_runs_less_on_the_npu_than_a_good_one_is_rejected(bench):
 
 def test_limits_in_a_file_of_their_own_apply_when_a_suite_is_named(ws, bench):
     accept = bench(limits={"max_temperature": 80})
-    ws.write("suites/units/limits.yaml", "# targets: none\nAcceptance: {min_memory: 9TB}\nbenchmarks:\n")
+    ws.write("suites/units/limits.yaml", "# targets: none\nacceptance: {min_memory: 9TB}\nbenchmarks:\n")
     assert not_passed(accept("suite")) == not_passed(accept()) == {"memory": False}
     for text, said in (
         ("{max_temperature: 70}", "both set max_temperature"),
