@@ -70,7 +70,7 @@ def diff(lab):
     lab.suite()
     lab.earlier_runs(1)
     lab.sabotage()
-    lab.command("run", "--label", "new", "--no-history")
+    lab.store("run", "--label", "new", "--no-history")
     assert lab.command("diff", "old", "new") == PASSES
     return {"JSON": VERDICTS[lab.result["verdict"]], "page": lab.page()}
 
@@ -79,7 +79,7 @@ def diff(lab):
 def lot(lab):
     lab.suite(reference=True, limits=True)
     lab.sabotage()
-    lab.command(*ACCEPT, "--lot", "L")
+    lab.store(*ACCEPT, "--lot", "L")
     assert lab.command("lot", "L") == PASSES
     (row,) = csv.DictReader((lab.root / lab.result["csv"]).read_text().splitlines())
     (counted,) = [word for word in ("accepted", "rejected", "incomplete") if lab.result[word]]

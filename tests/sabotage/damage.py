@@ -85,8 +85,7 @@ def figure_rows(name, healthy):
 
     # Only latency is asked of `bench` and `compare`, and a time that is not a number is the tool's own fault.
     is_latency = name == "latency"
-    # With no limit on it, a metric that is lost is told every night, until it is back or accepted.
-    lost = {"bench": OPEN if is_latency else PASSES, "history": WARNS}
+    lost = {"bench": OPEN if is_latency else PASSES}
     row("missing", None, but=lost)
     row("zero", 0, but=lost)
     row("nan", math.nan, but={} if is_latency else lost)

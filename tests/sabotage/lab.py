@@ -75,7 +75,7 @@ class Lab:
         patch.setattr(runtime, "run", lambda _, job: self._launch(job))
         patch.setattr(runtime, "check", lambda *_: iter(()))
         patch.setattr("farm.runner.rig.make_ready", lambda station: None)
-        patch.setattr("farm.runner.rig.Monitor", lambda station: _Monitor(self))
+        patch.setattr("farm.runner.rig.Monitor", lambda station: _Monitor(self, station.board.name == "b"))
         patch.setattr("farm.cli.front.unwind_when_stopped", lambda: None)
         patch.setattr("farm.jobs.accept.soak.time", SimpleNamespace(monotonic=count().__next__))
         patch.setattr("farm.report.pages.write_index", lambda reports: None)
@@ -93,12 +93,7 @@ class Lab:
         """The session is driven directly, and every JUnit entry then comes from the record."""
 
         def drive(session, options, _):
-            with self.patch.context() as early:
-                early.setattr(session, "draw", lambda: None)
-                session.start(session.cases, [])
-            for case in session.cases:
-                session.result(case)
-            session.finish(interrupted=False, complete=True)
+            _drive(session, pages=True)
             junit = write(self.root / "junit.xml", "<testsuites><testsuite/></testsuites>")
             complete_junit(junit, session.writer.run, ())
 
@@ -153,7 +148,7 @@ class Lab:
         """Healthy runs of the suite. Cells with the same suite share them."""
         key = (
             times,
-            self.task,
+            self.specimen,
             self.damage.carrier,
             self.damage.metric,
             self.damage.samples,
@@ -161,7 +156,7 @@ class Lab:
         )
         if key not in _stored:
             for _ in range(times):
-                assert self.job("run", "--label", "old")["exit code"] == PASSES
+                assert self.store("run", "--label", "old") == PASSES
             _stored[key] = shutil.copytree(
                 self.root / "reports", self.root.with_name(f"{self.root.name}-runs")
             )
@@ -219,6 +214,12 @@ class Lab:
         self.result = json.loads((self.root / "result.json").read_text())
         return code or 0
 
+    def store(self, *words):
+        """Runs a job only for its record, with no pytest and no pages, which take most of the time."""
+        with self.patch.context() as plain:
+            plain.setattr("farm.plugin.launch.run_pytest", lambda session, *_: _drive(session, pages=False))
+            return self.command(*words)
+
     def job(self, *words):
         """Runs a job that measures, and returns the outcome that each form of its verdict tells."""
         forms = {"exit code": self.command(*words, "--junitxml", "junit.xml")}
@@ -242,9 +243,21 @@ class Lab:
 _stored = {}
 
 
+def _drive(session, pages):
+    session.draw = lambda: None
+    session.start(session.cases, [])
+    for case in session.cases:
+        session.result(case)
+    if pages:
+        del session.draw
+    session.finish(interrupted=False, complete=True)
+
+
 class _Monitor:
-    def __init__(self, lab):
-        self._lab = lab
+    """Only the unit under test can throttle. A good unit runs beside it, on a thread of its own."""
+
+    def __init__(self, lab, is_tested):
+        self._lab = lab if is_tested else SimpleNamespace()
 
     def __enter__(self):
         return self
