@@ -8,13 +8,18 @@ BENCHMARKS ?= startup transports warm_run large_model rack deploy accuracy tasks
 # Container images often set this, and each of the tests' many processes would then compile its imports afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench test-vendor test-emulated mutants test-tools example schemas
+.PHONY: demo test docs lint bench test-vendor test-emulated mutants test-tools example schemas
 
 demo: $(VENV)/.demo
 	$(BIN)/farm demo
 
 test: $(VENV)/.dev test-tools
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder --timeout 300 $(ARGS)
+
+# A broken link, or a page that the index lacks, is an error.
+docs: $(VENV)/.dev
+	$(BIN)/python docs/generate.py
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs dist/docs
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

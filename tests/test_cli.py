@@ -67,5 +67,5 @@ def test_outside_a_workspace_the_next_step_is_named(command, tmp_path):
 
 def test_the_public_surface_is_what_the_manual_promises():
     assert farm.__all__ == ["__version__", "judge_latency", "load_results"]
-    manual = (ROOT / "docs/extending.md").read_text()
+    manual = (ROOT / "docs/reference/extending.md").read_text()
     assert [name for name in runtimes.__all__ if f"`{name}`" not in manual] == []

@@ -104,9 +104,16 @@ def test_the_example_report_links_to_no_other_page():
     assert {link[0] for link in re.findall(r'<a [^>]*href="([^"]+)', page)} == {"#"}
 
 
-def test_every_page_and_command_is_listed():
-    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
-    manual = (ROOT / "docs/commands.md").read_text()
+def test_the_index_lists_every_page_and_the_how_to_pages_stay_short():
+    docs = ROOT / "docs"
+    index = (docs / "index.md").read_text()
+    assert [page.stem for page in PAGES[1:] if f"({page.relative_to(docs)})" not in index] == ["index"]
+    how_to = [*docs.glob("*.md"), *docs.glob("tasks/*.md")]
+    assert sum(len(page.read_text().split()) for page in how_to) < 12_000
+
+
+def test_every_command_is_listed():
+    manual = (ROOT / "docs/reference/commands.md").read_text()
     assert [
         command.name for command in application().registered_commands if f"`farm {command.name}" not in manual
     ] == []

@@ -95,7 +95,7 @@ def fresh_cache(folder):
 
 def test_the_manuals_runtime_installs_through_its_entry_point_and_runs(from_wheel, tmp_path):
     entry_point, code = re.findall(
-        r"```(?:toml|python)\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL
+        r"```(?:toml|python)\n(.*?)```", (ROOT / "docs/reference/extending.md").read_text(), re.DOTALL
     )
     project = '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
     project += '[project]\nname = "farm-acme"\nversion = "1"\n'

@@ -1,6 +1,6 @@
 """One module a tool: which files and command it needs, and what its output means.
 
-The names below are the interface for runtimes in other packages; see docs/extending.md.
+The names below are the interface for runtimes in other packages; see docs/reference/extending.md.
 """
 
 from farm.errors import CaseFailure

@@ -1,6 +1,6 @@
 """What a model is for: its feeds, the meaning of its outputs, and the checks on them.
 
-These names are the public surface for a task in another package. See docs/tasks/plugins.md.
+These names are the public surface for a task in another package. See docs/reference/task-plugins.md.
 """
 
 from farm.config.inputs import Sample

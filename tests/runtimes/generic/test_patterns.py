@@ -116,7 +116,7 @@ def test_a_metrics_unit_gives_its_direction_and_one_that_is_unread_a_warning():
 
 
 def manual_patterns(example):
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/runtimes.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/reference/runtimes.md").read_text(), re.DOTALL)
     blocks.append((ROOT / "tests/runtimes/described/recipes.yaml").read_text())
     (block,) = (block for block in blocks if f"\n  {example}:\n" in block)
     return Parse(**YAML(typ="safe").load(block)["benchmarks"][example]["targets"][0]["parse"])
