@@ -16,7 +16,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCKS = {
     f"{page.stem}-{number}": textwrap.dedent(block)
     for page in PAGES
-    if "tasks" not in page.parts and page.stem != "tutorial"  # other tests give those real files
+    # Other tests give these pages real files.
+    if "tasks" not in page.parts and page.stem not in ("tutorial", "task-plugins")
     for number, block in enumerate(re.findall(r"```yaml\n(.*?)\n *```", page.read_text(), re.DOTALL), 1)
 }
 SUITE, INVENTORY = (jsonschema.Draft202012Validator(json_schema(kind)) for kind in ("suite", "inventory"))

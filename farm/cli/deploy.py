@@ -33,7 +33,7 @@ def deploy(
     verify: Verify = False,
     verbose: Verbose = False,
 ) -> None:
-    """Run the cases that have `deploy`, and ship the files that passed to each board."""
+    """Ship what passed to each board. It first runs the cases that have `deploy`."""
     from farm.jobs.deploy.session import DeploySession
 
     flags: dict[Action, bool] = {"dry-run": dry_run, "status": status, "rollback": rollback}

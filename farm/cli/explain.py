@@ -141,7 +141,7 @@ def bundle(
     out: Out = REPORTS,
     json: Json = None,
 ) -> None:
-    """Pack one case for a vendor or a colleague, with a script that repeats it."""
+    """Pack one case for a vendor or a colleague. A script in it repeats the case."""
     from farm.history.runs import find_run
     from farm.jobs.bundle.archive import Bundle
 

@@ -169,7 +169,7 @@ def export(
     ] = "cases",
     out: Out = REPORTS,
 ) -> None:
-    """Write the stored results as CSV: a row for each case of each run, or each sample or layer."""
+    """Write the stored results as CSV. A row is a case of a run, a sample or a layer."""
     from farm.history.table import columns_of, find_records, write_csv
     from farm.report.views.formatting import count
 

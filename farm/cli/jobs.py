@@ -168,7 +168,7 @@ def gate(
 
 
 def bench(
-    models: Annotated[list[Path], typer.Argument(metavar="MODEL", help="One model file or several.")],
+    model: Annotated[list[Path], typer.Argument(metavar="MODEL", help="One model file or several.")],
     on: Annotated[
         list[str] | None,
         typer.Option(
@@ -217,7 +217,7 @@ def bench(
     from farm.runner.workspace import SUITES
 
     name = backend and backend.value
-    asked = BenchRequest(models, on or (), board_type, inputs or (), name, shapes or (), threads or ())
+    asked = BenchRequest(model, on or (), board_type, inputs or (), name, shapes or (), threads or ())
     given = {
         "on": on,
         "type": [board_type],
@@ -233,8 +233,8 @@ def bench(
         if value
         for word in (f"--{key}", value)
     ]
-    rerun = shlex.join(map(str, ["farm", "bench", *models, *options]))
-    title = f"{len(models)} models" if models[1:] else models[0].name
+    rerun = shlex.join(map(str, ["farm", "bench", *model, *options]))
+    title = f"{len(model)} models" if model[1:] else model[0].name
     with tempfile.TemporaryDirectory(prefix="farm-bench-") as scratch:
         files = BenchFiles(asked, devices, Path(scratch))
         for path in files.save(SUITES) if save else ():

@@ -128,8 +128,6 @@ def _load_mistakes(case: Case, runtime: type[Runtime]) -> Iterator[Finding]:
             name == "late_frames" and not (stream and stream.fps)
         ):
             yield key, "needs a stream; add one, such as `stream: {fps: 30, for: 1m}`"
-        elif name in TAILS and stream and kind == "summary":
-            yield key, f"{case.runtime} gives only means, and no tails; put a limit on sustained_fps"
 
 
 def idle_neighbours(cases: Sequence[Case]) -> Iterator[Problem]:
@@ -151,10 +149,9 @@ def _never_measured(case: Case, runtime: type[Runtime]) -> Iterator[Finding]:
         if name in ("power", "energy") and not case.board.meter:
             yield key, f"will fail, since {case.board.name} has no `meter`; add one, or remove the limit"
         elif name in _FROM_THE_TOOL:
-            yield (
-                key,
-                f"will fail, since {case.runtime} never gives it; use parse.metrics",
-            )
+            yield key, f"will fail, since {case.runtime} never gives it; use parse.metrics"
+        elif name in TAILS and case.settings.stream and runtime().stream_kind(case) == "summary":
+            yield key, f"will fail, since {case.runtime} gives only means; put a limit on sustained_fps"
 
 
 def _unknown_metrics(case: Case, declared: tuple[str, ...]) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""The verdict on a time or a resource from the runs before it. docs/nightly.md describes the method."""
+"""The verdict on a time or a resource from the runs before it. See docs/reference/nightly-method.md."""
 
 import math
 import statistics

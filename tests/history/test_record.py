@@ -135,7 +135,8 @@ def test_a_serial_number_shows_its_void_tests(nights):
     writer.finish()
     void(nights, "r", "--why", "mistyped")
     listed = nights.cli("history", "--serial", "007").stdout
-    assert "VOID (was REJECT)" in listed and "mistyped" in listed
+    # A long path to the report makes the other cells wrap.
+    assert {"VOID", "(was", "REJECT)", "mistyped"} <= set(listed.split())
 
 
 def test_a_start_time_that_has_no_place_in_utc_is_damage(tmp_path):

@@ -205,7 +205,8 @@ def test_a_file_system_with_no_links_is_told_before_anything_changes(ws):
     to = app(ws)
     ws.write("bin/ln", "#!/bin/sh\necho 'ln: Operation not permitted' >&2; exit 1\n")
     outcome = ws.job("deploy", env={"PATH": f"{ws.root}/bin:{os.environ['PATH']}"})
-    assert outcome.code == 3 and "no symbolic links" in outcome.stderr and not to.exists()
+    assert outcome.code == 3 and not to.exists()
+    assert "no symbolic links" in " ".join(outcome.stderr.split())
 
 
 def test_a_restart_that_hangs_is_killed_and_rolled_back(busybox):

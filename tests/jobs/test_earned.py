@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from farm.history import baselines
 from tests.support import need, wait_until
 from tests.support.session import run_job
 from tests.support.workspace import CLASSES, PATTERNS, scripted
@@ -232,9 +233,9 @@ def test_a_disk_that_fills_does_not_hide_what_finished(ws):
 def test_a_stop_while_the_history_loads_is_incomplete(ws):
     ws.suite(m=scripted())
     ws.run()
-    # Reading this stored run blocks until the test lets go.
-    (ws.reports / "20200101T000000Z-0000").mkdir()
-    os.mkfifo(pipe := ws.reports / "20200101T000000Z-0000/record.jsonl")
+    # Reading this stored baseline blocks until the test lets go.
+    (ws.reports / baselines.FOLDER).mkdir()
+    os.mkfifo(pipe := ws.reports / baselines.FOLDER / "held.json")
     process = ws.start("run")
 
     def being_read():

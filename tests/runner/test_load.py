@@ -145,7 +145,6 @@ def test_no_neighbour_outlives_a_failure(ws, tmp_path):
         ({"beside": "swept"}, "swept has 2 cases on b"),
         ({"expect": {"metrics": {"contention": {"max": 2}}}}, "needs neighbours"),
         ({"stream": "1s", "expect": {"metrics": {"late_frames": {"max": "1%"}}}}, "needs a stream"),
-        ({"stream": "1s", "expect": {"metrics": {"p99": {"max": 1}}}}, "gives only means"),
     ],
 )
 def test_check_says_what_cannot_be_measured(ws, keys, message):
@@ -157,6 +156,14 @@ def test_check_says_what_cannot_be_measured(ws, keys, message):
     ws.suite(m={**keys, **scripted()}, **others)
     with pytest.raises(ConfigError, match=message):
         load_workspace(ws.root / "devices", [ws.root / "suites"])
+
+
+def test_a_tail_limit_on_a_stream_of_means_warns_and_then_fails(ws):
+    ws.suite(m={"stream": "1s", "expect": {"metrics": {"p99": {"max": 1000}}}} | scripted())
+    (warning,) = load_workspace(ws.root / "devices", [ws.root / "suites"]).warnings
+    assert "gives only means" in str(warning)
+    outcome = ws.run()
+    assert outcome.code == 1 and "p99" in outcome.named("m")["reason"]
 
 
 def test_check_warns_of_a_limit_on_what_the_tool_never_gives(ws):

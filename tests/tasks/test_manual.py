@@ -16,7 +16,8 @@ from tests.tasks.support import check_in_process, outcome_of, save_graph, task_o
 
 
 def block(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (ROOT / f"docs/tasks/{page}.md").read_text(), re.DOTALL)[1]
+    file = ROOT / "docs" / ("reference/task-plugins.md" if page == "plugins" else f"tasks/{page}.md")
+    return re.search(rf"```{language}\n(.*?)```", file.read_text(), re.DOTALL)[1]
 
 
 @pytest.mark.parametrize("page", ["classify", "detect", "tensor"])
