@@ -100,7 +100,8 @@ def test_each_kind_of_change_gets_its_verdict_and_main_is_unaffected(repo):
             page.emulate_media(color_scheme=scheme)
             assert page.evaluate("document.documentElement.scrollWidth") <= width
         page.click("#differences a >> nth=0")
-        assert "peak_memory is worse" in page.text_content(".case:has(:target)")
+        page.click('.case:has(:target) a[href^="#why-"]')
+        assert "peak_memory is worse" in page.text_content(":target")
     git(repo, "checkout", "-q", ".")
     after = repo.run()
     assert after.code == 0 and {len(case["trend"]["recent"]) for case in after.cases.values()} == {1}

@@ -134,7 +134,8 @@ function addTips(chart) {
   tips.forEach(([, run, label], at) => {
     const date = run.replace(/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d).*/, "$1-$2-$3 $4:$5 UTC");
     const href = chart.dataset.to.replace("*", () => encodeURIComponent(run));
-    const tip = make("a", svg, run && !isAdrift ? { href, tabindex: -1 } : {});
+    const hasPage = run && !isAdrift && !chart.dataset.undrawn?.includes(run);
+    const tip = make("a", svg, hasPage ? { href, tabindex: -1 } : {});
     make("rect", tip, { x: edge(at), width: edge(at + 1) - edge(at), height: 100 });
     const text = (make("title", tip).textContent = run ? `${date}: ${label}` : label);
     tip.addEventListener("pointerenter", () => (key.textContent = text));
