@@ -1,4 +1,4 @@
-"""The cells that need real processes: a file left on the board by an earlier launch, and signals to `farm`."""
+"""Cells that need real processes: a file that an earlier launch left on the board, and signals to `farm`."""
 
 import json
 import shutil

@@ -55,7 +55,7 @@ def play(tmp_path, monkeypatch):
         lab = Lab(
             tmp_path / "lab", monkeypatch, getattr(specimen, "TASK", task), specimen, DAMAGE[damage], is_twin
         )
-        # pytest is the slower half of a command, and sees only a case's status. One task's cells go through it.
+        # pytest is the slower half of a command, and sees only a status. One task's cells go through it.
         if task != "classify":
             lab.leave_out_pytest()
         return COLUMNS[column].play(lab), lab
