@@ -25,7 +25,7 @@ _FROM_OUTSIDE = ("power", "energy", "cpu_share", "load")
 _MAY_BE_ZERO = ("cpu_share", "late_frames")
 _LATE_SHARE = 0.05  # a gross rise in late frames; for other tails it is a doubling
 _MOST_NAMED = 3
-_ADVICE = "if both may be right, say what is under `expect`"
+_ADVICE = "if both may be right, state the right answer under `expect`"
 
 
 class Movement(NamedTuple):
