@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
@@ -44,6 +43,3 @@ class RunLinks:
             self._pages[run] = f"{self._prefix}{url_of(run)}/{PAGE_NAME}" if drawn else None
         page = self._pages[run]
         return f"{page}#{anchor(case_id)}" if page and case_id else page
-
-    def undrawn(self, runs: Iterable[str], being_drawn: str) -> list[str]:
-        return [run for run in runs if run != being_drawn and not self.to(run)]

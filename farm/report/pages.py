@@ -16,6 +16,7 @@ from farm.report.render import render, replace_file
 from farm.report.summaries import lab_of, listed_runs, record_stamp, store_summaries
 from farm.report.views.lab import StandingTrouble
 from farm.report.views.status import failures_first
+from farm.report.views.trends import charted_runs
 from farm.results import Run
 from farm.results.run import job_folder, job_module
 
@@ -38,7 +39,7 @@ def write_report(run: Run, folder: Path) -> Path:
 
 
 def _draw(run: Run, folder: Path) -> None:
-    cases = failures_first(run.cases)
+    cases, links = failures_first(run.cases), RunLinks(folder.parent, "../")
     shared = {
         "page": page_of(run, folder),
         "run": run,
@@ -51,7 +52,8 @@ def _draw(run: Run, folder: Path) -> None:
         took=(in_utc(run.finished) - in_utc(run.started)).total_seconds() if run.finished else None,
         few=len(cases) <= FEW_CASES,
         anchors={case.id: anchor(case.id) for case in cases},
-        links=RunLinks(folder.parent, "../"),
+        links=links,
+        undrawn=sorted(past for past in charted_runs(cases) - {run.run} if not links.to(past)),
         attachments=Attachments(folder),
         passed_log_bytes=_log_bytes(len(cases), PASSED_LOG_BYTES),
         troubled_log_bytes=_log_bytes(sum(case.status != "passed" for case in cases), TROUBLED_LOG_BYTES),

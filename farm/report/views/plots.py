@@ -47,10 +47,6 @@ class Chart(NamedTuple):
     tips: str = ""  # for the script, a line for each point: its x, its run and its label
     pins: Sequence[Pin] = ()
 
-    @property
-    def runs(self) -> list[str]:
-        return [tip.split("\t")[1] for tip in self.tips.split("\n") if tip]
-
 
 def chart(
     title: str,

@@ -57,6 +57,12 @@ def shown_on_failure(case: CaseResult) -> list[Past]:
     return [past for past in known if past.is_notable] or known[:1]
 
 
+def charted_runs(cases: Sequence[CaseResult]) -> set[str]:
+    bad = {run for case in cases if case.trend for run in case.trend.bad_runs}
+    trends = (trend for case in cases for trend in case.metric_trends.values())
+    return bad | {point.run for trend in trends for point in trend.recent}
+
+
 def since(case: CaseResult) -> tuple[str | None, str | None]:
     """A case's first bad run, and its last good one."""
     return (case.trend.first_bad_run, case.trend.last_good_run) if case.trend else (None, None)

@@ -120,6 +120,9 @@ if (isAdrift) {
   all('a[href]:not([href^="#"])').forEach((link) => link.replaceWith(...link.childNodes));
 }
 
+// Earlier runs whose pages were pruned, or never stored here.
+const undrawn = document.querySelector("[data-undrawn]")?.dataset.undrawn ?? "";
+
 // Gives each point of a chart a strip that tells its date and value, and leads to its run.
 function addTips(chart) {
   const tips = chart.dataset.tips.split("\n").map((line) => line.split("\t")).sort(([a], [b]) => a - b);
@@ -134,8 +137,7 @@ function addTips(chart) {
   tips.forEach(([, run, label], at) => {
     const date = run.replace(/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d).*/, "$1-$2-$3 $4:$5 UTC");
     const href = chart.dataset.to.replace("*", () => encodeURIComponent(run));
-    const hasPage = run && !isAdrift && !chart.dataset.undrawn?.includes(run);
-    const tip = make("a", svg, hasPage ? { href, tabindex: -1 } : {});
+    const tip = make("a", svg, run && !isAdrift && !undrawn.includes(run) ? { href, tabindex: -1 } : {});
     make("rect", tip, { x: edge(at), width: edge(at + 1) - edge(at), height: 100 });
     const text = (make("title", tip).textContent = run ? `${date}: ${label}` : label);
     tip.addEventListener("pointerenter", () => (key.textContent = text));
