@@ -57,9 +57,10 @@ def test_the_gate_measures_a_case_whose_neighbour_alone_changed(ws):
     ws.write("load", "10")
     ws.write("suites/other.txt", "10")
     other = scripted(
-        f"cp {{model}} {load}.$$; mv {load}.$$ {load}; sleep 0.02; echo took 1.00 ms", model="other.txt"
+        f"cp {{model}} {load}.$$; mv {load}.$$ {load}; sleep 0.3; echo took 1.00 ms", model="other.txt"
     )
-    ws.suite(m=scripted(f"echo took $(cat {load}).00 ms", beside=["other"]), other=other)
+    # Both last long enough that the gap between two of the neighbour's processes is a small part.
+    ws.suite(m=scripted(f"sleep 0.3; echo took $(cat {load}).00 ms", beside=["other"]), other=other)
     assert gate(ws, lambda: ws.write("suites/other.txt", "30")) == (1, {("m[b-cpu]", "latency")})
 
 
