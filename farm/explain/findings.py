@@ -9,6 +9,7 @@ import numpy as np
 from farm.errors import FarmError
 from farm.explain.graph import Array, Grid
 from farm.results import Check
+from farm.results.checks import first_few
 from farm.results.explanations import MOST_DB, Cause, Explanation, LayerError, SuspectRange
 
 FAULTY_DB = 20.0  # an error a tenth the size of the signal
@@ -113,9 +114,8 @@ def verdict_check(explanation: Explanation) -> Check:
 def other_suspects(accused: Sequence[Measured], suspect: Measured) -> list[str]:
     """A note on the other layers that are wrong alone, if there are any."""
     others = sorted((layer for layer in accused if layer is not suspect), key=lambda layer: layer.local)
-    listed = ", ".join(f"{layer.title} ({layer.error_text})" for layer in others[:_MOST_LISTED])
-    more = f", and {len(others) - _MOST_LISTED} more" if len(others) > _MOST_LISTED else ""
-    return [f"Also wrong alone: {listed}{more}."] if others else []
+    listed = first_few([f"{layer.title} ({layer.error_text})" for layer in others], _MOST_LISTED)
+    return [f"Also wrong alone: {', '.join(listed)}."] if others else []
 
 
 def badly_quantised(layers: Sequence[Measured], suspect: Measured) -> Explanation:

@@ -18,7 +18,7 @@ from farm.results.deployment import Action, Deployment
 from farm.runner.logs import CaseLog
 from farm.runner.measurement import Gathered, Measurement
 from farm.runner.plan import Fault, Plan
-from farm.runner.request import PythonTest, Request
+from farm.runner.request import Request
 from farm.runner.rig import Rig
 from farm.runner.scheduler import Scheduler
 from farm.runner.session import Session
@@ -65,7 +65,7 @@ class Rollout:
 class DeploySession(Session):
     kind = "deploy"
     command = ("run", "--no-history")  # reproducing a failure must not deploy
-    leaves_pytest_cache = False
+    leaves_pytest_cache = runs_tests = False
 
     def __init__(self, workspace: Workspace, request: Request, action: Action = "deploy", batch: int = 1):
         super().__init__(workspace, request)
@@ -80,9 +80,6 @@ class DeploySession(Session):
         if action != "deploy":  # a setup may flash the board
             self.lease_options = replace(self.lease_options, setup=False)
             self.scheduler = Scheduler(self.lease_options)
-
-    def wants_test(self, test: PythonTest) -> bool:
-        return False
 
     def on_start(self, run: Run) -> None:
         for folders in self._folders.values() if self._action != "deploy" else ():

@@ -11,7 +11,7 @@ from farm.results.explanations import Explanation
 from farm.runner.expectations import REFERENCE, Checklist
 from farm.runner.measurement import Measurement
 from farm.runner.plan import Fault
-from farm.runner.request import PythonTest, Request
+from farm.runner.request import Request
 from farm.runner.rig import Rig
 from farm.runner.session import Session
 from farm.runner.workspace import Workspace
@@ -21,7 +21,7 @@ from farm.text import did_you_mean
 class ExplainSession(Session):
     kind = "explain"
     has_scope = False
-    leaves_pytest_cache = False
+    leaves_pytest_cache = runs_tests = False
 
     def __init__(self, workspace: Workspace, request: Request, name: str) -> None:
         """`name` is a case's id, or a benchmark's name if that has one case."""
@@ -37,9 +37,6 @@ class ExplainSession(Session):
         changes: dict[str, Any] = {"expect": expect, "runs": 1, "warmup": 1, "repeat": 1, "profile": False}
         changes |= {"cool": None, "stream": None, "beside": ()}
         self.cases = [replace(case, settings=case.settings.model_copy(update=changes), unmeasurable=())]
-
-    def wants_test(self, test: PythonTest) -> bool:
-        return False
 
     def reproduce(self, suite: Path, case_id: str) -> str:
         return self.request.rerun or ""
