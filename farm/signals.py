@@ -1,6 +1,13 @@
 """The signals, besides Ctrl-C, on which a command cleans up and stops."""
 
 import signal
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+T = TypeVar("T")
 
 
 def stop_signals() -> list[signal.Signals]:
@@ -12,3 +19,11 @@ def stop_signals() -> list[signal.Signals]:
 def unwind_when_stopped() -> None:
     for number in stop_signals():
         signal.signal(number, signal.default_int_handler)
+
+
+def awaited(future: "Future[T]") -> T:
+    """For the main thread. Python acts on a signal that just precedes a wait only when that wait ends."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(timeout=0.2)
+    return future.result()

@@ -8,7 +8,7 @@ import typer
 from farm.cli.options import DEVICES, REPORTS, Devices, Json, Out, Suites, write_json
 from farm.cli.terminal import tell
 from farm.errors import CaseFailure, LabError
-from farm.signals import unwind_when_stopped
+from farm.signals import awaited, unwind_when_stopped
 from farm.text import printable, shown
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def _build_interruptibly(case: "Case", cache: Path) -> "Built":
     cancel = threading.Event()
     with ThreadPoolExecutor(1) as pool:
         try:
-            return pool.submit(build_model, case, cache, cancel=cancel).result()
+            return awaited(pool.submit(build_model, case, cache, cancel=cancel))
         finally:
             cancel.set()
 

@@ -29,6 +29,7 @@ from farm.runner.rig import Rig
 from farm.runner.saved_outputs import with_saved_outputs
 from farm.runner.scheduler import Scheduler
 from farm.runner.workspace import Workspace
+from farm.signals import awaited
 from farm.text import did_you_mean, shown
 
 
@@ -185,7 +186,7 @@ class Session:
 
     def result(self, case: Case) -> CaseResult:
         """Waits for the case to end."""
-        return self._futures[case.id].result()[case.id]
+        return awaited(self._futures[case.id])[case.id]
 
     @contextmanager
     def borrow(self, board: Board) -> Iterator[Station]:
@@ -205,7 +206,7 @@ class Session:
         self.scheduler.submit(board, lend)
         self.scheduler.start()
         try:
-            yield lent.result()
+            yield awaited(lent)
         finally:
             self.scheduler.keep(board, -1)
             returned.set()

@@ -247,6 +247,6 @@ def test_a_stop_while_the_history_loads_is_incomplete(ws):
     held = wait_until(being_read)
     pipe.unlink()
     process.send_signal(signal.SIGTERM)
+    os.close(held)  # a signal that lands just before the read is acted on only once the read returns
     _, said = process.communicate(timeout=120)
-    os.close(held)
     assert process.returncode == 3 and "Traceback" not in said

@@ -27,6 +27,7 @@ from farm.runner.request import PythonTest, Request
 from farm.runner.rig import Rig
 from farm.runner.session import Session
 from farm.runner.workspace import SUITES, Workspace, load_workspace, suite_files
+from farm.signals import awaited
 from farm.text import decode, shown
 
 
@@ -99,9 +100,9 @@ class AcceptSession(Session):
         if not complete:
             return
         # If the good unit shares this one's address, it can have its turn only once this one is idle.
-        good_units = [future.result() for future in self._good_units]
+        good_units = [awaited(future) for future in self._good_units]
         unit, limits, soak = self._unit, self._limits, Soak(self._passed, self._sheet.soak_s or 0)
-        self.scheduler.submit(self._board, soak.run).result()
+        awaited(self.scheduler.submit(self._board, soak.run))
         checks = [
             *unit_checks.identity_checks(unit, self._sheet.serial, limits, self.request.out),
             *unit_checks.hardware_checks(unit, limits, self._board.npu_device),

@@ -23,6 +23,7 @@ from farm.runner.rig import Rig
 from farm.runner.scheduler import Scheduler
 from farm.runner.session import Session
 from farm.runner.workspace import Workspace
+from farm.signals import awaited
 from farm.text import shown
 from farm.transports.shell import checksums
 from farm.transports.shell.sources import Tree
@@ -88,7 +89,7 @@ class DeploySession(Session):
     def on_finish(self, *, complete: bool) -> None:
         try:
             for visit in self._visits if complete else ():
-                visit.result()
+                awaited(visit)
         finally:
             self._rollout.stop()
 
