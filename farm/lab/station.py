@@ -239,7 +239,8 @@ class Station(AbstractContextManager["Station"]):
 
     @property
     def _scratch_root(self) -> str:
-        return f"{self.shell.workdir}/.farm-outputs"
+        """The session's own, so that nobody else's tidying reaches it."""
+        return f"{self.shell.tempdir}/outputs"
 
     def scratch(self) -> str:
         self.shell.require_writable_workdir()
@@ -348,11 +349,6 @@ class Neighbour(Station):
             return super().run(command, **options)
         finally:
             self.is_running.clear()
-
-    @property
-    def _scratch_root(self) -> str:
-        """Apart from the station's, which is tidied while this still runs."""
-        return f"{self.shell.tempdir}/outputs"
 
     def tidy(self) -> None:
         """Remove its outputs so far. The governor is the station's to restore."""
