@@ -211,3 +211,13 @@ def test_a_rate_that_vanishes_fails_every_night_until_it_returns(nights):
         case = night(nights)
         assert case.status == "failed" and "throughput regressed: it was 20" in case.reason
     assert night(nights, throughput=20).status == "passed"
+
+
+def test_a_score_cannot_shed_its_history_under_a_new_name(nights):
+    scored = {"dataset": DatasetResult(samples=50)}
+    night(nights, fields=scored, map=0.5)
+    for _ in range(2):
+        case = night(nights, fields=scored, top1=0.01)
+        assert case.status == "failed" and "map regressed" in case.reason and "farm baseline" in case.reason
+    assert night(nights, fields=scored, map=0.5).status == "passed"
+    assert night(nights).status == "passed"

@@ -69,7 +69,7 @@ class PastRecords:
     def departures(self, series: Series, result: CaseResult) -> tuple[list[str], bool, list[Difference]]:
         """How the answers, the placement and the set of metrics differ from the usual ones.
 
-        With the warnings come whether any is worse, and the tool's metrics that vanished or fell to 0.
+        With the warnings come whether any is worse, and the metrics that vanished or fell to 0.
         Both are told every night, until the change is accepted or undone.
         """
         place = series.answered
@@ -93,6 +93,8 @@ class PastRecords:
         # A suite that stops reading a metric has not lost it.
         was_read, is_read = (_reading_of(case) for case in (old, result))
         gone = [one for one in lost if one.verdict == "worse" and (was_read == is_read or one.new == 0)]
+        if old.set_size and result.set_size:  # a score under a new name would start afresh, however bad
+            gone += [one for one in lost if one not in gone and old.all_metrics[one.metric].kind == "quality"]
         return warnings, "worse" in verdicts and result.status == "passed", gone
 
     def layers(self, place: RecordPosition | None) -> list[Layer]:
