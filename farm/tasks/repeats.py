@@ -13,6 +13,7 @@ from farm.tasks.values import Answer, Outcome
 
 _RICH = 8  # an output with so many distinct values does not come twice by chance
 _SATURATED = 0.01
+_PRINTED = 4  # printed numbers are rounded, so they count only where every input gives them
 
 
 class Repeats:
@@ -25,7 +26,7 @@ class Repeats:
         self._twins: dict[str, tuple[Sample, bool]] = {}  # a second input, and whether the output is rich
 
     def add(self, outcome: Outcome[Any]) -> None:
-        if not (outcome.answer.outputs and outcome.sample.files):
+        if outcome.answer.is_empty or not outcome.sample.files:
             return
         digest = outcome.answer.digest
         first = self._first.setdefault(digest, outcome.sample)
@@ -53,7 +54,11 @@ class Repeats:
         return None
 
     def _variety(self, answer: Answer) -> tuple[bool, bool]:
-        """Whether the outputs have many distinct values, and whether they have floats other than 0 and 1."""
+        """Whether it is too varied to come twice by chance, and whether too varied to come every time."""
+        if not answer.outputs:
+            numbers = {entry.score for entry in answer.topk}
+            numbers |= {number for box in answer.boxes or () for number in (box.score, *box.box)}
+            return False, len(numbers - {None}) >= _PRINTED
         import numpy as np
 
         rich, floats = False, 0

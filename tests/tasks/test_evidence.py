@@ -12,12 +12,12 @@ from farm.formats.info import ModelInfo, TensorInfo
 from farm.results import Box, InputResult
 from farm.tasks.detect.agreement import match_boxes
 from farm.tasks.detect.boxes import Detections
-from tests.support.workspace import TINY, Workspace, scripted
+from tests.support.workspace import CLASSES, PATTERNS, TINY, Workspace, scripted
 from tests.tasks import layouts
 from tests.tasks.support import SAMPLE, outcome_of, task_of, tensor
 
 GOLDEN = Reference(golden="g")
-PHOTOS = {"red.png": "red", "blue.png": "blue", "red.bmp": "red"}
+PHOTOS = {"red.png": "red", "blue.png": "blue", "red.bmp": "red", "copy.png": "red"}
 OUTPUTS = {
     "varied": np.linspace(-3, 3, 20),
     "few": [0.1, 0.2, 0.7],
@@ -59,6 +59,12 @@ def ran(tmp_path_factory):
             line, files=f"{output}.npy", inputs=inputs, task="tensor", preprocess={"size": 8}, **keys
         )
 
+    def printing(*scores, inputs=("red.png", "blue.png")):
+        lines = "".join(f"echo class {index} {score}; " for index, score in enumerate(scores))
+        return scripted(
+            f": {{input}}; {lines}echo took 1 ms", parse=PATTERNS | {"topk": CLASSES}, inputs=list(inputs)
+        )
+
     def on_set(dataset, function=None, order="rgb", **expect):
         accuracy = {"dataset": dataset, "max_drop": "1%"} | (
             {"function": f"score.py:{function}"} if function else {}
@@ -79,6 +85,9 @@ def ran(tmp_path_factory):
         same_in_set=giving(
             "varied", "red.png", expect={"accuracy": {"dataset": "wrong.txt", "function": "score.py:blind"}}
         ),
+        same_printed=printing(0.5, 0.2, 0.1, 0.05, 0.01),
+        same_printed_saturated=printing(0.99, 0.004, 0, 0, 0),
+        same_printed_copy=printing(0.5, 0.2, 0.1, 0.05, 0.01, inputs=("red.png", "copy.png")),
         empty=giving("empty", "red.png"),
         dead_golden=giving("zeros", "few.npy", expect={"reference": {"golden": "zeros.npy", "exact": True}}),
         live_golden=giving("few", "few.npy", expect={"reference": {"golden": "few.npy", "exact": True}}),
@@ -101,6 +110,9 @@ def ran(tmp_path_factory):
         ("same_varied", "not reading its input; red.png and blue.png gave the same output"),
         ("same_few", "not reading its input"),
         ("same_in_set", "not reading its input"),
+        ("same_printed", "not reading its input"),
+        ("same_printed_saturated", None),
+        ("same_printed_copy", None),
         ("same_saturated", None),
         ("same_mask", None),
         ("same_pixels", None),
