@@ -12,6 +12,7 @@ from farm.errors import CaseFailure, LabError, UsageError
 from farm.text import did_you_mean, printable, read_text, shown
 
 if TYPE_CHECKING:
+    from farm.config.parse import Parse
     from farm.results import Box, Latency, Layer, Prediction
     from farm.runtimes.base import Reading
 
@@ -40,10 +41,15 @@ def parse(
     if log.suffix.lower() == ".zip":
         from farm.jobs.bundle.archive import bundled_log
 
-        text = bundled_log(log, _MAX_LOG_BYTES)
+        text, bundled = bundled_log(log, _MAX_LOG_BYTES)
     else:
-        text = read_text(log, _MAX_LOG_BYTES)
-    reading = _with_patterns(text, case, devices) if case else parser.parse(text)
+        text, bundled = read_text(log, _MAX_LOG_BYTES), None
+    if case:
+        reading = _with_patterns(text, *_patterns_of(case, devices))
+    elif bundled and runtime == "command":
+        reading = _with_patterns(text, bundled.parse, bundled.backend)
+    else:
+        reading = parser.parse(text)
     if text[text.rfind("\n") + 1 :].strip():
         reading.notes.append("the last line has no line end, so it may be cut short and may not be counted")
     if reading.summary and 0 in (reading.summary.typical, reading.summary.max):
@@ -75,16 +81,19 @@ def parse(
         typer.echo(printable("\n".join(f"{name:<10} {words}" for name, words in _rows(reading))))
 
 
-def _with_patterns(text: str, name: str, devices: Path) -> "Reading":
-    from farm.runner.workspace import load_workspace
+def _with_patterns(text: str, patterns: "Parse", backend: str) -> "Reading":
     from farm.runtimes.common.patterns import read_with_patterns
+
+    return read_with_patterns(text, patterns, warmup=None, repeat=None, backend=backend)
+
+
+def _patterns_of(name: str, devices: Path) -> tuple["Parse", str]:
+    from farm.runner.workspace import load_workspace
 
     cases = [case for case in load_workspace(devices, None).cases if case.settings.parse]
     for case in cases:
         if name in (case.benchmark, case.id) and case.settings.parse:
-            return read_with_patterns(
-                text, case.settings.parse, warmup=None, repeat=None, backend=case.backend
-            )
+            return case.settings.parse, case.backend
     raise UsageError(
         f"no case '{name}' has `parse` patterns", advice=did_you_mean(name, [c.benchmark for c in cases])
     )

@@ -172,3 +172,23 @@ def test_a_neighbour_is_another_case_and_stays_out(ws):
     packed = bundled(ws, "m[b-cpu]")
     assert [name for name, content in packed.items() if b"secretproject" in content] == []
     assert b"no stream and no neighbours" in packed["README.txt"]
+
+
+def test_a_commands_bundle_is_read_without_its_suite(ws, tmp_path):
+    patterns = {
+        "mean": r"took (\S+) us",
+        "unit": "us",
+        "npu": "on NPU",
+        "metrics": {"throughput": r"fps=(\d+)"},
+    }
+    ws.suite(m=scripted("echo took 2500 us on NPU fps=7", parse=patterns, backend="npu"))
+    ws.run()
+    packed = bundled(ws, "m[b-npu]")
+    code, read = farm_json("parse", "command", ws.root / "case.zip")
+    assert (code, read["latency_ms"]["mean"], read["placement"]) == (0, 2.5, "npu")
+    assert read["metrics"]["throughput"]["value"] == 7
+    with zipfile.ZipFile(tmp_path / "damaged.zip", "w") as archive:
+        archive.writestr("case.log", packed["case.log"])
+        archive.writestr("patterns.json", packed["patterns.json"].replace(b"took (", b"took (("))
+    done = ws.farm("parse", "command", tmp_path / "damaged.zip")
+    assert done.returncode == 2 and "patterns.json is damaged" in done.stderr

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import stat
 import tempfile
 import zipfile
@@ -11,9 +12,13 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from pydantic import BaseModel, ValidationError
+
+from farm.backends import BackendName
 from farm.config.board import Board
 from farm.config.case import Case
 from farm.config.inventory import read_inventory
+from farm.config.parse import Parse
 from farm.errors import FarmError, UsageError
 from farm.history.changes import setting_texts
 from farm.history.record import RECORD_NAME, RunWriter, read_run
@@ -30,7 +35,7 @@ from farm.toolchains.stage import walk
 
 Contents = dict[str, Path | bytes]
 
-LOG_NAME = "case.log"
+LOG_NAME, PATTERNS_NAME = "case.log", "patterns.json"
 _OUR_OWN = (".pyz", ".json")  # of the files that a runtime makes, those that hold nothing of an input
 _NO_SCRIPT = b"#!/bin/sh\necho 'This case cannot be repeated from here; see README.txt.' >&2\nexit 2\n"
 _README = """\
@@ -39,7 +44,7 @@ _README = """\
 
 index.html      the case's page
 record.jsonl    its record
-case.log        what the tool printed; `farm parse {runtime} case.log` reads it
+case.log        what the tool printed; `farm parse {runtime} BUNDLE.zip` reads it
 versions.json   the board's, the tool's and npu-farm's versions, and the files' hashes
 run.sh          repeats one launch: copy this folder to a board, and run `sh run.sh`
 files/          what run.sh runs{without}
@@ -57,13 +62,15 @@ def _without_neighbours(case: CaseResult) -> CaseResult:
         "advice": None,
     }
     checks = [check.model_copy(update=hidden) if check in about else check for check in case.checks]
-    reasons = [Reason(what=str(hidden["detail"])) if "its neighbour" in why.what else why for why in case.why]
+    names = "|".join(re.escape(check.name.removeprefix("beside ")) for check in about)
+    names_one = re.compile(rf"(?<![\w-])(?:{names})\[").search  # as a case's id begins
+    reasons = [Reason(what=str(hidden["detail"])) if names_one(str(why)) else why for why in case.why]
     settings = {key: text for key, text in (case.conditions.settings or {}).items() if key != "beside"}
     changes = {
         "checks": checks,
         "reasons": reasons,
         "reason": "; ".join(map(str, reasons)) or None,
-        "warnings": [warning for warning in case.warnings if "its neighbour" not in warning],
+        "warnings": [warning for warning in case.warnings if not names_one(warning)],
         "beside": [one.model_copy(update={"id": f"neighbour {n}"}) for n, one in enumerate(case.beside, 1)],
         "conditions": case.conditions.model_copy(update={"settings": settings}),
     }
@@ -183,7 +190,8 @@ class Bundle:
     def _script_and_files(self) -> Contents:
         log, censor = self._log, self._censor
         try:
-            rehearsal = Rehearsal.of(self._launcher(), log)
+            launcher = self._launcher()
+            rehearsal = Rehearsal.of(launcher, log)
             if not rehearsal.steps:
                 raise UsageError(f"{self.case.conditions.runtime} runs no command on the board")
         except FarmError as error:
@@ -199,6 +207,12 @@ class Bundle:
         ]
         script = rehearsal.script(list(rehearsal.files), programs, lambda text: censor.text(text) != text)
         texts = {"run.sh": script.encode()}
+        if parse := launcher.case.settings.parse:
+            texts[PATTERNS_NAME] = (
+                Patterns(parse=parse, backend=launcher.case.backend)
+                .model_dump_json(indent=1, exclude_defaults=True)
+                .encode()
+            )
         contents: Contents = {}
         for name, file in files.items():
             if isinstance(file, bytes) and name.endswith(".json"):
@@ -248,18 +262,34 @@ class Bundle:
         return case
 
 
-def bundled_log(path: Path, max_bytes: int) -> str:
-    """The case's log in a bundle, for `farm parse`."""
+class Patterns(BaseModel):
+    """What reads the log of a `command` case, for those who lack its suite."""
+
+    parse: Parse
+    backend: BackendName
+
+
+def bundled_log(path: Path, max_bytes: int) -> tuple[str, Patterns | None]:
+    """The case's log in a bundle and its patterns, if it has any, for `farm parse`."""
     try:
-        with zipfile.ZipFile(path) as archive, archive.open(LOG_NAME) as file:
-            data = file.read(max_bytes + 1)
+        with zipfile.ZipFile(path) as archive:
+            with archive.open(LOG_NAME) as file:
+                data = file.read(max_bytes + 1)
+            patterns = None
+            if PATTERNS_NAME in archive.namelist():
+                with archive.open(PATTERNS_NAME) as file:
+                    patterns = Patterns.model_validate_json(file.read(max_bytes))
+    except ValidationError:
+        raise UsageError(
+            f"{shown(path)}: its {PATTERNS_NAME} is damaged", advice="make it again with `farm bundle`"
+        ) from None
     except (OSError, KeyError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error):
         raise UsageError(
             f"{shown(path)}: is no bundle with a {LOG_NAME}", advice="make one with `farm bundle`"
         ) from None
     if len(data) > max_bytes:
         raise UsageError(f"{shown(path)}: its log is larger than the limit of {size_text(max_bytes)}")
-    return decode(data)
+    return decode(data), patterns
 
 
 def _flattened(files: Contents) -> Iterator[tuple[str, Path | bytes]]:
