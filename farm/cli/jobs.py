@@ -74,7 +74,7 @@ def run(
     try:
         options.run(news.NotifyingSession, suites, request)
     except FarmError as error:
-        if fault := news.send("The run did not start", str(error)[:1000]):
+        if fault := news.send("The run did not start", str(error)[:1000], out):
             warn(fault)
         raise
 

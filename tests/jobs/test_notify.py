@@ -84,3 +84,20 @@ def test_a_failure_to_send_only_warns_and_shows_no_url(ws, inbox, monkeypatch):
     assert len(inbox) == 2 and inbox[1]["message"].splitlines()[10] == "And more: 2 failed"
     files = [path.read_text(errors="replace") for path in ws.root.rglob("*") if path.is_file()]
     assert TOKEN not in "".join([outcome.stderr, str(outcome.result), str(inbox), *files])
+
+
+def test_news_that_could_not_be_sent_follows_once_and_only_where_it_was_missed(ws, inbox, monkeypatch):
+    good = os.environ["FARM_NOTIFY"]
+    ws.suite(m=scripted("false"))
+
+    def night(second):
+        monkeypatch.setenv("FARM_NOTIFY", f"{good} {second}")
+        inbox.clear()
+        ws.run("--notify")
+        return [message["message"].splitlines() for message in inbox]
+
+    down = f"json://127.0.0.1:{free_port()}"
+    (told,) = night(down)
+    assert told[0].startswith("Failed: m[b-cpu]") and night(down) == []
+    assert night(good) == [["Earlier news, which could not be sent:", *told]]
+    assert night(good) == []

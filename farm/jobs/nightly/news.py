@@ -4,10 +4,12 @@ import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+from farm.host.files import write_whole
 from farm.host.secrets import masked
 from farm.jobs.nightly.session import RunSession
 from farm.report.job_page import cut_short, headline
@@ -20,7 +22,8 @@ from farm.text import printable
 
 URLS = "FARM_NOTIFY"
 REPORTS_URL = "FARM_REPORTS_URL"
-_MOST_LINES, _LONGEST_LINE = 10, 200
+_MOST_LINES, _MOST_UNSENT_LINES, _LONGEST_LINE = 10, 40, 200
+_UNSENT = "Earlier news, which could not be sent:"
 
 
 class News(NamedTuple):
@@ -35,7 +38,8 @@ class NotifyingSession(RunSession):
         run = self.writer.run
         before = lab_of([listed for listed in listed_runs(self.request.out) if listed.name != run.run])
         news = list(news_of(run, before))
-        if fault := send(headline(run), _message(news, self.report, self.request.out) if news else None):
+        message = _message(news, self.report, self.request.out) if news else ""
+        if fault := send(headline(run), message, self.request.out):
             self.writer.warn(fault)
             self.draw()
 
@@ -90,8 +94,8 @@ def _message(news: Sequence[News], report: Path | None, reports: Path) -> str:
     return "\n".join(lines)
 
 
-def send(title: str, body: str | None) -> str | None:
-    """Returns what went wrong. With no `body` nothing is sent, but the settings are still checked."""
+def send(title: str, body: str, reports: Path) -> str | None:
+    """Returns what went wrong. What a URL did not take waits in `reports` for the next message."""
     urls = re.split(r"[\s,]+(?=[\w+-]+://)", os.environ.get(URLS, "").strip(" \t\r\n,"))
     if not urls[0]:
         return f"--notify has nowhere to send to; put Apprise URLs in {URLS}"
@@ -103,11 +107,21 @@ def send(title: str, body: str | None) -> str | None:
     logging.getLogger("apprise").disabled = True
     faults = []
     for number, url in enumerate(urls, 1):
-        service = apprise.Apprise()
+        service, unsent = apprise.Apprise(), reports / f".unsent-news-{number}"
+        text = masked(printable(body))
+        with suppress(OSError):
+            text = f"{text}\n\n{_UNSENT}\n{unsent.read_text('utf-8', 'replace')}".lstrip()
         if not service.add(url):
             faults.append(f"URL {number} of {URLS} is not one that Apprise knows")
-        elif body and not service.notify(
-            masked(printable(body)), f"npu-farm: {title}", body_format=apprise.NotifyFormat.TEXT
-        ):
+        elif text and not service.notify(text, f"npu-farm: {title}", body_format=apprise.NotifyFormat.TEXT):
             faults.append(f"the news could not be sent to URL {number} of {URLS}")
+        else:
+            text = ""
+        with suppress(OSError):
+            if text:
+                write_whole(
+                    unsent, "\n".join(text.replace(f"{_UNSENT}\n", "").splitlines()[:_MOST_UNSENT_LINES])
+                )
+            else:
+                unsent.unlink(missing_ok=True)
     return "; ".join(faults) or None
