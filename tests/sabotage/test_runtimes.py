@@ -23,7 +23,9 @@ HAILO = {
     "silent": "d",
 }
 TRTEXEC = ("healthy", "no-time", "zero", "not-a-time", "slow", "zeros", "nan", "crash", "refused")
-CELLS = [*(f"hailortcli-{damage}" for damage in HAILO), *(f"trtexec-{damage}" for damage in TRTEXEC)]
+OPENVINO = ("healthy", "fallback", "auto-on-cpu", "zeros", "nan", "shuffled", "stale", "slow", "crash")
+TOOLS = {"hailortcli": HAILO, "trtexec": TRTEXEC, "openvino": OPENVINO}
+CELLS = [f"{tool}-{damage}" for tool, damages in TOOLS.items() for damage in damages]
 
 
 @pytest.fixture(scope="module")
@@ -50,9 +52,25 @@ def run(tmp_path_factory):
         "tool": ws.write("trtexec", stand_in),
         "expect": {"max_ms": 5, "reference": {"golden": ["golden.npz"]}},
     }
+    networks.save(ws.root / "suites/one.onnx", nodes[:1], {"x": [1, 4]}, {"doubled": [1, 4]})
+    np.save(ws.root / "suites/y.npy", -values)
+    for name, sign in (("x", 1), ("y", -1)):
+        np.save(ws.root / f"suites/doubled-{name}.npy", 2 * sign * values)
+    library = ws.copy(ROOT / "tests/support/tools/openvino.py", "library/openvino.py").parent
+    intel = {
+        "runtime": "openvino",
+        "model": "one.onnx",
+        "inputs": ["x.npy", "y.npy"],
+        "task": "tensor",
+        "tool": sys.executable,
+        "warmup": 0,
+        "repeat": 3,
+        "expect": {"max_ms": 200, "reference": {"golden": ["doubled-x.npy", "doubled-y.npy"]}},
+    }
     builds = {"BUILDS": ws.root / "builds", "NAME": "net"}
     targets = [hailo | {"env": {"HARM": harm}} for harm in HAILO.values()]
     targets += [jetson | {"env": builds | {"TRAP": trap.removeprefix("healthy")}} for trap in TRTEXEC]
+    targets += [intel | {"env": {"PYTHONPATH": library, "TRAP": trap}} for trap in OPENVINO]
     pairs = zip(CELLS, targets, strict=True)
     ws.suite(**{cell: {"targets": [{"board": "b", "backend": "npu"} | target]} for cell, target in pairs})
     return ws.run()
