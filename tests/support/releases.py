@@ -3,7 +3,11 @@
 import contextlib
 import itertools
 import json
+import multiprocessing
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from farm.config.deploy import Deploy
 from farm.errors import LabError
@@ -15,7 +19,7 @@ from farm.transports.shell.sources import Tree
 from tests.support import wait_until
 from tests.support.boards.base import SMALL_DISK
 
-FAULTS = ("link cut", "killed harness", "full disk")
+FAULTS = ("link cut", "killed harness", "killed harness, with the step under way", "full disk")
 
 
 def files_of(version):
@@ -45,10 +49,6 @@ def held_version(virtual, to):
     return version
 
 
-class Killed(BaseException):
-    """Like `kill -9`: the link closes, and nothing more is sent."""
-
-
 def strike_each_step(virtual, fault, *, is_bad=False, every=1):
     """Deploy again and again, with the fault one command later each time. Returns how many struck.
 
@@ -62,9 +62,17 @@ def strike_each_step(virtual, fault, *, is_bad=False, every=1):
         assert actions.deploy(place, *release_of(old)).status == "deployed"
     for step in range(0, 100, every):
         new = f"{'bad' if is_bad else 'good'} {fault} {step}"
-        with destination(board, to, **keys) as place, contextlib.suppress(LabError, Killed):
-            hit = _strike_at(step, place._shell, fault, virtual, filler)
-            actions.deploy(place, *release_of(new))
+        work = (board, to, keys, new, step)
+        if fault.startswith("killed"):
+            harness = multiprocessing.get_context("spawn").Process(
+                target=_deploy_struck, args=(*work, _kill_self, "under way" in fault)
+            )
+            harness.start()
+            harness.join()
+            assert harness.exitcode in (0, -signal.SIGKILL)
+            hit = bool(harness.exitcode)
+        else:
+            hit = _deploy_struck(*work, virtual.cut_link if fault == "link cut" else partial(_fill, filler))
         if fault != "full disk":
             wait_until(lambda: not virtual.sessions())
         held = held_version(virtual, to)
@@ -89,28 +97,36 @@ def strike_each_step(virtual, fault, *, is_bad=False, every=1):
     raise AssertionError("a deployment never ended")
 
 
-def _strike_at(step, shell, fault, virtual, filler):
-    """Deal the fault just before the shell's command or upload of that number."""
-    numbers, hit = itertools.count(), []
+def _deploy_struck(board, to, keys, version, step, strike, once_sent=False):
+    """Strike at the shell's command or upload of that number. Returns whether there was such a one."""
+    numbers = itertools.count()
 
     def struck(send):
         def wrapper(*arguments, **options):
-            if next(numbers) == step:
-                hit.append(step)
-                if fault == "full disk":
-                    with contextlib.suppress(OSError):
-                        filler.write_bytes(bytes(8 << 20))
-                elif fault == "link cut":
-                    virtual.cut_link()
-                else:
-                    shell._drop("was killed")
-                    raise Killed
-            return send(*arguments, **options)
+            is_due = next(numbers) == step
+            if is_due and not once_sent:
+                strike()
+            sent = send(*arguments, **options)
+            if is_due and once_sent:
+                strike()
+            return sent
 
         return wrapper
 
-    shell._start, shell.upload = struck(shell._start), struck(shell.upload)
-    return hit
+    with destination(board, to, **keys) as place, contextlib.suppress(LabError):
+        shell = place._shell
+        shell._start, shell.upload = struck(shell._start), struck(shell.upload)
+        actions.deploy(place, *release_of(version))
+    return next(numbers) > step
+
+
+def _kill_self():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _fill(filler):
+    with contextlib.suppress(OSError):
+        filler.write_bytes(bytes(8 << 20))
 
 
 def race_a_reader(virtual, deployments):
