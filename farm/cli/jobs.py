@@ -199,6 +199,22 @@ def bench(
             "--threads", metavar="N", min=1, max=1024, help="CPU threads. May be repeated. Default: 1."
         ),
     ] = None,
+    dataset: Annotated[
+        Path | None,
+        typer.Option("--dataset", metavar="PATH", help="A labelled set of classes or boxes to score."),
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option("--labels", metavar="FILE", help="The names of the classes.")
+    ] = None,
+    mean: Annotated[
+        str | None, typer.Option("--mean", metavar="N[,N,N]", help="Subtracted from a photo's pixels.")
+    ] = None,
+    std: Annotated[
+        str | None, typer.Option("--std", metavar="N[,N,N]", help="Divides the pixels after that.")
+    ] = None,
+    decoder: Annotated[
+        str | None, typer.Option("--decoder", metavar="NAME", help="A detector's decoder, such as yolov8.")
+    ] = None,
     save: Annotated[
         bool, typer.Option("--save", help="Write a suite and an inventory, so that farm run repeats it.")
     ] = False,
@@ -217,7 +233,20 @@ def bench(
     from farm.runner.workspace import SUITES
 
     name = backend and backend.value
-    asked = BenchRequest(model, on or (), board_type, inputs or (), name, shapes or (), threads or ())
+    asked = BenchRequest(
+        model,
+        on or (),
+        board_type,
+        inputs or (),
+        name,
+        shapes or (),
+        threads or (),
+        dataset,
+        labels,
+        mean,
+        std,
+        decoder,
+    )
     given = {
         "on": on,
         "type": [board_type],
@@ -225,6 +254,11 @@ def bench(
         "input": inputs,
         "shape": shapes,
         "threads": threads,
+        "dataset": [dataset],
+        "labels": [labels],
+        "mean": [mean],
+        "std": [std],
+        "decoder": [decoder],
     }
     options = [
         word

@@ -6,12 +6,13 @@ from itertools import product
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from farm.errors import UsageError
 from farm.formats.inspect import inspect_model
 from farm.jobs.bench.files import BenchFiles, BenchRequest
 from farm.runner.workspace import load_workspace
-from tests.support import farm_json, run_farm, samples, write, write_yaml
+from tests.support import farm_json, run_farm, samples, shared_file, write, write_yaml
 from tests.support.boards import Dropbear
 from tests.support.lite_model import lite_model
 from tests.support.workspace import CAT, TINY
@@ -55,7 +56,7 @@ def test_over_ssh_and_saved_for_the_nightly(folder, address):
     code, result = farm_json("bench", "net.onnx", "--on", address, "--input", CAT, "--save", cwd=folder)
     (case,) = result["cases"]
     assert (code, case["conditions"]["transport"]) == (0, "ssh") and case["layers"]
-    assert case["topk"] == case["inputs"][0]["topk"] == [] and "under `preprocess`" in case["notes"][-1]
+    assert case["topk"] == case["inputs"][0]["topk"] == [] and "--mean and --std" in case["notes"][-1]
     code, nightly = farm_json("run", cwd=folder)
     assert (code, [one["id"] for one in nightly["cases"]]) == (0, [case["id"]])
 
@@ -153,3 +154,53 @@ def test_what_cannot_be_used_is_named_with_the_fix(tmp_path, content, asked, mes
     write_yaml(tmp_path / "devices/lab.yaml", {"boards": {"imx-1": {"type": "imx8mp", "ssh": SSH}}})
     with pytest.raises(UsageError, match=message):
         planned(tmp_path, content, **asked)
+
+
+def test_a_labelled_set_gives_quality_against_latency(folder):
+    for colour, name in (("red", "red"), ("blue", "blue"), ("green", "green"), ("blue", "red")):
+        (folder / "set" / name).mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (8, 8), colour).save(folder / "set" / name / f"{colour}.png")
+    asked = [
+        "bench",
+        "net.onnx",
+        "--threads",
+        1,
+        "--threads",
+        2,
+        "--dataset",
+        "set",
+        "--labels",
+        TINY["labels"],
+    ]
+    for more, said in (
+        ([], "give --std"),
+        (["--std", "half"], "--std half: write one"),
+        (["--std", 0], "--std: must be"),
+    ):
+        done = run_farm(*asked, *more, cwd=folder)
+        assert done.returncode == 2 and said in done.stderr, done.stderr
+    code, result = farm_json(*asked, "--std", 255, "--input", "set/red/red.png", "--save", cwd=folder)
+    assert (code, [case["metrics"]["top1"]["value"] for case in result["cases"]]) == (0, [0.75, 0.75])
+    assert result["cases"][0]["topk"][0]["label"] == "red"
+    for name in ("index.html", "summary.md"):
+        assert (
+            "against latency, on 4 labelled inputs" in (folder / "reports" / result["run"] / name).read_text()
+        )
+    code, again = farm_json("run", cwd=folder)
+    assert (code, again["cases"][0]["metrics"]["top1"]["value"]) == (0, 0.75)
+
+
+def test_a_detector_is_scored_once_it_has_a_decoder(folder):
+    coco, labels = shared_file("models/detect/coco50/instances.json"), shared_file("models/detect/coco80.txt")
+    asked = [
+        "bench",
+        shared_file("models/detect/yolov8n_int8_416.tflite"),
+        "--dataset",
+        coco,
+        "--labels",
+        labels,
+    ]
+    done = run_farm(*asked, cwd=folder)
+    assert done.returncode == 2 and "needs --decoder" in done.stderr
+    code, result = farm_json(*asked, "--decoder", "yolov8", "--std", 255, cwd=folder)
+    assert (code, result["cases"][0]["metrics"]["map"]["value"]) == (0, pytest.approx(0.318, abs=0.02))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ruamel.yaml import YAML
 
 from farm.config.board import Board
+from farm.config.case import Case
 from farm.config.inventory import Inventory, load_inventory
 from farm.errors import CaseFailure, ConfigError, UsageError
 from farm.formats.info import ModelInfo
@@ -18,8 +19,16 @@ from farm.formats.inspect import inspect_model
 from farm.formats.vet import vet_model
 from farm.runner.workspace import load_workspace
 from farm.runtimes.registry import BUILT_IN_RUNTIMES, find_runtime
+from farm.tasks.registry import find_task, task_name
 from farm.text import did_you_mean, shown
 
+_OPTIONS = {
+    "expect.accuracy": "--dataset",
+    "labels": "--labels",
+    "preprocess.mean": "--mean",
+    "preprocess.std": "--std",
+    "detect.decoder": "--decoder",
+}
 _WHERE = "a board's name, user@host[:port], adb:SERIAL or a serial port's path"
 
 
@@ -31,6 +40,11 @@ class BenchRequest(NamedTuple):
     backend: str | None = None
     shapes: Sequence[str] = ()
     threads: Sequence[int] = ()
+    dataset: Path | None = None
+    labels: Path | None = None
+    mean: str | None = None
+    std: str | None = None
+    decoder: str | None = None
 
 
 class BenchFiles:
@@ -134,10 +148,14 @@ class BenchFiles:
         for backend in [asked] if asked else _backends(self._infos[model], board, runtime):
             _write_yaml(self.suite, self._suite({name: [target | {"backend": backend}]}))
             try:
-                load_workspace(self.devices, [self.suite])
+                for case in load_workspace(self.devices, [self.suite]).cases[:1]:
+                    _require_scorable(case, self._infos[model])
                 usable.append(backend)
             except ConfigError as error:
                 key = error.problems[0].key.removeprefix(f"benchmarks.{name}.")
+                if option := next((o for own, o in _OPTIONS.items() if key.startswith(own)), None):
+                    said = error.problems[0].message.removesuffix("; paths are relative to this file")
+                    raise UsageError(f"{option}: {said}") from None
                 refusal = f"{key}: {error.problems[0].message}"
         if not usable:
             raise UsageError(
@@ -159,6 +177,10 @@ class BenchFiles:
             keys = {
                 "model": written(self._models[name]),
                 "inputs": list(map(written, request.inputs)),
+                "labels": request.labels and written(request.labels),
+                "preprocess": _preprocess(request),
+                "expect": request.dataset and {"accuracy": {"dataset": written(request.dataset)}},
+                "detect": request.decoder and {"decoder": request.decoder},
                 "shapes": self._shapes(self._models[name]),
                 **({"sweep": {"threads": list(threads)}} if threads[1:] else {"threads": sum(threads)}),
                 "targets": own,
@@ -220,6 +242,44 @@ def _runtime(model: Path, info: ModelInfo, board: Board) -> str:
 def _is_for_an_npu(info: ModelInfo) -> bool:
     """Whether it went through an NPU's compiler, and so has operators that no CPU knows."""
     return bool(info.facts.get("subgraph", info.target or info.format not in ("onnx", "tflite", "gguf")))
+
+
+def knows_scaling(case: Case, info: ModelInfo | None) -> bool:
+    """Without `mean` or `std`, a photo is fed as raw pixels, which only an 8-bit input expects."""
+    recipe, first = case.settings.preprocess, info.inputs[:1] if info else []
+    return bool(recipe.mean or recipe.std) or any(one.dtype in ("uint8", "int8") for one in first)
+
+
+def _require_scorable(case: Case, info: ModelInfo) -> None:
+    if not (accuracy := case.settings.expect.accuracy):
+        return
+    if accuracy.has_boxes and not case.settings.detect:
+        raise UsageError(
+            "--dataset: a set of boxes needs --decoder", advice="name one, such as yolov8 or ssd"
+        )
+    task = find_task(task_name(case.settings, info))(case, info)
+    # A score from wrongly scaled photos would be plotted as the model's.
+    if not knows_scaling(case, info) and any(sample.photo for sample in task.scorer(accuracy).samples):
+        raise UsageError(
+            f"--dataset: {case.benchmark} does not say how its photos are scaled",
+            advice="give --std, and any --mean; --std 255 feeds 0 to 1, and --std 1 plain pixels",
+        )
+
+
+def _preprocess(request: BenchRequest) -> dict[str, Any]:
+    scaling = {"mean": request.mean, "std": request.std}
+    numbers = {key: _numbers(key, text) for key, text in scaling.items() if text}
+    # A YOLO is trained on padded photos, and loses mAP on stretched ones.
+    return numbers | ({"letterbox": 114} if (request.decoder or "").lower().startswith("yolo") else {})
+
+
+def _numbers(option: str, text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.replace(",", " ").split()]
+    except ValueError:
+        raise UsageError(
+            f"--{option} {text}: write one number, or one for each channel, as in 58.4,57.1,57.4"
+        ) from None
 
 
 def _shape(text: str) -> tuple[str, list[int]]:

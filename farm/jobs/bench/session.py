@@ -6,6 +6,7 @@ from pathlib import Path
 
 from farm.config.case import Case
 from farm.config.inputs import is_photo, is_wav
+from farm.jobs.bench.files import knows_scaling
 from farm.results import Check, InputResult, Run
 from farm.runner.measurement import Measurement
 from farm.runner.request import Request
@@ -51,13 +52,14 @@ def _is_timed(measured: Measurement) -> bool:
 
 
 def _without_doubtful_answer(measured: Measurement) -> Measurement:
-    """Arrays are the user's own making. A photo is fed as raw pixels, which only an 8-bit input expects."""
+    """Arrays are the user's own making."""
     files, paths, answers = measured.plan.files, measured.case.inputs, measured.result.inputs
-    takes_pixels = files and files.info and {one.dtype for one in files.info.inputs[:1]} & {"uint8", "int8"}
-    suits = paths and all(takes_pixels if is_photo(path) else not is_wav(path) for path in paths)
+    is_scaled = knows_scaling(measured.case, files.info if files else None)
+    suits = paths and all(is_scaled if is_photo(path) else not is_wav(path) for path in paths)
     if suits or not any(answer.topk or answer.boxes for answer in answers):
         return measured
-    why = "the model may expect its input scaled; a suite can say how, under `preprocess`"
+    why = "the model may expect its input scaled; --mean and --std say how"
     note = f"no answer is shown, since {why if paths else 'the input is synthetic'}"
     plain = [InputResult(name=one.name, output_hash=one.output_hash, outputs=one.outputs) for one in answers]
-    return measured.recording(topk=[], inputs=plain, task="tensor").plus(notes=[note])
+    task = measured.result.task if measured.result.set_size else "tensor"
+    return measured.recording(topk=[], inputs=plain, task=task).plus(notes=[note])

@@ -48,9 +48,7 @@ class Tradeoff:
     def note(self) -> str:
         if self.metric.kind == "quality":
             return "No other case is both as fast and as good as one that is marked best."
-        return (
-            "Quality was not measured (a suite's expect.accuracy does), so best means fastest for its memory."
-        )
+        return "Quality was not measured (--dataset does that), so best means fastest for its memory."
 
     @property
     def columns(self) -> list[str]:
