@@ -1,6 +1,7 @@
 """`farm explain` on planted faults, beside "the first layer over a threshold" and qdq_loss_debug.
 
 Options: --photos FOLDER for calibration and trials, and --yolo FILE for a real int8 .tflite in place of ours.
+With --every, only the delegate is tried, with each fault that it can plant in turn.
 """
 
 import argparse
@@ -140,7 +141,9 @@ def cost(tmp: Path, images) -> list[Figure]:
     ]
 
 
-def delegate_faults(tmp: Path, yolo: Path | None, folder: Path | None) -> list[Figure]:
+def delegate_faults(
+    tmp: Path, yolo: Path | None, folder: Path | None, *, every: bool = False
+) -> list[Figure]:
     path = tmp / "yolo.tflite"
     path.write_bytes(yolo.read_bytes() if yolo else lite.quantised(lite.silu_network(blocks=63)))
     graph, image = load_graph(path), None
@@ -155,9 +158,12 @@ def delegate_faults(tmp: Path, yolo: Path | None, folder: Path | None) -> list[F
     with OpenSsh(tmp / "board") as board:
         lab = DelegateLab(Workspace(tmp / "workspace"), board, path.read_bytes(), image)
         for kind, nodes in (("plain", plain), ("fused", gates)):
-            names = [node.name for node in choose.sample(nodes, DELEGATE_FAULTS)]
+            names = [node.name for node in (nodes if every else choose.sample(nodes, DELEGATE_FAULTS))]
             found = [lab.explain(name, fused=kind == "fused")[1] for name in names]
-            named = sum(one["suspect"] == name for one, name in zip(found, names, strict=True))
+            missed = [(name, one) for one, name in zip(found, names, strict=True) if one["suspect"] != name]
+            for name, one in missed:
+                print(f"missed the {kind} fault in {name}: it named {one['suspect']}")
+            named = len(names) - len(missed)
             title = f"{len(graph.nodes)} operators over ssh, {kind} faults:"
             figures.append(Figure(f"{title} found of {len(names)}", named, least=len(names)))
             figures.append(Figure(f"{title} most launches", max(one["launches"] for one in found), most=12))
@@ -168,8 +174,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=Path)
     parser.add_argument("--yolo", type=Path)
+    parser.add_argument("--every", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
+        if options.every:
+            conclude(delegate_faults(Path(folder), options.yolo, options.photos, every=True))
         images = photos(options.photos, SIDE, CALIBRATION + HEALTHY)
         figures = [
             figure
