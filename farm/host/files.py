@@ -19,6 +19,6 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.unlink()
 
 
-def write_whole(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+def write_whole(path: Path, text: str | Iterator[str]) -> None:
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        file.writelines([text] if isinstance(text, str) else text)

@@ -12,7 +12,7 @@ from farm.report.attachments import Attachments
 from farm.report.dashboard import dashboard
 from farm.report.job_page import page_of
 from farm.report.links import PAGE_NAME, RunLinks, anchor
-from farm.report.render import render, replace_file
+from farm.report.render import in_pieces, render, replace_file
 from farm.report.summaries import lab_of, listed_runs, record_stamp, store_summaries
 from farm.report.views.lab import StandingTrouble
 from farm.report.views.status import failures_first
@@ -46,7 +46,7 @@ def _draw(run: Run, folder: Path) -> None:
         "cases": cases,
         "standing": _still_standing(run, folder),
     }
-    html = render(
+    html = in_pieces(
         f"jobs/{job_folder(run.kind)}/page.html" if job_module(run.kind) else "report.html",
         **shared,
         took=(in_utc(run.finished) - in_utc(run.started)).total_seconds() if run.finished else None,

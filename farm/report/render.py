@@ -4,6 +4,7 @@ import base64
 import contextlib
 import html
 import re
+from collections.abc import Iterator
 from functools import cache
 from hashlib import sha256
 from importlib import import_module
@@ -103,10 +104,15 @@ def _joined(pattern: str) -> Markup:
 
 def render(template: str, **values: object) -> str:
     """`template` is a file in `templates/`, or a path under `farm/`."""
-    return _environment(is_markdown=template.endswith(".md")).get_template(template).render(values)
+    return "".join(in_pieces(template, **values))
 
 
-def replace_file(path: Path, text: str) -> None:
+def in_pieces(template: str, **values: object) -> Iterator[str]:
+    """For a page that may be too large to hold."""
+    return _environment(is_markdown=template.endswith(".md")).get_template(template).generate(values)
+
+
+def replace_file(path: Path, text: str | Iterator[str]) -> None:
     """Write a file so that a reader sees the old one or the new one, whole."""
     try:
         write_whole(path, text)

@@ -149,3 +149,16 @@ def test_a_point_tells_its_date_and_value_and_leads_to_its_run(browser, folder):
         page.hover(point)
         assert missing(page.inner_text(".failure .key"), "2026-02-26", "4.0") == []
         assert follow(page, point) == runs.night_id(3)
+
+
+def test_each_chart_of_a_case_has_its_own_values_at_the_right_dates(browser, tmp_path):
+    memory, power = runs.metric("peak_memory", 130.0, 120.0), runs.metric("power", 2.5, 2.0)
+    energy = runs.metric("energy", 7.0, 5.0)
+    young = changed(energy, trend=changed(energy.trend, recent=energy.trend.recent[-2:]))
+    run = run_of(measured(metrics=runs.metrics(memory, power, young)))
+    with open_page(write_report(run, tmp_path)) as page:
+        open_all(page)
+        for title, points, value in (("Peak", 11, "130 MiB"), ("Power", 11, "2.5 W"), ("Energy", 3, "7 mJ")):
+            tips = page.locator(f".chart:has(figcaption:has-text('{title}')) a title")
+            tips.first.wait_for(state="attached")
+            assert (tips.count(), tips.last.text_content()) == (points, f"2026-03-01 02:00 UTC: {value}")

@@ -87,12 +87,12 @@ def test_a_folder_that_cannot_be_written_is_a_clear_error(tmp_path):
 
 
 def test_a_full_disk_is_a_message_with_the_path_and_keeps_the_old_page(tmp_path, monkeypatch):
-    def fill(path, *_, **__):
-        path.touch()
+    def fill(*_, **__):
+        yield "<!doctype html>"
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     old = write_report(run_of(), tmp_path).read_bytes(), sorted(tmp_path.iterdir())
-    monkeypatch.setattr(type(tmp_path), "write_text", fill)
+    monkeypatch.setattr("farm.report.pages.in_pieces", fill)
     with pytest.raises(UsageError, match=r"cannot write .*index\.html: No space left"):
         write_report(run_of(measured()), tmp_path)
     assert ((tmp_path / "index.html").read_bytes(), sorted(tmp_path.iterdir())) == old

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -113,6 +113,15 @@ def axis_scale(name: str, unit: str) -> tuple[int, str]:
 
 def metric(value: float | None, unit: str, name: str = "") -> str:
     return percent(value) if is_share(name, unit) else quantity(value, unit)
+
+
+def metrics(values: Collection[float], unit: str, name: str) -> list[str]:
+    """As `metric`, for the many points of a chart."""
+    if is_share(name, unit):
+        return list(map(percent, values))
+    plain, suffix = [f"{value:.4g}" for value in values], _JOINED_UNITS.get(unit, f" {unit}")
+    is_plain = not "".join(plain).islower()  # no exponent, nan or inf
+    return [text + suffix for text in (plain if is_plain else map(number, values))]
 
 
 def metric_title(name: str) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from farm.report.views.formatting import LARGEST, capitalised, count, duration, is_finite, number, quantity
@@ -44,7 +44,8 @@ class Chart(NamedTuple):
     bands: str = ""  # the moments of bad runs, whether or not they gave a value
     changes: str = ""
     best: str = ""
-    tips: str = ""  # for the script, a line for each point: its x, its run and its label
+    tips: str = ""  # for the script, a line for each point
+    spots: str = ""  # and for each of those its x and its run, which a case's charts mostly share
     pins: Sequence[Pin] = ()
 
 
@@ -61,15 +62,16 @@ def chart(
     change_name: str = "changed files or setup",
     breaks: Collection[float] = (),
     best: float | None = None,
-    tips: Mapping[float, tuple[str, str]] | None = None,
+    tips: Mapping[float, str] | None = None,
+    runs: tuple[str, ...] = (),
     x_range: tuple[float, float] | None = None,
     from_zero: bool = False,
     most_dots: int = MAX_DOTS,
 ) -> Chart | None:
     """`points` come in the order of x, within `x_range`. The line is not drawn across `breaks`.
 
-    `bad`, `changes`, `breaks`, `best` and the keys of `tips` and `x_labels` are values of x. A tip is a
-    label, and a run's id or "". The script starts the label with that run's date.
+    `bad`, `changes`, `breaks`, `best` and the keys of `tips` and `x_labels` are values of x.
+    `runs` has the id of each tip's run, with whose date the script starts the tip.
     """
     points = _thinned([(x, y) for x, y in points if abs(x) < LARGEST and abs(y) < LARGEST])
     if not points:
@@ -94,7 +96,6 @@ def chart(
         line = "".join((" " if joins else "M") + place for joins, place in zip(joined, places, strict=True))
     ticks = _spaced(x_labels, *ends) if isinstance(x_labels, Mapping) else {}
     keys = {f"╌ {level_name}": is_finite(level), f"■ {bad_name}": bad, f"┊ {change_name}": changes}
-    told = zip(_across(tuple(tips), *ends), tips.values(), strict=True) if tips else ()
     return Chart(
         title=title,
         y_labels=axis_labels(high, low),
@@ -108,8 +109,15 @@ def chart(
         bands=uprights(bad),
         changes=uprights(changes),
         best=_dots([places[xs.index(best)]]) if best in xs else "",
-        tips="\n".join(f"{x}\t{run}\t{' '.join(label.split())}" for x, (label, run) in told),
+        tips="\n".join([tip.replace("\n", " ").replace("\r", " ") for tip in tips.values()]) if tips else "",
+        spots=_spots(tuple(tips), runs, *ends) if tips else "",
     )
+
+
+@lru_cache(maxsize=64)
+def _spots(xs: tuple[float, ...], runs: tuple[str, ...], first: float, last: float) -> str:
+    pairs = zip_longest(_across(xs, first, last), runs, fillvalue="")
+    return "\n".join(f"{x}\t{run if str(run).isprintable() else ''}" for x, run in pairs)
 
 
 def _spaced(labels: Mapping[float, str], first: float, last: float) -> dict[str, str]:
@@ -186,9 +194,7 @@ def trace_charts(traces: Sequence[Trace], stream: StreamResult | None = None) ->
             level_name=f"{'one frame' if trace in frames else 'idle'}, {quantity(trace.idle, trace.unit, 3)}",
             changes=[slowed_at] if is_finite(slowed_at) and 0 <= slowed_at <= end else [],
             change_name=f"slowed at {duration(slowed_at)}",
-            tips={
-                x: (f"{duration(x)}: {quantity(y, trace.unit)}", "") for x, y in _thinned(points) if stream
-            },
+            tips={x: f"{duration(x)}: {quantity(y, trace.unit)}" for x, y in _thinned(points) if stream},
             x_range=(0, end),
             from_zero=trace in frames,
             most_dots=1,

@@ -164,7 +164,6 @@ def search_text(case: CaseResult) -> str:
         "retried": case.retries,
     }
     words += [word for word, holds in marks.items() if holds]
-    words += [
-        trend.verdict for trend in case.metric_trends.values() if trend.verdict and trend.verdict != "ok"
-    ]
+    trends = (case.trend, *(metric.trend for metric in case.metrics.values()))
+    words += [trend.verdict for trend in trends if trend and trend.verdict and trend.verdict != "ok"]
     return " ".join(dict.fromkeys(filter(None, names + words)))

@@ -53,7 +53,7 @@ class Sweep:
             breaks=places.keys() - values.keys(),
             best=next((x for x, case in places.items() if case is self.best), None),
             tips={
-                x: (f"{self.setting(case)}: {self._text(values.get(x))}, {case.status}", "")
+                x: f"{self.setting(case)}: {self._text(values.get(x))}, {case.status}"
                 for x, case in places.items()
             },
             x_range=(min(places), max(places)),

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from farm.report.views import formatting, plots
-from farm.results import CaseResult
+from farm.results import CaseResult, MetricTrend
 from farm.results.trend import TrendVerdict
 
 _NOTABLE = ("regressed", "suspect", "improved")
@@ -43,11 +43,13 @@ class Past(NamedTuple):
 
 def pasts(case: CaseResult) -> list[Past]:
     """Regressed metrics first, then latency."""
-    metrics, found = case.all_metrics, []
-    for name, trend in case.metric_trends.items():
-        unit, value = (metrics[name].unit, metrics[name].value) if name in metrics else ("ms", None)
-        ends = trend.first_bad_run, trend.last_good_run
-        found.append(Past(name, unit, value, trend.baseline, trend.verdict, *ends))
+    found = []
+    if own := case.trend:  # not through `metric_trends`, which would copy its points at every call
+        found.append(Past("latency", "ms", case.typical_ms, own.baseline_ms, own.verdict, *since(case)))
+    for name, metric in case.metrics.items():
+        if trend := metric.trend:
+            ends = trend.first_bad_run, trend.last_good_run
+            found.append(Past(name, metric.unit, metric.value, trend.baseline, trend.verdict, *ends))
     return sorted(found, key=lambda past: (past.verdict != "regressed", past.now is None))
 
 
@@ -59,8 +61,8 @@ def shown_on_failure(case: CaseResult) -> list[Past]:
 
 def charted_runs(cases: Sequence[CaseResult]) -> set[str]:
     bad = {run for case in cases if case.trend for run in case.trend.bad_runs}
-    trends = (trend for case in cases for trend in case.metric_trends.values())
-    return bad | {point.run for trend in trends for point in trend.recent}
+    trends = (trend for case in cases for trend in (case.trend, *(m.trend for m in case.metrics.values())))
+    return bad | {point.run for trend in trends if trend for point in trend.recent}
 
 
 def since(case: CaseResult) -> tuple[str | None, str | None]:
@@ -70,11 +72,12 @@ def since(case: CaseResult) -> tuple[str | None, str | None]:
 
 def charts(case: CaseResult, run_id: str, most: int | None = None) -> list[plots.Chart]:
     """Each metric's recent runs up to this one, with the bad ones marked."""
-    return list(filter(None, (_chart(past, case, run_id) for past in pasts(case)[:most])))
+    trends = case.metric_trends
+    return list(filter(None, (_chart(past, trends[past.name], case, run_id) for past in pasts(case)[:most])))
 
 
-def _chart(past: Past, case: CaseResult, run_id: str) -> plots.Chart | None:
-    values = {point.run: point.value for point in case.metric_trends[past.name].recent}
+def _chart(past: Past, trend: MetricTrend, case: CaseResult, run_id: str) -> plots.Chart | None:
+    values = {point.run: point.value for point in trend.recent}
     if past.now is not None:
         values.setdefault(run_id, past.now)
     bad = list(case.trend.bad_runs) if case.trend else []
@@ -89,7 +92,8 @@ def _chart(past: Past, case: CaseResult, run_id: str) -> plots.Chart | None:
     changed = [past.first_bad_run] if past.first_bad_run and case.trend and case.trend.changes else []
     scale, unit = (100, "%") if formatting.is_share(past.name, past.unit) else (1, past.unit)
     places, title = axis.places, formatting.metric_title(past.name)
-    labels = {run: past.text(values[run]) if run in values else "no figure" for run in places}
+    told = dict(zip(values, formatting.metrics(values.values(), past.unit, past.name), strict=True))
+    tips = {x: told.get(run, "no figure") + ", failed" * (run in bad) for run, x in places.items()}
     return plots.chart(
         f"{title} over {formatting.count(len(places), 'run')}, {unit}".rstrip(", "),
         [(x, values[run] * scale) for run, x in places.items() if run in values],
@@ -98,10 +102,8 @@ def _chart(past: Past, case: CaseResult, run_id: str) -> plots.Chart | None:
         level_name="baseline",
         bad={places[run] for run in bad if run in places},
         changes={places[run] for run in changed if run in places},
-        tips={
-            x: (labels[run] + ", failed" * (run in bad), run if run.isprintable() else "")
-            for run, x in places.items()
-        },
+        tips=tips,
+        runs=tuple({x: run for run, x in places.items()}.values()),
         x_range=(min(places.values()), max(places.values())),
     )
 

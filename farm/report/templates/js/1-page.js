@@ -125,7 +125,10 @@ const undrawn = document.querySelector("[data-undrawn]")?.dataset.undrawn ?? "";
 
 // Gives each point of a chart a strip that tells its date and value, and leads to its run.
 function addTips(chart) {
-  const tips = chart.dataset.tips.split("\n").map((line) => line.split("\t")).sort(([a], [b]) => a - b);
+  let placed = chart; // one with no spots of its own has those of the chart before it
+  while (!placed.dataset.spots) placed = placed.parentElement.previousElementSibling.querySelector(".chart");
+  const labels = chart.dataset.tips.split("\n");
+  const tips = placed.dataset.spots.split("\n").map((line, at) => [...line.split("\t"), labels[at]]).sort(([a], [b]) => a - b);
   delete chart.dataset.tips;
   const svg = chart.querySelector("svg"), key = chart.querySelector(".key"), legend = key.textContent;
   const make = (name, parent, attributes = {}) => {

@@ -39,11 +39,12 @@ function drawChart(parent, runs, [title, unit, ...cells]) {
   const tip = (point) => {
     const value = point.value === null ? "no figure" : `${point.value} ${unit}`.trim();
     const label = [value, point.bad && "failed", point.changed && "setup changed"].filter(Boolean).join(", ");
-    return [point.x, point.name, point.name ? label : `${date(point)} UTC: ${label}`].join("\t");
+    return point.name ? label : `${date(point)} UTC: ${label}`;
   };
   const [bad, changed] = [points.filter((point) => point.bad), points.filter((point) => point.changed)];
   const to = `*/index.html#${parent.dataset.case}`;
-  const chart = added(parent, "figure", { class: "chart", "data-tips": points.map(tip).join("\n"), "data-to": to });
+  const [tips, spots] = [tip, (point) => `${point.x}\t${point.name}`].map((line) => points.map(line).join("\n"));
+  const chart = added(parent, "figure", { class: "chart", "data-tips": tips, "data-spots": spots, "data-to": to });
   added(chart, "figcaption", {}, [title, unit].filter(Boolean).join(", "));
   const keys = [bad.length && "■ bad run", changed.length && "┊ changed files or setup"];
   added(chart, "span", { class: "key" }, keys.filter(Boolean).join(" \u2003"));
