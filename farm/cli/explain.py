@@ -1,6 +1,5 @@
 """`farm explain` and `farm bundle`: what to do about a wrong answer."""
 
-import math
 import shlex
 from functools import partial
 from pathlib import Path
@@ -15,10 +14,13 @@ from farm.cli.options import (
     WAIT,
     Devices,
     Json,
+    Mean,
     Out,
+    Std,
     Suites,
     Verbose,
     Wait,
+    channel_figures,
     require_writable,
     write_json,
 )
@@ -52,8 +54,8 @@ def explain(
             "--input", metavar="FILE", help="A photo, tensor or WAV for the two files. May be repeated."
         ),
     ] = None,
-    mean: Annotated[str, typer.Option("--mean", metavar="R,G,B", help="Taken from a photo's pixels.")] = "",
-    std: Annotated[str, typer.Option("--std", metavar="R,G,B", help="Divides a photo's pixels.")] = "",
+    mean: Mean = "",
+    std: Std = "",
     devices: Devices = DEVICES,
     out: Out = REPORTS,
     json: Json = None,
@@ -87,24 +89,8 @@ def explain(
             "two files need a reference and an input, and a case takes both from its suite",
             advice="write `farm explain MODEL --against REFERENCE --input FILE`, or `farm explain CASE`",
         )
-    files = TwoFiles(path, against, inputs, _figures("--mean", mean), _figures("--std", std))
+    files = TwoFiles(path, against, inputs, channel_figures("--mean", mean), channel_figures("--std", std))
     return _explain_here(path, partial(files.explain, tell), out, json, rerun)
-
-
-def _figures(option: str, text: str) -> list[float]:
-    try:
-        figures = [float(word) for word in text.replace(",", " ").split()]
-    except ValueError:
-        figures = [math.nan]
-    if (
-        len(figures) not in (0, 1, 3)
-        or not all(map(math.isfinite, figures))
-        or (option == "--std" and 0 in figures)
-    ):
-        raise UsageError(
-            f"{option} {text}: cannot be read", advice="give one number or three, such as 58.4,57.1,57.4"
-        )
-    return figures
 
 
 def _explain_here(

@@ -16,11 +16,14 @@ from farm.cli.options import (
     WAIT,
     Devices,
     Json,
+    Mean,
     Out,
+    Std,
     Suites,
     Verbose,
     Verify,
     Wait,
+    channel_figures,
     seconds,
 )
 from farm.cli.terminal import tell, warn
@@ -206,12 +209,8 @@ def bench(
     labels: Annotated[
         Path | None, typer.Option("--labels", metavar="FILE", help="The names of the classes.")
     ] = None,
-    mean: Annotated[
-        str | None, typer.Option("--mean", metavar="N[,N,N]", help="Subtracted from a photo's pixels.")
-    ] = None,
-    std: Annotated[
-        str | None, typer.Option("--std", metavar="N[,N,N]", help="Divides the pixels after that.")
-    ] = None,
+    mean: Mean = "",
+    std: Std = "",
     decoder: Annotated[
         str | None, typer.Option("--decoder", metavar="NAME", help="A detector's decoder, such as yolov8.")
     ] = None,
@@ -243,8 +242,8 @@ def bench(
         threads or (),
         dataset,
         labels,
-        mean,
-        std,
+        channel_figures("--mean", mean),
+        channel_figures("--std", std),
         decoder,
     )
     given = {

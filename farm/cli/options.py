@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 import json
+import math
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -25,6 +26,8 @@ Json = Annotated[
 Wait = Annotated[
     str, typer.Option("--wait", metavar="TIME", help="How long to wait for a busy board, such as 30s or 10m.")
 ]
+Mean = Annotated[str, typer.Option("--mean", metavar="R,G,B", help="Taken from a photo's pixels.")]
+Std = Annotated[str, typer.Option("--std", metavar="R,G,B", help="Divides a photo's pixels.")]
 Verify = Annotated[bool, typer.Option("--verify", help="Hash every file afresh, here and on the board.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show each remote command.")]
 
@@ -67,3 +70,19 @@ def seconds(option: str, text: str) -> float:
         return parse_seconds(text)
     except ValueError as error:
         raise UsageError(f"{option}: {error}") from None
+
+
+def channel_figures(option: str, text: str) -> list[float]:
+    try:
+        figures = [float(word) for word in text.replace(",", " ").split()]
+    except ValueError:
+        figures = [math.nan]
+    if (
+        len(figures) not in (0, 1, 3)
+        or not all(map(math.isfinite, figures))
+        or (option == "--std" and 0 in figures)
+    ):
+        raise UsageError(
+            f"{option} {text}: cannot be read", advice="give one number or three, such as 58.4,57.1,57.4"
+        )
+    return figures

@@ -174,8 +174,8 @@ def test_a_labelled_set_gives_quality_against_latency(folder):
     ]
     for more, said in (
         ([], "give --std"),
-        (["--std", "half"], "--std half: write one"),
-        (["--std", 0], "--std: must be"),
+        (["--std", "half"], "--std half: cannot be read"),
+        (["--std", -1], "--std: must be"),
     ):
         done = run_farm(*asked, *more, cwd=folder)
         assert done.returncode == 2 and said in done.stderr, done.stderr

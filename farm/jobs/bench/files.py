@@ -42,8 +42,8 @@ class BenchRequest(NamedTuple):
     threads: Sequence[int] = ()
     dataset: Path | None = None
     labels: Path | None = None
-    mean: str | None = None
-    std: str | None = None
+    mean: Sequence[float] = ()
+    std: Sequence[float] = ()
     decoder: str | None = None
 
 
@@ -268,18 +268,9 @@ def _require_scorable(case: Case, info: ModelInfo) -> None:
 
 def _preprocess(request: BenchRequest) -> dict[str, Any]:
     scaling = {"mean": request.mean, "std": request.std}
-    numbers = {key: _numbers(key, text) for key, text in scaling.items() if text}
+    numbers = {key: list(figures) for key, figures in scaling.items() if figures}
     # A YOLO is trained on padded photos, and loses mAP on stretched ones.
     return numbers | ({"letterbox": 114} if (request.decoder or "").lower().startswith("yolo") else {})
-
-
-def _numbers(option: str, text: str) -> list[float]:
-    try:
-        return [float(number) for number in text.replace(",", " ").split()]
-    except ValueError:
-        raise UsageError(
-            f"--{option} {text}: write one number, or one for each channel, as in 58.4,57.1,57.4"
-        ) from None
 
 
 def _shape(text: str) -> tuple[str, list[int]]:
