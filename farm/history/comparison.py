@@ -256,12 +256,19 @@ def _movement(old: CaseResult, new: CaseResult, was: Metric, now: Metric | None,
     if was.value and not now.value and now.kind != "quality" and now.name not in _MAY_BE_ZERO:
         return Movement("undecided", "it fell to 0, as it would if it were no longer measured")
     moved = noise(was, now)
-    # These are noisy, and contention also grows when a model gets faster alone.
-    if was.is_tail or was.name == "contention":
-        least = (was.value or 0) + _LATE_SHARE if was.name == "late_frames" else 2 * (was.value or 0)
-        if moved.verdict != "worse" or (now.value or 0) <= least:
-            return moved._replace(verdict="same", detail="it is noisy, so only a gross rise counts")
+    figures = (was.value, now.value) if moved.new is None else (moved.old, moved.new)
+    if is_noisy(was) and not is_gross_rise(was.name, *figures):
+        return moved._replace(verdict="same", detail="it is noisy, so only a gross rise counts")
     return moved
+
+
+def is_noisy(metric: Metric) -> bool:
+    """Contention also grows when a model gets faster alone."""
+    return metric.is_tail or metric.name == "contention"
+
+
+def is_gross_rise(name: str, old: float | None, new: float | None) -> bool:
+    return (new or 0) > ((old or 0) + _LATE_SHARE if name == "late_frames" else 2 * (old or 0))
 
 
 # What shows a removed and an added case to be one, the surest first.

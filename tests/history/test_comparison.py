@@ -212,7 +212,8 @@ def test_other_sets_and_inputs_and_an_unsteady_answer(old, new, right):
     [
         ("p99", 10, 20, "worse", "same"),
         ("p99", 10, 21, "worse", "worse"),
-        ("p99", 10, 21, "undecided", "same"),
+        ("p99", 10, 21, "undecided", "undecided"),
+        ("p99", 10, 20, "undecided", "same"),
         ("late_frames", 0.2, 0.24, "worse", "same"),
         ("late_frames", 0.2, 0.26, "worse", "worse"),
         ("late_frames", 0, 0.06, "worse", "worse"),

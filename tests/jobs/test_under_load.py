@@ -61,7 +61,8 @@ def test_the_gate_measures_a_case_whose_neighbour_alone_changed(ws):
     )
     # Both last long enough that the gap between two of the neighbour's processes is a small part.
     ws.suite(m=scripted(f"sleep 0.3; echo took $(cat {load}).00 ms", beside=["other"]), other=other)
-    assert gate(ws, lambda: ws.write("suites/other.txt", "30")) == (1, {("m[b-cpu]", "latency")})
+    code, worse = gate(ws, lambda: ws.write("suites/other.txt", "30"))
+    assert code == 1 and ("m[b-cpu]", "latency") in worse
 
 
 @pytest.mark.parametrize(
@@ -99,3 +100,29 @@ def test_compare_holds_each_accelerator_against_the_cpu_in_a_stream(ws):
         run = run_job(ws, "compare")
         assert [case.status for case in run.cases] == ["passed", "passed", "failed"]
         assert said in run.cases[2].reason
+
+
+def test_a_tail_that_is_worse_in_most_launches_fails_the_gate_whatever_the_first_gave(ws):
+    def launches(name, stalls):
+        """Launch number n prints the stalling stream where `stalls` has a 1."""
+        return (
+            f"echo >>{ws.root}/{name}; n=$(wc -l <{ws.root}/{name}); pattern={stalls}\n"
+            '[ "$(echo $pattern | cut -c$(((n - 1) % ${#pattern} + 1)))" = 1 ] && cat stalling || cat steady'
+        )
+
+    ws.write("suites/steady", STEADY)
+    ws.write("suites/stalling", STREAMS["stalling"])
+    ws.write("suites/net.txt", launches("old-count", "1000000000"))
+    ws.suite(m=camera("sh {model}", files=["steady", "stalling"]))
+    code, worse = gate(ws, lambda: ws.write("suites/net.txt", launches("new-count", "0111")))
+    assert code == 1 and ("m[b-cpu]", "p90") in worse
+
+
+@pytest.mark.parametrize(("stalls", "verdict"), [(24, "undecided"), (60, "worse")])
+def test_one_launch_of_each_side_decides_a_tail_only_if_many_samples_show_it(ws, stalls, verdict):
+    ws.suite(m=scripted("cat {model}", parse=EACH, model="net.txt", warmup=0, repeat=200, regression="off"))
+    ws.write("suites/net.txt", STEADY)
+    before = ws.run().result["run"]
+    ws.write("suites/net.txt", "took 20.00 ms\n" * (200 - stalls) + "took 90.00 ms\n" * stalls)
+    ws.run()
+    assert ws.job("diff", before, "latest").result["verdict"] == verdict

@@ -26,6 +26,7 @@ _FEWEST_STEPS, _ENOUGH_STEPS = 3, 8
 _SPIKE_DEVIATIONS = 5
 # Noise wider than this could hide a change that matters.
 _WIDEST_SAME = 0.1
+_BEYOND_TAIL = {"p90": 0.1, "p99": 0.01}
 _SETUP = {"settings_key", "model_hash", "runtime_hashes", "versions", "unit_id", "fed_shapes", "settings"}
 
 Steps = Mapping[tuple[str, str], Sequence[float]]  # by case id and metric
@@ -100,6 +101,10 @@ def stored_noise(
     low, slower = min(abs(was.value), abs(now.value)), (new if now.value > was.value else old).latency_ms
     # If the slower launch had iterations as quick as the other's usual one, something disturbed it.
     was_disturbed = now.name == "latency" and slower and (slower.min or math.inf) <= low
+    if share := _BEYOND_TAIL.get(now.name):
+        # One stall more or less can move a percentile from the usual times to the stalls'.
+        times = (new if now.value > was.value else old).samples_ms
+        was_disturbed = sum(ms > 2 * low for ms in times) <= 2 * share * len(times)
     if now.name == "load" or was_disturbed or gap <= _GROSS_CHANGE * low + tick:
         return Movement("undecided", "its noise is unknown; set `runs: 3`, or store more runs")
     return Movement(moved, f"one launch each, and a change of over {_GROSS_CHANGE:.0%}")

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from farm.history.changes import setting_texts
-from farm.history.comparison import CaseComparison, Movement, compare_results
+from farm.history.comparison import CaseComparison, Movement, compare_results, is_gross_rise, is_noisy
 from farm.history.layers import layer_changes
 from farm.jobs.agreement import compare_answers
 from farm.jobs.explain.session import explained
@@ -100,14 +100,15 @@ class GateSession(Session):
     ) -> tuple[Measurement, dict[str, ABResult]]:
         """Launch both sides in turn until each metric is decided. The new side is held to every launch."""
         shared = {name: new.result.all_metrics[name] for name in new.values if name in old.values}
-        # No pair is launched for the sake of a tail, which could take hundreds.
-        noisy = {name: m for name, m in shared.items() if m.is_tail or name == "contention"}
+        noisy = {name: m for name, m in shared.items() if is_noisy(m)}
         test = PairedTest({name: m for name, m in shared.items() if name not in noisy}, cases=self._gated)
         tails = PairedTest(noisy, cases=self._gated)
         for each in (test, tails):
             each.add(old.values, new.values)
         deadline = time.monotonic() + new.case.settings.ab_timeout
-        while test.pairs_wanted and new.result.has_fair_figures and time.monotonic() < deadline:
+        while new.result.has_fair_figures and time.monotonic() < deadline:
+            if not (test.pairs_wanted or _is_in_doubt(tails)):
+                break
             step = 1 if test.old_goes_first else -1
             was, now = [measure(rig, [side.again(once=True)])[0] for side in (old, new)[::step]][::step]
             new = _with_answers_of(now, new.with_further(now, "in a later pair"))
@@ -115,6 +116,12 @@ class GateSession(Session):
             for each in (test, tails):
                 each.add(None if was.stop else was.values, now.figures)
         return new, test.results() | tails.results()
+
+
+def _is_in_doubt(tails: PairedTest) -> bool:
+    """Only a gross rise is worth more pairs. To show that a tail is the same could take hundreds."""
+    results = tails.results().items() if tails.pairs_wanted else ()
+    return any(ab.verdict == "undecided" and is_gross_rise(name, ab.old, ab.new) for name, ab in results)
 
 
 def _code(plan: Plan) -> object:
