@@ -176,7 +176,7 @@ class Station(AbstractContextManager["Station"]):
             if self.board.link != "serial":
                 self.record_console()
             self.shell.reap_leftovers()
-            self.shell.chore(self._tidy_script(), timeout=60)
+            self.shell.chore(restore_governor_script(self.shell.workdir), timeout=60)
             self.identity = identify(self.shell, self.board)
             self.learnt = {"LD_LIBRARY_PATH": self.identity.library_path}
             self._cache = DeployCache(self.shell, self.board.limits.cache_size, self._slots_of_others)
