@@ -105,23 +105,29 @@ def send(title: str, body: str, reports: Path) -> str | None:
         return "--notify needs Apprise; pip install 'npu-farm[notify]'"
     # Its log quotes URLs and servers' answers.
     logging.getLogger("apprise").disabled = True
-    faults = []
+    faults, body = [], masked(printable(body))
     for number, url in enumerate(urls, 1):
         service, unsent = apprise.Apprise(), reports / f".unsent-news-{number}"
-        text = masked(printable(body))
-        with suppress(OSError):
-            text = f"{text}\n\n{_UNSENT}\n{unsent.read_text('utf-8', 'replace')}".lstrip()
+        text, fault = _with_unsent(body, unsent), None
         if not service.add(url):
-            faults.append(f"URL {number} of {URLS} is not one that Apprise knows")
+            fault = f"URL {number} of {URLS} is not one that Apprise knows"
         elif text and not service.notify(text, f"npu-farm: {title}", body_format=apprise.NotifyFormat.TEXT):
-            faults.append(f"the news could not be sent to URL {number} of {URLS}")
+            fault = f"the news could not be sent to URL {number} of {URLS}"
+        _keep_unsent(text if fault else "", unsent)
+        faults.append(fault)
+    return "; ".join(filter(None, faults)) or None
+
+
+def _with_unsent(body: str, unsent: Path) -> str:
+    with suppress(OSError):
+        return f"{body}\n\n{_UNSENT}\n{unsent.read_text('utf-8', 'replace')}".lstrip()
+    return body
+
+
+def _keep_unsent(text: str, unsent: Path) -> None:
+    lines = text.replace(f"{_UNSENT}\n", "").splitlines()[:_MOST_UNSENT_LINES]
+    with suppress(OSError):
+        if lines:
+            write_whole(unsent, "\n".join(lines))
         else:
-            text = ""
-        with suppress(OSError):
-            if text:
-                write_whole(
-                    unsent, "\n".join(text.replace(f"{_UNSENT}\n", "").splitlines()[:_MOST_UNSENT_LINES])
-                )
-            else:
-                unsent.unlink(missing_ok=True)
-    return "; ".join(faults) or None
+            unsent.unlink(missing_ok=True)
