@@ -62,7 +62,8 @@ def test_the_gate_measures_a_case_whose_neighbour_alone_changed(ws):
     # Both last long enough that the gap between two of the neighbour's processes is a small part.
     ws.suite(m=scripted(f"sleep 0.3; echo took $(cat {load}).00 ms", beside=["other"]), other=other)
     code, worse = gate(ws, lambda: ws.write("suites/other.txt", "30"))
-    assert code == 1 and ("m[b-cpu]", "latency") in worse
+    # Alone, the case reads the load that the other side's neighbour left, so its contention means nothing.
+    assert (code, worse - {("m[b-cpu]", "contention")}) == (1, {("m[b-cpu]", "latency")})
 
 
 @pytest.mark.parametrize(
