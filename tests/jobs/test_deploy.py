@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -207,6 +208,17 @@ def test_a_file_system_with_no_links_is_told_before_anything_changes(ws):
     outcome = ws.job("deploy", env={"PATH": f"{ws.root}/bin:{os.environ['PATH']}"})
     assert outcome.code == 3 and not to.exists()
     assert "no symbolic links" in " ".join(outcome.stderr.split())
+
+
+def test_boards_that_share_a_file_system_do_not_spoil_each_others_trial_of_links(busybox):
+    def try_links(name):
+        with destination(busybox.board(), f"/tmp/shared-{name}") as place:
+            for _ in range(150):
+                place.require_links()
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(try_links, "abc"))
+    assert list(busybox.host_path("/tmp").glob(".npu-farm-partial*")) == []
 
 
 def test_a_restart_that_hangs_is_killed_and_rolled_back(busybox):

@@ -9,6 +9,7 @@ The history is a list of names because boards have no clock.
 """
 
 import itertools
+import secrets
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -118,7 +119,8 @@ class Destination:
 
     def require_links(self) -> None:
         """Tried in the nearest folder that exists, so that a refusal leaves nothing behind."""
-        probe = f'p="$d/{scripts.PARTIAL}-link"; rm -f "$p"; true >"$p" && rm "$p" || exit'
+        name = f"{scripts.PARTIAL}-{secrets.token_hex(4)}"  # other boards may mount that folder too
+        probe = f'p="$d/{name}"; true >"$p" && rm "$p" || exit'
         done = self._shell.chore(
             f'd={shlex.quote(self._to)}; while [ ! -d "$d/" ]; do d=${{d%/*}}; done\n'
             f'{probe}\nln -s x "$p" || exit {_NO_LINKS}; rm "$p"'
